@@ -1,0 +1,97 @@
+package metrics
+
+import (
+	"math"
+	"strconv"
+	"time"
+)
+
+// SetCapacity records how many stages the runner may run at once.
+func (m *Metrics) SetCapacity(n int) {
+	if m != nil {
+		m.capacity.Set(float64(n))
+	}
+}
+
+// StageStarted counts a stage as running, whether it is new or taken over.
+// Each call needs one call of StageEnded.
+func (m *Metrics) StageStarted() {
+	if m != nil {
+		m.running.Inc()
+	}
+}
+
+// StageEnded counts a started stage's end. The result is success, failure,
+// error, killed or handed_over; the reason is a failure's name, or "none".
+func (m *Metrics) StageEnded(result, reason string) {
+	if m == nil {
+		return
+	}
+	m.running.Dec()
+	m.stages.WithLabelValues(resultLabel.bound(result), reasonLabel.bound(reason)).Inc()
+}
+
+// Scheduled records how long a pod waited for a node.
+func (m *Metrics) Scheduled(wait time.Duration) {
+	if m != nil {
+		m.schedule.Observe(seconds(wait))
+	}
+}
+
+// StepStarted records the time from a step's turn to its start. The way is
+// first, gate or late.
+func (m *Metrics) StepStarted(way string, delay time.Duration) {
+	if m != nil {
+		m.stepStart.WithLabelValues(wayLabel.bound(way)).Observe(seconds(delay))
+	}
+}
+
+// Used records what one step reserved and used of "cpu" (cores) or "memory"
+// (bytes). The use is read from a step's own output, so a figure that cannot
+// be true is dropped: one NaN would spoil a counter until the next restart.
+func (m *Metrics) Used(resource string, reserved, used float64) {
+	if m == nil {
+		return
+	}
+	total, known := m.totals[resource]
+	if !known || !isAmount(reserved) || !isAmount(used) || reserved == 0 {
+		return
+	}
+	total.reserved.Add(reserved)
+	total.used.Add(used)
+	m.usage.WithLabelValues(resource).Observe(used / reserved)
+}
+
+// Retried counts a pod that was replaced, by the name of its failure.
+func (m *Metrics) Retried(reason string) {
+	if m != nil {
+		m.retries.WithLabelValues(reasonLabel.bound(reason)).Inc()
+	}
+}
+
+// OrphanRemoved counts a pod that was removed because no runner held it.
+func (m *Metrics) OrphanRemoved() {
+	if m != nil {
+		m.orphans.Inc()
+	}
+}
+
+// TakenOver counts a stage that this runner carries on for another.
+func (m *Metrics) TakenOver() {
+	if m != nil {
+		m.takeovers.Inc()
+	}
+}
+
+// APIError counts a failed request to "kubernetes" or "drone" by its HTTP
+// status, which is 0 where no answer came.
+func (m *Metrics) APIError(api string, code int) {
+	if m != nil {
+		m.apiErrors.WithLabelValues(apiLabel.bound(api), codeLabel.bound(strconv.Itoa(code))).Inc()
+	}
+}
+
+// seconds is never negative, though two machines' clocks may differ.
+func seconds(d time.Duration) float64 { return max(d, 0).Seconds() }
+
+func isAmount(x float64) bool { return x >= 0 && !math.IsInf(x, 0) }

@@ -1,0 +1,192 @@
+package quantity
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"regexp"
+	"strings"
+)
+
+const (
+	cpuExample   = "write millicores, such as 500, or cores with a decimal point, such as 0.5"
+	bytesExample = "write a size such as 512MiB or 1.5GiB"
+	countExample = "write a whole number, such as 1"
+
+	// Up to here a bare number was more likely meant as cores.
+	mostLikelyCores = 16
+	// This and the two digits of an exponent keep the exact arithmetic small.
+	longestText = 64
+)
+
+var (
+	errUnreadable = errors.New("cannot be read")
+	errNegative   = errors.New("is negative")
+	errTooLarge   = errors.New("is too large")
+	errFraction   = errors.New("is not a whole number")
+	errNoUnit     = errors.New("has a fraction but no unit")
+
+	spelling = regexp.MustCompile(`^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)[\s\p{Zs}]*([a-zA-Z]*)$`)
+	byteUnit = regexp.MustCompile(`^(?:([kmgtpe])i?)?b?$`)
+)
+
+// ParseCPU reads millicores ("500", "500m") or cores ("0.5", "2.0") and returns
+// millicores, rounded up. The warning is for a bare number so small that it was
+// probably meant as cores; callers drop it for the minimum, where that is usual.
+func ParseCPU(text string) (milli int64, warning string, err error) {
+	n, err := read(text)
+	if err != nil {
+		return 0, "", refuse(text, err, cpuExample)
+	}
+	inCores := n.unit == "" && strings.ContainsAny(n.digits, ".eE")
+	switch {
+	case inCores:
+		n.scale(1000)
+	case n.unit != "" && n.unit != "m":
+		return 0, "", refuse(text, errUnreadable, cpuExample)
+	}
+	if milli, err = n.roundUp(); err != nil {
+		return 0, "", refuse(text, err, cpuExample)
+	}
+	if n.unit == "" && !inCores && milli >= 1 && milli <= mostLikelyCores {
+		warning = coresWarning(milli)
+	}
+	return milli, warning, nil
+}
+
+func coresWarning(n int64) string {
+	if n == 1 {
+		return "1 means 1 millicore, a thousandth of a core; for 1 core write 1000 or 1.0"
+	}
+	return fmt.Sprintf("%d means %[1]d millicores, %[1]d thousandths of a core; for %[1]d cores write %[1]d000 or %[1]d.0", n)
+}
+
+// ParseBytes reads a size. A bare number is bytes, and every suffix is binary in
+// any letter case: 100m, 100MB and 100Mi are the same.
+func ParseBytes(text string) (int64, error) { return parseSize(text, 1) }
+
+// ParseMebibytes is ParseBytes for the memory flags, where a bare number is MiB.
+func ParseMebibytes(text string) (int64, error) { return parseSize(text, MiB) }
+
+func parseSize(text string, bare int64) (int64, error) {
+	n, err := read(text)
+	if err != nil {
+		return 0, refuse(text, err, bytesExample)
+	}
+	unit, known := unitSize(n.unit, bare)
+	if !known {
+		return 0, refuse(text, errUnreadable, bytesExample)
+	}
+	if unit == 1 && !n.value.IsInt() {
+		return 0, refuse(text, errNoUnit, bytesExample)
+	}
+	n.scale(unit)
+	size, err := n.roundUp()
+	if err != nil {
+		return 0, refuse(text, err, bytesExample)
+	}
+	return size, nil
+}
+
+func unitSize(suffix string, bare int64) (size int64, known bool) {
+	match := byteUnit.FindStringSubmatch(strings.ToLower(suffix))
+	switch {
+	case match == nil:
+		return 0, false
+	case suffix == "":
+		return bare, true
+	case match[1] == "":
+		return 1, true
+	}
+	return KiB << (10 * strings.Index("kmgtpe", match[1])), true
+}
+
+// ParseExtended reads an amount of an extended resource: bytes for hugepages,
+// which must fill whole pages, and a whole number for all others.
+func ParseExtended(name, text string) (int64, error) {
+	if IsHugePages(name) {
+		return parseHugePages(name, text)
+	}
+	n, err := read(text)
+	switch {
+	case err != nil:
+		return 0, refuse(text, err, countExample)
+	case n.unit != "" || !n.value.IsInt():
+		return 0, refuse(text, errFraction, countExample)
+	}
+	count, err := n.roundUp()
+	if err != nil {
+		return 0, refuse(text, err, countExample)
+	}
+	return count, nil
+}
+
+const hugePagesPrefix = "hugepages-"
+
+// IsHugePages reports whether an extended resource is counted in bytes.
+func IsHugePages(name string) bool { return strings.HasPrefix(name, hugePagesPrefix) }
+
+func parseHugePages(name, text string) (int64, error) {
+	page, err := ParseBytes(strings.TrimPrefix(name, hugePagesPrefix))
+	if err != nil || page == 0 {
+		return 0, refuse(name, errors.New("names no page size"), "write hugepages-2Mi or hugepages-1Gi")
+	}
+	size, err := ParseBytes(text)
+	if err != nil {
+		return 0, err
+	}
+	if size%page != 0 {
+		return 0, refuse(text, errors.New("is not a whole number of pages"), "write a multiple of "+FormatBytes(page))
+	}
+	return size, nil
+}
+
+// number is a text taken apart. Its value is exact, so that 0.07 cores are 70
+// millicores and no size overflows unseen.
+type number struct {
+	value        *big.Rat
+	digits, unit string
+}
+
+func read(text string) (number, error) {
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return number{value: new(big.Rat)}, nil
+	}
+	if len(text) > longestText {
+		return number{}, errors.New("is too long")
+	}
+	match := spelling.FindStringSubmatch(text)
+	if match == nil {
+		return number{}, errUnreadable
+	}
+	value, ok := new(big.Rat).SetString(match[1])
+	if !ok {
+		return number{}, errUnreadable
+	}
+	if value.Sign() < 0 {
+		return number{}, errNegative
+	}
+	return number{value: value, digits: match[1], unit: match[2]}, nil
+}
+
+func (n number) scale(factor int64) { n.value.Mul(n.value, big.NewRat(factor, 1)) }
+
+// roundUp never turns a tiny amount into zero, which would mean not set.
+func (n number) roundUp() (int64, error) {
+	whole := new(big.Int).Quo(n.value.Num(), n.value.Denom())
+	if !n.value.IsInt() {
+		whole.Add(whole, big.NewInt(1))
+	}
+	if !whole.IsInt64() {
+		return 0, errTooLarge
+	}
+	return whole.Int64(), nil
+}
+
+func refuse(text string, cause error, example string) error {
+	if len(text) > longestText {
+		text = strings.ToValidUTF8(text[:longestText], "") + "..."
+	}
+	return fmt.Errorf("%q %w: %s", text, cause, example)
+}

@@ -1,0 +1,83 @@
+package sizing
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// Result is the size of a pod.
+type Result struct {
+	// Steps are in the order of Input.Steps.
+	Steps   []Sized
+	Reserve Reserve
+	// Total is what this pod reserves; Sum and Peak are what it would under each.
+	Total, Sum, Peak quantity.Amounts
+	// PeakCPU and PeakMemory name the heaviest steps that can run together.
+	PeakCPU, PeakMemory []string
+	// Extended is the sum of the steps' extended resources.
+	Extended map[corev1.ResourceName]int64
+	// LimitRanges names the ranges that changed a figure.
+	LimitRanges []string
+	// Warnings concern the whole stage. Summary and Explain include them.
+	Warnings []string
+}
+
+// PeakIsSmaller reports whether reserving the peak would shrink this pod.
+func (r Result) PeakIsSmaller() bool {
+	return r.Peak.CPU < r.Total.CPU || r.Peak.Memory < r.Total.Memory
+}
+
+// Sized is the size of one container.
+type Sized struct {
+	Name           string
+	Clone          bool
+	Request, Limit quantity.Amounts
+	// RequestRules and LimitRules say what made each figure.
+	RequestRules, LimitRules Rules
+	// OwnRequest and OwnLimit are what the pipeline says for this step.
+	OwnRequest, OwnLimit quantity.Amounts
+	// Unscaled is the request under Sum. Under Peak the pod still has that much
+	// room while the step runs, so use is judged against it.
+	Unscaled quantity.Amounts
+	// Least and Most bound the request that the pipeline can get for this step
+	// by asking. A zero in Most means no bound.
+	Least, Most quantity.Amounts
+	Extended    map[corev1.ResourceName]int64
+	// Warnings belong in this step's log. Explain includes them, Summary does not.
+	Warnings []string
+}
+
+// Requirements returns the container's resources. CPU and memory requests are
+// always written, so that no LimitRange fills in its default. So is a storage
+// request beside a limit, even 0, or the API server would copy the limit.
+func (s Sized) Requirements() corev1.ResourceRequirements {
+	requests, limits := corev1.ResourceList{}, corev1.ResourceList{}
+	for _, r := range quantity.Resources() {
+		name, request, limit := corev1.ResourceName(r), s.Request.Get(r), s.Limit.Get(r)
+		if r != quantity.Storage || request > 0 || limit > 0 {
+			requests[name] = toKubernetes(name, request)
+		}
+		if limit > 0 {
+			limits[name] = toKubernetes(name, limit)
+		}
+	}
+	for name, n := range s.Extended {
+		requests[name], limits[name] = toKubernetes(name, n), toKubernetes(name, n)
+	}
+	if len(limits) == 0 {
+		limits = nil
+	}
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}
+
+func toKubernetes(name corev1.ResourceName, n int64) resource.Quantity {
+	switch {
+	case name == corev1.ResourceCPU:
+		return *resource.NewMilliQuantity(n, resource.DecimalSI)
+	case name == corev1.ResourceMemory, name == corev1.ResourceEphemeralStorage, quantity.IsHugePages(string(name)):
+		return *resource.NewQuantity(n, resource.BinarySI)
+	}
+	return *resource.NewQuantity(n, resource.DecimalSI)
+}

@@ -1,0 +1,60 @@
+package plan
+
+import "strconv"
+
+// The label that marks this runner's pods, Secrets and namespaces. The old
+// runner's have only io.drone=true.
+const (
+	LabelManagedBy = "io.drone.managed-by"
+	ManagedBy      = "drone-runner-kube"
+)
+
+// The annotations that the runner writes while a stage runs.
+const (
+	// AnnotationGate holds the word that gated steps wait for.
+	AnnotationGate = "io.drone.gate"
+	// AnnotationBound lists the containers that were given their real image.
+	AnnotationBound = "io.drone.bound"
+	// AnnotationLease, AnnotationState and AnnotationSignature hold the record
+	// from which another runner can carry the stage on.
+	AnnotationLease     = "io.drone.lease"
+	AnnotationState     = "io.drone.state"
+	AnnotationSignature = "io.drone.signature"
+)
+
+// The variables that change while a stage runs. Each is also an annotation of
+// the same name, from which a container reads it when it starts.
+const (
+	EnvBuildStatus   = "DRONE_BUILD_STATUS"
+	EnvBuildFinished = "DRONE_BUILD_FINISHED"
+	EnvStageStatus   = "DRONE_STAGE_STATUS"
+	EnvStageFinished = "DRONE_STAGE_FINISHED"
+	EnvFailedSteps   = "DRONE_FAILED_STEPS"
+)
+
+// StatusVariables lists the variables that change while a stage runs.
+func StatusVariables() []string {
+	return []string{EnvBuildStatus, EnvBuildFinished, EnvStageStatus, EnvStageFinished, EnvFailedSteps}
+}
+
+// Status is the state of the build at the moment of a step's turn.
+type Status struct {
+	// Build and Stage are "success" or "failure".
+	Build, Stage string
+	// Finished is the moment itself, in Unix seconds.
+	Finished int64
+	// FailedSteps are names, joined by commas.
+	FailedSteps string
+}
+
+// Annotations gives the status under the names of its variables.
+func (s Status) Annotations() map[string]string {
+	finished := strconv.FormatInt(s.Finished, 10)
+	return map[string]string{
+		EnvBuildStatus:   s.Build,
+		EnvBuildFinished: finished,
+		EnvStageStatus:   s.Stage,
+		EnvStageFinished: finished,
+		EnvFailedSteps:   s.FailedSteps,
+	}
+}

@@ -1,0 +1,279 @@
+package script
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+)
+
+// box runs the launcher with its fixed paths moved into a temporary folder.
+type box struct {
+	t       *testing.T
+	root    string
+	shell   string
+	step    Step
+	process *exec.Cmd
+	stdin   io.WriteCloser
+	stdout  *bufio.Reader
+}
+
+// inEachShell runs test under every one of dash, busybox and bash that is installed.
+func inEachShell(t *testing.T, test func(*testing.T, *box)) {
+	t.Parallel()
+	for _, name := range []string{"dash", "busybox", "bash"} {
+		program, err := exec.LookPath(name)
+		if err != nil {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := &box{t: t, root: t.TempDir()}
+			b.shell = filepath.Join(b.root, "sh")
+			b.must(os.Symlink(program, b.shell))
+			b.put("run/drone/gate", "")
+			b.put("dev/shm/.keep", "")
+			b.put("work/.keep", "")
+			test(t, b)
+		})
+	}
+}
+
+func (b *box) must(err error) {
+	b.t.Helper()
+	if err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b *box) put(name, text string) {
+	path := filepath.Join(b.root, name)
+	b.must(os.MkdirAll(filepath.Dir(path), 0o750))
+	b.must(os.WriteFile(path+".new", []byte(text), 0o600))
+	b.must(os.Rename(path+".new", path))
+}
+
+func (b *box) start(step Step, environment ...string) {
+	step.Container, step.Number, step.Token = "build", 12, Token(b.root, "build")
+	b.step = step
+	moves := []string{"/bin/sh", b.shell}
+	for _, path := range []string{"/run/drone", "/dev/shm", "/sys/fs/cgroup", "/proc/self/cgroup"} {
+		moves = append(moves, path, b.root+path)
+	}
+	moved := strings.NewReplacer(moves...)
+	name, text := Launcher()
+	b.put(Dir+"/"+name, moved.Replace(text))
+	name, text = step.File()
+	b.put(Dir+"/"+name, text)
+
+	command := step.Command()
+	b.process = exec.CommandContext(b.t.Context(), b.shell, append([]string{b.root + command[1]}, command[2:]...)...)
+	b.process.Dir = filepath.Join(b.root, "work")
+	b.process.Env = append([]string{"PATH=/usr/bin:/bin", "HOME=" + b.root}, environment...)
+	b.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	b.process.Cancel = func() error { return syscall.Kill(-b.process.Process.Pid, syscall.SIGKILL) }
+	var err error
+	b.stdin, err = b.process.StdinPipe()
+	b.must(err)
+	read, write, err := os.Pipe()
+	b.must(err)
+	b.t.Cleanup(func() { _ = read.Close() })
+	b.process.Stdout, b.stdout = write, bufio.NewReader(read)
+	b.must(b.process.Start())
+	b.must(write.Close())
+}
+
+func (b *box) say(text string) {
+	_, err := io.WriteString(b.stdin, text)
+	b.must(err)
+}
+
+func (b *box) awaitLine(want string) {
+	for {
+		line, err := b.stdout.ReadString('\n')
+		b.must(err)
+		if line == want+"\n" {
+			return
+		}
+	}
+}
+
+// end waits for the launcher, and then kills what it left, as the end of a container does.
+func (b *box) end() (output string, closing *Closing, exitCode int) {
+	var text bytes.Buffer
+	copied := make(chan error)
+	go func() {
+		_, err := io.Copy(NewScanner(&text, b.step.Token, func(c Closing) { closing = &c }), b.stdout)
+		copied <- err
+	}()
+	_ = b.process.Wait()
+	_ = b.process.Cancel()
+	b.must(<-copied)
+	return text.String(), closing, b.process.ProcessState.ExitCode()
+}
+
+func (b *box) expect(wantOutput string, wantCode int) {
+	b.t.Helper()
+	output, closing, code := b.end()
+	if diff := cmp.Diff(wantOutput, output); diff != "" {
+		b.t.Errorf("output (-want +got):\n%s", diff)
+	}
+	if closing == nil || closing.ExitCode != wantCode || code != wantCode {
+		b.t.Errorf("closing line %+v and exit code %d, want %d in both", closing, code, wantCode)
+	}
+}
+
+func TestCommandsAreEchoedAsTextAndTheFirstFailureEndsTheStep(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		odd := ": 'a\\nb' \"%s $HOME\" `true` é"
+		b.start(Step{Commands: []string{odd, "cat", "echo oops >&2", "printf end; exit 2", "echo unreachable"}})
+		b.expect("+ "+odd+"\n+ cat\n+ echo oops >&2\noops\n+ printf end; exit 2\nend", 2)
+	})
+}
+
+func TestTheClosingLineSurvivesExecTrapAndBackgroundProcesses(t *testing.T) {
+	for command, code := range map[string]int{"exec false": 1, "trap 'exit 7' EXIT": 7, "sleep 600 &": 0, "kill -KILL $$": 137} {
+		t.Run(strconv.Itoa(code), func(t *testing.T) {
+			inEachShell(t, func(_ *testing.T, b *box) {
+				b.start(Step{Commands: []string{command}})
+				b.expect("+ "+command+"\n", code)
+			})
+		})
+	}
+}
+
+func TestAStepCanBeInterrupted(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		b.start(Step{Commands: []string{"trap 'exit 5' INT; kill -INT $$"}})
+		b.expect("+ trap 'exit 5' INT; kill -INT $$\n", 5)
+	})
+}
+
+func TestAStepRunsWhereNoPipeCanBeMade(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		b.must(os.RemoveAll(filepath.Join(b.root, "dev")))
+		b.start(Step{Commands: []string{"exit 3"}})
+		b.expect("+ exit 3\n", 3)
+	})
+}
+
+func TestSIGTERMReachesTheStepAndSuppressesTheClosingLine(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.start(Step{Commands: []string{"trap 'echo bye; exit 0' TERM; sleep 600 & echo ready; wait"}})
+		b.awaitLine("ready")
+		b.must(b.process.Process.Signal(syscall.SIGTERM))
+		if output, closing, code := b.end(); !strings.Contains(output, "bye\n") || closing != nil || code != 0 {
+			t.Errorf("output %q, closing line %+v, exit code %d; want the trap's words, no closing line and 0", output, closing, code)
+		}
+	})
+}
+
+const printStatus = `printf '%s|' "$DRONE_BUILD_STATUS" "$DRONE_STAGE_STATUS" "$DRONE_STAGE_FINISHED" "$DRONE_FAILED_STEPS"; cat`
+
+func TestTheGateOpensOnlyForAWholeWordThatNamesTheStep(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		b.start(Step{Gated: true, Commands: []string{printStatus}})
+		wrong := plan.Status{Build: "wrong", Stage: "wrong"}
+		right := Word{Open: []int{3, 12}, Status: plan.Status{Build: "failure", Stage: "success", Finished: 5, FailedSteps: "-a b,$(x)\\n'é7\n"}}
+		b.say(Word{Open: []int{1, 2, 112}, Next: []int{12}, Status: wrong}.String() + "\n")
+		b.say(strings.TrimSuffix(Word{Open: []int{12}, Status: wrong}.String(), ".") + "\n" + right.String() + "\n" + right.String() + "\n")
+		b.expect("+ "+printStatus+"\nfailure|success|5|"+right.Status.FailedSteps+"|", 0)
+	})
+}
+
+func TestTheGateOpensByFileWithOrWithoutStandardInput(t *testing.T) {
+	for _, closed := range []bool{false, true} {
+		t.Run("closed="+strconv.FormatBool(closed), func(t *testing.T) {
+			inEachShell(t, func(_ *testing.T, b *box) {
+				b.start(Step{Gated: true, Commands: []string{printStatus}})
+				// More than a pipe holds, so the launcher has found the file empty when this returns.
+				b.say(strings.Repeat("x", 70_000) + "\n")
+				if closed {
+					b.must(b.stdin.Close())
+				}
+				b.put("run/drone/gate", Word{Open: []int{12}, Status: plan.Status{Build: "success", Stage: "success", Finished: 9}}.String())
+				b.expect("+ "+printStatus+"\nsuccess|success|9||", 0)
+			})
+		})
+	}
+}
+
+func TestAStepEntersItsFolderAfterTheGate(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		b.start(Step{Gated: true, Commands: []string{"ls"}})
+		b.say(strings.Repeat("x", 70_000) + "\n")
+		b.must(os.RemoveAll(filepath.Join(b.root, "work")))
+		b.put("work/fresh", "")
+		b.say(Word{Open: []int{12}, Status: plan.Status{Build: "success", Stage: "success"}}.String() + "\n")
+		b.expect("+ ls\nfresh\n", 0)
+	})
+}
+
+func TestTheCloneCredentialsGoToNetrcAndLeaveTheEnvironment(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		command := `cat ~/.netrc; ls -l ~/.netrc | cut -c1-10; env | grep -c NETRC || :`
+		b.start(Step{Commands: []string{command}}, `DRONE_NETRC_FILE=password a\n  *`, "DRONE_NETRC_PASSWORD=x")
+		b.expect("+ "+command+"\npassword a\\n  *\n-rw-------\n0\n", 0)
+	})
+}
+
+func TestUseIsReadFromEitherKindOfCgroup(t *testing.T) {
+	cases := map[string]struct {
+		files   map[string]string
+		command string
+	}{
+		"v1": {map[string]string{
+			"proc/self/cgroup": "4:memory:/kubepods/a\n3:cpu,cpuacct:/kubepods/a\n",
+			"sys/fs/cgroup/memory/memory.max_usage_in_bytes": "9000\n",
+			"sys/fs/cgroup/memory/memory.stat":               "cache 500\nrss 1\nshmem 100\n",
+			"sys/fs/cgroup/cpuacct/cpuacct.usage":            "1000000000\n",
+			"sys/fs/cgroup/cpu/cpu.stat":                     "nr_periods 3\nthrottled_time 0\n",
+		}, "cd ~/sys/fs/cgroup; echo 3000000000 >cpuacct/cpuacct.usage; echo throttled_time 500000000 >cpu/cpu.stat"},
+		"v2, privileged": {map[string]string{
+			"proc/self/cgroup":                 "0::/pod/a\n",
+			"sys/fs/cgroup/cgroup.controllers": "",
+			"sys/fs/cgroup/memory.peak":        "1\n",
+			"sys/fs/cgroup/pod/a/memory.peak":  "9000\n",
+			"sys/fs/cgroup/pod/a/memory.stat":  "anon 1\nfile 500\nshmem 100\nfile_mapped 7\n",
+			"sys/fs/cgroup/pod/a/cpu.stat":     "usage_usec 1000000\nthrottled_usec 0\n",
+		}, `printf 'usage_usec 3000000\nthrottled_usec 500000\n' >~/sys/fs/cgroup/pod/a/cpu.stat`},
+	}
+	for name, c := range cases {
+		t.Run(name[:2], func(t *testing.T) {
+			inEachShell(t, func(t *testing.T, b *box) {
+				for file, text := range c.files {
+					b.put(file, text)
+				}
+				b.start(Step{Measure: true, Commands: []string{c.command}})
+				_, closing, _ := b.end()
+				if closing == nil || closing.Used == nil {
+					t.Fatalf("closing line %+v has no measurements", closing)
+				}
+				got := *closing.Used
+				want := usage.Sample{Elapsed: got.Elapsed, Workspace: got.Workspace, CPU: 2 * time.Second, Throttled: time.Second / 2, PeakMemory: 9000, Cache: 400}
+				if got != want {
+					t.Errorf("%s: got %+v, want %+v", name, got, want)
+				}
+			})
+		})
+	}
+}
+
+func TestAStepPassesWhereNothingCanBeMeasured(t *testing.T) {
+	inEachShell(t, func(_ *testing.T, b *box) {
+		b.start(Step{Measure: true, Commands: []string{"echo hi"}}, "PATH=/nowhere")
+		b.expect("+ echo hi\nhi\n", 0)
+	})
+}

@@ -1,0 +1,60 @@
+package script
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestOnlyTheStepsOwnClosingLineEndsItsOutputHoweverItIsSplit(t *testing.T) {
+	before := "one\n\x1e\x1edrone:other exit=0\ndrone:tok exit=0\n\x1edrone:tok exit=zero\nno newline"
+	whole := before + "\x1edrone:tok exit=3 peak=10\nafter\n"
+	for size := 1; size <= len(whole); size++ {
+		var out bytes.Buffer
+		var found []Closing
+		scanner := NewScanner(&out, "tok", func(c Closing) { found = append(found, c) })
+		for piece := range slices.Chunk([]byte(whole), size) {
+			if _, err := scanner.Write(piece); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if out.String() != before || len(found) != 1 || found[0].ExitCode != 3 || found[0].Used.PeakMemory != 10 || found[0].Used.CPU >= 0 {
+			t.Fatalf("in pieces of %d: passed on %q and found %+v", size, out.String(), found)
+		}
+	}
+}
+
+func TestAnUnfinishedClosingLineIsOutput(t *testing.T) {
+	var out bytes.Buffer
+	scanner := NewScanner(&out, "tok", func(Closing) { t.Error("found a closing line") })
+	_, _ = scanner.Write([]byte("a\x1edrone:t"))
+	if err := scanner.Flush(); err != nil || out.String() != "a\x1edrone:t" {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}
+
+func TestAWordNamesTheStepsThatItOpens(t *testing.T) {
+	if got := Opened(Word{Open: []int{2, 40}, Next: []int{7}}.String()); !slices.Equal(got, []int{2, 40}) {
+		t.Errorf("got %v", got)
+	}
+	if got := Opened(""); got != nil {
+		t.Errorf("no word opens %v", got)
+	}
+}
+
+func TestPowerShellEchoesACommandAsText(t *testing.T) {
+	name, text := Step{Container: "a", Windows: true, Commands: []string{"echo 'it’s $x'"}}.File()
+	want := "Write-Output '+ echo ''it’’s $x'''\necho 'it’s $x'\nif ($LastExitCode) { exit $LastExitCode }\n"
+	if name != "a.ps1" || !strings.HasSuffix(text, want) {
+		t.Errorf("got %s:\n%s", name, text)
+	}
+}
+
+func TestOnlyADebugBuildStartsTmate(t *testing.T) {
+	for _, debug := range []bool{false, true} {
+		if _, text := (Step{Debug: debug}).File(); strings.Contains(text, "tmate -F") != debug {
+			t.Errorf("debug is %t, and the script is:\n%s", debug, text)
+		}
+	}
+}

@@ -18,7 +18,7 @@ type Result struct {
 	PeakCPU, PeakMemory []string
 	// Extended is the sum of the steps' extended resources.
 	Extended map[corev1.ResourceName]int64
-	// LimitRanges names the ranges that changed a figure.
+	// LimitRanges names the ranges that the pod was fitted to, if any changed a figure.
 	LimitRanges []string
 	// Warnings concern the whole stage. Summary and Explain include them.
 	Warnings []string
@@ -38,13 +38,15 @@ type Sized struct {
 	RequestRules, LimitRules Rules
 	// OwnRequest and OwnLimit are what the pipeline says for this step.
 	OwnRequest, OwnLimit quantity.Amounts
-	// Unscaled is the request under Sum. Under Peak the pod still has that much
-	// room while the step runs, so use is judged against it.
-	Unscaled quantity.Amounts
+	// Base is the request before any share of the stage total, and Unscaled the
+	// request under Sum. Under Peak the pod still has room for Base while the
+	// step runs, so use is judged against these and never against Request.
+	Base, Unscaled quantity.Amounts
 	// Least and Most bound the request that the pipeline can get for this step
-	// by asking. A zero in Most means no bound.
+	// by asking, its own limit aside. A zero in Most means no bound.
 	Least, Most quantity.Amounts
-	Extended    map[corev1.ResourceName]int64
+	// Extended holds a zero where a LimitRange would otherwise fill in its default.
+	Extended map[corev1.ResourceName]int64
 	// Warnings belong in this step's log. Explain includes them, Summary does not.
 	Warnings []string
 }

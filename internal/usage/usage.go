@@ -24,3 +24,15 @@ type Step struct {
 	Sample Sample
 	Passed bool
 }
+
+// MeanCPU returns the millicores that the step kept busy on average, if both
+// times were measured.
+func (s Sample) MeanCPU() (milli int64, ok bool) {
+	if s.CPU < 0 || s.Elapsed <= 0 {
+		return 0, false
+	}
+	return int64(min(float64(s.CPU)/float64(s.Elapsed)*1000, mostBelievable)), true
+}
+
+// A step can write its own figures, so the arithmetic on them has a bound.
+const mostBelievable = 1 << 48

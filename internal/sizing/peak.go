@@ -1,0 +1,62 @@
+package sizing
+
+import "github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+
+// scaleToPeak shrinks the requests to what can be in use at one moment, and
+// names the steps that are then running.
+func (c *column) scaleToPeak(steps []Step) (names []string) {
+	if c.resource == quantity.Storage {
+		return nil // what a step wrote stays until the pod is gone
+	}
+	weights := make([]int64, len(c.cells))
+	for i, cell := range c.cells {
+		weights[i] = cell.base
+	}
+	var peak int64
+	for _, i := range heaviestTogether(steps, weights) {
+		peak += weights[i]
+		names = append(names, steps[i].Name)
+	}
+	if !c.filled { // a pod that was raised to its floor has nothing to give back
+		c.holdRatioWhileScaling()
+		c.scaleTo(max(peak, c.total, c.podFloor()), ScaledToPeak)
+	}
+	return names
+}
+
+// heaviestTogether returns the heaviest set of steps of which none has to end
+// before another starts: a maximum-weight antichain.
+//
+// By Dilworth's theorem its weight is the total less the most that steps can
+// hand on to later ones, which is a maximum flow. Each step has an end, which
+// offers its weight, and a start, which takes up to its weight. What a start
+// does not take flows on through its end, so the graph needs no transitive
+// closure. A detached step never ends, so it offers nothing of its own.
+func heaviestTogether(steps []Step, weights []int64) []int {
+	start, end := func(i int) int { return 2 * i }, func(i int) int { return 2*i + 1 }
+	source, sink := 2*len(steps), 2*len(steps)+1
+	edges := 3 * len(steps)
+	for _, step := range steps {
+		edges += len(step.After)
+	}
+	net := newNetwork(sink+1, edges)
+	for i, step := range steps {
+		if !step.Detached {
+			net.connect(source, end(i), weights[i])
+		}
+		for _, before := range step.After {
+			net.connect(end(before), start(i), unbounded)
+		}
+		net.connect(start(i), end(i), unbounded)
+		net.connect(start(i), sink, weights[i])
+	}
+	net.saturate(source, sink)
+
+	var together []int
+	for i, step := range steps {
+		if weights[i] > 0 && !net.reached(start(i)) && (step.Detached || net.reached(end(i))) {
+			together = append(together, i)
+		}
+	}
+	return together
+}

@@ -1,0 +1,108 @@
+package sizing
+
+import (
+	"cmp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// Size sizes a pod. It fails on input that is out of range, and where no pod
+// can satisfy both the runner's settings and the LimitRanges.
+func Size(in Input) (Result, error) {
+	if err := validate(in); err != nil {
+		return Result{}, err
+	}
+	result := newResult(in)
+	for _, r := range quantity.Resources() {
+		c := newColumn(in, r)
+		if err := c.sizeAsSum(); err != nil {
+			return Result{}, err
+		}
+		c.recordSum(&result)
+		c.recordPeak(&result, c.scaleToPeak(in.Steps))
+	}
+	if err := fitExtended(in.LimitRanges, &result); err != nil {
+		return Result{}, err
+	}
+	result.LimitRanges = rangesAtWork(in.LimitRanges, result.Steps)
+	return result, nil
+}
+
+// sizeAsSum applies the rules in order. No pass undoes what an earlier one secured.
+func (c *column) sizeAsSum() error {
+	if err := c.checkSettingsFitRanges(); err != nil {
+		return err
+	}
+	c.setLimits()
+	c.setRequests()
+	c.applyDefaultLimit()
+	if err := c.fitPodMaximum(); err != nil {
+		return err
+	}
+	c.fitLimitsToPodMinimum()
+	c.fitContainerRatio()
+	c.shareStageTotal()
+	if err := c.fitPodMinimum(); err != nil {
+		return err
+	}
+	if err := c.addLimitsForRatio(); err != nil {
+		return err
+	}
+	c.fitPodRatio()
+	c.warnOfSmallShares()
+	c.warnOfPartialStorageLimits()
+	return nil
+}
+
+func newResult(in Input) Result {
+	result := Result{Reserve: cmp.Or(in.Reserve, Auto), Steps: make([]Sized, len(in.Steps))}
+	for i, step := range in.Steps {
+		result.Steps[i] = Sized{Name: step.Name, Clone: step.Clone, OwnRequest: step.Request, OwnLimit: step.Limit}
+		for name, n := range step.Extended {
+			if n > 0 {
+				result.Steps[i].Extended = plus(result.Steps[i].Extended, name, n)
+				result.Extended = plus(result.Extended, name, n)
+			}
+		}
+	}
+	return result
+}
+
+func (c *column) recordSum(result *Result) {
+	r := c.resource
+	for i, cell := range c.cells {
+		step := &result.Steps[i]
+		step.Limit.Set(r, cell.limit)
+		*step.LimitRules.field(r) = cell.limitRule
+		step.Base.Set(r, cell.base)
+		step.Unscaled.Set(r, cell.request)
+		step.Least.Set(r, cell.least)
+		step.Most.Set(r, lower(c.maximum, cell.ceiling))
+		step.Warnings = append(step.Warnings, c.stepWarnings(cell)...)
+	}
+	result.Sum.Set(r, c.requests())
+	result.Warnings = append(result.Warnings, c.warnings...)
+	c.recordRequests(result)
+}
+
+func (c *column) recordPeak(result *Result, heaviest []string) {
+	result.Peak.Set(c.resource, c.requests())
+	switch c.resource {
+	case quantity.CPU:
+		result.PeakCPU = heaviest
+	case quantity.Memory:
+		result.PeakMemory = heaviest
+	case quantity.Storage:
+	}
+	if result.Reserve == Peak {
+		c.recordRequests(result)
+	}
+}
+
+func (c *column) recordRequests(result *Result) {
+	for i, cell := range c.cells {
+		result.Steps[i].Request.Set(c.resource, cell.request)
+		*result.Steps[i].RequestRules.field(c.resource) = cell.requestRule
+	}
+	result.Total.Set(c.resource, c.requests())
+}

@@ -1,0 +1,104 @@
+package sizing
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+)
+
+// stepWarnings tells a step where it got something other than it wrote.
+func (c *column) stepWarnings(cell *cell) (warnings []string) {
+	if cell.request < cell.ownRequest {
+		warnings = append(warnings, fmt.Sprintf("step %s: its %s request of %s was lowered to %s, %s.",
+			table.Quote(cell.name), c.resource, c.format(cell.ownRequest), c.format(cell.request), c.whyLowered(cell)))
+	}
+	if cell.ownLimit > 0 && cell.limit != cell.ownLimit && cell.limitRule.comesFromRange() {
+		warnings = append(warnings, fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write that in resources.limits.%[2]s, or have the LimitRange changed.",
+			table.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule))
+	}
+	return warnings
+}
+
+func (c *column) whyLowered(cell *cell) string {
+	switch cell.request {
+	case cell.ownLimit:
+		return fmt.Sprintf("its own limit. Raise resources.limits.%s, or ask for less", c.resource)
+	case c.runnerLimit:
+		return fmt.Sprintf("the runner's limit. Ask for less, or have %s (or the policy's limit) raised", c.variable("LIMIT"))
+	case c.maximum:
+		return fmt.Sprintf("the runner's maximum. Ask for less, or have %s (or the policy's max_request) raised", c.variable("MAX_REQUEST"))
+	case c.container.max.value:
+		return fmt.Sprintf("the most that LimitRange %q allows a container. Ask for less, or have its max raised", c.container.max.from)
+	}
+	return "to fit the namespace's LimitRange for pods. Ask for less, or split the pipeline"
+}
+
+// warnOfSmallShares is for those who set a stage total and count on each step
+// getting an equal part of it.
+func (c *column) warnOfSmallShares() {
+	if len(c.cells) == 0 {
+		return
+	}
+	equal := roundDown(c.configuredTotal/int64(len(c.cells)), c.unit())
+	var short []string
+	least := equal
+	for _, cell := range c.cells {
+		if cell.ownRequest == 0 && cell.request < equal && cell.request < lower(c.mostRequest(cell), equal) {
+			short, least = append(short, cell.name), min(least, cell.request)
+		}
+	}
+	if len(short) > 0 {
+		c.warn("the other steps' requests leave as little as %s of %s for %s; an equal share of the stage total would be %s. Set resources.requests.%[2]s there, or raise %[5]s.",
+			c.format(least), c.resource, nameSteps(short), c.format(equal), c.variable("MIN_REQUEST"))
+	}
+}
+
+func (c *column) warnOfPartialStorageLimits() {
+	if c.resource != quantity.Storage || c.limits() == 0 {
+		return
+	}
+	var unlimited []string
+	for _, cell := range c.cells {
+		if cell.limit == 0 {
+			unlimited = append(unlimited, cell.name)
+		}
+	}
+	if len(unlimited) > 0 {
+		c.warn("there is no ephemeral-storage limit for %s, yet the whole pod, workspace included, is evicted above %s, the sum of the other steps' limits. Give every step a limit, or none.",
+			nameSteps(unlimited), c.format(c.limits()))
+	}
+}
+
+func (c *column) warn(format string, args ...any) {
+	c.warnings = append(c.warnings, fmt.Sprintf(format, args...))
+}
+
+func (c *column) format(n int64) string { return c.resource.Format(n) }
+
+// variable names the runner's setting for this resource.
+func (c *column) variable(setting string) string {
+	return "DRONE_RESOURCE_" + setting + "_" + strings.ToUpper(strings.ReplaceAll(string(c.resource), "-", "_"))
+}
+
+// nameSteps names a few steps and counts the rest.
+func nameSteps(names []string) string {
+	const most = 3
+	if len(names) == 1 {
+		return "step " + table.Quote(names[0])
+	}
+	text := "steps " + quoteAll(names[:min(len(names), most)])
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = table.Quote(name)
+	}
+	return strings.Join(quoted, ", ")
+}

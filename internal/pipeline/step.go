@@ -30,21 +30,21 @@ type Step struct {
 	// Ready is nil if the step declares no readiness check.
 	Ready *Ready
 
-	// Environment has an entry for every key; a null value is the empty string.
+	// Environment leaves out a key whose value is null.
 	Environment map[string]Value
 	// Settings is keyed by the variable's name, such as PLUGIN_REPO, and holds
 	// values encoded as plugins expect them. Null settings are left out.
 	Settings map[string]Value
 
 	Privileged bool
-	// User and Group are nil if they are not set, or not numbers.
+	// User and Group are nil if they are not set, or are names other than root.
 	User  *int64
 	Group *int64
 
 	Resources Resources
 	Volumes   []Mount
 
-	// Warnings belong in this step's log: they are about its resources.
+	// Warnings belong in this step's log: they are about its resources and its user.
 	Warnings []Problem
 }
 

@@ -1,0 +1,57 @@
+package pipeline
+
+import (
+	"github.com/drone/runner-go/manifest"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+)
+
+// DecodeConditions reads a step's when, a pipeline's trigger or a policy's match.
+func DecodeConditions(n yamldoc.Node) manifest.Conditions {
+	var c manifest.Conditions
+	n.Fields(conditionFields(&c))
+	return c
+}
+
+func conditionFields(c *manifest.Conditions) fields {
+	into := func(target *manifest.Condition) func(node) { return yamldoc.Into(target, decodeCondition) }
+	return fields{
+		"action": into(&c.Action), "branch": into(&c.Branch), "cron": into(&c.Cron), "event": into(&c.Event),
+		"instance": into(&c.Instance), "paths": into(&c.Paths), "ref": into(&c.Ref), "repo": into(&c.Repo),
+		"status": into(&c.Status), "target": into(&c.Target),
+	}
+}
+
+func decodeCondition(n node) manifest.Condition {
+	var c manifest.Condition
+	switch {
+	case n.IsScalar():
+		c.Include = []string{n.Text()}
+	case n.IsMapping():
+		n.Alone().Fields(fields{"include": yamldoc.Into(&c.Include, decodePatterns), "exclude": yamldoc.Into(&c.Exclude, decodePatterns)})
+	default:
+		c.Include = decodePatterns(n)
+	}
+	return c
+}
+
+// decodePatterns drops what is of the wrong shape, as Drone does. To honour
+// "exclude: main" would change which steps of an existing file run, and would
+// differ from the server's reading of a trigger.
+func decodePatterns(n node) []string {
+	if !n.IsList() {
+		if !n.IsNull() {
+			n.Notef("has no effect, because Drone reads only a list here; put the value in brackets")
+		}
+		return nil
+	}
+	var patterns []string
+	for _, item := range n.Items() {
+		if item.IsMapping() || item.IsList() {
+			item.Notef("has no effect, because it is not a pattern; write include or exclude without a dash")
+			continue
+		}
+		patterns = append(patterns, item.Text())
+	}
+	return patterns
+}

@@ -1,0 +1,98 @@
+package pipeline
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+)
+
+func decodeStep(n node) *Step { return decodeContainer(n, "step") }
+
+func decodeService(n node) *Step {
+	s := decodeContainer(n, "service")
+	s.Detach = true
+	return s
+}
+
+func decodeContainer(n node, kind string) *Step {
+	if name := n.Peek("name"); name != "" {
+		n = n.Called(kind, name)
+	}
+	if n.IsNull() {
+		n.Errorf("the entry is empty; give the %s a name and an image, or remove its dash", kind)
+	}
+	s := &Step{Place: n.Place()}
+	n.Fields(s.fields())
+	if len(s.Entrypoint) > 0 && len(s.Commands) > 0 {
+		n.Get("commands").Notef("has no effect, because entrypoint and command run in its place; keep one or the other")
+	}
+	return s
+}
+
+func (s *Step) fields() fields {
+	return fields{
+		"name":        text(&s.Name),
+		"image":       text(&s.Image),
+		"pull":        yamldoc.Into(&s.Pull, decodePull),
+		"commands":    texts(&s.Commands),
+		"command":     texts(&s.Command),
+		"entrypoint":  texts(&s.Entrypoint),
+		"shell":       text(&s.Shell),
+		"working_dir": text(&s.WorkingDir),
+		"detach":      boolean(&s.Detach),
+		"depends_on":  yamldoc.Into(&s.DependsOn, decodeDependencies),
+		"when":        yamldoc.Into(&s.When, DecodeConditions),
+		"failure":     yamldoc.Into(&s.Failure, decodeFailure),
+		"ready":       yamldoc.Optional(&s.Ready, decodeReady),
+		"environment": yamldoc.Into(&s.Environment, decodeEnvironment),
+		"settings":    yamldoc.Into(&s.Settings, decodeSettings),
+		"privileged":  boolean(&s.Privileged),
+		"user":        yamldoc.Into(&s.User, s.decodeID),
+		"group":       yamldoc.Into(&s.Group, s.decodeID),
+		"resources":   s.decodeResources,
+		"volumes":     yamldoc.ListInto(&s.Volumes, decodeMount),
+	}
+}
+
+func decodePull(n node) corev1.PullPolicy {
+	return choose(n, map[string]corev1.PullPolicy{
+		"always": corev1.PullAlways, "if-not-exists": corev1.PullIfNotPresent, "never": corev1.PullNever, "default": "",
+	}, "always, if-not-exists or never")
+}
+
+func decodeFailure(n node) Failure {
+	return choose(n, map[string]Failure{
+		"ignore": FailureIgnore, "fast": FailureFast, "fast-fail": FailureFast, "fail-fast": FailureFast, "always": FailureDefault,
+	}, "ignore or fast")
+}
+
+func decodeDependencies(n node) []string {
+	var names []string
+	seen := map[string]bool{}
+	for _, name := range n.Strings() {
+		if !seen[name] {
+			names, seen[name] = append(names, name), true
+		}
+	}
+	return names
+}
+
+// decodeID reads a user or a group. Kubernetes takes only numbers, and root is
+// the one name whose number is the same in every image.
+func (s *Step) decodeID(n node) *int64 {
+	word := strings.TrimSpace(n.Text())
+	if _, isNumber := yamldoc.ParseInt(word); isNumber {
+		return new(n.Int(0, maxInt32))
+	}
+	switch word {
+	case "":
+	case "root":
+		n.Notef("Kubernetes takes only numbers, so root is read as 0; write 0")
+		return new(int64(0))
+	default:
+		s.Warnings = append(s.Warnings, n.Problem("%s has no effect, because Kubernetes takes only numbers; write one, such as 1000", yamldoc.Quote(word)))
+	}
+	return nil
+}

@@ -1,0 +1,188 @@
+package pipeline
+
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+// Sizes decodes the resources block of a step, a pipeline or a policy.
+type Sizes struct {
+	// Warnings belong in a log: a mistyped size changes what a build gets.
+	Warnings yamldoc.Problems
+
+	// extended is nil where extended resources have no place.
+	extended map[corev1.ResourceName]int64
+	minimum  bool
+}
+
+func (s *Step) decodeResources(n node) {
+	z := Sizes{extended: map[corev1.ResourceName]int64{}}
+	s.Resources = z.container(n)
+	if len(z.extended) > 0 {
+		s.Resources.Extended = z.extended
+	}
+	s.Warnings = append(s.Warnings, z.Warnings...)
+}
+
+func (c *Clone) decodeResources(n node) {
+	var z Sizes
+	c.Resources = z.container(n)
+	c.Warnings = z.Warnings
+}
+
+func (p *Pipeline) decodeResources(n node) {
+	var z Sizes
+	z.Block(n, fields{
+		"requests": z.Amounts(&p.Resources.Requests),
+		"limits":   z.Amounts(&p.Resources.Limits),
+		"reserve":  yamldoc.Into(&p.Reserve, DecodeReserve),
+	}, map[string]string{"request": "requests"}) // not limit: that would turn a file that runs into a lint error
+	p.Warnings = z.Warnings
+}
+
+func (z *Sizes) container(n node) Resources {
+	var r Resources
+	z.Block(n, fields{"requests": z.Amounts(&r.Requests), "limits": z.Amounts(&r.Limits)}, map[string]string{"request": "requests", "limit": "limits"})
+	return r
+}
+
+// Block decodes the keys directly under resources. A key of understood is read
+// as the key that it maps to, with a warning, and gives way to it.
+func (z *Sizes) Block(n yamldoc.Node, known yamldoc.Fields, understood map[string]string) {
+	entries := n.Combined()
+	for _, e := range entries {
+		if right, ok := understood[e.Key]; ok {
+			z.warn(e.Node, "is read as %q; write that", right)
+			known[right](e.Node)
+		}
+	}
+	for _, e := range entries {
+		if decode, ok := known[e.Key]; ok {
+			decode(e.Node)
+		} else if understood[e.Key] == "" {
+			z.warnUnknown(e, known.Keys())
+		}
+	}
+}
+
+// Amounts makes the decoder of a set of figures, such as requests.
+func (z *Sizes) Amounts(target *quantity.Amounts) func(yamldoc.Node) {
+	return func(n node) {
+		known := z.amountFields(target)
+		for _, e := range n.Entries() {
+			if decode, ok := known[e.Key]; ok {
+				decode(e.Node)
+			} else if isExtended(e.Key) {
+				z.decodeExtended(e)
+			} else {
+				z.warnUnknown(e, known.Keys())
+			}
+		}
+	}
+}
+
+// Minimum is Amounts for a minimum, where a few millicores are no mistake.
+func (z *Sizes) Minimum(target *quantity.Amounts) func(yamldoc.Node) {
+	return func(n node) {
+		quiet := Sizes{minimum: true, Warnings: z.Warnings}
+		quiet.Amounts(target)(n)
+		z.Warnings = quiet.Warnings
+	}
+}
+
+func (z *Sizes) amountFields(a *quantity.Amounts) fields {
+	storage := func(n node) { a.Storage = cmp.Or(decodeBytes(n), a.Storage) }
+	return fields{
+		"cpu":               yamldoc.Into(&a.CPU, z.decodeCPU),
+		"memory":            yamldoc.Into(&a.Memory, decodeBytes),
+		"ephemeral-storage": storage,
+		"ephemeral_storage": storage,
+	}
+}
+
+// figure gives a number such as 1_000 in plain digits, and anything else as written.
+func figure(n node) string {
+	if number, ok := n.Value().(int64); ok {
+		return yamldoc.Format(number)
+	}
+	return strings.TrimSpace(n.Text())
+}
+
+func (z *Sizes) decodeCPU(n node) int64 {
+	word := figure(n)
+	if word == "" {
+		return 0
+	}
+	milli, warning, err := quantity.ParseCPU(word)
+	if err != nil {
+		n.Errorf("%v", err)
+	} else if warning != "" && !z.minimum {
+		z.warn(n, "%s", warning)
+	}
+	return milli
+}
+
+func decodeBytes(n node) int64 {
+	word := figure(n)
+	if word == "" {
+		return 0
+	}
+	bytes, err := quantity.ParseBytes(word)
+	if err != nil {
+		n.Errorf("%v", err)
+	}
+	return bytes
+}
+
+func isExtended(key string) bool {
+	return strings.Contains(key, "/") || quantity.IsHugePages(key)
+}
+
+func (z *Sizes) decodeExtended(e yamldoc.Entry) {
+	if z.extended == nil {
+		z.warn(e.Node, "is ignored here; ask for it in the resources of the step that needs it")
+		return
+	}
+	word := figure(e.Node)
+	if word == "" {
+		return
+	}
+	name := corev1.ResourceName(e.Key)
+	amount, err := quantity.ParseExtended(e.Key, word)
+	switch {
+	case err != nil:
+		e.Errorf("%v", err)
+	case amount == 0:
+	case z.extended[name] != 0 && z.extended[name] != amount:
+		e.Errorf("the request and the limit differ, which Kubernetes refuses for this resource; give only one of them")
+	default:
+		z.extended[name] = amount
+	}
+}
+
+// DecodeReserve reads resources.reserve.
+func DecodeReserve(n yamldoc.Node) sizing.Reserve {
+	word := n.Text()
+	if word == "" {
+		return ""
+	}
+	reserve, err := sizing.ParseReserve(word)
+	if err != nil {
+		n.Errorf("%v", err)
+	}
+	return reserve
+}
+
+func (z *Sizes) warn(n node, format string, args ...any) { z.Warnings.Add(n.Problem(format, args...)) }
+
+func (z *Sizes) warnUnknown(e yamldoc.Entry, known []string) {
+	if !z.Warnings.Full() {
+		z.warn(e.Node, "unknown key, which is ignored; %s", yamldoc.Suggest(e.Key, known))
+	}
+}

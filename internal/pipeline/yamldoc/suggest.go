@@ -1,0 +1,57 @@
+package yamldoc
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// synonyms are the words of other tools, and of other places in the same file.
+var synonyms = map[string]string{
+	"trigger": "when", "when": "trigger", "env": "environment", "script": "commands", "run": "commands",
+	"args": "command", "needs": "depends_on", "mem": "memory", "ram": "memory", "mountpath": "path",
+	"volumemounts": "volumes", "emptydir": "temp", "hostpath": "host", "imagepullpolicy": "pull",
+	"storage": "ephemeral-storage", "disk": "ephemeral-storage",
+}
+
+// Suggest gives the cure for an unknown key: the nearest known one, else a list
+// of them if it is short.
+func Suggest(key string, known []string) string {
+	const listable = 10
+	if near := Nearest(key, known); near != "" {
+		return "did you mean " + Quote(near) + "?"
+	}
+	if len(known) <= listable {
+		return "the keys here are " + strings.Join(known, ", ")
+	}
+	return "remove it"
+}
+
+// Nearest returns the known word that the key is most likely meant for, or "".
+func Nearest(key string, known []string) string {
+	const longest, stem = 64, 4
+	if key = fold(key); len(key) > longest {
+		return ""
+	}
+	if synonym, ok := synonyms[key]; ok && slices.Contains(known, synonym) {
+		return synonym
+	}
+	best, least := "", min(3, (len(key)+2)/3)+1
+	for _, candidate := range known {
+		if distance := levenshtein.ComputeDistance(key, fold(candidate)); distance < least {
+			best, least = candidate, distance
+		}
+	}
+	for _, candidate := range known {
+		folded := fold(candidate)
+		if best == "" && min(len(key), len(folded)) >= stem && (strings.HasPrefix(folded, key) || strings.HasPrefix(key, folded)) {
+			best = candidate
+		}
+	}
+	return best
+}
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+func fold(key string) string { return separators.Replace(strings.ToLower(key)) }

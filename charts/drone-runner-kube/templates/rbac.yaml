@@ -1,0 +1,94 @@
+{{- define "drone-runner-kube.buildRules" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create, delete]
+{{- if .attach }}
+- apiGroups: [""]
+  resources: [pods/attach]
+  verbs: [get, create]
+{{- end }}
+{{- if .events }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch]
+{{- end }}
+{{- if .limitRanges }}
+- apiGroups: [""]
+  resources: [limitranges]
+  verbs: [list]
+{{- end }}
+{{- if .resourceQuotas }}
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list]
+{{- end }}
+{{- end }}
+
+{{- /* Binds a role to the runner. Takes the dict of the role's metadata. */}}
+{{- define "drone-runner-kube.binding" -}}
+{{- $kind := empty .clusterWide | ternary "Role" "ClusterRole" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "drone-runner-kube.metadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ quote .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "drone-runner-kube.serviceAccount" .root | quote }}
+    namespace: {{ quote .root.Release.Namespace }}
+{{- end }}
+
+{{- $name := include "drone-runner-kube.fullname" . }}
+{{- $rbac := .Values.rbac }}
+
+{{- if .Values.serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "drone-runner-kube.metadata" (dict "root" . "name" (include "drone-runner-kube.serviceAccount" .) "annotations" .Values.serviceAccount.annotations) }}
+{{- end }}
+
+{{- if and $rbac.create (not $rbac.perStageNamespaces) }}
+{{- range $rbac.buildNamespaces | default list | uniq }}
+{{- $role := dict "root" $ "name" $name "namespace" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "drone-runner-kube.metadata" $role }}
+rules:
+  {{- include "drone-runner-kube.buildRules" $rbac | nindent 2 }}
+---
+{{ include "drone-runner-kube.binding" $role }}
+{{- end }}
+{{- end }}
+
+{{- if and $rbac.create (or $rbac.perStageNamespaces $rbac.nodes) }}
+{{- /* Releases in two namespaces may share a name. */}}
+{{- $role := dict "root" . "name" (print $name "-" .Release.Namespace) "clusterWide" true }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "drone-runner-kube.metadata" $role }}
+rules:
+  {{- if $rbac.perStageNamespaces }}
+  {{- include "drone-runner-kube.buildRules" $rbac | nindent 2 }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, create, delete]
+  {{- end }}
+  {{- if $rbac.nodes }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  {{- end }}
+---
+{{ include "drone-runner-kube.binding" $role }}
+{{- end }}

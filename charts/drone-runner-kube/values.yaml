@@ -1,0 +1,135 @@
+# The manual is docs/deploying.md in the runner's repository.
+
+rpc:
+  # Required: the Drone server's address, such as https://drone.example.com.
+  url: ""
+  # Required: a Secret in the release's namespace that holds the server's RPC secret.
+  existingSecret: ""
+  existingSecretKey: DRONE_RPC_SECRET
+
+image:
+  repository: ghcr.io/dronerunnerkube/drone-runner-kube
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The runner's variables (docs/configuration.md). They win over those that the
+# chart derives from other values. Names that end in _SECRET, _SECRETS, _TOKEN or
+# _PASSWORD are kept in a Secret, the rest in a ConfigMap.
+env:
+  # Disk that each build's pod reserves. Under disk pressure the kubelet first
+  # evicts the pods that use more than they reserved.
+  DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE: 1GiB
+
+# Secrets whose keys become variables. They win over env.
+extraSecretNamesForEnvFrom: []
+
+# The policy file: a list of policies, or the file's text as one string.
+# In a list, write cores as "2.0" or 2000m: Helm turns a bare 2.0 into 2, which
+# is 2 millicores.
+policies: []
+# - name: default
+#   resources:
+#     limit:
+#       memory: 8GiB
+
+rbac:
+  # False: you grant the permissions yourself.
+  create: true
+  # Existing namespaces that builds run in. Each gets a Role and is searched for
+  # orphans. Builds go to "default" if it is listed, else to the first.
+  buildNamespaces: [default]
+  # A fresh namespace for each stage. This grants every permission cluster-wide.
+  perStageNamespaces: false
+  # Optional permissions.
+  attach: true          # pods/attach: steps start without waiting for the kubelet
+  events: true          # the kubelet's own words in failure messages
+  limitRanges: true     # pods are sized to fit the namespace's LimitRanges
+  resourceQuotas: true  # doctor compares quotas with the configured sizes
+  nodes: false          # doctor checks that the default pod fits a node; cluster-wide
+
+serviceAccount:
+  create: true
+  # Empty: the release's full name.
+  name: ""
+  annotations: {}
+
+# Two or more also get a PodDisruptionBudget and are spread over nodes.
+replicaCount: 1
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# Empty: env.DRONE_RUNNER_DRAIN_TIMEOUT (20s) plus 15 s to hand stages over.
+# Set this alone, and the drain timeout becomes 15 s less than it.
+terminationGracePeriodSeconds:
+
+# The runner's own. Empty: requests of 100m CPU, 128Mi of memory and 64Mi of
+# ephemeral storage, and a memory limit of 1Gi. Yours replace all of these.
+resources: {}
+
+monitoring:
+  # Each is true, false or auto: on where the Prometheus Operator is installed.
+  # Without a ServiceMonitor, the pods get prometheus.io/* annotations.
+  serviceMonitor:
+    enabled: auto
+    interval: 30s
+    # The labels that your Prometheus selects on, such as release: kube-prometheus-stack.
+    labels: {}
+  prometheusRule:
+    enabled: auto
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: auto
+    labels:
+      grafana_dashboard: "1"
+
+service:
+  type: ClusterIP
+  port: 3000
+  annotations: {}
+
+# For the runner's web pages. /metrics is on the same port and asks for no password.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  hosts: []
+  # - host: runner.example.com
+  #   paths:
+  #     - path: /
+  #       pathType: Prefix
+  tls: []
+
+# These pass the "restricted" Pod Security level.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# The rest are fields of the runner's own pod, not of builds.
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty: two or more replicas prefer different nodes.
+topologySpreadConstraints: []
+extraVolumes: []
+extraVolumeMounts: []
+
+nameOverride: ""
+fullnameOverride: ""

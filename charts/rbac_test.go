@@ -1,0 +1,68 @@
+package charts
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+const nothingOptional = "attach: false, events: false, limitRanges: false, resourceQuotas: false"
+
+// grants follows the release's bindings, and lists what the runner's account
+// may do, as "namespace resource verbs". The whole cluster is "*".
+func grants(t *testing.T, r release) []string {
+	t.Helper()
+	account := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "drone", Name: r.pod(t).Spec.ServiceAccountName}}
+	var all []string
+	for _, key := range slices.Concat(r.keys("RoleBinding "), r.keys("ClusterRoleBinding ")) {
+		binding := object[rbacv1.RoleBinding](t, r, key)
+		equal(t, key, binding.Subjects, account)
+		where := binding.Namespace
+		role := object[rbacv1.Role](t, r, binding.RoleRef.Kind+" "+where+"/"+binding.RoleRef.Name)
+		if where == "" {
+			where = "*"
+		}
+		for _, rule := range role.Rules {
+			all = append(all, where+" "+strings.Join(rule.Resources, ",")+" "+strings.Join(rule.Verbs, ","))
+		}
+	}
+	return all
+}
+
+func needed(where string) []string {
+	return []string{where + " pods get,list,watch,create,update,delete", where + " pods/log get", where + " secrets create,delete"}
+}
+
+func TestEachBuildNamespaceGetsOnlyWhatIsNeeded(t *testing.T) {
+	r := render(t, required+"rbac: {buildNamespaces: [a, b, a], "+nothingOptional+"}")
+	equal(t, "grants", grants(t, r), slices.Concat(needed("a"), needed("b")))
+	equal(t, "builds go to", r.settings(t)["DRONE_NAMESPACE_DEFAULT"], "a")
+}
+
+func TestEachSwitchAddsOnePermission(t *testing.T) {
+	for value, want := range map[string]string{
+		"attach":         "default pods/attach get,create",
+		"events":         "default events list,watch",
+		"limitRanges":    "default limitranges list",
+		"resourceQuotas": "default resourcequotas list",
+		"nodes":          "* nodes list",
+	} {
+		r := render(t, required+"rbac: {"+nothingOptional+"}", "--set=rbac."+value+"=true")
+		equal(t, value, grants(t, r), append(needed("default"), want))
+	}
+}
+
+func TestPerStageNamespacesAreGrantedAndPrunedClusterWide(t *testing.T) {
+	r := render(t, required+"rbac: {perStageNamespaces: true, "+nothingOptional+"}")
+	equal(t, "grants", grants(t, r), append(needed("*"), "* namespaces list,create,delete"))
+	settings := r.settings(t)
+	equal(t, "namespaces", settings["DRONE_NAMESPACE_DEFAULT"]+" "+settings["DRONE_PRUNE_NAMESPACES"], "drone- *")
+}
+
+func TestAnOperatorCanBringTheAccountAndRoles(t *testing.T) {
+	r := render(t, required+"rbac: {create: false, nodes: true}\nserviceAccount: {create: false, name: mine}")
+	equal(t, "objects", r.keys(""), []string{"ConfigMap drone/" + name, "Deployment drone/" + name, "Service drone/" + name})
+	equal(t, "account", r.pod(t).Spec.ServiceAccountName+" "+r.settings(t)["DRONE_RUNNER_SERVICE_ACCOUNT"], "mine drone/mine")
+}

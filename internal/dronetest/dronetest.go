@@ -1,0 +1,171 @@
+// Package dronetest gives a test a Drone server of its own, with one repository.
+// It listens on this machine and runs git; it knows nothing of Kubernetes.
+//
+// The server is the real one if DRONE_SERVER_BINARY names its program, and
+// otherwise a simulation, which this package's tests hold to the same contract.
+//
+//	server := dronetest.Start(t, dronetest.Options{})
+//	startRunner(server.Environ())
+//	build := server.Push(pipeline, dronetest.Secret("token", "s3cr3t"))
+//	build.WaitLive("test", "ready")
+//	build.Cancel()
+//	log := build.Log("test")
+//
+// The runner talks to either through a proxy, where a test can step in:
+//
+//	server.Before(dronetest.Accept, dronetest.Once(func(*dronetest.Call) { build.Cancel() }))
+//
+// Methods fail the test instead of returning errors.
+package dronetest
+
+import (
+	"cmp"
+	"crypto/rand"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+)
+
+// BinaryVariable names the variable that holds the real server's path.
+const BinaryVariable = "DRONE_SERVER_BINARY"
+
+// The one repository.
+const (
+	Owner = "lab"
+	Name  = "app"
+	Slug  = Owner + "/" + Name
+)
+
+// Options may all be left out.
+type Options struct {
+	// Host is the address on which runners and git clients are served: 127.0.0.1 by default.
+	Host string
+	// PollLength ends long polls sooner than the server's own 30 s.
+	PollLength time.Duration
+	// Simulated asks for the simulation even where the real server is at hand.
+	Simulated bool
+}
+
+// backend is a Drone server. Both kinds serve the runner's protocol on a
+// loopback address, which changes with each start.
+type backend interface {
+	start() (address string, err error)
+	stop()
+	// push starts a build of a commit that is in the repository already.
+	push(push) (number int64, err error)
+	show(number int64) (*drone.Build, error)
+	cancel(number int64) error
+	// log and card give nil if the step has none.
+	log(stepRef) ([]*drone.Line, error)
+	card(stepRef) ([]byte, error)
+}
+
+// stepRef names a step in both of the ways that the server knows.
+type stepRef struct {
+	id, build   int64
+	stage, step int
+}
+
+// Server is a running Drone server, its git host, and the proxy in front of it.
+type Server struct {
+	// Address is the host and port for DRONE_RPC_HOST, and Secret is DRONE_RPC_SECRET.
+	Address, Secret string
+	// Netrc holds the clone credentials that runners are given.
+	Netrc drone.Netrc
+	// CloneURL serves the repository, and asks for no credentials.
+	CloneURL string
+
+	t       T
+	repo    *repository
+	backend backend
+	proxy   *proxy
+
+	mu      sync.Mutex // held through a push
+	builds  []*Build
+	secrets []string
+}
+
+// Start starts a server, which stops when the test ends.
+func Start(t T, options Options) *Server {
+	t.Helper()
+	host := cmp.Or(options.Host, "127.0.0.1")
+	s := &Server{
+		t:      t,
+		Secret: "rpc-" + rand.Text(),
+		Netrc:  drone.Netrc{Machine: host, Login: "git-reader", Password: "netrc-" + rand.Text()},
+		proxy:  newProxy(options.PollLength),
+	}
+	repo, err := newRepository(t.TempDir())
+	s.must("make the repository", err)
+	s.repo = repo
+	gitHost := http.NewServeMux()
+	gitHost.Handle("/"+Slug+".git/", repo.handler())
+	gitURL := "http://" + Serve(t, net.JoinHostPort(host, "0"), gitHost)
+	s.CloneURL = gitURL + "/" + Slug + ".git"
+
+	site := site{gitURL: gitURL, secret: s.Secret, netrc: s.Netrc}
+	if binary := os.Getenv(BinaryVariable); binary != "" && !options.Simulated {
+		s.backend = newGenuine(binary, t.TempDir(), site, newGogs(gitHost, gitURL, repo))
+	} else {
+		s.backend = newSimulation(site)
+	}
+	t.Cleanup(s.backend.stop)
+	s.Resume()
+	s.Address = Serve(t, net.JoinHostPort(host, "0"), s.proxy)
+	return s
+}
+
+// site is what both kinds of server are set up with.
+type site struct {
+	gitURL, secret string
+	netrc          drone.Netrc
+}
+
+// Environ gives the variables that point a runner at the server.
+func (s *Server) Environ() []string {
+	return []string{"DRONE_RPC_PROTO=http", "DRONE_RPC_HOST=" + s.Address, "DRONE_RPC_SECRET=" + s.Secret}
+}
+
+// Secrets gives every value that the server has been trusted with.
+func (s *Server) Secrets() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return append([]string{s.Secret, s.Netrc.Password}, s.secrets...)
+}
+
+// Builds gives the builds that were pushed, oldest first.
+func (s *Server) Builds() []*Build {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.builds)
+}
+
+// Stop kills the server. Until Resume, a runner's connections are cut.
+func (s *Server) Stop() { s.backend.stop() }
+
+// Resume starts a stopped server, which has its builds but has lost its live logs.
+func (s *Server) Resume() {
+	s.t.Helper()
+	address, err := s.backend.start()
+	s.must("start the Drone server", err)
+	s.proxy.upstream.Store(&address)
+}
+
+// Restart is Stop, then Resume.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Stop()
+	s.Resume()
+}
+
+func (s *Server) must(what string, err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatalf("cannot %s: %v", what, err)
+	}
+}

@@ -1,0 +1,62 @@
+package dronetest
+
+import (
+	"maps"
+	"slices"
+)
+
+const pipelineFile = ".drone.yml"
+
+type push struct {
+	files         map[string]string
+	secrets       map[string]string
+	message       string
+	trusted       bool
+	minutes       int64
+	before, after string
+}
+
+// A PushOption changes a push. Trust, secrets and the timeout belong to the
+// repository, so builds that are still queued get them too.
+type PushOption func(*push)
+
+// Trusted marks the repository as trusted, until the next push.
+func Trusted() PushOption { return func(p *push) { p.trusted = true } }
+
+// Timeout sets the repository's timeout, otherwise an hour, until the next push.
+func Timeout(minutes int64) PushOption { return func(p *push) { p.minutes = minutes } }
+
+// Secret gives the repository a secret, for good.
+func Secret(name, value string) PushOption { return func(p *push) { p.secrets[name] = value } }
+
+// Message sets the commit's message.
+func Message(text string) PushOption { return func(p *push) { p.message = text } }
+
+// File adds a file to the commit.
+func File(path, text string) PushOption { return func(p *push) { p.files[path] = text } }
+
+// Push commits pipeline as .drone.yml on the branch main, which starts a build.
+func (s *Server) Push(pipeline string, options ...PushOption) *Build {
+	s.t.Helper()
+	p := push{
+		files:   map[string]string{pipelineFile: pipeline},
+		secrets: map[string]string{},
+		message: "Change the pipeline",
+		minutes: 60,
+	}
+	for _, option := range options {
+		option(&p)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secrets = slices.AppendSeq(s.secrets, maps.Values(p.secrets))
+
+	var err error
+	p.before, p.after, err = s.repo.commit(p.message, p.files)
+	s.must("commit", err)
+	number, err := s.backend.push(p)
+	s.must("start a build", err)
+	build := &Build{Number: number, server: s}
+	s.builds = append(s.builds, build)
+	return build
+}

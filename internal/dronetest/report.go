@@ -64,3 +64,22 @@ func Excerpt(text string, keep int) string {
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
+
+// Text gives all that a runner has said of the build: errors, and logs both live and stored.
+func (b *Build) Text() string {
+	b.server.t.Helper()
+	var text strings.Builder
+	build := b.Show()
+	for _, stage := range build.Stages {
+		text.WriteString(stage.Error + "\n")
+		for _, step := range stage.Steps {
+			lines, err := b.server.backend.log(refOf(build, stage, step))
+			b.server.must("read a log", err)
+			text.WriteString(step.Error + "\n" + join(lines))
+			for _, line := range b.server.proxy.liveLines(step.ID) {
+				text.WriteString(line.Text + "\n")
+			}
+		}
+	}
+	return text.String()
+}

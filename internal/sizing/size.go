@@ -12,6 +12,10 @@ func Size(in Input) (Result, error) {
 	if err := validate(in); err != nil {
 		return Result{}, err
 	}
+	graph, err := withoutImplied(in.Steps)
+	if err != nil {
+		return Result{}, err
+	}
 	result := newResult(in)
 	for _, r := range quantity.Resources() {
 		c := newColumn(in, r)
@@ -19,7 +23,7 @@ func Size(in Input) (Result, error) {
 			return Result{}, err
 		}
 		c.recordSum(&result)
-		c.recordPeak(&result, c.scaleToPeak(in.Steps))
+		c.recordPeak(&result, c.scaleToPeak(graph))
 	}
 	if err := fitExtended(in.LimitRanges, &result); err != nil {
 		return Result{}, err

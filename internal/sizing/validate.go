@@ -30,7 +30,7 @@ func validate(in Input) error {
 			return fmt.Errorf("step %s: %w", table.Quote(step.Name), err)
 		}
 	}
-	return checkNoCycle(in.Steps)
+	return nil
 }
 
 func checkStep(step Step, steps int) error {
@@ -53,33 +53,6 @@ func checkRange(all ...quantity.Amounts) error {
 			if n := amounts.Get(r); n < 0 || n > largest {
 				return fmt.Errorf("%s of %s is out of range (0 to %s): ask for what one node can hold", r, r.Format(n), r.Format(largest))
 			}
-		}
-	}
-	return nil
-}
-
-func checkNoCycle(steps []Step) error {
-	entered, left := make([]bool, len(steps)), make([]bool, len(steps))
-	var visit func(i int) error
-	visit = func(i int) error {
-		if left[i] {
-			return nil
-		}
-		if entered[i] {
-			return fmt.Errorf("step %s waits for itself: break the cycle in depends_on", table.Quote(steps[i].Name))
-		}
-		entered[i] = true
-		for _, before := range steps[i].After {
-			if err := visit(before); err != nil {
-				return err
-			}
-		}
-		left[i] = true
-		return nil
-	}
-	for i := range steps {
-		if err := visit(i); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -1,0 +1,90 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/drone/runner-go/manifest"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+)
+
+func registerLint(app *kingpin.Application, s streams) {
+	cmd := app.Command("lint", "Check a file's Kubernetes pipelines as the daemon would, and warn of likely mistakes. Needs no cluster.")
+	f := addPipelineFlags(cmd)
+	cmd.Action(func(*kingpin.ParseContext) error { return lint(s, f) })
+}
+
+func lint(s streams, f *pipelineFlags) error {
+	cfg, job, err := f.loadPreview()
+	if err != nil {
+		return err
+	}
+	reader := intake.New(cfg)
+	file, err := reader.File(job)
+	if err != nil {
+		return err
+	}
+	s.warn(cfg.Doubts()...)
+	s.warnOfServer(job)
+	names, faults := []string{job.Stage.Name}, []string{}
+	if f.facts.stage.Name == "" {
+		for _, fault := range file.Faults() {
+			faults = append(faults, fault.String())
+		}
+		if len(file.Names())+len(faults) > 0 {
+			names = file.Names()
+		}
+	}
+	for _, name := range names {
+		job.Stage.Name = name
+		if err := lintPipeline(s, reader, job); err != nil {
+			faults = append(faults, strings.Split(err.Error(), "\n")...)
+		} else if _, err := fmt.Fprintf(s.out, "%s: pipeline %q is valid\n", job.FileName, name); err != nil {
+			return err
+		}
+	}
+	if len(faults) > 0 {
+		s.report("error", slices.Compact(faults)...)
+		return errReported
+	}
+	return nil
+}
+
+// lintPipeline compiles every step, whatever its when, as some build may run it.
+func lintPipeline(s streams, reader *intake.Intake, job intake.Job) error {
+	said := lintWarnings(reader, job)
+	s.warn(said...)
+	in, err := reader.Check(job)
+	if err != nil {
+		return err
+	}
+	for _, step := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
+		step.When = manifest.Conditions{Status: step.When.Status}
+	}
+	p, err := compilePreview(standInSecrets(in))
+	if err != nil {
+		return err
+	}
+	s.warn(planWarnings(p, said)...)
+	return nil
+}
+
+// lintWarnings are wanted even beside errors: a mistyped key is often their cause.
+func lintWarnings(reader *intake.Intake, job intake.Job) []string {
+	file, err := reader.File(job)
+	if err != nil {
+		return nil
+	}
+	p, err := file.Lookup(job.Stage.Name)
+	if err != nil {
+		return nil
+	}
+	var warnings []string
+	for _, warning := range p.AllWarnings() {
+		warnings = append(warnings, warning.String())
+	}
+	return warnings
+}

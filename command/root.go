@@ -1,0 +1,92 @@
+// Package command is the command line: flags in, wiring, output. It has one
+// file for each subcommand, and is the only package that reads the arguments
+// or writes to the terminal.
+package command
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/alecthomas/kingpin/v2"
+)
+
+const program = "drone-runner-kube"
+
+// version is set with -ldflags in a release.
+var version string
+
+const about = `Runs Drone pipelines as Kubernetes pods, each step with the CPU, memory and disk that it asks for.
+
+All commands read the same DRONE_* variables, which docs/configuration.md lists. Flags override them. "help COMMAND" shows a command's flags.`
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("the command failed")
+
+// streams are a command's standard input, output and error.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// Main runs the command that the process's arguments name, and returns its exit code.
+func Main() int {
+	return run(os.Args[1:], streams{in: os.Stdin, out: os.Stdout, err: os.Stderr})
+}
+
+func newApp(s streams) *kingpin.Application {
+	app := kingpin.New(program, about).UsageWriter(s.out).ErrorWriter(s.err)
+	app.Version(currentVersion())
+	app.HelpFlag.Short('h')
+	registerCompile(app, s)
+	registerExplain(app, s)
+	registerLint(app, s)
+	return app
+}
+
+func run(args []string, s streams) int {
+	app, understood := newApp(s), false
+	// The application's action runs after the arguments are parsed, and before the command's.
+	app.Action(func(*kingpin.ParseContext) error {
+		understood = true
+		return nil
+	})
+	switch _, err := app.Parse(args); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return exitFailure
+	case understood:
+		s.report("error", err.Error())
+		return exitFailure
+	default:
+		s.report("error", fmt.Sprintf("%v (see %s --help)", err, program))
+		return exitUsage
+	}
+}
+
+// report writes messages to standard error, where a failure to write has no better place to go.
+func (s streams) report(level string, messages ...string) {
+	for _, message := range messages {
+		_, _ = fmt.Fprintf(s.err, "%s: %s\n", level, message)
+	}
+}
+
+func (s streams) warn(messages ...string) { s.report("warning", messages...) }
+
+func currentVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

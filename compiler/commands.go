@@ -1,0 +1,86 @@
+package compiler
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+)
+
+// setCommands says what each container runs, and where. The scripts' Secret
+// comes last: no container starts until it can be mounted, and by then the
+// others exist.
+func setCommands(d *draft) error {
+	files := map[string]string{}
+	for _, s := range d.steps {
+		s.container.WorkingDir = d.workingDir(s)
+		setReadiness(d, s)
+		if s.hasScript() {
+			name, text := setScript(d, s)
+			files[name] = text
+		} else if err := setArguments(s); err != nil {
+			return err
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	if !d.onWindows() {
+		name, text := script.Launcher()
+		files[name] = text
+	}
+	secret := d.addSecret("scripts", corev1.SecretTypeOpaque, files, nil)
+	d.addVolume(scriptsVolume, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name, DefaultMode: new(int32(0o444))}})
+	return nil
+}
+
+func setScript(d *draft, s *step) (name, text string) {
+	dir := windowsPath(script.Dir)
+	if !d.onWindows() {
+		dir, s.Token = script.Dir, script.Token(d.Name, s.Container)
+	}
+	sc := script.Step{
+		Container: s.Container,
+		Number:    s.Number,
+		Token:     s.Token,
+		Commands:  s.commands(),
+		Gated:     s.Start.Gated,
+		Measure:   d.Config.Engine.Measure && !s.Detached,
+		Debug:     d.debugging(),
+		Windows:   d.onWindows(),
+	}
+	s.container.Command = sc.Command()
+	s.mount(corev1.VolumeMount{Name: scriptsVolume, MountPath: dir, ReadOnly: true})
+	return sc.File()
+}
+
+func setArguments(s *step) error {
+	for i, argument := range s.source.Command {
+		if err := checkArgument(0, argument); err != nil {
+			return s.errorf("command", "entry %d of command %v", i+1, err)
+		}
+		s.container.Args = append(s.container.Args, escape(argument))
+	}
+	return nil
+}
+
+// setReadiness has the kubelet probe the service. The probe never gives up, as
+// that would kill the service: the runner keeps the time, from the step's turn.
+func setReadiness(d *draft, s *step) {
+	ready := s.source.Ready
+	if ready == nil || !s.Detached {
+		return
+	}
+	probe := &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: int32(seconds(d.lifetime()))} //nolint:gosec // At most a year.
+	switch {
+	case ready.HTTP != nil:
+		probe.HTTPGet = &corev1.HTTPGetAction{Port: intstr.FromInt32(ready.HTTP.Port), Path: ready.HTTP.Path}
+	case ready.Command == "":
+		probe.TCPSocket = &corev1.TCPSocketAction{Port: intstr.FromInt32(ready.Port)}
+	case d.onWindows():
+		probe.Exec = &corev1.ExecAction{Command: []string{"powershell", "-noprofile", "-noninteractive", "-command", escape(ready.Command)}}
+	default:
+		probe.Exec = &corev1.ExecAction{Command: []string{"/bin/sh", "-c", escape(ready.Command)}}
+	}
+	s.container.StartupProbe, s.ReadyWithin = probe, ready.Timeout
+}

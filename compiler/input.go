@@ -1,0 +1,157 @@
+package compiler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	"github.com/drone/runner-go/manifest"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+)
+
+// Input is all that decides a plan.
+type Input struct {
+	Config   *config.Config
+	Pipeline *pipeline.Pipeline
+
+	Build  *drone.Build
+	Stage  *drone.Stage
+	Repo   *drone.Repo
+	System *drone.System
+	// Netrc holds the credentials for cloning, and may be nil.
+	Netrc *drone.Netrc
+
+	// Include, if it has any names, and Exclude choose among the steps.
+	Include, Exclude []string
+	// NoClone leaves the clone step out.
+	NoClone bool
+
+	// Secrets answers SecretNames.
+	Secrets map[string]Secret
+	// Variables come from the environment extension.
+	Variables []Variable
+	// Registries are the operator's credentials for pulling images.
+	Registries []*drone.Registry
+
+	// Name is the pod's. Its Secrets and a per-stage namespace are named after it.
+	Name string
+	Now  time.Time
+	// Peak reserves the peak, whatever the settings say.
+	Peak bool
+	// LimitRanges are those of the pod's namespace.
+	LimitRanges []corev1.LimitRange
+}
+
+// Secret is the outcome of looking a secret up.
+type Secret struct {
+	// Value is empty if the build does not get the secret.
+	Value string
+	// Missing then says why, in words that follow the secret's name.
+	Missing string
+}
+
+// Variable is a variable that every step gets.
+type Variable struct {
+	Name, Value string
+	// Masked keeps the value out of logs.
+	Masked bool
+}
+
+// Namespace names the pod's namespace, or is "" if the stage gets one of its own.
+func (in Input) Namespace() string {
+	name := cmp.Or(in.policy().Metadata.Namespace, in.Pipeline.Metadata.Namespace, in.Config.Namespace.Default)
+	if name == config.PerStage {
+		return ""
+	}
+	return name
+}
+
+// SecretNames lists the secrets that the steps which can run need.
+func (in Input) SecretNames() []string {
+	names := slices.Clone(in.Pipeline.PullSecrets)
+	for _, s := range in.declareSteps() {
+		if !s.runs {
+			continue
+		}
+		for _, value := range s.variables() {
+			names = append(names, value.Secret)
+		}
+	}
+	return distinct(names)
+}
+
+// Masks lists the values that no log may show.
+func (in Input) Masks() []string {
+	var masks []string
+	for secret := range maps.Values(in.Secrets) {
+		masks = append(masks, secret.Value)
+	}
+	for _, v := range in.Variables {
+		if v.Masked {
+			masks = append(masks, v.Value)
+		}
+	}
+	if in.Netrc != nil {
+		masks = append(masks, in.Netrc.Login, in.Netrc.Password)
+	}
+	registries, _ := in.registries()
+	for _, r := range registries {
+		masks = append(masks, r.Password)
+	}
+	return distinct(masks)
+}
+
+// distinct sorts the words, and drops repeated and empty ones.
+func distinct(words []string) []string {
+	words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
+	slices.Sort(words)
+	return slices.Compact(words)
+}
+
+// policy is the build's policy, or one that sets nothing.
+func (in Input) policy() *policy.Policy {
+	if p := policy.Select(in.Config.Policies, in.match()); p != nil {
+		return p
+	}
+	return &policy.Policy{}
+}
+
+func (in Input) match() manifest.Match {
+	return manifest.Match{
+		Action:   in.Build.Action,
+		Branch:   in.Build.Target,
+		Cron:     in.Build.Cron,
+		Event:    in.Build.Event,
+		Instance: in.System.Host,
+		Ref:      in.Build.Ref,
+		Repo:     in.Repo.Slug,
+		Target:   in.Build.Deploy,
+	}
+}
+
+// timeout is the repository's, or else Drone's default.
+func (in Input) timeout() time.Duration {
+	const year = 365 * 24 * 60
+	if in.Repo.Timeout <= 0 {
+		return time.Hour
+	}
+	return time.Duration(min(in.Repo.Timeout, year)) * time.Minute
+}
+
+// lifetime is how long the pod may live: long enough for the runner to notice
+// the timeout first, and to say so.
+func (in Input) lifetime() time.Duration { return in.timeout() + time.Minute }
+
+func (in Input) onWindows() bool { return in.Pipeline.Platform.OS == "windows" }
+
+func (in Input) restricted() bool { return in.Config.Pod.Security == config.Restricted }
+
+func (in Input) debugging() bool {
+	return in.Config.Tmate.Enabled && in.Build.Debug && !in.onWindows()
+}

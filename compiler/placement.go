@@ -1,0 +1,99 @@
+package compiler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+)
+
+// placePod says where the pod runs, as whom, and how it resolves names.
+func placePod(d *draft) error {
+	spec := &d.pod.Spec
+	spec.ServiceAccountName = d.serviceAccount()
+	spec.NodeName = d.Pipeline.NodeName
+	spec.NodeSelector = d.nodeSelector()
+	spec.Tolerations = d.tolerations()
+	spec.DNSConfig = d.Pipeline.DNSConfig.DeepCopy()
+	spec.HostAliases = hostAliases(d)
+	if err := config.CheckLabels("node_selector", spec.NodeSelector); err != nil {
+		return d.Pipeline.Place.Problem("node_selector", "%v", err)
+	}
+	return nil
+}
+
+func (in Input) serviceAccount() string {
+	return cmp.Or(in.policy().ServiceAccount, in.Pipeline.ServiceAccount, in.Config.Pod.ServiceAccount)
+}
+
+// nodeSelector takes one selector whole, and adds the platform to it.
+func (in Input) nodeSelector() map[string]string {
+	selector := map[string]string{}
+	if os := in.Pipeline.Platform.OS; os != "" {
+		selector[corev1.LabelOSStable] = os
+	}
+	if arch := in.Pipeline.Platform.Arch; arch != "" {
+		selector[corev1.LabelArchStable] = arch
+	}
+	// An empty selector would lift the default one without naming a node.
+	mayClear := in.Repo.Trusted || len(in.Config.Untrusted.Nodes) == 0
+	switch own := in.Pipeline.NodeSelector; {
+	case in.policy().NodeSelector != nil:
+		maps.Copy(selector, in.policy().NodeSelector)
+	case len(own) > 0, own != nil && mayClear:
+		maps.Copy(selector, own)
+	default:
+		maps.Copy(selector, in.Config.Pod.NodeSelector)
+	}
+	return onlyIf(len(selector) > 0, selector)
+}
+
+// tolerations bound the wait on a dead node, which leaves no other mark on a
+// pod once one of its containers has exited.
+func (in Input) tolerations() []corev1.Toleration {
+	given := in.policy().Tolerations
+	if len(given) == 0 {
+		given = in.Pipeline.Tolerations
+	}
+	var tolerations []corev1.Toleration
+	for _, t := range given {
+		tolerations = append(tolerations, *t.DeepCopy())
+	}
+	for _, taint := range []string{corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady} {
+		if !slices.ContainsFunc(given, func(t corev1.Toleration) bool { return toleratesEviction(t, taint) }) {
+			tolerations = append(tolerations, corev1.Toleration{
+				Key:               taint,
+				Operator:          corev1.TolerationOpExists,
+				Effect:            corev1.TaintEffectNoExecute,
+				TolerationSeconds: new(seconds(in.Config.Engine.NodeGrace.Value())),
+			})
+		}
+	}
+	return tolerations
+}
+
+func toleratesEviction(t corev1.Toleration, taint string) bool {
+	return (t.Key == taint || t.Key == "") && t.Value == "" && (t.Effect == corev1.TaintEffectNoExecute || t.Effect == "")
+}
+
+// hostAliases lets services and detached steps answer under their names.
+func hostAliases(d *draft) []corev1.HostAlias {
+	local := corev1.HostAlias{IP: "127.0.0.1"}
+	for _, s := range d.declared {
+		if name := strings.ToLower(s.Name); s.Detached && len(validation.IsDNS1123Subdomain(name)) == 0 {
+			local.Hostnames = append(local.Hostnames, name)
+		}
+	}
+	var aliases []corev1.HostAlias
+	for _, alias := range append([]corev1.HostAlias{local}, d.Pipeline.HostAliases...) {
+		if len(alias.Hostnames) > 0 {
+			aliases = append(aliases, *alias.DeepCopy())
+		}
+	}
+	return aliases
+}

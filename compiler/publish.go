@@ -1,0 +1,79 @@
+package compiler
+
+import (
+	"path"
+	"strings"
+)
+
+// publishers guesses which steps may publish an image, from the words in their
+// settings, variables and commands. A wrong yes costs a second; a wrong no
+// would run a step on the image of an earlier build.
+type publishers struct {
+	// byWord indexes the texts, so that no image is searched for in all of them.
+	byWord map[string][]*stepText
+	known  map[string]stepSet
+}
+
+type stepText struct {
+	step   *step
+	text   string
+	pushes bool
+}
+
+func newPublishers(steps []*step) publishers {
+	p := publishers{byWord: map[string][]*stepText{}, known: map[string]stepSet{}}
+	for _, s := range steps {
+		p.byWord[path.Base(s.image.path)] = nil
+	}
+	for _, s := range steps {
+		t := &stepText{step: s, text: textOf(s)}
+		_, hasRepo := s.source.Settings["PLUGIN_REPO"]
+		_, hasRegistry := s.source.Settings["PLUGIN_REGISTRY"]
+		t.pushes = hasRepo || hasRegistry || strings.Contains(t.text, "/v2/")
+		for word := range strings.FieldsFuncSeq(t.text, endsWord) {
+			t.pushes = t.pushes || meansPush(word)
+			if texts, wanted := p.byWord[word]; wanted && (len(texts) == 0 || texts[len(texts)-1] != t) {
+				p.byWord[word] = append(texts, t)
+			}
+		}
+	}
+	return p
+}
+
+func (p publishers) of(img image) stepSet {
+	set, ok := p.known[img.repository]
+	if ok {
+		return set
+	}
+	for _, t := range p.byWord[path.Base(img.path)] {
+		// In a step that runs on the node image, "node" is a program.
+		isProgram := img.official && t.step.image.repository == img.repository
+		if t.pushes || (!isProgram && strings.Contains(t.text, img.repository)) {
+			set.add(t.step.Number)
+		}
+	}
+	p.known[img.repository] = set
+	return set
+}
+
+func textOf(s *step) string {
+	parts := append([]string{}, s.commands()...)
+	parts = append(parts, s.source.Command...)
+	for _, value := range s.variables() {
+		parts = append(parts, value.Text)
+	}
+	return strings.Join(parts, "\n")
+}
+
+// endsWord is true of whatever cannot be in one element of an image's path.
+func endsWord(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
+}
+
+func meansPush(word string) bool {
+	switch strings.TrimLeft(word, "-") {
+	case "push", "docker", "podman", "buildah", "buildctl", "nerdctl", "kaniko", "crane", "skopeo", "regctl", "oras", "ko", "jib":
+		return true
+	}
+	return false
+}

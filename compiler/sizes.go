@@ -1,0 +1,76 @@
+package compiler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+// sizeContainers sets each container's requests and limits.
+func sizeContainers(d *draft) error {
+	in := d.sizingInput()
+	for _, s := range d.steps {
+		extended, err := allowedExtended(s, d.Config.Resources.Extended)
+		if err != nil {
+			return err
+		}
+		after := make([]int, len(s.After))
+		for i, number := range s.After {
+			after[i] = number - 1
+		}
+		in.Steps = append(in.Steps, sizing.Step{
+			Name:     s.Name,
+			Request:  s.source.Resources.Requests,
+			Limit:    s.source.Resources.Limits,
+			Extended: extended,
+			After:    after,
+			Detached: s.Detached,
+			Clone:    s.isClone,
+		})
+	}
+	sizes, err := sizing.Size(in)
+	if err != nil {
+		return err
+	}
+	d.plan.Sizes = sizes
+	for i, s := range d.steps {
+		s.container.Resources = sizes.Steps[i].Requirements()
+		s.Warnings = append(s.Warnings, sizes.Steps[i].Warnings...)
+	}
+	return nil
+}
+
+// sizingInput takes each figure from the policy, else the pipeline, else the runner.
+func (in Input) sizingInput() sizing.Input {
+	policy, own, runner := in.policy().Resources, in.Pipeline.Resources.Requests, in.Config.Resources
+	return sizing.Input{
+		Minimum:         config.FirstSet(policy.MinRequest, runner.Minimum()),
+		Maximum:         config.FirstSet(policy.MaxRequest, runner.Maximum()),
+		Total:           config.FirstSet(policy.Request, own, runner.Total()),
+		ConfiguredTotal: config.FirstSet(policy.Request, own, runner.ConfiguredTotal()),
+		Limit:           config.FirstSet(policy.Limit, runner.Limit()),
+		Reserve:         cmp.Or(onlyIf(in.Peak, sizing.Peak), policy.Reserve, in.Pipeline.Reserve, runner.Reserve),
+		LimitRanges:     in.LimitRanges,
+	}
+}
+
+// allowedExtended refuses a name that the operator's list lacks. With no list
+// at all it only warns: such files ran under the old runner, which ignored them.
+func allowedExtended(s *step, allowed config.List) (map[corev1.ResourceName]int64, error) {
+	wanted := s.source.Resources.Extended
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		switch {
+		case len(allowed) == 0:
+			s.warnf("%s", s.errorf("resources", "%s is ignored: the runner's operator has not listed it in DRONE_RESOURCE_EXTENDED", name))
+		case !slices.Contains(allowed, "*") && !allowed.Matches(string(name)):
+			return nil, s.errorf("resources", "this runner does not offer %s: DRONE_RESOURCE_EXTENDED allows %s", name, strings.Join(allowed, ", "))
+		}
+	}
+	return onlyIf(len(allowed) > 0, maps.Clone(wanted)), nil
+}

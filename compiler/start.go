@@ -1,0 +1,110 @@
+package compiler
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+// chooseStarts decides how each container waits for its turn, and with that
+// its first image.
+//
+// The kubelet pulls and starts a pod's containers one by one, and serves no log
+// until it has done the last. So only the images that are needed early are in
+// the pod from the start.
+func chooseStarts(d *draft) error {
+	gateWorks, err := gateWorks(d)
+	if err != nil {
+		return err
+	}
+	readImages(d)
+	publishers := newPublishers(d.steps)
+	early := map[string]bool{}
+	for _, s := range d.steps {
+		switch {
+		case len(s.After) == 0 && s.When != plan.OnFailure && d.Config.Runner.MaxProcs <= 0:
+			early[s.image.full] = true
+		case gateWorks && canGate(s) && !s.ancestors.meets(publishers.of(s.image)):
+			s.Start.Gated = true
+			early[s.image.full] = early[s.image.full] || comesEarly(d, s)
+		default:
+			s.Start.Late = true
+		}
+	}
+	for _, s := range d.steps {
+		if s.Start.Gated && !early[s.image.full] {
+			s.Start.Late = true
+			s.Start.Prefetch = (s.image.official || s.image.pinned) && s.source.Pull != corev1.PullNever
+		}
+		if err := setImage(s, d.Config.Images.Placeholder); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gateWorks is false where steps can see each other's processes: they could
+// then read a waiting step's secrets, and its shell is no longer process 1.
+func gateWorks(d *draft) (bool, error) {
+	if d.Config.Engine.Start == config.StartLate || d.onWindows() {
+		return false, nil
+	}
+	patched, err := d.policy().PatchPod(d.pod)
+	if err != nil {
+		return false, err
+	}
+	return !isTrue(patched.Spec.ShareProcessNamespace) && !patched.Spec.HostPID, nil
+}
+
+func readImages(d *draft) {
+	parsed := map[string]image{}
+	for _, s := range d.steps {
+		if _, ok := parsed[s.Image]; !ok {
+			parsed[s.Image] = parseImage(s.Image)
+		}
+		if s.image = parsed[s.Image]; !s.image.valid {
+			s.warnf("%s", s.errorf("image", "%q is not the name of an image, such as alpine:3, so the step cannot start; is a ${VARIABLE} in it empty?", s.Image))
+		}
+		if !s.isClone {
+			s.Image = s.image.full
+		}
+	}
+}
+
+// canGate is true of a step for which it makes no difference that its
+// container starts before its turn.
+func canGate(s *step) bool {
+	hasSubPath := slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool { return m.SubPath != "" })
+	return s.hasScript() && s.image.valid && s.source.Pull != corev1.PullAlways && s.When != plan.OnFailure && !hasSubPath
+}
+
+func comesEarly(d *draft, s *step) bool {
+	for number := range members(s.ancestors) {
+		if earlier := d.step(number); !earlier.isClone && !earlier.Detached {
+			return false
+		}
+	}
+	return true
+}
+
+func setImage(s *step, placeholder string) error {
+	s.container.Image = s.Image
+	s.container.ImagePullPolicy = cmp.Or(s.source.Pull, corev1.PullIfNotPresent)
+	s.container.Stdin = s.Start.Gated
+	if !s.Start.Late {
+		return nil
+	}
+	s.container.Image = placeholder
+	for _, spelling := range []string{s.Image, s.image.full, respell(s.image.full)} {
+		if spelling != placeholder {
+			s.Image = spelling
+			return nil
+		}
+	}
+	return s.errorf("image", "%q is the runner's placeholder (DRONE_IMAGE_PLACEHOLDER), which cannot be swapped for itself: use another image or tag", s.Image)
+}

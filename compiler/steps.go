@@ -1,0 +1,117 @@
+package compiler
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/drone/drone-go/drone"
+	"github.com/drone/runner-go/manifest"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+// declareSteps lists the clone step, the services and the steps, in the order
+// in which the Drone server numbers them.
+func (in Input) declareSteps() []*step {
+	var steps []*step
+	if !in.Pipeline.Clone.Disable {
+		steps = append(steps, in.cloneStep())
+	}
+	for i, source := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
+		s := newStep(source)
+		s.isService = i < len(in.Pipeline.Services)
+		s.Detached = source.Detach || s.isService
+		s.runs = source.When.Match(in.match()) && in.chosen(source.Name)
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+func (in Input) chosen(name string) bool {
+	return (len(in.Include) == 0 || slices.Contains(in.Include, name)) && !slices.Contains(in.Exclude, name)
+}
+
+func warnOfUnknownSteps(d *draft) {
+	for _, name := range slices.Concat(d.Include, d.Exclude) {
+		if !slices.ContainsFunc(d.declared, func(s *step) bool { return s.Name == name }) {
+			d.warnf("--include or --exclude names the step %q, which pipeline %q does not have", name, d.Pipeline.Name)
+		}
+	}
+}
+
+func newStep(source *pipeline.Step) *step {
+	return &step{source: source, Step: plan.Step{
+		Name:     source.Name,
+		Image:    source.Image,
+		When:     when(source.When.Status),
+		OnFail:   onFail(source.Failure),
+		Warnings: texts(source.Warnings),
+	}}
+}
+
+func (in Input) cloneStep() *step {
+	clone := in.Pipeline.Clone
+	settings := map[string]pipeline.Value{}
+	if clone.Depth > 0 {
+		settings["PLUGIN_DEPTH"] = pipeline.Value{Text: strconv.Itoa(clone.Depth)}
+	}
+	if clone.Retries > 0 {
+		settings["PLUGIN_RETRIES"] = pipeline.Value{Text: strconv.Itoa(clone.Retries)}
+	}
+	if clone.SkipVerify {
+		settings["PLUGIN_SKIP_VERIFY"] = pipeline.Value{Text: "true"}
+	}
+	s := newStep(&pipeline.Step{
+		Place:     in.Pipeline.Place,
+		Name:      plan.CloneStep,
+		Image:     in.Config.Images.Clone,
+		Settings:  settings,
+		Resources: clone.Resources,
+		Warnings:  clone.Warnings,
+	})
+	s.isClone, s.runs, s.When = true, !in.NoClone, plan.Always
+	return s
+}
+
+func when(status manifest.Condition) plan.When {
+	switch {
+	case len(status.Include)+len(status.Exclude) == 0, !status.Match(drone.StatusFailing):
+		return plan.OnSuccess
+	case status.Match(drone.StatusPassing):
+		return plan.Always
+	default:
+		return plan.OnFailure
+	}
+}
+
+func onFail(failure pipeline.Failure) plan.OnFail {
+	switch failure {
+	case pipeline.FailureIgnore:
+		return plan.FailIgnore
+	case pipeline.FailureFast:
+		return plan.FailFast
+	default:
+		return plan.FailStage
+	}
+}
+
+// commands are the lines of the step's script, if it has one.
+func (s *step) commands() []string {
+	if len(s.source.Entrypoint) > 0 {
+		return []string{strings.Join(slices.Concat(s.source.Entrypoint, s.source.Command), " ")}
+	}
+	return s.source.Commands
+}
+
+func (s *step) hasScript() bool { return len(s.source.Entrypoint)+len(s.source.Commands) > 0 }
+
+// variables are the step's own. A setting wins over a variable of its name.
+func (s *step) variables() map[string]pipeline.Value {
+	variables := make(map[string]pipeline.Value, len(s.source.Environment)+len(s.source.Settings))
+	maps.Copy(variables, s.source.Environment)
+	maps.Copy(variables, s.source.Settings)
+	return variables
+}

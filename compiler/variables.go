@@ -1,0 +1,216 @@
+package compiler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/drone/runner-go/clone"
+	"github.com/drone/runner-go/environ"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+// shareVariables puts what all steps get into one Secret. Written into each
+// container, they would make a long pipeline's pod too large for etcd.
+func shareVariables(d *draft) error {
+	for _, source := range []struct {
+		place     string
+		variables map[string]string
+	}{
+		{"the runner's environment (DRONE_RUNNER_ENVIRON or DRONE_RUNNER_ENV_FILE)", d.Config.Runner.Environ},
+		{"the environment extension", d.extensionVariables()},
+		{"the build's parameters", d.Build.Params},
+		{d.Pipeline.Place.Problem("environment", "environment").String(), d.Pipeline.Environment},
+	} {
+		for _, name := range slices.Sorted(maps.Keys(source.variables)) {
+			if err := checkVariable(name, source.variables[name]); err != nil {
+				return fmt.Errorf("%s: %w", source.place, err)
+			}
+		}
+	}
+	shared := d.sharedVariables()
+	var hidden []string
+	for _, name := range slices.Sorted(maps.Keys(shared)) {
+		if err := checkValue(name, shared[name]); err != nil {
+			return fmt.Errorf("the build's facts: %w", err)
+		}
+		if d.isHidden(name, shared[name]) {
+			hidden = append(hidden, name)
+		}
+	}
+	secret := d.addSecret("env", corev1.SecretTypeOpaque, shared, hidden)
+	for _, s := range d.steps {
+		s.container.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: secret}}}
+	}
+	return nil
+}
+
+// sharedVariables lists its sources from the weakest to the strongest.
+func (d *draft) sharedVariables() map[string]string {
+	shared := environ.Combine(
+		onlyIf(d.restricted() && !d.onWindows(), d.nonRootVariables()),
+		d.Config.Runner.Environ,
+		d.extensionVariables(),
+		d.Build.Params,
+		d.Pipeline.Environment,
+		d.Config.Proxy,
+		d.buildVariables(),
+		d.tmateVariables(),
+		map[string]string{"DRONE_WORKSPACE": d.workspace, "DRONE_DOCKER_VOLUME_ID": workspaceVolume},
+		onlyIf(!d.Config.Runner.NetrcCloneOnly, environ.Netrc(d.Netrc)),
+	)
+	maps.DeleteFunc(shared, func(name, _ string) bool { return isStatusVariable(name) })
+	return shared
+}
+
+func (in Input) extensionVariables() map[string]string {
+	variables := make(map[string]string, len(in.Variables))
+	for _, v := range in.Variables {
+		variables[v.Name] = v.Value
+	}
+	return variables
+}
+
+func (in Input) buildVariables() map[string]string {
+	return environ.Combine(
+		environ.System(in.System),
+		environ.Repo(in.Repo),
+		environ.Build(in.Build),
+		environ.Stage(in.Stage),
+		environ.Link(in.Repo, in.Build, in.System),
+		clone.Environ(clone.Config{
+			SkipVerify: in.Pipeline.Clone.SkipVerify,
+			Trace:      in.Pipeline.Clone.Trace,
+			User:       clone.User{Name: in.Build.AuthorName, Email: in.Build.AuthorEmail},
+		}),
+		// runner-go reads the clock for a start that is not known yet.
+		map[string]string{
+			"DRONE_BUILD_STARTED": strconv.FormatInt(cmp.Or(in.Build.Started, in.Now.Unix()), 10),
+			"DRONE_STAGE_STARTED": strconv.FormatInt(cmp.Or(in.Stage.Started, in.Now.Unix()), 10),
+		},
+	)
+}
+
+// isHidden is true of a shared variable that holds a credential.
+func (in Input) isHidden(name, value string) bool {
+	_, isProxy := in.Config.Proxy[name]
+	return (strings.HasPrefix(name, "DRONE_NETRC_") && name != "DRONE_NETRC_MACHINE") ||
+		(isProxy && strings.Contains(value, "@")) ||
+		slices.Contains(in.Variables, Variable{Name: name, Value: value, Masked: true})
+}
+
+// setVariables gives each container its own variables and the secrets that it names.
+func setVariables(d *draft) error {
+	secrets := map[string]string{}
+	for _, s := range d.steps {
+		variables := d.stepVariables(s)
+		for _, name := range slices.Sorted(maps.Keys(variables)) {
+			variable, err := d.variable(s, name, variables[name], secrets)
+			if err != nil {
+				return s.errorf(variableKey(s, name), "%s: %v", variableKey(s, name), err)
+			}
+			s.container.Env = append(s.container.Env, variable)
+		}
+		if s.isClone && d.Config.Runner.NetrcCloneOnly {
+			netrc := environ.Netrc(d.Netrc)
+			for _, name := range slices.Sorted(maps.Keys(netrc)) {
+				secrets[ownKey(name)] = netrc[name]
+				s.container.Env = append(s.container.Env, d.fromSecret(name, ownKey(name)))
+			}
+		}
+		s.container.Env = append(s.container.Env, podVariables(s)...)
+	}
+	if len(secrets) > 0 {
+		d.addSecret(secretsSuffix, corev1.SecretTypeOpaque, secrets, slices.Sorted(maps.Keys(secrets)))
+	}
+	return nil
+}
+
+func (d *draft) stepVariables(s *step) map[string]pipeline.Value {
+	variables := s.variables()
+	maps.DeleteFunc(variables, func(name string, _ pipeline.Value) bool { return isStatusVariable(name) || name == nodeVariable })
+	variables["DRONE_STEP_NAME"] = pipeline.Value{Text: s.Name}
+	variables["DRONE_STEP_NUMBER"] = pipeline.Value{Text: strconv.Itoa(s.Number)}
+	if d.onWindows() && s.hasScript() {
+		variables["SHELL"] = pipeline.Value{Text: "powershell.exe"}
+	}
+	return variables
+}
+
+func variableKey(s *step, name string) string {
+	if _, ok := s.source.Settings[name]; ok {
+		return "settings"
+	}
+	return "environment"
+}
+
+// variable adds the value of a secret to secrets, and refers to it there.
+func (d *draft) variable(s *step, name string, value pipeline.Value, secrets map[string]string) (corev1.EnvVar, error) {
+	if value.Secret == "" {
+		return corev1.EnvVar{Name: name, Value: escape(value.Text)}, checkVariable(name, value.Text)
+	}
+	secret := d.Secrets[value.Secret]
+	if secret.Value == "" {
+		s.warnf("secret %q %s, so %s is empty", value.Secret, secret.whyMissing(), name)
+		return corev1.EnvVar{Name: name}, checkVariable(name, "")
+	}
+	key := secretKey(value.Secret)
+	secrets[key] = secret.Value
+	return d.fromSecret(name, key), checkVariable(name, secret.Value)
+}
+
+const nodeVariable = "KUBERNETES_NODE"
+
+// podVariables are read from the pod when the container starts. A gated step
+// starts too early for the status, which comes with its word to go instead.
+func podVariables(s *step) []corev1.EnvVar {
+	variables := []corev1.EnvVar{
+		{Name: nodeVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}},
+	}
+	for _, name := range onlyIf(!s.Start.Gated, plan.StatusVariables()) {
+		variables = append(variables, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: annotationField(name)}})
+	}
+	return variables
+}
+
+// checkVariable never quotes the value. It holds names to the rule that every
+// supported release of Kubernetes accepts, for variables and for a Secret's keys.
+func checkVariable(name, value string) error {
+	if len(validation.IsEnvVarName(name)) > 0 || len(name) > validation.DNS1123SubdomainMaxLength {
+		if before, _, ok := strings.Cut(name, "="); ok {
+			name = before + "=..."
+		}
+		return fmt.Errorf("Kubernetes refuses the variable name %q: use letters, digits, '_', '-' and '.', and no digit first", name) //nolint:staticcheck // A proper noun.
+	}
+	return checkValue(name, value)
+}
+
+func checkValue(name, value string) error {
+	if err := checkArgument(len(name)+len("="), value); err != nil {
+		return fmt.Errorf("the value of %s %w", name, err)
+	}
+	return nil
+}
+
+// checkArgument says what keeps Linux from handing a text to a program.
+func checkArgument(prefix int, text string) error {
+	const limit = 128 << 10
+	if prefix+len(text) >= limit {
+		return fmt.Errorf("has %d bytes, and no program starts with one of 128 KiB or more: keep it in a file", len(text))
+	}
+	if strings.Contains(text, "\x00") {
+		return errors.New("holds a NUL byte, which no program can be given: encode it, with base64 for example")
+	}
+	return nil
+}
+
+// escape keeps Kubernetes from expanding $(NAME) and $$.
+func escape(text string) string { return strings.ReplaceAll(text, "$", "$$") }

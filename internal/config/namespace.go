@@ -1,0 +1,71 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// PerStage, as a namespace's name, asks for a fresh namespace for each stage.
+const PerStage = "drone-"
+
+// Namespace says where pods go, and which repositories may choose otherwise.
+type Namespace struct {
+	Default string `envconfig:"DRONE_NAMESPACE_DEFAULT"`
+	// Rules includes the rules of RulesFile.
+	Rules     Rules  `envconfig:"DRONE_NAMESPACE_RULES"`
+	RulesFile string `envconfig:"DRONE_NAMESPACE_RULES_FILE"`
+}
+
+// Rules gives, for a namespace, the patterns of the repositories that may name it.
+type Rules map[string][]string
+
+// Decode reads namespace:pattern pairs. A namespace may come more than once.
+func (r *Rules) Decode(text string) error {
+	*r = Rules{}
+	return eachPair(text, func(namespace, pattern string) {
+		(*r)[namespace] = append((*r)[namespace], pattern)
+	})
+}
+
+// readRules adds the file's rules for the namespaces that have none yet.
+func (n *Namespace) readRules(text []byte) error {
+	var file map[string]yaml.Node
+	if err := yaml.Unmarshal(text, &file); err != nil {
+		return fmt.Errorf("%w; write a list of repositories for each namespace, such as `staging: [octocat/*]`", err)
+	}
+	rules := Rules{}
+	for namespace, node := range file {
+		var patterns []string
+		if node.Kind == yaml.ScalarNode && node.Tag != "!!null" {
+			patterns = []string{node.Value}
+		} else if node.Decode(&patterns) != nil {
+			return fmt.Errorf("line %d: %s needs a list of repositories, such as [octocat/*]", node.Line, namespace)
+		}
+		rules[namespace] = patterns
+	}
+	maps.Copy(rules, n.Rules)
+	n.Rules = rules
+	return nil
+}
+
+// BuildNamespaces lists the namespaces in which build pods may be found. The
+// single entry "" stands for all of them.
+func (c Config) BuildNamespaces() []string {
+	names := slices.Clone([]string(c.Prune.Namespaces))
+	if len(names) == 0 {
+		names = append(slices.Collect(maps.Keys(c.Namespace.Rules)), c.Namespace.Default)
+		for _, p := range c.Policies {
+			if p.Metadata.Namespace != "" {
+				names = append(names, p.Metadata.Namespace)
+			}
+		}
+	}
+	if slices.Contains(names, "*") || slices.Contains(names, PerStage) {
+		return []string{""}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

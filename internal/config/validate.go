@@ -1,0 +1,153 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+// validate reports every setting that would otherwise fail each build.
+func (c *Config) validate() error {
+	return errors.Join(
+		oneOf("DRONE_LOG_FORMAT", c.LogFormat, "text", "json"),
+		oneOf("DRONE_RPC_PROTO", c.RPC.Proto, "http", "https"),
+		oneOf("DRONE_ENGINE_START", c.Engine.Start, StartAuto, StartLate),
+		c.Pod.validate(),
+		c.Resources.parseReserve(),
+		atLeast("DRONE_RUNNER_CAPACITY", c.Runner.Capacity, 1),
+		atLeast("DRONE_RUNNER_MAX_PROCS", c.Runner.MaxProcs, 0),
+		atLeast("DRONE_ENGINE_POD_RETRIES", c.Engine.PodRetries, 0),
+		atLeast("DRONE_KUBE_CLIENT_BURST", c.Kubernetes.Burst, 0),
+		atLeast("DRONE_ENGINE_CONTAINER_START_TIMEOUT", c.Engine.StartTimeout.Value(), time.Second),
+		atLeast("DRONE_ENGINE_LEASE", c.Engine.Lease.Value(), 3*time.Second),
+		atLeast("DRONE_PRUNE_INTERVAL", c.Prune.Interval.Value(), time.Second),
+		address("DRONE_SERVER_PORT", c.Server.Port),
+		endpoint("DRONE_SECRET_PLUGIN_ENDPOINT", c.Extensions.SecretEndpoint),
+		endpoint("DRONE_REGISTRY_PLUGIN_ENDPOINT", c.Extensions.RegistryEndpoint),
+		endpoint("DRONE_ENV_PLUGIN_ENDPOINT", c.Extensions.EnvEndpoint),
+		patterns("DRONE_LIMIT_REPOS", c.Limit.Repos),
+		patterns("DRONE_LIMIT_EVENTS", c.Limit.Events),
+		patterns("DRONE_RESOURCE_EXTENDED", c.Resources.Extended),
+		patterns("DRONE_UNTRUSTED_SERVICE_ACCOUNTS", c.Untrusted.ServiceAccounts),
+		patterns("DRONE_UNTRUSTED_NODES", c.Untrusted.Nodes),
+		namespace("DRONE_NAMESPACE_DEFAULT", c.Namespace.Default),
+		volumes("DRONE_RUNNER_VOLUMES", c.Runner.Volumes),
+	)
+}
+
+func (p *Pod) validate() error {
+	var errs []error
+	if p.Security != "" && p.Security != Restricted {
+		errs = append(errs, fmt.Errorf("DRONE_POD_SECURITY: %q is not known; write %s, or leave it unset", p.Security, Restricted))
+	}
+	for _, key := range p.AllowedControls {
+		errs = append(errs, oneOf("DRONE_POD_ALLOWED_CONTROLS", key, append(pipeline.ControlKeys(), "*")...))
+	}
+	return errors.Join(append(errs,
+		CheckLabels("DRONE_LABELS_DEFAULT", p.Labels),
+		CheckLabels("DRONE_NODE_SELECTOR_DEFAULT", p.NodeSelector),
+		CheckAnnotations("DRONE_ANNOTATIONS_DEFAULT", p.Annotations),
+	)...)
+}
+
+func (r *Resources) parseReserve() (err error) {
+	if r.Reserve, err = sizing.ParseReserve(string(r.Reserve)); err != nil {
+		return fmt.Errorf("DRONE_RESOURCE_RESERVE: %w", err)
+	}
+	return nil
+}
+
+// CheckLabels fails on the first label that Kubernetes would refuse.
+func CheckLabels(place string, labels map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if len(validation.IsQualifiedName(key)) > 0 {
+			return badKey(place, key)
+		}
+		if len(validation.IsValidLabelValue(labels[key])) > 0 {
+			return fmt.Errorf("%s: the value %q of %q is not valid in Kubernetes; use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end", place, labels[key], key)
+		}
+	}
+	return nil
+}
+
+// CheckAnnotations fails on the first annotation that Kubernetes would refuse.
+func CheckAnnotations(place string, annotations map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
+			return badKey(place, key)
+		}
+	}
+	return nil
+}
+
+func badKey(place, key string) error {
+	return fmt.Errorf("%s: the key %q is not valid in Kubernetes; write one such as team or example.com/team", place, key)
+}
+
+func oneOf(name, value string, choices ...string) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return fmt.Errorf("%s: %q is not one of %s", name, value, strings.Join(choices, ", "))
+}
+
+func atLeast[T int | time.Duration](name string, value, least T) error {
+	if value >= least {
+		return nil
+	}
+	return fmt.Errorf("%s: %v is too low; the least is %v", name, value, least)
+}
+
+func address(name, value string) error {
+	if _, _, err := net.SplitHostPort(value); err != nil {
+		return fmt.Errorf("%s: %q is not an address to listen on, such as :3000", name, value)
+	}
+	return nil
+}
+
+// endpoint does not quote the URL, which may hold a password.
+func endpoint(name, value string) error {
+	if value == "" {
+		return nil
+	}
+	if u, err := url.Parse(value); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return fmt.Errorf("%s is not a URL such as http://extension.drone:3000", name)
+	}
+	return nil
+}
+
+func patterns(name string, list List) error {
+	for _, pattern := range list {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("%s: %q is not a pattern, such as octocat/*", name, pattern)
+		}
+	}
+	return nil
+}
+
+func namespace(name, value string) error {
+	if value != PerStage && len(validation.IsDNS1123Label(value)) > 0 {
+		return fmt.Errorf("%s: %q is not a namespace's name; use lower-case letters, digits and '-'", name, value)
+	}
+	return nil
+}
+
+func volumes(name string, mounts Map) error {
+	for _, host := range slices.Sorted(maps.Keys(mounts)) {
+		if target := strings.TrimSuffix(mounts[host], ":ro"); target == "" {
+			return fmt.Errorf("%s: %q has no path in the container; write /host/path:/container/path", name, host)
+		}
+	}
+	return nil
+}

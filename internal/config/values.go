@@ -1,0 +1,102 @@
+package config
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// Duration is a length of time. A bare number is seconds.
+type Duration time.Duration
+
+// Value returns the length of time.
+func (d Duration) Value() time.Duration { return time.Duration(d) }
+
+// Decode reads a number of seconds, or a duration such as 1m30s.
+func (d *Duration) Decode(text string) error {
+	spelt := strings.TrimSpace(text)
+	if _, err := strconv.ParseFloat(spelt, 64); err == nil {
+		spelt += "s"
+	}
+	value, err := time.ParseDuration(spelt)
+	if err != nil || value < 0 {
+		return fmt.Errorf("%q is not a length of time; write seconds, such as 90, or a duration, such as 1m30s", text)
+	}
+	*d = Duration(value)
+	return nil
+}
+
+// CPU is an amount of CPU.
+type CPU struct {
+	Milli int64
+	// Doubt is set where the text may have been meant as cores.
+	Doubt string
+}
+
+// Decode reads millicores or cores.
+func (c *CPU) Decode(text string) (err error) {
+	c.Milli, c.Doubt, err = quantity.ParseCPU(text)
+	return err
+}
+
+// Bytes is an amount of memory or storage.
+type Bytes int64
+
+// Decode reads a size. A bare number is bytes.
+func (b *Bytes) Decode(text string) error {
+	n, err := quantity.ParseBytes(text)
+	*b = Bytes(n)
+	return err
+}
+
+// List is a list whose entries are parted by commas.
+type List []string
+
+// Decode reads the entries, without the blanks around them.
+func (l *List) Decode(text string) error {
+	*l = entries(text)
+	return nil
+}
+
+// Matches reports whether any entry, taken as a pattern, matches the name.
+func (l *List) Matches(name string) bool {
+	return slices.ContainsFunc(*l, func(pattern string) bool {
+		ok, _ := path.Match(pattern, name)
+		return ok
+	})
+}
+
+// Map is written key:value,key:value. A value may itself hold colons.
+type Map map[string]string
+
+// Decode reads the pairs. Its errors quote nothing, as values may be secret.
+func (m *Map) Decode(text string) error {
+	*m = Map{}
+	return eachPair(text, func(key, value string) { (*m)[key] = value })
+}
+
+func eachPair(text string, add func(key, value string)) error {
+	for i, entry := range entries(text) {
+		key, value, ok := strings.Cut(entry, ":")
+		if key = strings.TrimSpace(key); !ok || key == "" {
+			return fmt.Errorf("entry %d is not key:value; write key:value,key:value, with no comma inside a value", i+1)
+		}
+		add(key, strings.TrimSpace(value))
+	}
+	return nil
+}
+
+func entries(text string) []string {
+	var list []string
+	for entry := range strings.SplitSeq(text, ",") {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			list = append(list, entry)
+		}
+	}
+	return list
+}

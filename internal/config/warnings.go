@@ -1,0 +1,48 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+)
+
+// Warnings lists what an operator should hear once, when the daemon starts.
+func (c Config) Warnings() []string {
+	warnings := c.Doubts()
+	if !c.reservesStorage() {
+		warnings = append(warnings, "builds reserve no ephemeral storage by default, so they are the first to be evicted when a node's disk fills: "+
+			"set DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE, for example to 2GiB")
+	}
+	if c.Server.Acme {
+		warnings = append(warnings, "DRONE_SERVER_ACME has no effect: serve the dashboard over TLS through an Ingress")
+	}
+	return warnings
+}
+
+// Doubts lists the settings that may not mean what their author meant.
+func (c Config) Doubts() []string {
+	var doubts []string
+	for name, cpu := range map[string]CPU{
+		"DRONE_RESOURCE_REQUEST_CPU":     c.Resources.RequestCPU,
+		"DRONE_RESOURCE_MAX_REQUEST_CPU": c.Resources.MaxCPU,
+		"DRONE_RESOURCE_LIMIT_CPU":       c.Resources.LimitCPU,
+	} {
+		if cpu.Doubt != "" {
+			doubts = append(doubts, name+": "+cpu.Doubt)
+		}
+	}
+	slices.Sort(doubts)
+	for _, p := range c.Policies {
+		for _, warning := range p.Warnings {
+			doubts = append(doubts, warning.String())
+		}
+	}
+	return doubts
+}
+
+func (c Config) reservesStorage() bool {
+	return c.Resources.RequestStorage > 0 || c.Resources.MinStorage > 0 ||
+		slices.ContainsFunc(c.Policies, func(p *policy.Policy) bool {
+			return p.Name == "default" && (p.Resources.Request.Storage > 0 || p.Resources.MinRequest.Storage > 0)
+		})
+}

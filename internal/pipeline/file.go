@@ -79,12 +79,21 @@ func (r *reader) read(raw yamldoc.Text) document {
 	}
 	root, fault := r.parser.Parse(text)
 	if fault != nil {
+		if hasExpression(raw, fault.Line) {
+			fault.Text += ". A variable on this line may be empty or hold such a sign"
+		}
 		return brokenDocument(text, fault)
 	}
 	return document{
 		kind: root.Peek("kind"), runner: root.Peek("type"), name: cmp.Or(root.Peek("name"), defaultName),
 		line: root.Place().Line, root: root,
 	}
+}
+
+func hasExpression(t yamldoc.Text, line int) bool {
+	lines := strings.Split(t.Body, "\n")
+	i := line - t.Line
+	return i >= 0 && i < len(lines) && strings.Contains(lines[i], "${")
 }
 
 var headerLine = regexp.MustCompile(`(?m)^(kind|type|name) *: +["']?(.*?)["']?(?: +#.*)?$`)

@@ -35,9 +35,6 @@ func (l *linter) reservedDir(p string) string {
 }
 
 func (l *linter) checkVolumes() {
-	if dir := l.reservedDir(l.Workspace); dir != "" {
-		l.refuse(l.Place, "workspace.path", "workspace.path: %s belongs to the runner; choose another path", dir)
-	}
 	for _, v := range l.Volumes {
 		switch {
 		case v.Name == "":

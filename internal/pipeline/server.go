@@ -107,6 +107,7 @@ func (s *serverCheck) checkOrder(root node) {
 }
 
 func (s *serverCheck) checkPipeline(root node) {
+	s.checkBlocks(root, "clone", "concurrency", "depends_on", "node", "platform", "image_pull_secrets", "services", "steps", "trigger", "volumes", "workspace")
 	s.checkBool(root.Get("clone").Get("disable"))
 	s.checkBool(root.Get("clone").Get("skip_verify"))
 	s.checkNumber(root.Get("clone").Get("depth"), "a plain number, without quotes")
@@ -140,8 +141,12 @@ func (s *serverCheck) checkStep(step node) {
 	for _, port := range items(step.Get("ports")) {
 		s.checkNumber(port, "a plain number, or remove ports, which has no effect")
 	}
-	for _, key := range []string{"commands", "command", "entrypoint", "depends_on", "environment", "settings", "volumes", "when"} {
-		if value := step.Get(key); value.IsScalar() && expression.MatchString(value.Text()) {
+	s.checkBlocks(step, "commands", "command", "entrypoint", "depends_on", "environment", "settings", "volumes", "resources", "when")
+}
+
+func (s *serverCheck) checkBlocks(parent node, keys ...string) {
+	for _, key := range keys {
+		if value := parent.Get(key); value.IsScalar() && expression.MatchString(value.Text()) {
 			s.refusals.Add(value.Problem("the Drone server parses the file before substitution, and refuses a variable in place of a whole block; write the block out"))
 		}
 	}

@@ -36,6 +36,8 @@ func decodeEnvironment(n node) map[string]Value {
 			values[e.Key] = decodeReference(e.Node)
 		case !e.IsNull():
 			values[e.Key] = Value{Text: e.Text()}
+		case strings.Contains(e.Key, "="):
+			e.Notef("sets nothing; write \"NAME: value\"")
 		}
 	}
 	return values

@@ -63,10 +63,9 @@ var libraryPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 // faultLine finds the first line by which the text fails as the whole does. The
 // library's own figure is often the start of the enclosing block, or missing.
 func faultLine(body string, err error) int {
-	const searchable = 512 << 10
-	if m := libraryPrefix.FindStringSubmatch(err.Error()); len(body) > searchable && m != nil && m[1] != "" {
-		line, _ := strconv.Atoi(m[1])
-		return max(1, line-1)
+	const searchable = 256 << 10
+	if len(body) > searchable {
+		return guessLine(body, err)
 	}
 	var ends []int
 	end := 0
@@ -80,9 +79,29 @@ func faultLine(body string, err error) int {
 	})
 }
 
+var (
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
+	unprintable   = regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\x{fffd}]`)
+)
+
+// guessLine is for a text too long to parse again and again.
+func guessLine(body string, err error) int {
+	if m := libraryPrefix.FindStringSubmatch(err.Error()); m != nil && m[1] != "" {
+		line, _ := strconv.Atoi(m[1])
+		return max(1, line-1)
+	}
+	offset := 0
+	if m := unknownAnchor.FindStringSubmatch(err.Error()); m != nil {
+		offset = max(0, strings.Index(body, "*"+m[1]))
+	} else if at := unprintable.FindStringIndex(body); at != nil {
+		offset = at[0]
+	}
+	return 1 + strings.Count(body[:offset], "\n")
+}
+
 func explain(err error) string {
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
-	cure := "check the indentation, and quote a value that holds \": \" or starts with a sign such as [, { or \""
+	cure := `check the indentation, and quote a value that holds ": ", ends in a colon, or starts with a sign such as [ or {`
 	switch {
 	case errors.Is(err, errSecondDocument):
 		return cause

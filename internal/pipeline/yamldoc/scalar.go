@@ -16,7 +16,7 @@ func (n Node) Text() string {
 	case n.IsNull():
 		return ""
 	case n.IsMapping():
-		n.Errorf("must be text, but YAML reads it as a mapping; quote text that holds \": \" or starts with {")
+		n.Errorf("must be text, but YAML reads it as a mapping; quote text that holds \": \" or starts with {, also after substitution")
 		return ""
 	case n.IsList():
 		n.Errorf("must be text, not a list; give one value, and quote it if it starts with [")

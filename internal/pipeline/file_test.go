@@ -1,0 +1,200 @@
+package pipeline
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/drone/runner-go/manifest"
+)
+
+func TestAFileAsPeopleSaveItGivesTheSamePipeline(t *testing.T) {
+	clean := fullText(t)
+	for name, text := range map[string]string{
+		"CRLF":                 strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":                   strings.ReplaceAll(clean, "\n", "\r"),
+		"byte-order mark":      "\ufeff---\n" + clean,
+		"trailing blanks":      strings.ReplaceAll("---\n"+clean, "\n", " \t \r\n"),
+		"no last newline":      strings.TrimSpace(clean),
+		"comments before ---":  "# build\n\n--- # main\n" + clean,
+		"directive":            "%YAML 1.2\n---\n" + clean + "...\n",
+		"empty documents":      "---\n---\n" + clean + "---\n# end\n",
+		"a line over 64 KiB":   "# " + strings.Repeat("x", 100<<10) + "\n" + clean,
+		"anchors":              "x: &image golang\n" + strings.Replace(clean, "image: golang", "image: *image", 1),
+		"other kinds and type": "kind: pipeline\nname: default\nsteps: 1\n---\n" + clean + "---\nkind: signature\nhmac: 1\n",
+	} {
+		t.Run(name, func(t *testing.T) { wantEqual(t, mustLoad(t, clean), mustLoad(t, text)) })
+	}
+}
+
+func TestBrokenYAMLIsReportedAtItsLineOfTheFile(t *testing.T) {
+	const before = "# comment\r\n---\r\nkind: signature\r\n---\r\n"
+	for written, want := range map[string]string{
+		"working_dir: a: b":     "mapping values",
+		"commands: [a, b":       "not valid YAML",
+		`working_dir: "open`:    "close the quotation mark",
+		`working_dir: "\d"`:     "use single quotes",
+		"working_dir: *nowhere": "an alias names no anchor",
+		"working_dir: \x01":     "plain UTF-8",
+		"working_dir: \xe9x":    "plain UTF-8",
+		"working_dir: @x":       "quote a value that starts with @",
+		"- misplaced":           "check the indentation",
+		"working_dir: a:${X}":   "A variable on this line may be empty",
+		"working_dir: ${a.b}":   "write $${...}",
+		"working_dir: &a [*a]":  "inside its own anchor",
+	} {
+		_, err := load(before + withStep(written, "shell: sh", "user: 1"))
+		wantOne(t, err, "f.yml:10: ", want)
+	}
+}
+
+func TestBrokenYAMLInAHugeFileHasItsLineToo(t *testing.T) {
+	for _, written := range []string{"a: b: c", "a: *nowhere", "a: \x01", "a: \xe9x"} {
+		_, err := load(padded(300<<10) + "\n" + written + "\nb: c\n")
+		wantOne(t, err, "f.yml:4: this is not valid YAML")
+	}
+}
+
+func TestTextIndentedLessThanTheFirstLineIsNotDropped(t *testing.T) {
+	_, err := load("  kind: pipeline\n  type: kubernetes\nsteps: []\n")
+	if err == nil || !strings.HasPrefix(err.Error(), "f.yml:3: ") {
+		t.Errorf("got %v, want an error on line 3", err)
+	}
+}
+
+func TestAFaultInOnePipelineSparesTheOthers(t *testing.T) {
+	for _, fault := range []string{"a: [", "a: ${b.c}", "steps: 1", "a: &a [*a]", aliasBomb()} {
+		f, err := Read("f.yml", []byte(header+"name: 'bad one' # broken\n"+fault+"\n---\n"+header+"name: good\n"), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantEqual(t, []string{"bad one", "good"}, f.Names())
+		wantEqual(t, nil, f.Faults())
+		_, err = f.Lookup("good")
+		wantEqual(t, nil, err)
+		_, err = f.Lookup("bad one")
+		wantOne(t, err)
+	}
+}
+
+func TestLookupSaysWhatTheFileHas(t *testing.T) {
+	for text, want := range map[string]string{
+		header + "name: a\n---\n" + header + "name: b\n": `f.yml: there is no Kubernetes pipeline named "default"; the file has "a", "b"`,
+		"kind: pipeline\ntype: docker\n":                 `f.yml:1: pipeline "default" is not for this runner: it needs "kind: pipeline" and "type: kubernetes"`,
+		"":                                               "f.yml: there is no Kubernetes pipeline; one starts with",
+		"\xff\xfek\x00":                                  "save it as UTF-8",
+	} {
+		_, err := load(text)
+		wantOne(t, err, want)
+	}
+}
+
+func TestSecretDocumentsAreHandedBack(t *testing.T) {
+	f, err := Read("f.yml", []byte(header+"---\nkind: secret\nname: a\ndata: xyz\n---\nkind: secret\nname: b\nget:\n  path: ${P}\n  name: n\n"), map[string]string{"P": "ci"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, []manifest.Resource{
+		&manifest.Secret{Kind: "secret", Name: "a", Data: "xyz"},
+		&manifest.Secret{Kind: "secret", Name: "b", Get: manifest.SecretGet{Path: "ci", Name: "n"}},
+	}, f.Secrets.Resources)
+}
+
+func TestABrokenSecretDocumentIsNotTakenForAMissingSecret(t *testing.T) {
+	_, err := load(header + "---\nkind: secret\nname: a\nget: path\n")
+	wantOne(t, err, `f.yml:6: secret "a": get: must be a mapping`)
+}
+
+func aliasBomb() string {
+	text := "a0: &a0 [x]\n"
+	for i := 1; i < 70; i++ {
+		text += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
+	}
+	return text
+}
+
+func manySteps(n int) string {
+	var text strings.Builder
+	text.WriteString(header + "steps:\n")
+	for i := range n {
+		fmt.Fprintf(&text, "- {name: s%d, image: alpine, depends_on: [clone, s%d]}\n", i, i+1)
+	}
+	return strings.Replace(text.String(), fmt.Sprintf(", s%d]", n), "]", 1)
+}
+
+func padded(size int) string { return header + "#" + strings.Repeat("x", size-len(header)-1) }
+
+func TestInputPastALimitIsRefused(t *testing.T) {
+	for want, text := range map[string]string{
+		"larger than 4 MiB":   padded(MaxFileSize + 1),
+		"the limit is 500":    manySteps(MaxSteps) + "services: [{name: db, image: db}]",
+		"1,000,000 values":    header + aliasBomb(),
+		"or 16 MiB":           header + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 16) + "]",
+		"more than 100 deep":  header + "a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200),
+		"than 2000 documents": strings.Repeat("---\n", 2001),
+	} {
+		_, err := load(text)
+		wantOne(t, err, want)
+	}
+}
+
+func TestInputAtALimitIsRead(t *testing.T) {
+	wantEqual(t, nil, check(padded(MaxFileSize), false))
+	wantEqual(t, nil, check(manySteps(MaxSteps), false))
+}
+
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{
+		fullText(f), header + aliasBomb(), header + "a: &a {<<: *a}", header + "<<: [1, {steps: [{<<: ~}]}]",
+		withStep("settings: {a: {[b]: .nan, ~: !!binary x}}"), withStep("working_dir: ${A:2:-1}${A//a/${A}}${"),
+		header + "affinity: {nodeAffinity: [~]}\nworkspace_volume: {size: []}", "\ufeff--- {kind: secret}\r...\r? \n",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		problems := ServerRefusals("f.yml", []byte(text))
+		file, err := Read("f.yml", []byte(text), map[string]string{"A": "banana"})
+		if err != nil {
+			wantLocated(t, err)
+			return
+		}
+		for _, name := range file.Names() {
+			p, err := file.Lookup(name)
+			if err == nil {
+				problems, err = append(problems, p.AllWarnings()...), p.Lint(false)
+			}
+			wantLocated(t, err)
+		}
+		for _, problem := range append(problems, file.Faults()...) {
+			wantLocated(t, problem)
+		}
+	})
+}
+
+func wantLocated(t *testing.T, err error) {
+	t.Helper()
+	if err == nil {
+		return
+	}
+	for line := range strings.Lines(err.Error()) {
+		var number int
+		if _, scanErr := fmt.Sscanf(line, "f.yml:%d:", &number); scanErr != nil || number < 1 {
+			t.Errorf("no line number in %q", line)
+		}
+	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	for name, text := range map[string]string{
+		"500 steps":        manySteps(MaxSteps),
+		"4 MiB of escapes": header + "#" + strings.Repeat("$$", MaxFileSize/2-100),
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := check(text, false); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

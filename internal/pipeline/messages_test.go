@@ -1,0 +1,135 @@
+package pipeline
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+func TestABadValueNamesItsLineStepKeyAndCure(t *testing.T) {
+	for written, want := range map[string]string{
+		"resources: {requests: {cpu: lots}}":                `resources.requests.cpu: "lots"`,
+		"resources: {limits: {memory: -1Gi}}":               `resources.limits.memory: "-1Gi"`,
+		"resources: {limits: {a.io/gpu: 0.5}}":              `resources.limits.a.io/gpu: "0.5"`,
+		"resources: {requests: {a/b: 1}, limits: {a/b: 2}}": "resources.limits.a/b: the request and the limit differ",
+		"resources: 2Gi":                  "resources: must be a mapping",
+		"commands: make":                  "commands: must be a list",
+		"commands: [{echo a: b}]":         "commands[0]: must be text, but YAML reads it as a mapping; quote",
+		"detach: maybe":                   `detach: "maybe" is neither true nor false`,
+		"user: -1":                        `user: "-1" cannot be used`,
+		"<<: text":                        "<<: only a mapping can be merged",
+		"ready: 5432":                     "ready: must be a mapping",
+		"ready: {}":                       "ready: needs exactly one of",
+		"ready: {port: 1, command: x}":    "ready: needs exactly one of",
+		"ready: {command: [pg_isready]}":  "ready.command: must be text",
+		"ready: {port: 65536}":            `ready.port: "65536" cannot be used; write a whole number from 1 to 65535`,
+		"ready: {http: {path: /}}":        "ready.http: needs a port",
+		"ready: {port: 1, timeout: soon}": `ready.timeout: "soon" is not a time to wait`,
+		"ready: {port: 1, timeout: 99999999999999999999}": "ready.timeout: ",
+	} {
+		_, err := load(withStep(written))
+		wantOne(t, err, `f.yml:6: step "test": `+want)
+	}
+}
+
+func TestABadValueOfThePipelineNamesItsLine(t *testing.T) {
+	for written, want := range map[string]string{
+		"resources: {reserve: most}":                        "resources.reserve: ",
+		"environment: {A: {from_secret: a}}":                "environment.A: from_secret works only in a step",
+		"steps: [~]":                                        "steps[0]: the entry is empty",
+		"tolerations: [{effect: Never}]":                    "tolerations[0].effect: Kubernetes does not know",
+		"volumes: [{name: a, secret: {default_mode: 644}}]": `volume "a": secret.default_mode: "644" is not a file mode`,
+		"affinity: {nodeAfinity: {}}":                       `affinity.nodeAfinity: Kubernetes has no such key; did you mean "nodeAffinity"?`,
+		"security_context: {run_as_user: 1}":                `security_context.run_as_user: Kubernetes has no such key; did you mean "runAsUser"?`,
+		"topology_spread: [{maxSkew: one}]":                 `topology_spread[0].maxSkew: "one" cannot be used`,
+		"priority_class: Very High":                         `priority_class: "Very High" is not the name of a class`,
+		"workspace_volume: {storage_class: fast}":           "workspace_volume: needs a size",
+	} {
+		_, err := load(header + written)
+		wantOne(t, err, "f.yml:3: "+want)
+	}
+}
+
+func TestOdditiesAreNotedForLintAndNotRefused(t *testing.T) {
+	for written, want := range map[string]string{
+		"comands: [make]":                 `did you mean "commands"?`,
+		"dependsOn: [a]":                  `did you mean "depends_on"?`,
+		"trigger: {branch: main}":         `did you mean "when"?`,
+		"ports: [80]":                     "ports: unknown key",
+		"pull: true":                      `pull: "true" has no effect`,
+		"failure: skip":                   `failure: "skip" has no effect`,
+		"user: root":                      "root is read as 0",
+		"when: {branch: {exclude: main}}": "when.branch.exclude: has no effect",
+		"when: {brnch: main}":             `did you mean "branch"?`,
+		"volumes: [{name: a, path: /a}]":  `volume "a" is not declared`,
+	} {
+		p := mustLoad(t, withStep(written))
+		wantOne(t, p.Notes, `f.yml:6: step "test": `, want)
+		wantEqual(t, nil, p.Steps[0].Warnings)
+		wantEqual(t, nil, p.Lint(false))
+	}
+}
+
+func TestDoubtfulSizesAreWarnedOfInTheStepsLog(t *testing.T) {
+	for written, want := range map[string]struct {
+		warning   string
+		resources Resources
+	}{
+		"{requests: {cpu: 8}}":                    {"8000", Resources{Requests: quantity.Amounts{CPU: 8}}},
+		"{request: {cpu: 100}}":                   {`is read as "requests"`, Resources{Requests: quantity.Amounts{CPU: 100}}},
+		"{limits: {cpu: 200}, limit: {cpu: 100}}": {`is read as "limits"`, Resources{Limits: quantity.Amounts{CPU: 200}}},
+		"{requests: {mem: 1Gi}}":                  {`did you mean "memory"?`, Resources{}},
+		"{cpu: 100}":                              {"the keys here are limits, requests", Resources{}},
+	} {
+		p := mustLoad(t, withStep("resources: "+written))
+		wantOne(t, p.Steps[0].Warnings, `f.yml:6: step "test": resources.`, want.warning)
+		wantEqual(t, want.resources, p.Steps[0].Resources)
+		wantEqual(t, nil, p.Notes)
+	}
+}
+
+func TestWarningsOfTheStageAndTheCloneStepAreKeptApart(t *testing.T) {
+	p := mustLoad(t, header+"resources: {limit: {cpu: 100}}\nclone: {resources: {limits: {a.io/gpu: 1}}}\n")
+	wantOne(t, p.Warnings, ":3: resources.limit: unknown key")
+	wantOne(t, p.Clone.Warnings, ":4: clone.resources.limits.a.io/gpu: is ignored here")
+	wantEqual(t, nil, p.Lint(false))
+}
+
+func TestAUserNameOtherThanRootIsWarnedOfInTheStepsLog(t *testing.T) {
+	step := mustLoad(t, withStep("user: node", "group: root")).Steps[0]
+	wantOne(t, step.Warnings, `user: "node" has no effect`)
+	wantEqual(t, []*int64{nil, new(int64(0))}, []*int64{step.User, step.Group})
+}
+
+func TestHoldersOfAnchorsAreNoUnknownKeys(t *testing.T) {
+	wantEqual(t, nil, mustLoad(t, header+"defaults: &d {a: b}\nshared: [&e x]\nx-notes: text\n").Notes)
+}
+
+func TestEachVolumeEndsWithOneNameAndAtMostOneSource(t *testing.T) {
+	p := mustLoad(t, header+"volumes:\n- {name: a}\n- {name: a, temp: {}, host: {path: /}}\n- {name: a, host: {path: /}}\n- {name: b, temp: ~}\n")
+	wantEqual(t, []*Volume{{Name: "a", Temp: &TempVolume{}}, {Name: "b"}}, p.Volumes)
+	wantEqual(t, 5, len(p.Notes))
+}
+
+func TestNoMessageShowsAVariablesValue(t *testing.T) {
+	for _, written := range []string{
+		"environment: [A=hunter2]", "environment: A=hunter2", "environment: {A=hunter2}", "environment: {A=hunter2: [x]}",
+		"environment: {A: [hunter2]}", "environment: {A: {hunter2}}", "environment: {A: *hunter2}", "environment: {A B: hunter2}",
+		`environment: {A: "hunter2\0"}`, "environment: {A: ${hunter2!}}", "settings: {a: {hunter2: {{x}}}}", "settings: {a b: hunter2}",
+	} {
+		var said []string
+		if p, err := load(withStep(written)); err != nil {
+			said = append(said, err.Error())
+		} else if err := p.Lint(true); err != nil {
+			said = append(said, err.Error())
+		} else {
+			for _, w := range p.AllWarnings() {
+				said = append(said, w.String())
+			}
+		}
+		if text := strings.Join(said, "\n"); !strings.Contains(text, "f.yml:6:") || strings.Contains(text, "hunter2") {
+			t.Errorf("%s: got %q, want a problem on line 6 without the value", written, text)
+		}
+	}
+}

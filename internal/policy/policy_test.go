@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/drone/runner-go/manifest"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+const full = `kind: policy
+name: large
+match:
+  repo: [acme/*]
+metadata:
+  namespace: ci
+  labels: {tier: 1}
+  annotations: {note: "${kept} $$"}
+resources:
+  request: {cpu: 2000, memory: 4GiB, ephemeral_storage: 10GiB}
+  limit: {cpu: 4.0}
+  min_request: {cpu: 5}
+  max_request: {cpu: 1500m, ephemeral-storage: 20Gi}
+  reserve: peak
+node_selector: {}
+service_account: builder
+tolerations:
+- {key: ci, operator: exists, toleration_seconds: 30}
+runtime_class: gvisor
+patch:
+  spec: {hostUsers: no}
+`
+
+func mustParse(t *testing.T, text string) []*Policy {
+	t.Helper()
+	policies, err := Parse("p.yml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return policies
+}
+
+func wantEqual[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(pipeline.Place{})); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestEveryKeyIsRead(t *testing.T) {
+	wantEqual(t, []*Policy{{
+		Name:     "large",
+		Match:    manifest.Conditions{Repo: manifest.Condition{Include: []string{"acme/*"}}},
+		Metadata: pipeline.Metadata{Namespace: "ci", Labels: map[string]string{"tier": "1"}, Annotations: map[string]string{"note": "${kept} $$"}},
+		Resources: Resources{
+			Request: quantity.Amounts{CPU: 2000, Memory: 4 << 30, Storage: 10 << 30}, Limit: quantity.Amounts{CPU: 4000},
+			MinRequest: quantity.Amounts{CPU: 5}, MaxRequest: quantity.Amounts{CPU: 1500, Storage: 20 << 30}, Reserve: sizing.Peak,
+		},
+		NodeSelector:   map[string]string{},
+		ServiceAccount: "builder",
+		Tolerations:    []corev1.Toleration{{Key: "ci", Operator: "Exists", TolerationSeconds: new(int64(30))}},
+		Controls:       pipeline.Controls{RuntimeClass: "gvisor"},
+		Patch:          []byte(`{"spec":{"hostUsers":false}}`),
+	}}, mustParse(t, full))
+}
+
+func TestAFileAsPeopleSaveItGivesTheSamePolicies(t *testing.T) {
+	for name, text := range map[string]string{
+		"CRLF and trailing blanks": strings.ReplaceAll(full, "\n", " \t\r\n"),
+		"byte-order mark":          "\ufeff---\n" + full,
+		"empty documents":          "# policies\n---\n---\n" + full + "...\n---\n",
+		"no kind":                  strings.TrimPrefix(full, "kind: policy\n"),
+		"anchors":                  "shared: &s {service_account: builder}\n" + strings.Replace(full, "service_account: builder", "<<: *s", 1),
+		"a line over 64 KiB":       "#" + strings.Repeat("x", 100<<10) + "\n" + full,
+	} {
+		t.Run(name, func(t *testing.T) { wantEqual(t, mustParse(t, full), mustParse(t, text)) })
+	}
+}
+
+func TestTheFirstMatchAppliesElseTheDefault(t *testing.T) {
+	policies := mustParse(t, `
+{name: default, match: {repo: none}}
+--- {name: tags, match: {repo: acme/*, event: tag}}
+--- {name: acme, match: {repo: {include: [acme/*], exclude: [acme/old]}}}
+`)
+	wantEqual(t, "tags", Select(policies, manifest.Match{Repo: "acme/app", Event: "tag"}).Name)
+	wantEqual(t, "acme", Select(policies, manifest.Match{Repo: "acme/app", Event: "push"}).Name)
+	wantEqual(t, "default", Select(policies, manifest.Match{Repo: "acme/old"}).Name)
+	wantEqual(t, nil, Select(policies[1:], manifest.Match{Repo: "acme/old"}))
+}
+
+// second puts the text on line 5, in the second policy of a file.
+func second(text string) string { return "name: a\nmatch: {repo: a}\n---\nname: b\n" + text }
+
+func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
+	for written, want := range map[string]string{
+		"resources: {limit: {memory: much}}":         `policy "b": resources.limit.memory: "much"`,
+		"node_selector: [a]":                         `policy "b": node_selector: must be a mapping`,
+		"affinity: {node: {}}":                       `policy "b": affinity.node: Kubernetes has no such key`,
+		"a: b: c":                                    "this is not valid YAML",
+		"patch: text":                                `policy "b": patch: must be a mapping`,
+		"patch: {spec: {hostNetwrk: true}}":          `policy "b": patch.spec.hostNetwrk: Kubernetes has no such key; did you mean "hostNetwork"?`,
+		"patch: {spec: {volumes: [{emptyDir: {}}]}}": `policy "b": patch.spec.volumes[0]: entries of this list are merged by "name"`,
+		"patch: {spec: {overhead: {cpu: much}}}":     `policy "b": patch.spec.overhead.cpu: quantities must`,
+		"patch: {spec: {$patch: sideways}}":          `policy "b": patch: cannot be applied`,
+		"patch: {metadata: {namespace: other}}":      `policy "b": patch: changes the pod's name, namespace`,
+		"patch: {spec: {restartPolicy: Always}}":     `policy "b": patch: changes the pod's name, namespace or restartPolicy`,
+		"patch: {spec: {containers: ~}}":             `policy "b": patch: removes the container of a step`,
+	} {
+		_, err := Parse("p.yml", []byte(second(written)))
+		if err == nil || !strings.HasPrefix(err.Error(), "p.yml:5: "+want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s: got %v, want only %s", written, err, want)
+		}
+	}
+}
+
+func TestDoubtfulKeysAreWarnings(t *testing.T) {
+	for written, want := range map[string]string{
+		"service_account_name: a":           `did you mean "service_account"?`,
+		"resources: {requests: {cpu: 100}}": `is read as "request"`,
+		"resources: {limit: {cpu: 2}}":      "2000",
+		"match: {status: failure}":          "has no effect in a policy",
+		"kind: pipeline":                    "read as a policy",
+	} {
+		got := mustParse(t, second(written))[1].Warnings
+		if len(got) != 1 || got[0].Line != 5 || !strings.Contains(got[0].Text, want) {
+			t.Errorf("%s: got %v, want one warning with %s", written, got, want)
+		}
+	}
+}
+
+func TestAPolicyThatCanNeverApplyIsWarnedOf(t *testing.T) {
+	got := mustParse(t, "name: default\n---\nname: b\nmatch: {repo: a}\n")[1].Warnings
+	wantEqual(t, `[p.yml:3: policy "b": never applies, because the policy on line 1 matches every build; move that one to the end]`, fmt.Sprint(got))
+}
+
+func TestAPatchMergesIntoACopyAndKeepsTheOrderOfContainers(t *testing.T) {
+	p := mustParse(t, `
+patch:
+  metadata:
+    labels: {added: 1, removed: null}
+  spec:
+    containers:
+    - {name: sidecar, image: proxy}
+    - {name: test, workingDir: /b}
+    - {name: clone, workingDir: /a}
+    volumes:
+    - {name: old, $patch: delete}
+`)[0]
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"kept": "a", "removed": "a"}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: "clone", Image: "git"}, {Name: "build"}, {Name: "test"}},
+			Volumes:    []corev1.Volume{{Name: "old"}, {Name: "kept"}},
+		},
+	}
+	before := pod.DeepCopy()
+	got, err := p.PatchPod(pod)
+	wantEqual(t, nil, err)
+	wantEqual(t, before, pod)
+	wantEqual(t, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"kept": "a", "added": "1"}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{
+				{Name: "clone", Image: "git", WorkingDir: "/a"}, {Name: "build"}, {Name: "test", WorkingDir: "/b"}, {Name: "sidecar", Image: "proxy"},
+			},
+			Volumes: []corev1.Volume{{Name: "kept"}},
+		},
+	}, got)
+}
+
+func TestWithoutAPolicyThePodIsUnchanged(t *testing.T) {
+	pod := new(corev1.Pod)
+	if got, err := Select(nil, manifest.Match{}).PatchPod(pod); got != pod || err != nil {
+		t.Errorf("got %v, %v; want the same pod", got, err)
+	}
+}

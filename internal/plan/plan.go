@@ -99,3 +99,6 @@ const (
 
 // CloneStep is the name of the step that the runner adds to fetch the source.
 const CloneStep = "clone"
+
+// ExitEarly is the exit code with which a step ends its stage early and successfully.
+const ExitEarly = 78

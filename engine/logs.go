@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kubelog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+const (
+	// logPatience covers a new node, which refuses log requests until its certificate is signed.
+	logPatience = 2 * time.Minute
+	// followLingers is how long a followed log may be silent after its container has ended.
+	followLingers = 100 * time.Millisecond
+	// lastReadLingers is how long the last read may be silent when the stage is in a hurry.
+	lastReadLingers = 1500 * time.Millisecond
+	lastReadLimit   = time.Minute
+)
+
+// logReader copies a container's log. The end of a followed log proves
+// nothing, so it asks again until a plain read, begun after the container's
+// end, has succeeded.
+type logReader struct {
+	pod    *Pod
+	step   plan.Step
+	log    Log
+	copier *kubelog.Copier
+	// hurry is closed to ask for one last read, whatever the container does.
+	hurry  chan struct{}
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+func (p *Pod) readLog(step plan.Step, out io.Writer, log Log) *logReader {
+	// The reader outlives a cancelled step by its last read.
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &logReader{pod: p, step: step, log: log, hurry: make(chan struct{}), cancel: cancel, done: make(chan struct{})}
+	r.copier = kubelog.NewCopier(out, log.Note)
+	go func() {
+		defer close(r.done)
+		r.run(ctx)
+	}()
+	return r
+}
+
+// finish reads what the kubelet still has, and stops.
+func (r *logReader) finish() {
+	close(r.hurry)
+	select {
+	case <-r.done:
+	case <-time.After(lastReadLimit):
+		r.stop()
+	}
+}
+
+func (r *logReader) stop() {
+	r.cancel()
+	<-r.done
+}
+
+func (r *logReader) hurried() bool {
+	select {
+	case <-r.hurry:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *logReader) run(ctx context.Context) {
+	pause, waits := newBackoff(), newWaitLog(r.log)
+	var failingSince time.Time
+	for {
+		now, hurried := r.pod.look(), r.hurried()
+		ended := now.own(r.step).Terminated != nil
+		progressed, err := r.read(ctx, !ended && !hurried)
+		if progressed || err == nil {
+			failingSince = time.Time{}
+		} else if failingSince.IsZero() {
+			failingSince = time.Now()
+		}
+		switch {
+		case ctx.Err() != nil, hurried, ended && err == nil:
+			return
+		case ended && (logIsGone(err) || !progressed && time.Since(failingSince) > logPatience):
+			r.log.Note(fmt.Sprintf("gap: the end of this log may be missing, as it could not be read: %v", err))
+			return
+		case !failingSince.IsZero() && time.Since(failingSince) > quietWait && waits.last == "":
+			waits.say("waiting for the node to serve this step's log")
+			r.pod.log.WithError(err).WithField("step", r.step.Name).Debug("cannot read the log")
+		case progressed:
+			pause.Reset()
+		}
+		r.rest(ctx, now, err == nil, pause.Next())
+	}
+}
+
+// rest waits before the next request. A clean end usually means that the
+// container has ended, which the status is about to say.
+func (r *logReader) rest(ctx context.Context, now view, cleanEnd bool, pause time.Duration) {
+	var changed <-chan struct{}
+	if cleanEnd {
+		changed, pause = now.changed, max(pause, time.Second)
+	}
+	select {
+	case <-changed:
+	case <-time.After(pause):
+	case <-r.hurry:
+	case <-ctx.Done():
+	}
+}
+
+func logIsGone(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || errors.Is(err, kubelog.ErrGone)
+}
+
+var errSilent = errors.New("the node did not answer")
+
+// read makes one request, and reports whether it brought anything new.
+func (r *logReader) read(ctx context.Context, follow bool) (progressed bool, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var guard sync.WaitGroup
+	defer guard.Wait()
+	defer cancel(nil)
+	source := &activeReader{}
+	guard.Go(func() { r.endSilence(ctx, cancel, source, follow) })
+
+	options := &corev1.PodLogOptions{Container: r.step.Container, Follow: follow, Timestamps: true}
+	if since := r.copier.Since(); !since.IsZero() {
+		options.SinceTime = &metav1.Time{Time: since}
+	}
+	stream, err := r.pod.engine.core.Pods(r.pod.plan.Pod.Namespace).GetLogs(r.pod.plan.Pod.Name, options).MaxRetries(0).Stream(ctx)
+	if err == nil {
+		defer stream.Close() //nolint:errcheck // only read
+		source.Reader = stream
+		progressed, err = r.copier.Copy(source)
+	}
+	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
+		if follow {
+			return progressed, nil
+		}
+		return progressed, errSilent
+	}
+	return progressed, err
+}
+
+// endSilence cancels a request that has stopped bringing bytes when no more
+// are to be waited for. One that still brings them is left alone, because it
+// may be reading a file that the kubelet has since rotated away.
+func (r *logReader) endSilence(ctx context.Context, cancel context.CancelCauseFunc, source *activeReader, follow bool) {
+	hurry, reads := r.hurry, int64(-1)
+	var alarm <-chan time.Time
+	for {
+		now, limit := r.pod.look(), time.Duration(0)
+		switch over := hurry == nil || now.own(r.step).Terminated != nil; {
+		case follow && over:
+			limit = followLingers
+		case hurry == nil:
+			limit = lastReadLingers
+		case !follow:
+			limit = 2 * requestTimeout
+		}
+		if alarm == nil && limit > 0 {
+			alarm, reads = time.After(limit), source.reads.Load()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-now.changed:
+		case <-hurry:
+			hurry, alarm = nil, nil
+		case <-alarm:
+			if alarm = nil; source.reads.Load() == reads {
+				cancel(errSilent)
+			}
+		}
+	}
+}
+
+// activeReader counts its reads.
+type activeReader struct {
+	io.Reader
+	reads atomic.Int64
+}
+
+func (a *activeReader) Read(p []byte) (int, error) {
+	defer a.reads.Add(1)
+	return a.Reader.Read(p)
+}
+
+// hasOutput reports whether a step's container has printed anything.
+func (p *Pod) hasOutput(ctx context.Context, step plan.Step) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var first []byte
+	_ = persist(ctx, passing, func(ctx context.Context) (err error) { // a log that cannot be read shows nothing
+		options := &corev1.PodLogOptions{Container: step.Container, Timestamps: true, LimitBytes: new(int64(1))}
+		first, err = p.engine.core.Pods(p.plan.Pod.Namespace).GetLogs(p.plan.Pod.Name, options).Do(ctx).Raw()
+		return err
+	})
+	// A timestamp begins with a digit, and the kubelet's own complaints do not.
+	return len(first) > 0 && first[0] >= '0' && first[0] <= '9'
+}

@@ -1,0 +1,102 @@
+// Package failure names the ways in which a stage can go wrong, and words each
+// for the pipeline's author: what happened, where, and what to change. It reads
+// Kubernetes objects and touches nothing.
+package failure
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// Reason is the name of a kind of failure. Metrics use it as a label.
+type Reason string
+
+// Every reason.
+const (
+	None            Reason = "none"
+	StepFailed      Reason = "step_failed"
+	OutOfMemory     Reason = "out_of_memory"
+	Evicted         Reason = "evicted"
+	Deleted         Reason = "deleted"
+	Drained         Reason = "drained"
+	Preempted       Reason = "preempted"
+	NodeLost        Reason = "node_lost"
+	Unschedulable   Reason = "unschedulable"
+	Rejected        Reason = "rejected"
+	Quota           Reason = "quota"
+	Refused         Reason = "refused"
+	ImagePull       Reason = "image_pull"
+	StartFailed     Reason = "start_failed"
+	StartTimeout    Reason = "start_timeout"
+	VolumeMissing   Reason = "volume_missing"
+	NotReady        Reason = "not_ready"
+	Timeout         Reason = "timeout"
+	Cancelled       Reason = "cancelled"
+	InvalidPipeline Reason = "invalid_pipeline"
+	Extension       Reason = "extension"
+	Cluster         Reason = "cluster"
+	Orphaned        Reason = "orphaned"
+	Shutdown        Reason = "shutdown"
+)
+
+// Failure is a named cause with its cure.
+type Failure struct {
+	Reason Reason
+	// Cause says what happened. It may quote Kubernetes at length.
+	Cause string
+	// Cure says what to change.
+	Cure string
+	// OfPod means that no further step can run in this pod.
+	OfPod bool
+	// Retry means that no step has begun and a new pod may fare better.
+	Retry bool
+}
+
+// New makes a failure that ends the whole stage.
+func New(reason Reason, cause, cure string) *Failure {
+	return &Failure{Reason: reason, Cause: cause, Cure: cure, OfPod: true}
+}
+
+// From finds the Failure in err, or makes one with the given reason.
+func From(err error, otherwise Reason) *Failure {
+	if found, ok := errors.AsType[*Failure](err); ok {
+		return found
+	}
+	return New(otherwise, err.Error(), "")
+}
+
+func (f *Failure) Error() string { return strings.TrimSpace(f.Cause + "\n" + f.Cure) }
+
+// longestError is what the Drone server keeps of an error, in bytes.
+const longestError = 500
+
+// Brief gives the failure as the Drone server can keep it. It shortens the
+// cause before the cure. Hide is applied first, so that a cut cannot leave
+// half of a secret.
+func (f *Failure) Brief(hide func(string) string) string {
+	if f.Cure == "" {
+		return shorten(hide(f.Cause), longestError)
+	}
+	cure := shorten(hide(f.Cure), longestError/2)
+	return shorten(hide(f.Cause), longestError-len(cure)-1) + "\n" + cure
+}
+
+func shorten(text string, size int) string {
+	const ellipsis = "…"
+	text = strings.ToValidUTF8(text, "?")
+	if len(text) <= size {
+		return text
+	}
+	end := size - len(ellipsis)
+	for !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + ellipsis
+}
+
+// sentence ends Kubernetes' words with one full stop.
+func sentence(format string, args ...any) string {
+	return strings.TrimRight(fmt.Sprintf(format, args...), ". \n") + "."
+}

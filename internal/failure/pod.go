@@ -1,0 +1,178 @@
+package failure
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+// Pod is what is known of a stage's pod.
+type Pod struct {
+	*corev1.Pod
+	// Gone means that the API server no longer has it, and Pod is its last state.
+	Gone  bool
+	Steps []plan.Step
+}
+
+const restartCure = "Restart the build."
+
+// Classify says why no step can go on in the pod, or returns nil. One fault
+// leaves several marks (a drained pod is also deleted), so the first rule that
+// knows the pod wins.
+func (p Pod) Classify() *Failure {
+	ranked := []func() *Failure{p.rejected, p.evicted, p.pastDeadline, p.disrupted, p.deleted, p.nodeRestarted, p.initFailed, p.failed}
+	for _, rule := range ranked {
+		if failure := rule(); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
+func (p Pod) rejected() *Failure {
+	if p.Status.Phase != corev1.PodFailed || !strings.HasPrefix(p.Status.Message, "Pod was rejected") {
+		return nil
+	}
+	return New(Rejected,
+		sentence("node %s refused the pod (%s): %s", p.Spec.NodeName, p.Status.Reason, strings.TrimPrefix(p.Status.Message, "Pod was rejected: ")),
+		fmt.Sprintf("The pod asks for %s. Lower the steps' resources.requests, or let it run on another node.", p.total()))
+}
+
+func (p Pod) evicted() *Failure {
+	words := p.Status.Message
+	if p.Status.Reason != "Evicted" {
+		mark := p.disruption()
+		if mark.Reason != corev1.PodReasonTerminationByKubelet || !strings.Contains(mark.Message, "low on resource") {
+			return nil
+		}
+		words = mark.Message
+	}
+	return New(Evicted, sentence("the pod was evicted: %s", withoutUse(words)), p.evictionCure(words))
+}
+
+// The kubelet's figures of use count a container's own files and leave out
+// the workspace, which is usually what filled the disk.
+var figuresOfUse = regexp.MustCompile(`Container \S+ was using \S+, request is \S+, has larger consumption of ephemeral-storage\. ?`)
+
+func withoutUse(words string) string { return figuresOfUse.ReplaceAllString(words, "") }
+
+var volumeInWords = regexp.MustCompile(`EmptyDir volume "([^"]*)"`)
+
+func (p Pod) evictionCure(words string) string {
+	const storage = corev1.ResourceEphemeralStorage
+	switch {
+	case volumeInWords.MatchString(words):
+		return fmt.Sprintf("The pod requested %s of disk. Raise the limit of volume %q, as in temp: {size_limit: %s}",
+			p.requested(storage), volumeInWords.FindStringSubmatch(words)[1], p.largerVolume(volumeInWords.FindStringSubmatch(words)[1]))
+	case strings.Contains(words, "ephemeral local storage") || strings.Contains(words, "local ephemeral storage"):
+		return fmt.Sprintf("The pod requested %s of disk, and the workspace counts against the sum of the steps' limits. Raise the step's: resources: {limits: {ephemeral-storage: %s}}",
+			p.requested(storage), doubled(p.sum(storage, limitsOf)))
+	case strings.Contains(words, "resource: memory"):
+		return fmt.Sprintf("The pod requested %s of memory, and used more. Reserve what the step needs, as in resources: {requests: {memory: %s}}",
+			p.requested(corev1.ResourceMemory), atLeastGiB(p.sum(corev1.ResourceMemory, requestsOf), 2))
+	case strings.Contains(words, "resource: ephemeral-storage"):
+		return fmt.Sprintf("The pod requested %s of disk, and the workspace counts. Reserve what the build needs, as in resources: {requests: {ephemeral-storage: %s}}",
+			p.requested(storage), atLeastGiB(p.sum(storage, requestsOf), 2))
+	}
+	return restartCure
+}
+
+func (p Pod) pastDeadline() *Failure {
+	if p.Status.Reason != "DeadlineExceeded" {
+		return nil
+	}
+	return New(Timeout, "the pod reached its deadline, and Kubernetes stopped it.", timeoutCure)
+}
+
+func (p Pod) disruption() corev1.PodCondition {
+	if mark := p.condition(corev1.DisruptionTarget); mark.Status == corev1.ConditionTrue {
+		return mark
+	}
+	return corev1.PodCondition{}
+}
+
+func (p Pod) condition(kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range p.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+func (p Pod) disrupted() *Failure {
+	node := p.Spec.NodeName
+	switch mark := p.disruption(); mark.Reason {
+	case "":
+		return nil
+	case corev1.PodReasonPreemptionByScheduler:
+		return New(Preempted, "the pod was preempted to make room for one of higher priority.",
+			"Restart the build. If this happens often, ask an operator for a higher priority class for builds.")
+	case "EvictionByEvictionAPI":
+		return New(Drained, fmt.Sprintf("the pod was evicted because node %s was drained.", node), restartCure)
+	case "DeletionByTaintManager", "DeletionByPodGC":
+		return New(NodeLost, sentence("node %s was lost: it is not ready, gone, or tainted (%s)", node, mark.Message), restartCure)
+	case corev1.PodReasonTerminationByKubelet:
+		if strings.Contains(mark.Message, "Preempted") {
+			return New(Preempted, sentence("the pod was preempted by node %s: %s", node, mark.Message), restartCure)
+		}
+		return New(NodeLost, sentence("node %s stopped the pod: %s", node, mark.Message), restartCure)
+	default:
+		return New(Evicted, sentence("the pod was evicted (%s): %s", mark.Reason, mark.Message), restartCure)
+	}
+}
+
+func (p Pod) deleted() *Failure {
+	if !p.Gone && p.DeletionTimestamp == nil {
+		return nil
+	}
+	return New(Deleted, fmt.Sprintf("the pod %s was deleted by someone other than the runner.", p.Name),
+		"Restart the build. The cluster's audit log shows who deleted it.")
+}
+
+func (p Pod) nodeRestarted() *Failure {
+	for _, status := range p.Status.ContainerStatuses {
+		if end := status.State.Terminated; end != nil && end.Reason == "Unknown" && end.ExitCode == 255 && p.stepOf(status.Name) != nil {
+			return New(NodeLost, fmt.Sprintf("node %s was lost: it restarted, which stopped the pod's containers.", p.Spec.NodeName), restartCure)
+		}
+	}
+	return nil
+}
+
+func (p Pod) initFailed() *Failure {
+	if p.Status.Phase != corev1.PodFailed {
+		return nil
+	}
+	for i, status := range p.Status.InitContainerStatuses {
+		if end := status.State.Terminated; end != nil && end.ExitCode != 0 && !p.isSidecar(i) {
+			return New(StartFailed, sentence("the pod's init container %s failed with exit code %d (%s) %s", status.Name, end.ExitCode, end.Reason, end.Message),
+				"It is no step of the pipeline: ask an operator.")
+		}
+	}
+	return nil
+}
+
+func (p Pod) isSidecar(initContainer int) bool {
+	return initContainer < len(p.Spec.InitContainers) && p.Spec.InitContainers[initContainer].RestartPolicy != nil
+}
+
+// A pod whose containers have simply ended has no reason.
+func (p Pod) failed() *Failure {
+	if p.Status.Phase != corev1.PodFailed || p.Status.Reason == "" {
+		return nil
+	}
+	return New(Cluster, sentence("the pod failed (%s): %s", p.Status.Reason, p.Status.Message), restartCure)
+}
+
+func (p Pod) stepOf(container string) *plan.Step {
+	for i := range p.Steps {
+		if p.Steps[i].Container == container {
+			return &p.Steps[i]
+		}
+	}
+	return nil
+}

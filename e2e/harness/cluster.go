@@ -29,6 +29,7 @@ func (h *Harness) makeNamespace() {
 	ctx := context.Background()
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name:        h.Namespace,
+		Labels:      map[string]string{"e2e": "true"},
 		Annotations: map[string]string{"e2e/test": h.t.Name()},
 	}}
 	_, err := h.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})

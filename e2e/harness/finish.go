@@ -131,7 +131,7 @@ func (h *Harness) checkNoSecret(place, text string) {
 func (h *Harness) stopRunners() {
 	daemons, processes := h.runners()
 	for _, d := range daemons {
-		if d.Running() && !h.t.Failed() {
+		if d.Running() && d.underTest() && !h.t.Failed() {
 			_ = d.cmd.Process.Signal(syscall.SIGCONT) // a test may have frozen it
 			_ = d.cmd.Process.Signal(syscall.SIGTERM)
 			if !d.exitsWithin(dronetest.Patience) || !d.cmd.ProcessState.Success() {
@@ -148,6 +148,9 @@ func (h *Harness) stopRunners() {
 func (h *Harness) checkOutput() {
 	_, processes := h.runners()
 	for _, p := range processes {
+		if !p.underTest() {
+			continue
+		}
 		h.checkNoSecret("the output of "+p.name, p.Output())
 		if line := noise.FindString(p.Output()); line != "" {
 			h.t.Errorf("%s crashed, or let client-go write to its log: %s", p.name, line)

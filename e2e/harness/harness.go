@@ -61,7 +61,8 @@ type Harness struct {
 	Namespace string
 	// Host is an address of this machine that pods can reach.
 	Host string
-	// Binary is the program that Daemon, Exec and Start run. A test may change it.
+	// Binary is the program that Daemon, Exec and Start run. A benchmark may change it:
+	// another program need not keep its log clean, or exit with 0.
 	Binary string
 	// Core and Config have an administrator's rights.
 	Core   typedcore.CoreV1Interface

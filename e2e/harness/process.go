@@ -108,6 +108,8 @@ func (p *Process) Running() bool {
 	}
 }
 
+func (p *Process) underTest() bool { return p.cmd.Path == os.Getenv(binaryVariable) }
+
 // PID gives the process's ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

@@ -14,9 +14,10 @@ func setCommands(d *draft) error {
 	files := map[string]string{}
 	for _, s := range d.steps {
 		s.container.WorkingDir = d.workingDir(s)
+		entry := enterLater(d, s)
 		setReadiness(d, s)
 		if s.hasScript() {
-			name, text := setScript(d, s)
+			name, text := setScript(d, s, append(entry, s.commands()...))
 			files[name] = text
 		} else if err := setArguments(s); err != nil {
 			return err
@@ -34,7 +35,7 @@ func setCommands(d *draft) error {
 	return nil
 }
 
-func setScript(d *draft, s *step) (name, text string) {
+func setScript(d *draft, s *step, commands []string) (name, text string) {
 	dir := windowsPath(script.Dir)
 	if !d.onWindows() {
 		dir, s.Token = script.Dir, script.Token(d.Name, s.Container)
@@ -43,7 +44,7 @@ func setScript(d *draft, s *step) (name, text string) {
 		Container: s.Container,
 		Number:    s.Number,
 		Token:     s.Token,
-		Commands:  s.commands(),
+		Commands:  commands,
 		Gated:     s.Start.Gated,
 		Measure:   d.Config.Engine.Measure && !s.Detached,
 		Debug:     d.debugging(),

@@ -107,10 +107,10 @@ func checkUntrustedControls(in Input) error {
 	}
 	operators := fieldsOf(cmp.Or(in.policy().Controls.PodSecurityContext, defaults.PodSecurityContext))
 	for _, name := range loosening(fieldsOf(own.PodSecurityContext), nil) {
-		refuse("pod_security_context", "set "+name+" so")
+		refuse("pod_security_context", "loosen "+name)
 	}
 	for _, name := range loosening(fieldsOf(own.SecurityContext), operators) {
-		refuse("security_context", "set "+name+" so")
+		refuse("security_context", "loosen "+name)
 	}
 	if isTrue(own.AutomountServiceAccountToken) && isFalse(defaults.AutomountServiceAccountToken) {
 		refuse("automount_service_account_token", "ask for the token that the runner withholds")

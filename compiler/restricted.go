@@ -3,8 +3,10 @@ package compiler
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -61,6 +63,23 @@ func (d *draft) nonRootVariables() map[string]string {
 		"GIT_CONFIG_KEY_0":   "safe.directory",
 		"GIT_CONFIG_VALUE_0": d.workspace,
 	}
+}
+
+// enterLater returns the command with which a step enters its directory in the
+// workspace. As the container's own, the runtime would make it when the pod
+// starts, for root, and no step could write there, not even the clone step.
+func enterLater(d *draft, s *step) []string {
+	dir := s.container.WorkingDir
+	if !d.restricted() || !strings.HasPrefix(path.Clean(dir), d.workspace+"/") {
+		return nil
+	}
+	if !s.hasScript() {
+		s.warnf("with %s, the working_dir of a step without commands is made for root, and no step can write to it", restrictedSetting)
+		return nil
+	}
+	s.container.WorkingDir = d.workspace
+	quoted := "'" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
+	return []string{"mkdir -p " + quoted + "; cd " + quoted}
 }
 
 // checkRestricted names the step or volume for which the API server would

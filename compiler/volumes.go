@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,8 +39,8 @@ func mountVolumes(d *draft) error {
 			if !ok {
 				continue
 			}
-			if err := checkMount(s, m, common); err != nil {
-				return err
+			if hasMountAt(common, m.Path) {
+				return s.errorf("volumes", "volume %q cannot be mounted at %s, where the workspace or one of the runner's volumes is: choose another path", m.Name, m.Path)
 			}
 			s.mount(corev1.VolumeMount{Name: name, MountPath: m.Path, SubPath: m.SubPath})
 		}
@@ -62,19 +61,6 @@ func (s *step) mountsAt(dir string) bool { return hasMountAt(s.container.VolumeM
 
 func hasMountAt(mounts []corev1.VolumeMount, dir string) bool {
 	return slices.ContainsFunc(mounts, func(m corev1.VolumeMount) bool { return m.MountPath == dir })
-}
-
-// checkMount says in the pipeline's words what the API server would refuse.
-func checkMount(s *step, m pipeline.Mount, common []corev1.VolumeMount) error {
-	switch {
-	case m.Path == "":
-		return s.errorf("volumes", "volume %q has no path: add one, such as path: /cache", m.Name)
-	case s.mountsAt(m.Path), hasMountAt(common, m.Path):
-		return s.errorf("volumes", "volume %q cannot be mounted at %s, where the workspace or another volume is: choose another path", m.Name, m.Path)
-	case path.IsAbs(m.SubPath), slices.Contains(strings.Split(m.SubPath, "/"), ".."):
-		return s.errorf("volumes", "the sub_path %q of volume %q must be a relative path with no '..'", m.SubPath, m.Name)
-	}
-	return nil
 }
 
 func addRunnerVolumes(d *draft) []corev1.VolumeMount {

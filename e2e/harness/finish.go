@@ -26,10 +26,24 @@ var noise = regexp.MustCompile(`(?m)^(panic: |fatal error: |goroutine \d+ \[|WAR
 func (h *Harness) finish() {
 	defer h.explainFailure() // deferred, as a check may end the goroutine
 	defer h.checkOutput()
+	defer h.closeServers()
 	defer h.stopRunners()
 	if !h.t.Failed() {
 		h.WaitClean()
 		h.checkSecrecy()
+	}
+}
+
+// afterRunners is Cleanup for what the runners need until they have stopped.
+func (h *Harness) afterRunners(closer func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closers = append(h.closers, closer)
+}
+
+func (h *Harness) closeServers() {
+	for _, closer := range h.closers {
+		closer()
 	}
 }
 

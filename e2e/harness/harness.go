@@ -22,7 +22,7 @@
 //	runners  Daemon, DaemonAs, Exec, Start, Setenv, WriteFile; a Process's Output, Signal, Kill,
 //	         Wait; a Daemon's Stop, Get, Metric
 //	cluster  Pod, WaitPod, Pods, WaitClean, Core, Apply, Kubectl, MayRemain
-//	faults   FaultNode, Lab, FaultyRegistry, NewImage, and the option Alone
+//	faults   FaultNode, Lab, FaultyRegistry, NewImage, APIProxy, and the option Alone
 //	checks   Contains, Lacks, HasLines, Until; Printed and Notes split a log
 //
 // When a test ends, it fails if a pod or Secret is left, a stage that was accepted
@@ -78,6 +78,7 @@ type Harness struct {
 	processes []*Process
 	daemons   []*Daemon
 	kept      []string
+	closers   []func()
 	accounts  map[string]string // from a role to its kubeconfig
 }
 

@@ -1,0 +1,129 @@
+package steplog
+
+import (
+	"bytes"
+	"strings"
+)
+
+const (
+	mask = "******"
+	// shortestSecret keeps a lone brace or digit from being masked throughout a log.
+	shortestSecret = 2
+)
+
+// Masker hides secrets in text. It is safe for concurrent use.
+type Masker struct{ secrets *automaton }
+
+// NewMasker masks each value and each of its lines, without the white space
+// around them, from two bytes up.
+func NewMasker(secrets []string) *Masker {
+	var all []string
+	for _, secret := range secrets {
+		all = append(all, patterns(secret)...)
+	}
+	return &Masker{newAutomaton(all)}
+}
+
+// patterns gives a secret's lines, and the whole of it only if they do not
+// cover it: a pattern of several lines can hold a line of the log back.
+func patterns(secret string) (found []string) {
+	covered := true
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimSpace(line); len(line) >= shortestSecret {
+			found = append(found, line)
+		} else if line != "" {
+			covered = false
+		}
+	}
+	if whole := strings.TrimSpace(secret); !covered && len(whole) >= shortestSecret {
+		found = append(found, whole)
+	}
+	return found
+}
+
+// Hide returns text with a mask in place of each secret. Secrets that overlap
+// share one mask, and a secret of several lines gets one on each.
+func (m *Masker) Hide(text string) string {
+	var out bytes.Buffer
+	stream := maskStream{secrets: m.secrets, out: func(p []byte) { out.Write(p) }}
+	stream.write([]byte(text))
+	stream.flush()
+	return out.String()
+}
+
+// maskStream masks text that comes in parts. It holds back only what may yet
+// prove to be the start of a secret.
+type maskStream struct {
+	secrets *automaton
+	out     func([]byte)
+	state   state
+	held    []byte
+	// spans are the secrets in held, in order. The first starts below 0 if some of it has gone out.
+	spans []span
+	// masked tells that the first span's mask has gone out on this line.
+	masked bool
+}
+
+type span struct{ start, end int }
+
+func (s *maskStream) write(p []byte) {
+	offset := len(s.held)
+	s.held = append(s.held, p...)
+	for i, c := range p {
+		s.state = s.secrets.next(s.state, c)
+		if length := s.secrets.matched(s.state); length > 0 {
+			s.cover(span{offset + i + 1 - length, offset + i + 1})
+		}
+	}
+	s.release(len(s.held) - s.secrets.depth(s.state))
+}
+
+func (s *maskStream) flush() {
+	s.release(len(s.held))
+	s.state = start
+}
+
+// cover adds a span, and joins it with those that it overlaps.
+func (s *maskStream) cover(found span) {
+	n := len(s.spans)
+	for ; n > 0 && s.spans[n-1].end > found.start; n-- {
+		found.start = min(found.start, s.spans[n-1].start)
+	}
+	s.spans = append(s.spans[:n], found)
+}
+
+// release passes on the first n held bytes.
+func (s *maskStream) release(n int) {
+	if n == 0 {
+		return
+	}
+	done, kept := 0, s.spans[:0]
+	for _, secret := range s.spans {
+		if secret.start < n {
+			s.masked = s.masked && secret.start < 0
+			from := max(secret.start, 0)
+			s.out(s.held[done:from])
+			done = min(secret.end, n)
+			s.hide(s.held[from:done])
+		}
+		if secret.end > n {
+			kept = append(kept, span{secret.start - n, secret.end - n})
+		}
+	}
+	s.out(s.held[done:n])
+	s.spans, s.held = kept, append(s.held[:0], s.held[n:]...)
+}
+
+// hide passes on a mask for each line of a secret's text.
+func (s *maskStream) hide(text []byte) {
+	for line := range bytes.Lines(text) {
+		if !s.masked && line[0] != '\n' {
+			s.out([]byte(mask))
+			s.masked = true
+		}
+		if line[len(line)-1] == '\n' {
+			s.out(line[len(line)-1:])
+			s.masked = false
+		}
+	}
+}

@@ -1,0 +1,159 @@
+// Package steplog turns a step's raw output into the masked lines of its log
+// and its cards, and keeps the end of that log. It touches nothing.
+package steplog
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+const (
+	notePrefix   = "[runner] "
+	longestPiece = 64 << 10
+)
+
+// Sink receives a step's log and cards, in order. It must not call the Writer.
+type Sink interface {
+	// Line gives valid UTF-8 of at most 64 KiB. It ends with a newline, unless more of the line follows.
+	Line(text string)
+	// Card gives a JSON document.
+	Card(json []byte)
+}
+
+// Writer passes a step's output through three filters: cards, masks and lines.
+// It is safe for concurrent use.
+type Writer struct {
+	mu     sync.Mutex
+	masker *Masker
+	sink   Sink
+	cards  cardStream
+	masks  maskStream
+	// line is what the sink has not had of the unfinished line, and begun tells that it has had some.
+	line  []byte
+	begun bool
+	// notes wait for the unfinished line to end.
+	notes  strings.Builder
+	closed bool
+}
+
+// NewWriter returns a Writer that calls sink under its lock.
+func NewWriter(m *Masker, sink Sink) *Writer {
+	w := &Writer{masker: m, sink: sink}
+	w.masks = maskStream{secrets: m.secrets, out: w.split}
+	w.cards = cardStream{text: w.masks.write, card: w.card, problem: w.note}
+	return w
+}
+
+// Write takes the step's output, cut anywhere. It never fails, and after Close it does nothing.
+func (w *Writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for rest := p; len(rest) > 0 && !w.closed; {
+		n := min(len(rest), longestPiece)
+		w.cards.write(rest[:n])
+		rest = rest[n:]
+	}
+	return len(p), nil
+}
+
+// Note adds the runner's own lines, after the step's line if one is unfinished.
+func (w *Writer) Note(text string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.closed {
+		w.note(text)
+	}
+}
+
+// Close passes on all that was held back, and ends an unfinished line.
+func (w *Writer) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return
+	}
+	w.closed = true
+	w.cards.flush()
+	w.masks.flush()
+	w.endLine()
+}
+
+func (w *Writer) note(text string) {
+	if text == "" {
+		return
+	}
+	for line := range strings.SplitSeq(strings.TrimSuffix(w.masker.Hide(text), "\n"), "\n") {
+		w.notes.WriteString(notePrefix + line + "\n")
+	}
+	// A line that never ends must not make notes pile up.
+	if idle := !w.unfinished() && len(w.masks.held) == 0; idle || w.notes.Len() > longestPiece {
+		w.endLine()
+	}
+}
+
+func (w *Writer) unfinished() bool { return w.begun || len(w.line) > 0 }
+
+func (w *Writer) endLine() {
+	if w.unfinished() {
+		w.split([]byte("\n"))
+	}
+	w.sendNotes()
+}
+
+func (w *Writer) sendNotes() {
+	for line := range strings.Lines(w.notes.String()) {
+		w.send(line)
+	}
+	w.notes.Reset()
+}
+
+// split cuts masked text into lines.
+func (w *Writer) split(p []byte) {
+	for part := range bytes.Lines(p) {
+		w.line = append(w.line, part...)
+		for len(w.line) > longestPiece {
+			n := pieceLength(w.line)
+			w.send(string(w.line[:n]))
+			w.line, w.begun = append(w.line[:0], w.line[n:]...), true
+		}
+		if part[len(part)-1] == '\n' {
+			w.send(string(w.line))
+			w.line, w.begun = w.line[:0], false
+			w.sendNotes()
+		}
+	}
+}
+
+// send cuts text again, since mending it can make it longer.
+func (w *Writer) send(text string) {
+	if !utf8.ValidString(text) {
+		text = strings.ToValidUTF8(text, string(utf8.RuneError))
+	}
+	for len(text) > longestPiece {
+		n := pieceLength(text)
+		w.sink.Line(text[:n])
+		text = text[n:]
+	}
+	w.sink.Line(text)
+}
+
+// pieceLength gives the place to cut a text that is longer than a piece, between characters.
+func pieceLength[T string | []byte](text T) int {
+	for n := longestPiece; n > longestPiece-utf8.UTFMax; n-- {
+		if utf8.RuneStart(text[n]) {
+			return n
+		}
+	}
+	return longestPiece
+}
+
+func (w *Writer) card(encoded []byte) {
+	card, err := decodeCard(encoded, w.masker)
+	if err != nil {
+		w.note("a card was left out: " + err.Error())
+		return
+	}
+	w.sink.Card(card)
+}

@@ -98,13 +98,22 @@ func (in Input) Masks() []string {
 		}
 	}
 	if in.Netrc != nil {
-		masks = append(masks, in.Netrc.Login, in.Netrc.Password)
+		masks = append(masks, credential(in.Netrc))
 	}
 	registries, _ := in.registries()
 	for _, r := range registries {
 		masks = append(masks, r.Password)
 	}
 	return distinct(masks)
+}
+
+// credential is the secret half of a netrc. GitHub and Gitea take the token as
+// the login; elsewhere the login is a word, such as drone, that logs are full of.
+func credential(netrc *drone.Netrc) string {
+	if netrc.Password == "" || netrc.Password == "x-oauth-basic" {
+		return netrc.Login
+	}
+	return netrc.Password
 }
 
 // distinct sorts the words, and drops repeated and empty ones.

@@ -120,3 +120,16 @@ func TestAStageOfAFailedBuildStartsWithThatStatus(t *testing.T) {
 	in.Build.Stages = []*drone.Stage{{Name: "earlier", Status: drone.StatusFailing}}
 	equal(t, "status", compile(t, in).Pod.Annotations[plan.EnvBuildStatus], "failure")
 }
+
+func TestOnlyTheSecretHalfOfTheCloneCredentialsIsMasked(t *testing.T) {
+	for _, netrc := range []drone.Netrc{
+		{Login: "t0ken", Password: "x-oauth-basic"},
+		{Login: "t0ken"},
+		{Login: "oauth2", Password: "t0ken"},
+		{Login: "drone", Password: "t0ken"},
+	} {
+		in := input(t, oneStep)
+		in.Netrc = &netrc
+		equal(t, netrc.Login, compile(t, in).Masks, []string{"t0ken"})
+	}
+}

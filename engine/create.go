@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -17,18 +19,19 @@ import (
 // Create makes the plan's objects. The Secrets come after the pod, because
 // they are owned by it and the old Role cannot update them.
 func (p *Pod) Create(ctx context.Context, log Log) error {
-	return p.creating(ctx, log, func(ctx context.Context) error {
-		if err := p.createNamespace(ctx); err != nil {
+	c := &creation{Pod: p}
+	return c.run(ctx, log, func(ctx context.Context) error {
+		if err := c.createNamespace(ctx); err != nil {
 			return err
 		}
 		if err := p.informer.synced(ctx); err != nil {
 			return p.refusal(err, "the watch of pods")
 		}
-		if err := p.createPod(ctx); err != nil {
+		if err := c.createPod(ctx); err != nil {
 			return err
 		}
 		p.spawn(p.keepWriting)
-		return p.createSecrets(ctx)
+		return c.createSecrets(ctx)
 	})
 }
 
@@ -54,14 +57,22 @@ func (p *Pod) Complete(ctx context.Context, secrets []plan.Secret, log Log) erro
 		return nil
 	}
 	p.plan.Secrets = secrets
-	return p.creating(ctx, log, p.createSecrets)
+	c := &creation{Pod: p}
+	return c.run(ctx, log, c.createSecrets)
 }
 
-// creating bounds create by the start timeout, and tells the log if it takes long.
-func (p *Pod) creating(ctx context.Context, log Log, create func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, p.engine.startTimeout)
+// creation is one call of Create or Complete.
+type creation struct {
+	*Pod
+	// trouble is the last answer that made a request worth repeating.
+	trouble atomic.Pointer[error]
+}
+
+// run bounds create by the start timeout, and tells the log if it takes long.
+func (c *creation) run(ctx context.Context, log Log, create func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, c.engine.startTimeout)
 	defer cancel()
-	defer noteLater(log, "waiting for the Kubernetes API server")()
+	defer noteLater(log, c.wait)()
 	err := create(bounded)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -69,22 +80,30 @@ func (p *Pod) creating(ctx context.Context, log Log, create func(context.Context
 	return err
 }
 
-func (p *Pod) createNamespace(ctx context.Context) error {
-	if p.plan.Namespace == nil {
+func (c *creation) wait() string {
+	const wait = "waiting for the Kubernetes API server"
+	if err := c.trouble.Load(); err != nil {
+		return fmt.Sprintf("%s: %v", wait, withoutURL(*err))
+	}
+	return wait
+}
+
+func (c *creation) createNamespace(ctx context.Context) error {
+	if c.plan.Namespace == nil {
 		return nil
 	}
-	return p.create(ctx, "the namespace", func(ctx context.Context) error {
-		_, err := p.engine.core.Namespaces().Create(ctx, p.plan.Namespace, metav1.CreateOptions{})
+	return c.create(ctx, "the namespace", func(ctx context.Context) error {
+		_, err := c.engine.core.Namespaces().Create(ctx, c.plan.Namespace, metav1.CreateOptions{})
 		return err
 	})
 }
 
-func (p *Pod) createPod(ctx context.Context) error {
-	pods := p.engine.core.Pods(p.plan.Pod.Namespace)
-	return p.create(ctx, "the pod", func(ctx context.Context) error {
-		pod := p.plan.Pod.DeepCopy()
-		p.firstWord(pod)
-		if err := p.holder.Stamp(pod); err != nil {
+func (c *creation) createPod(ctx context.Context) error {
+	pods := c.engine.core.Pods(c.plan.Pod.Namespace)
+	return c.create(ctx, "the pod", func(ctx context.Context) error {
+		pod := c.plan.Pod.DeepCopy()
+		c.firstWord(pod)
+		if err := c.holder.Stamp(pod); err != nil {
 			return err
 		}
 		made, err := pods.Create(ctx, pod, metav1.CreateOptions{})
@@ -92,7 +111,7 @@ func (p *Pod) createPod(ctx context.Context) error {
 			made, err = pods.Get(ctx, pod.Name, metav1.GetOptions{})
 		}
 		if err == nil {
-			p.observe(made, false)
+			c.observe(made, false)
 		}
 		return err
 	})
@@ -100,38 +119,41 @@ func (p *Pod) createPod(ctx context.Context) error {
 
 // createSecrets makes the mounted Secret last. No container starts before that
 // one is there, and one that starts without its variables waits for seconds.
-func (p *Pod) createSecrets(ctx context.Context) error {
-	if len(p.plan.Secrets) == 0 {
+func (c *creation) createSecrets(ctx context.Context) error {
+	if len(c.plan.Secrets) == 0 {
 		return nil
 	}
-	last := len(p.plan.Secrets) - 1
+	last := len(c.plan.Secrets) - 1
 	var group errgroup.Group
-	for _, secret := range p.plan.Secrets[:last] {
-		group.Go(func() error { return p.createSecret(ctx, secret.Object) })
+	for _, secret := range c.plan.Secrets[:last] {
+		group.Go(func() error { return c.createSecret(ctx, secret.Object) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return p.createSecret(ctx, p.plan.Secrets[last].Object)
+	return c.createSecret(ctx, c.plan.Secrets[last].Object)
 }
 
-func (p *Pod) createSecret(ctx context.Context, secret *corev1.Secret) error {
-	pod, owned := p.look(), *secret
+func (c *creation) createSecret(ctx context.Context, secret *corev1.Secret) error {
+	pod, owned := c.look(), *secret
 	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}}
-	return p.create(ctx, "a Secret", func(ctx context.Context) error {
-		_, err := p.engine.core.Secrets(pod.Namespace).Create(ctx, &owned, metav1.CreateOptions{})
+	return c.create(ctx, "a Secret", func(ctx context.Context) error {
+		_, err := c.engine.core.Secrets(pod.Namespace).Create(ctx, &owned, metav1.CreateOptions{})
 		return err
 	})
 }
 
 // create makes one object. Names are fresh, so one that exists already was
 // made by an earlier try whose answer was lost.
-func (p *Pod) create(ctx context.Context, what string, request func(context.Context) error) error {
-	err := persist(ctx, worthCreatingAgain, request)
+func (c *creation) create(ctx context.Context, what string, request func(context.Context) error) error {
+	err := persist(ctx, func(err error) bool {
+		c.trouble.Store(&err)
+		return worthCreatingAgain(err)
+	}, request)
 	if err == nil || apierrors.IsAlreadyExists(err) {
 		return nil
 	}
-	return p.refusal(err, what)
+	return c.refusal(err, what)
 }
 
 // A new namespace gets its service account, and a new quota its figures, a
@@ -145,7 +167,7 @@ func worthCreatingAgain(err error) bool {
 func (p *Pod) refusal(err error, what string) *failure.Failure {
 	var answer apierrors.APIStatus
 	if !errors.As(err, &answer) {
-		return failure.Unreachable(p.engine.rest.Host, err)
+		return failure.Unreachable(p.engine.rest.Host, withoutURL(err))
 	}
 	return failure.Refusal(answer.(error), what, p.plan.Pod.Namespace, len(p.plan.Secrets)) //nolint:forcetypeassert,errcheck // errors.As found it among errors
 }

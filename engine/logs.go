@@ -23,8 +23,11 @@ const (
 	// followLingers is how long a followed log may be silent after its container has ended.
 	followLingers = 100 * time.Millisecond
 	// lastReadLingers is how long the last read may be silent when the stage is in a hurry.
-	lastReadLingers = 1500 * time.Millisecond
-	lastReadLimit   = time.Minute
+	lastReadLingers = 2 * time.Second
+	// lastReadLimit bounds the last read of a container that has ended, and runningReadLimit
+	// that of one which still runs, and may print faster than the kubelet reads.
+	lastReadLimit    = time.Minute
+	runningReadLimit = 3 * time.Second
 )
 
 // logReader copies a container's log. The end of a followed log proves
@@ -56,11 +59,22 @@ func (p *Pod) readLog(step plan.Step, out io.Writer, log Log) *logReader {
 // finish reads what the kubelet still has, and stops.
 func (r *logReader) finish() {
 	close(r.hurry)
+	limit := runningReadLimit
+	if r.ended(r.pod.look()) {
+		limit = lastReadLimit
+	}
 	select {
 	case <-r.done:
-	case <-time.After(lastReadLimit):
+	case <-time.After(limit):
 		r.stop()
+		r.noteLostEnd(errTooLong)
 	}
+}
+
+func (r *logReader) ended(now view) bool { return now.own(r.step).Terminated != nil }
+
+func (r *logReader) noteLostEnd(why error) {
+	r.log.Note(fmt.Sprintf("gap: the end of this log may be missing, as it could not be read: %v", withoutURL(why)))
 }
 
 func (r *logReader) stop() {
@@ -79,30 +93,42 @@ func (r *logReader) hurried() bool {
 
 func (r *logReader) run(ctx context.Context) {
 	pause, waits := newBackoff(), newWaitLog(r.log)
-	var failingSince time.Time
+	var anyTime, afterEnd spell
 	for {
 		now, hurried := r.pod.look(), r.hurried()
-		ended := now.own(r.step).Terminated != nil
+		ended := r.ended(now)
 		progressed, err := r.read(ctx, !ended && !hurried)
-		if progressed || err == nil {
-			failingSince = time.Time{}
-		} else if failingSince.IsZero() {
-			failingSince = time.Now()
-		}
+		failing := err != nil && !progressed
+		failedFor, failedAfterEnd := anyTime.lasted(failing), afterEnd.lasted(failing && ended)
 		switch {
-		case ctx.Err() != nil, hurried, ended && err == nil:
+		case ctx.Err() != nil, (ended || hurried) && err == nil:
 			return
-		case ended && (logIsGone(err) || !progressed && time.Since(failingSince) > logPatience):
-			r.log.Note(fmt.Sprintf("gap: the end of this log may be missing, as it could not be read: %v", err))
+		case hurried && logIsGone(err):
+			return // with its pod, and the followed log had all there was
+		case hurried, ended && (logIsGone(err) || failedAfterEnd > logPatience):
+			r.noteLostEnd(err)
 			return
-		case !failingSince.IsZero() && time.Since(failingSince) > quietWait && waits.last == "":
-			waits.say("waiting for the node to serve this step's log")
-			r.pod.log.WithError(err).WithField("step", r.step.Name).Debug("cannot read the log")
+		case failedFor > quietWait && waits.last == "":
+			waits.say(fmt.Sprintf("waiting for this step's log, which cannot be read now: %v", withoutURL(err)))
 		case progressed:
 			pause.Reset()
 		}
 		r.rest(ctx, now, err == nil, pause.Next())
 	}
+}
+
+// spell measures for how long something has been so without a break.
+type spell struct{ since time.Time }
+
+func (s *spell) lasted(so bool) time.Duration {
+	if !so {
+		s.since = time.Time{}
+		return 0
+	}
+	if s.since.IsZero() {
+		s.since = time.Now()
+	}
+	return time.Since(s.since)
 }
 
 // rest waits before the next request. A clean end usually means that the
@@ -124,7 +150,10 @@ func logIsGone(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || errors.Is(err, kubelog.ErrGone)
 }
 
-var errSilent = errors.New("the node did not answer")
+var (
+	errSilent  = errors.New("the node did not answer")
+	errTooLong = errors.New("the stage cannot wait for the rest")
+)
 
 // read makes one request, and reports whether it brought anything new.
 func (r *logReader) read(ctx context.Context, follow bool) (progressed bool, err error) {
@@ -156,13 +185,14 @@ func (r *logReader) read(ctx context.Context, follow bool) (progressed bool, err
 
 // endSilence cancels a request that has stopped bringing bytes when no more
 // are to be waited for. One that still brings them is left alone, because it
-// may be reading a file that the kubelet has since rotated away.
+// may be reading a file that the kubelet has since rotated away. Only the
+// followed log of a container that runs on is cut regardless, as it has no end.
 func (r *logReader) endSilence(ctx context.Context, cancel context.CancelCauseFunc, source *activeReader, follow bool) {
 	hurry, reads := r.hurry, int64(-1)
 	var alarm <-chan time.Time
 	for {
 		now, limit := r.pod.look(), time.Duration(0)
-		switch over := hurry == nil || now.own(r.step).Terminated != nil; {
+		switch over := hurry == nil || r.ended(now); {
 		case follow && over:
 			limit = followLingers
 		case hurry == nil:
@@ -180,7 +210,7 @@ func (r *logReader) endSilence(ctx context.Context, cancel context.CancelCauseFu
 		case <-hurry:
 			hurry, alarm = nil, nil
 		case <-alarm:
-			if alarm = nil; source.reads.Load() == reads {
+			if alarm = nil; source.reads.Load() == reads || follow && !r.ended(now) {
 				cancel(errSilent)
 			}
 		}

@@ -26,6 +26,7 @@ const recheckAfter = 5 * time.Minute
 // nor says so again for each step.
 type permissions struct {
 	log     *logrus.Entry
+	outages *outages
 	mu      sync.Mutex
 	refused map[grant]time.Time
 	said    map[permission]bool
@@ -44,7 +45,7 @@ func (p *permissions) lacks(what permission, namespace string) bool {
 
 // note takes the error of a request that needed the permission.
 func (p *permissions) note(what permission, namespace string, err error) {
-	if !apierrors.IsForbidden(err) {
+	if !apierrors.IsForbidden(err) || p.outages.recent() {
 		return
 	}
 	p.mu.Lock()

@@ -24,7 +24,8 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 			scheduled = true
 			p.engine.metrics.Scheduled(waited)
 		}
-		impatient := patience > 0 && now.SchedulerWords() != ""
+		// A smaller pod would not help one that waits for a volume.
+		impatient := patience > 0 && now.SchedulerWords() != "" && now.Slow("", waited).Reason == failure.Unschedulable
 		switch {
 		case now.fault != nil:
 			return p.retryIfNothingRan(ctx, now.fault)
@@ -32,7 +33,7 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 			return nil
 		case waited >= p.engine.startTimeout || impatient && waited >= patience:
 			slow := now.Slow(p.events.latest(), min(waited, p.engine.startTimeout).Round(time.Second))
-			slow.Retry = impatient && slow.Reason == failure.Unschedulable
+			slow.Retry = impatient
 			return slow
 		case now.SchedulerWords() != "":
 			waits.say(now.Wait(""))

@@ -27,8 +27,8 @@ func (w *waitLog) sayIfSlow(text string) {
 	}
 }
 
-// noteLater says text if the function that it returns is not called soon.
-func noteLater(log Log, text string) (done func()) {
-	timer := time.AfterFunc(quietWait, func() { log.Note(text) })
+// noteLater says what text then gives, if the function that it returns is not called soon.
+func noteLater(log Log, text func() string) (done func()) {
+	timer := time.AfterFunc(quietWait, func() { log.Note(text()) })
 	return func() { timer.Stop() }
 }

@@ -2,6 +2,7 @@ package failure
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -89,8 +90,11 @@ func (p Pod) AwaitsOwnSecret(waiting *corev1.ContainerStateWaiting) bool {
 	return waiting.Reason == "CreateContainerConfigError" && containsAny(waiting.Message, `secret "`+p.Name, "secret cache")
 }
 
+// An image's name may hold any word.
+var namesInWords = regexp.MustCompile(`"[^"]*"|\S*/\S*`)
+
 func refusedByRegistry(words string) bool {
-	return containsAny(words, "not found", "manifest unknown", "name unknown", "does not exist", "unauthorized", "denied",
+	return containsAny(namesInWords.ReplaceAllString(words, ""), "not found", "manifest unknown", "name unknown", "does not exist", "unauthorized", "denied",
 		"403 forbidden", "no basic auth", "no such host", "no match for platform", "no matching manifest")
 }
 

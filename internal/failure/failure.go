@@ -69,18 +69,23 @@ func From(err error, otherwise Reason) *Failure {
 
 func (f *Failure) Error() string { return strings.TrimSpace(f.Cause + "\n" + f.Cure) }
 
-// longestError is what the Drone server keeps of an error, in bytes.
-const longestError = 500
+const (
+	// longestError is what the Drone server keeps of an error, in bytes.
+	longestError = 500
+	// shortestCause is what a long cure has to leave of a long cause.
+	shortestCause = 170
+)
 
 // Brief gives the failure as the Drone server can keep it. It shortens the
 // cause before the cure. Hide is applied first, so that a cut cannot leave
 // half of a secret.
 func (f *Failure) Brief(hide func(string) string) string {
+	cause := shorten(hide(f.Cause), longestError)
 	if f.Cure == "" {
-		return shorten(hide(f.Cause), longestError)
+		return cause
 	}
-	cure := shorten(hide(f.Cure), longestError/2)
-	return shorten(hide(f.Cause), longestError-len(cure)-1) + "\n" + cure
+	cure := shorten(hide(f.Cure), longestError-min(len(cause), shortestCause)-1)
+	return shorten(cause, longestError-len(cure)-1) + "\n" + cure
 }
 
 func shorten(text string, size int) string {

@@ -1,6 +1,7 @@
 package failure
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func (p Pod) Wait(event string) string {
 	}
 	wait := fmt.Sprintf("waiting on node %s for image %s", p.Spec.NodeName, strings.Join(p.images(), ", "))
 	if volumes := p.outsideVolumes(); len(volumes) > 0 {
-		wait += ", or for " + strings.Join(volumes, ", ")
+		wait += ", or for " + describe(volumes)
 	}
 	return wait
 }
@@ -52,50 +53,22 @@ func (p Pod) images() (images []string) {
 	return images
 }
 
-// outsideVolumes lists the volumes that need an object which someone else makes.
-func (p Pod) outsideVolumes() (volumes []string) {
-	required := func(optional *bool) bool { return optional == nil || !*optional }
-	for _, v := range p.Spec.Volumes {
-		switch {
-		case v.PersistentVolumeClaim != nil:
-			volumes = append(volumes, fmt.Sprintf("volume %q (claim %q)", v.Name, v.PersistentVolumeClaim.ClaimName))
-		case v.ConfigMap != nil && required(v.ConfigMap.Optional):
-			volumes = append(volumes, fmt.Sprintf("volume %q (ConfigMap %q)", v.Name, v.ConfigMap.Name))
-		case v.Secret != nil && required(v.Secret.Optional) && !strings.HasPrefix(v.Secret.SecretName, p.Name):
-			volumes = append(volumes, fmt.Sprintf("volume %q (Secret %q)", v.Name, v.Secret.SecretName))
-		}
-	}
-	return volumes
-}
-
 // Slow explains a pod that has started no container within limit.
 func (p Pod) Slow(event string, limit time.Duration) *Failure {
 	words := p.SchedulerWords()
 	cause := sentence("the pod did not start within %s, %s", limit, p.Wait(event))
-	volumeCure := fmt.Sprintf("Check that what it needs exists in namespace %s: %s.", p.Namespace, strings.Join(p.suspectVolumes(words+event), ", "))
+	volumeCure := fmt.Sprintf("Check that what it needs exists in namespace %s: %s.", p.Namespace, describe(p.suspectVolumes(words+event)))
 	switch {
 	case len(p.outsideVolumes()) == 0:
-	case containsAny(words, "persistentvolumeclaim"), strings.Contains(event, "Volume"):
+	case containsAny(words, "persistentvolumeclaim", "ephemeral volume"), containsAny(event, "mountvolume", "attachvolume", "mount volumes"):
 		return New(VolumeMissing, cause, volumeCure)
-	case event == "" && len(p.Status.ContainerStatuses) > 0:
-		return New(VolumeMissing, cause, volumeCure)
+	case event == "" && len(p.Status.ContainerStatuses) > 0: // without events, a slow pull looks the same
+		return New(VolumeMissing, cause, volumeCure+" "+startTimeoutCure)
 	}
 	if p.Spec.NodeName == "" {
-		return New(Unschedulable, sentence("no node took the pod within %s: %s", limit, strings.TrimPrefix(p.Wait(""), "waiting for a node: ")), p.schedulingCure(words))
+		return New(Unschedulable, sentence("no node took the pod within %s: %s", limit, cmp.Or(words, "the scheduler has not looked at it")), p.schedulingCure(words))
 	}
 	return New(StartTimeout, cause, startTimeoutCure)
-}
-
-// suspectVolumes narrows the outside volumes to those whose object Kubernetes' words name.
-func (p Pod) suspectVolumes(words string) []string {
-	named := slices.DeleteFunc(p.outsideVolumes(), func(volume string) bool {
-		object := strings.TrimSuffix(volume[strings.LastIndex(volume, " ")+1:], ")")
-		return !strings.Contains(words, object)
-	})
-	if len(named) > 0 {
-		return named
-	}
-	return p.outsideVolumes()
 }
 
 func (p Pod) schedulingCure(words string) string {

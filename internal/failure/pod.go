@@ -34,7 +34,8 @@ func (p Pod) Classify() *Failure {
 }
 
 func (p Pod) rejected() *Failure {
-	if p.Status.Phase != corev1.PodFailed || !strings.HasPrefix(p.Status.Message, "Pod was rejected") {
+	refused := strings.HasPrefix(p.Status.Message, "Pod was rejected") || strings.HasPrefix(p.Status.Reason, "OutOf")
+	if p.Status.Phase != corev1.PodFailed || !refused {
 		return nil
 	}
 	return New(Rejected,
@@ -64,10 +65,10 @@ var volumeInWords = regexp.MustCompile(`EmptyDir volume "([^"]*)"`)
 
 func (p Pod) evictionCure(words string) string {
 	const storage = corev1.ResourceEphemeralStorage
-	switch {
-	case volumeInWords.MatchString(words):
+	switch volume := volumeInWords.FindStringSubmatch(words); {
+	case volume != nil:
 		return fmt.Sprintf("The pod requested %s of disk. Raise the limit of volume %q, as in temp: {size_limit: %s}",
-			p.requested(storage), volumeInWords.FindStringSubmatch(words)[1], p.largerVolume(volumeInWords.FindStringSubmatch(words)[1]))
+			p.requested(storage), pipelineName(volume[1]), p.largerVolume(volume[1]))
 	case strings.Contains(words, "ephemeral local storage") || strings.Contains(words, "local ephemeral storage"):
 		return fmt.Sprintf("The pod requested %s of disk, and the workspace counts against the sum of the steps' limits. Raise the step's: resources: {limits: {ephemeral-storage: %s}}",
 			p.requested(storage), doubled(p.sum(storage, limitsOf)))

@@ -19,7 +19,7 @@ import (
 var ErrGone = errors.New("the node no longer has it")
 
 const (
-	gapNote      = "gap: some lines are missing here, as the node no longer had them"
+	gapNote      = "gap: the node rotated this log before it was read, so some lines may be missing here"
 	rotationNote = "gap: the node rotated this log while it was being read, so some lines above may be missing"
 )
 
@@ -89,11 +89,13 @@ func (p *pass) line() error {
 	piece, err := p.in.ReadSlice('\n')
 	stamp, text, ok := cutStamp(piece)
 	if !ok {
-		// Either the kubelet's own words, or a stamp that the end of the answer cut short.
+		// The kubelet's own words, a stamp that the end of the answer cut short, or the rest
+		// of a long line that began before the time asked for. Stamped lines follow only the last.
 		p.complained = p.complained || len(piece) > 0 && (piece[0] < '0' || piece[0] > '9')
 		_, _, err = p.copyRest(nil, err, -1)
 		return err
 	}
+	p.complained = false
 	p.advance(stamp)
 	skip := p.judge()
 	length, whole, err := p.copyRest(text, err, skip)
@@ -124,19 +126,30 @@ func (p *pass) judge() (skip int) {
 	switch {
 	case p.openLength > 0 && p.at == p.open:
 		return p.openLength
-	case known:
+	case known, !resuming && p.beginsRepeat():
 		if p.copied && !p.repeating {
 			p.note(rotationNote)
 		}
 		p.repeating = true
 		return -1
 	case resuming && p.at.stamp < p.seen.newest():
-		return -1 // the rest of a line that began before the time asked for
+		return -1 // the second half of a line, which a rotation made the first line of a file
 	case resuming:
 		p.note(gapNote)
 	}
 	p.repeating = false
 	return 0
+}
+
+// beginsRepeat reports whether the line is the second half of one that was copied whole.
+// When the kubelet starts its newest file again, that half comes with a stamp of its own.
+func (p *pass) beginsRepeat() bool {
+	if p.seen.empty() || p.at.stamp >= p.seen.newest() {
+		return false
+	}
+	ahead, _ := p.in.Peek(p.in.Buffered()) // waiting for more would hold back a live line
+	stamp, _, ok := cutStamp(ahead)
+	return ok && p.seen.has(position{stamp: stamp})
 }
 
 // copyRest reads on to the end of the line that text begins, and copies all but its first skip bytes.

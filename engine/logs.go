@@ -103,7 +103,7 @@ func (r *logReader) run(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil, (ended || hurried) && err == nil:
 			return
-		case hurried && logIsGone(err):
+		case hurried && logIsGone(err) && failedFor < quietWait:
 			return // with its pod, and the followed log had all there was
 		case hurried, ended && (logIsGone(err) || failedAfterEnd > logPatience):
 			r.noteLostEnd(err)

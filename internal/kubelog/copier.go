@@ -149,7 +149,7 @@ func (p *pass) beginsRepeat() bool {
 	}
 	ahead, _ := p.in.Peek(p.in.Buffered()) // waiting for more would hold back a live line
 	stamp, _, ok := cutStamp(ahead)
-	return ok && p.seen.has(position{stamp: stamp})
+	return ok && stamp > p.at.stamp && p.seen.has(position{stamp: stamp})
 }
 
 // copyRest reads on to the end of the line that text begins, and copies all but its first skip bytes.

@@ -48,6 +48,7 @@ func newApp(s streams) *kingpin.Application {
 	registerCompile(app, s)
 	registerExplain(app, s)
 	registerLint(app, s)
+	registerDoctor(app, s)
 	return app
 }
 

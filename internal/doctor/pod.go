@@ -1,0 +1,110 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+func (c checkup) checkPods(ctx context.Context) {
+	nodes := sync.OnceValue(func() []corev1.Node { return c.listNodes(ctx) })
+	for _, s := range samples(*c.settings) {
+		if pod := c.checkSample(ctx, s); pod != nil && nodes() != nil {
+			checkFit(c.report, s.subject, pod, nodes())
+		}
+	}
+}
+
+// checkSample gives the sample's pod, or nil if the settings allow none.
+func (c checkup) checkSample(ctx context.Context, s sample) *corev1.Pod {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	p, err := c.compile(ctx, s)
+	if err != nil {
+		c.add(fault, s.subject, err.Error())
+		return nil
+	}
+	pod, admitted := c.checkAdmission(ctx, s.subject, p)
+	if admitted && p.Namespace == nil {
+		c.checkQuotas(ctx, s.subject, pod, len(p.Secrets))
+	}
+	return pod
+}
+
+// compile also says what the namespace's LimitRanges do to the configured sizes.
+func (c checkup) compile(ctx context.Context, s sample) (*plan.Plan, error) {
+	in, err := s.input()
+	if err != nil {
+		return nil, err
+	}
+	configured, err := compiler.Compile(in)
+	if err != nil || in.Namespace() == "" {
+		return configured, err
+	}
+	if in.LimitRanges, err = c.cluster.LimitRanges(ctx, in.Namespace()); err != nil {
+		c.add(unchecked, s.subject, "not compared with LimitRanges: "+whyUnread(err, "limitranges", "rbac.limitRanges"))
+		return configured, nil
+	}
+	fitted, err := compiler.Compile(in)
+	if err == nil {
+		checkRanges(c.report, s.subject, configured.Sizes, fitted.Sizes)
+	}
+	return fitted, err
+}
+
+// checkAdmission needs only the right to make pods, so it finds what a
+// LimitRange, quota or webhook refuses also where those cannot be read.
+func (c checkup) checkAdmission(ctx context.Context, subject string, p *plan.Plan) (_ *corev1.Pod, admitted bool) {
+	pod, err := c.cluster.Try(ctx, p)
+	switch {
+	case err != nil:
+		v, words := judgeRefusal(err, p)
+		c.add(v, subject, words)
+		return p.Pod, v != fault
+	case p.Namespace != nil:
+		c.add(ok, subject, "requests "+amounts(p.Sizes.Total)+", and a namespace for it would be admitted")
+		c.add(unchecked, subject, "not tried against LimitRanges, quotas and admission, as its namespace does not exist yet")
+	default:
+		c.add(ok, subject, fmt.Sprintf("requests %s, and would be admitted to %s", amounts(p.Sizes.Total), pod.Namespace))
+	}
+	return pod, true
+}
+
+func judgeRefusal(err error, p *plan.Plan) (verdict, string) {
+	if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
+		return fault, fmt.Sprintf("the API server does not answer a dry run: %v", err)
+	}
+	refusal := failure.Refusal(err, "it", p.Pod.Namespace, len(p.Secrets))
+	if refusal.Retry {
+		return warning, refusal.Error() + "\nBuilds wait their turn until it has room."
+	}
+	return fault, refusal.Error()
+}
+
+func whyUnread(err error, resource, value string) string {
+	if apierrors.IsForbidden(err) {
+		return fmt.Sprintf("the runner may not list %s (in the chart: %s)", resource, value)
+	}
+	return err.Error()
+}
+
+// amounts leaves out the figures that are not set.
+func amounts(a quantity.Amounts) string {
+	var parts []string
+	for _, r := range quantity.Resources() {
+		if a.Get(r) > 0 {
+			parts = append(parts, fmt.Sprint(r, " ", r.Format(a.Get(r))))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

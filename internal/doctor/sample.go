@@ -1,0 +1,63 @@
+package doctor
+
+import (
+	"crypto/rand"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	"github.com/drone/runner-go/manifest"
+
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+)
+
+// samplePipeline asks for nothing, so the settings alone shape its pod.
+const samplePipeline = `kind: pipeline
+type: kubernetes
+name: default
+steps:
+- {name: build, image: alpine, commands: ["true"]}
+`
+
+// sample is the least build under one policy, or under none.
+type sample struct {
+	subject  string
+	settings config.Config
+}
+
+// samples has one for each policy that a build can get, and one for builds that get none.
+func samples(settings config.Config) (all []sample) {
+	policies, covered := settings.Policies, false
+	for _, p := range policies {
+		always := *p
+		always.Match = manifest.Conditions{}
+		settings.Policies = []*policy.Policy{&always}
+		all = append(all, sample{"pod of policy " + table.Quote(p.Name), settings})
+		if reflect.DeepEqual(p.Match, always.Match) {
+			return all
+		}
+		covered = covered || p.Name == "default"
+	}
+	if settings.Policies = nil; !covered {
+		all = append(all, sample{"default pod", settings})
+	}
+	return all
+}
+
+func (s sample) input() (compiler.Input, error) {
+	trusted := s.settings.Limit.Trusted
+	s.settings.Limit = config.Limit{}
+	in, err := intake.New(&s.settings).Check(intake.Job{
+		File:  []byte(samplePipeline),
+		Repo:  &drone.Repo{Namespace: "drone", Name: "doctor", Slug: "drone/doctor", Trusted: trusted},
+		Build: &drone.Build{Number: 1, Event: drone.EventPush},
+		Stage: &drone.Stage{Number: 1, Name: "default"},
+	})
+	in.Name, in.Now = "drone-"+strings.ToLower(rand.Text()[:20]), time.Now()
+	return in, err
+}

@@ -1,0 +1,72 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
+)
+
+func TestAStepThatCannotStartFailsAtItsTurnAndNotBefore(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	const earlier = `
+steps:
+- {name: one, image: alpine, commands: [echo one]}
+- {name: two, image: alpine, commands: [echo two]}
+`
+	const beside = "clone: {}\nsteps:\n- {name: one, image: alpine, commands: [echo one], depends_on: [clone]}\n"
+	last := func(image, more string) string {
+		return fmt.Sprintf("- {name: last, image: %s, commands: ['true']%s}\n", image, more)
+	}
+	cases := []struct {
+		build *dronetest.Build
+		steps []string
+		word  string
+	}{
+		{h.Build(earlier + last("lab/noshell", "")), []string{"one: success", "two: success", "last: error"}, "needs /bin/sh"},
+		{h.Build(earlier + last("e2e/missing", "")), []string{"one: success", "two: success", "last: error"}, "not found"},
+		// An official image is pulled ahead of its step's turn.
+		{h.Build(earlier + last("missing", "")), []string{"one: success", "two: success", "last: error"}, "not found"},
+		// The image of a step that follows the clone is in the pod from the start.
+		{h.Build(beside + last("e2e/missing", ", depends_on: [clone]")), []string{"clone: success", "one: success", "last: error"}, "not found"},
+		{h.Build(beside + last("lab/noshell", ", depends_on: [clone]")), []string{"clone: success", "one: success", "last: error"}, "needs /bin/sh"},
+	}
+
+	for _, c := range cases {
+		h.Expect(c.build, "error")
+		h.ExpectSteps(c.build, c.steps...)
+		h.Contains(c.build.Stage().Error, `"last"`, c.word)
+	}
+}
+
+func TestAStepRunsOnTheImageThatAnEarlierStepPushed(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	witness := h.Witness()
+	// One name has an image of an earlier build. The other is new, and the step that pushes it does not name it.
+	named, unnamed := h.NewImage("library/alpine"), "e2e/"+h.Namespace+":1"
+	pushed := witness.Hold("publish")
+	build := h.Build(fmt.Sprintf(`
+steps:
+- {name: publish, image: alpine, commands: ["echo crane push %s", echo pushing, %q]}
+- {name: named, image: %[1]q, commands: [id -u], depends_on: [publish]}
+- {name: unnamed, image: %[3]q, commands: [id -u], depends_on: [publish]}
+- {name: plugin, image: lab/noshell, depends_on: [publish]}
+`, named, witness.Command("publish"), unnamed))
+	build.WaitLive("publish", "pushing")
+
+	h.PushImage("lab/nonroot", named)
+	h.PushImage("lab/nonroot", unnamed)
+	pushed()
+
+	h.Expect(build, "success")
+	h.HasLines(build.Log("named"), "1000")
+	h.HasLines(build.Log("unnamed"), "1000")
+	h.HasLines(build.Log("plugin"), "hello-without-a-shell")
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	hangsAfter = 5 * time.Minute
+	// strandedAfter is ample for a living runner to end a stage that has no pod.
+	strandedAfter = 2 * lease
+)
+
+// advance does what is due to a stage, and reports whether the soak is done with it.
+func (s *soak) advance(st *stage) (done bool) {
+	now := st.build.Stage()
+	if st.accepted.IsZero() && now.Machine != "" {
+		st.accepted = time.Now()
+	}
+	over := now.Status != drone.StatusPending && now.Status != drone.StatusRunning
+	if st.killAfter > 0 && (over || st.isDue(st.killAfter)) {
+		st.killAfter = 0
+		s.daemon.Kill()
+		s.startDaemon()
+	}
+	switch gap := s.gapOf(st, now); {
+	case over:
+		s.judge(st, now)
+	case gap != "":
+		s.outcomes["stranded by a kill: "+gap]++
+		st.build.Cancel()
+	case time.Since(st.pushed) > hangsAfter:
+		s.t.Errorf("a stage that was %s hangs:\n%s", st.fate, st.build.Report())
+		st.build.Cancel()
+	default:
+		s.disturb(st)
+		return false
+	}
+	return true
+}
+
+func (st *stage) isDue(after time.Duration) bool {
+	return !st.accepted.IsZero() && time.Since(st.accepted) >= after
+}
+
+func (s *soak) disturb(st *stage) {
+	switch pods := s.podsOf(st); {
+	case st.fate == deleted && len(pods) > 1:
+		st.letEnd()
+	case st.disturbed || !st.isDue(st.after):
+	case st.fate == cancelled:
+		st.disturbed = true
+		st.build.Cancel()
+	case st.fate == deleted && len(pods) == 1:
+		st.disturbed = true
+		if err := s.h.Core.Pods(s.h.Namespace).Delete(context.Background(), pods[0].Name, metav1.DeleteOptions{}); err != nil {
+			s.t.Errorf("cannot delete the pod of build %d: %v", st.build.Number, err)
+		}
+	}
+}
+
+// gapOf names the reason for which no runner can know of a stage: its runner is
+// dead, and there is no pod to say so. A pod that a runner removed is no such reason.
+func (s *soak) gapOf(st *stage, now *drone.Stage) (gap string) {
+	switch pods := s.podsOf(st); {
+	case now.Machine == "" || now.Machine == s.daemon.Name:
+	case len(pods) == 0:
+		gap = "accepted, with no pod yet"
+	case len(pods) == 1 && st.fate == deleted && st.disturbed && s.isGone(pods[0]):
+		gap = "its pod was deleted while no runner held it"
+	}
+	if gap == "" || st.ownerless.IsZero() {
+		st.ownerless = time.Now()
+	}
+	if time.Since(st.ownerless) < strandedAfter {
+		return ""
+	}
+	return gap
+}
+
+func (s *soak) podsOf(st *stage) (pods []*corev1.Pod) {
+	number := strconv.FormatInt(st.build.Number, 10)
+	for _, pod := range s.h.Pods() {
+		if pod.Labels["io.drone.build.number"] == number {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func (s *soak) isGone(pod *corev1.Pod) bool {
+	_, err := s.h.Core.Pods(pod.Namespace).Get(context.Background(), pod.Name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
+}

@@ -83,6 +83,7 @@ func TestWhateverAStepDoesToItsShellItEndsWithItsOwnExitCode(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	h.Daemon()
+	const awaitOrphan = `['pid=$(sleep 600 >/dev/null & echo $!)', kill $pid, 'while kill -0 $pid; do sleep 0.1; done', echo reaped]`
 	cases := []struct {
 		name, commands, line string
 		code                 int
@@ -93,7 +94,8 @@ func TestWhateverAStepDoesToItsShellItEndsWithItsOwnExitCode(t *testing.T) {
 		{"closed", `[echo before, 'exec >/dev/null 2>&1 <&-', exit 6]`, "before", 6},
 		{"background", `['sleep 600 &', 'setsid sleep 600 &', echo started]`, "started", 0},
 		{"group", `['trap "echo stopping; exit 7" TERM', kill 0, sleep 600]`, "stopping", 7},
-		{"orphan", `['pid=$(sleep 600 >/dev/null & echo $!)', kill $pid, 'while kill -0 $pid; do sleep 0.1; done', echo reaped]`, "reaped", 0},
+		{"orphan-busybox", awaitOrphan, "reaped", 0},
+		{"orphan-dash", awaitOrphan, "reaped", 0},
 	}
 	body := "steps:\n- {name: first, image: alpine, commands: ['true']}\n"
 	for i, c := range cases {

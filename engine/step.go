@@ -67,6 +67,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	defer p.passed(turn.Step)
 	run := newStepRun(p, turn)
 	if ctx.Err() == nil {
+		run.starting = true
 		way, _ := p.starterOf(turn.Step)
 		if turn.Step.Start.Waits() {
 			p.want(func(w *wanted) { w.status = turn.Status })
@@ -84,17 +85,19 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 type stepRun struct {
 	*Pod
 	Turn
-	began   time.Time
-	running chan struct{} // closed once the step is known to be past its wait
-	markRun func()
-	closing chan script.Closing
+	began    time.Time
+	starting bool          // false where Run only copies the log
+	running  chan struct{} // closed once the step is known to be past its wait
+	markRun  func()
+	closing  chan script.Closing
 }
 
 func newStepRun(p *Pod, turn Turn) *stepRun {
 	run := &stepRun{Pod: p, Turn: turn, began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1)}
 	run.markRun = sync.OnceFunc(func() {
-		_, way := p.starterOf(turn.Step)
-		p.engine.metrics.StepStarted(way, time.Since(run.began))
+		if _, way := p.starterOf(turn.Step); run.starting {
+			p.engine.metrics.StepStarted(way, time.Since(run.began))
+		}
 		p.passed(turn.Step)
 		close(run.running)
 	})
@@ -237,6 +240,8 @@ func (r *stepRun) watchStart(ctx context.Context, fail context.CancelCauseFunc) 
 	select {
 	case <-r.running:
 	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
 		return
 	}
 	r.bindAhead(r.Step)

@@ -82,12 +82,26 @@ run_script() {
 		return
 	fi
 	(
-		/bin/sh -c 'trap : TERM; kill -KILL $PPID; (exec /bin/sh "$0" </dev/null 2>&1 3>&-); echo $? >&3' "$__file" 4<&-
+		/bin/sh -c 'trap : TERM HUP INT QUIT USR1 USR2; kill -KILL $PPID; (exec /bin/sh "$0" </dev/null 2>&1 3>&-); echo $? >&3' "$__file" 4<&-
 		:
 	)
 	exec 3>&-
-	while __signal= && ! read -r __code <&4 && [ -n "$__signal" ]; do :; done
-	__code=${__code:-137}
+	await_report
+}
+
+# Process 1 has to reap the step's orphans, which a shell does in wait but not in read.
+await_report() {
+	(
+		trap '' TERM HUP USR1 USR2
+		read -r __code <&4
+		exit "${__code:-137}"
+	) &
+	__reader=$! __signal=1
+	while [ -n "$__signal" ]; do
+		__signal=
+		wait "$__reader"
+		__code=$?
+	done
 }
 
 # A privileged container sees the node's whole tree; any other sees its own group as the root.

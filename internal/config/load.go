@@ -41,14 +41,15 @@ func Load(overrides ...func(*Config) error) (*Config, error) {
 
 // tidyEnvironment unsets blank variables and trims the others, since envconfig
 // reads only the process's environment and takes both as they are. Charts leave
-// variables blank, and a Secret made with echo ends in a newline.
+// variables blank, and a Secret made with echo ends in a newline. It also unsets
+// the DRONE_SERVER_PORT that Kubernetes sets for a Service named drone-server.
 func tidyEnvironment() error {
 	var errs []error
 	for _, name := range Variables() {
 		value, set := os.LookupEnv(name)
 		trimmed := strings.TrimSpace(value)
 		switch {
-		case set && trimmed == "":
+		case set && trimmed == "", strings.HasSuffix(name, "_PORT") && serviceLink.MatchString(name+"="+value):
 			errs = append(errs, os.Unsetenv(name))
 		case trimmed != value && !blanksMatter(name):
 			errs = append(errs, os.Setenv(name, trimmed))

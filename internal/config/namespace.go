@@ -54,13 +54,10 @@ func (n *Namespace) readRules(text []byte) error {
 // BuildNamespaces lists the namespaces in which build pods may be found. The
 // single entry "" stands for all of them.
 func (c Config) BuildNamespaces() []string {
-	names := slices.Clone([]string(c.Prune.Namespaces))
-	if len(names) == 0 {
-		names = append(slices.Collect(maps.Keys(c.Namespace.Rules)), c.Namespace.Default)
-		for _, p := range c.Policies {
-			if p.Metadata.Namespace != "" {
-				names = append(names, p.Metadata.Namespace)
-			}
+	names := slices.AppendSeq(append([]string{c.Namespace.Default}, c.Prune.Namespaces...), maps.Keys(c.Namespace.Rules))
+	for _, p := range c.Policies {
+		if p.Metadata.Namespace != "" {
+			names = append(names, p.Metadata.Namespace)
 		}
 	}
 	if slices.Contains(names, "*") || slices.Contains(names, PerStage) {

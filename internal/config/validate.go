@@ -42,6 +42,7 @@ func (c *Config) validate() error {
 		patterns("DRONE_UNTRUSTED_SERVICE_ACCOUNTS", c.Untrusted.ServiceAccounts),
 		patterns("DRONE_UNTRUSTED_NODES", c.Untrusted.Nodes),
 		namespace("DRONE_NAMESPACE_DEFAULT", c.Namespace.Default),
+		namespaces("DRONE_PRUNE_NAMESPACES", c.Prune.Namespaces),
 		volumes("DRONE_RUNNER_VOLUMES", c.Runner.Volumes),
 	)
 }
@@ -139,6 +140,15 @@ func patterns(name string, list List) error {
 func namespace(name, value string) error {
 	if value != PerStage && len(validation.IsDNS1123Label(value)) > 0 {
 		return fmt.Errorf("%s: %q is not a namespace's name; use lower-case letters, digits and '-'", name, value)
+	}
+	return nil
+}
+
+func namespaces(name string, list List) error {
+	for _, value := range list {
+		if err := namespace(name, value); err != nil && value != "*" {
+			return err
+		}
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // Variables lists the names of all variables that the runner reads.
@@ -55,27 +57,9 @@ func Mistyped(environ []string) []string {
 func nearest(name string, known []string) string {
 	best, least := "", len(name)/3+1
 	for _, candidate := range known {
-		if d := editDistance(name, candidate); d < least {
+		if d := levenshtein.ComputeDistance(name, candidate); d < least {
 			best, least = candidate, d
 		}
 	}
 	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

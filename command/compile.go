@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -44,10 +45,16 @@ func compile(ctx context.Context, s streams, f *pipelineFlags, output string) er
 	if output == "json" {
 		return writeJSON(s.out, objectList{APIVersion: "v1", Kind: "List", Items: objects(p)})
 	}
+	if _, err := io.WriteString(s.out, lateImages(p)); err != nil {
+		return err
+	}
 	return writeYAML(s.out, objects(p))
 }
 
-const noStepWouldRun = "no step would run: see each step's when, and flags such as --build-event and --commit-target"
+const (
+	seeConditions  = "see each step's when, and flags such as --build-event and --commit-target"
+	noStepWouldRun = "no step would run: " + seeConditions
+)
 
 type objectList struct {
 	APIVersion string           `json:"apiVersion"`
@@ -70,6 +77,20 @@ func objects(p *plan.Plan) []runtime.Object {
 	return list
 }
 
+// lateImages is a YAML comment with the images that the pod does not show.
+func lateImages(p *plan.Plan) string {
+	var lines strings.Builder
+	for _, step := range p.Steps {
+		if step.Start.Late {
+			fmt.Fprintf(&lines, "#   %s: %q\n", step.Container, step.Image)
+		}
+	}
+	if lines.Len() == 0 {
+		return ""
+	}
+	return "# These containers start as the placeholder, and get their image later:\n" + lines.String()
+}
+
 // readable gives a Secret as text, without its hidden values.
 func readable(secret plan.Secret) *corev1.Secret {
 	shown := secret.Object.DeepCopy()
@@ -88,14 +109,16 @@ func readable(secret plan.Secret) *corev1.Secret {
 }
 
 func writeYAML(w io.Writer, objects []runtime.Object) error {
+	separator := ""
 	for _, object := range objects {
 		text, err := yaml.Marshal(object)
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintf(w, "---\n%s", text); err != nil {
+		if _, err := fmt.Fprintf(w, "%s%s", separator, text); err != nil {
 			return err
 		}
+		separator = "---\n"
 	}
 	return nil
 }

@@ -3,10 +3,14 @@ package command
 import (
 	"io"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 func registerExplain(app *kingpin.Application, s streams) {
@@ -36,6 +40,8 @@ func explain(s streams, f *pipelineFlags, output string) error {
 	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, inTable))...)
 	if p.Pod == nil {
 		s.warn(noStepWouldRun)
+	} else if names := leftOut(in, p); len(names) > 0 {
+		s.report("note", "not in this build: "+strings.Join(names, ", ")+"; "+seeConditions)
 	}
 	if output == "json" {
 		return writeJSON(s.out, p.Sizes)
@@ -43,4 +49,15 @@ func explain(s streams, f *pipelineFlags, output string) error {
 		_, err = io.WriteString(s.out, p.Sizes.Explain())
 	}
 	return err
+}
+
+// leftOut quotes the names of the steps that have no row in the table.
+func leftOut(in compiler.Input, p *plan.Plan) []string {
+	var names []string
+	for _, declared := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
+		if !slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Name == declared.Name }) {
+			names = append(names, strconv.Quote(declared.Name))
+		}
+	}
+	return names
 }

@@ -17,19 +17,25 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
 
+// standInCommit keeps "image: app:${DRONE_COMMIT_SHA}" valid YAML. It begins with
+// letters, so that no prefix of it is read as a number.
+const standInCommit = "abcdef0123456789abcdef0123456789abcdef01"
+
 // pipelineFlags are the arguments of the commands that read a pipeline's file.
 type pipelineFlags struct {
 	file, source     string
 	include, exclude []string
 	clone, cloneSet  bool
 	// runs is true of the command that runs the pipeline.
-	runs     bool
+	runs bool
+	// takesAll is true of the command that needs no one pipeline chosen.
+	takesAll bool
 	settings *settingFlags
 	facts    *factFlags
 }
 
 func addPipelineFlags(cmd *kingpin.CmdClause) *pipelineFlags {
-	f := &pipelineFlags{runs: cmd.FullCommand() == "exec"}
+	f := &pipelineFlags{runs: cmd.FullCommand() == "exec", takesAll: cmd.FullCommand() == "lint"}
 	cmd.Arg("file", "The pipeline's file (default .drone.yml).").StringVar(&f.file)
 	cmd.Flag("source", "The same as the argument.").Hidden().StringVar(&f.source)
 	cmd.Flag("include", "Leave out all steps but this one. Repeatable.").PlaceHolder("STEP").StringsVar(&f.include)
@@ -55,12 +61,17 @@ func (f *pipelineFlags) loadAt(now time.Time) (*config.Config, intake.Job, error
 	}
 	job := f.facts.job(now)
 	job.Include, job.Exclude, job.NoClone = f.include, f.exclude, !f.clones(cfg, job)
+	if fetches := f.runs && !job.NoClone; !fetches {
+		job.Build.After = cmp.Or(job.Build.After, standInCommit)
+	}
 	job.FileName = cmp.Or(f.file, f.source, ".drone.yml")
 	if job.File, err = readPipelineFile(job.FileName); err != nil {
 		return nil, intake.Job{}, err
 	}
 	if job.Stage.Name == "" {
-		job.Stage.Name = defaultPipeline(cfg, job)
+		if job.Stage.Name, err = defaultPipeline(cfg, job); err != nil && !f.takesAll {
+			return nil, intake.Job{}, err
+		}
 	}
 	return cfg, job, nil
 }
@@ -75,13 +86,18 @@ func (f *pipelineFlags) clones(cfg *config.Config, job intake.Job) bool {
 
 // defaultPipeline names the file's only Kubernetes pipeline, if none is named
 // default. A fault in the file is left for the reading proper to report.
-func defaultPipeline(cfg *config.Config, job intake.Job) string {
+func defaultPipeline(cfg *config.Config, job intake.Job) (string, error) {
+	var names []string
 	if file, err := intake.New(cfg).File(job); err == nil {
-		if names := file.Names(); len(names) == 1 && !slices.Contains(names, "default") {
-			return names[0]
-		}
+		names = file.Names()
 	}
-	return "default"
+	switch {
+	case len(names) == 0, slices.Contains(names, "default"):
+		return "default", nil
+	case len(names) == 1:
+		return names[0], nil
+	}
+	return "", fmt.Errorf("%s has the pipelines %q: choose one with --stage-name", job.FileName, names)
 }
 
 // readPipelineFile reads one byte more than the parser takes, for it to refuse.

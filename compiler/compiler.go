@@ -27,6 +27,7 @@ func Compile(in Input) (*plan.Plan, error) {
 		nameContainers,
 		describePod,
 		placePod,
+		checkPlacement,
 		applyControls,
 		chooseStarts,
 		sizeContainers,

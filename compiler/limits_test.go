@@ -8,6 +8,7 @@ import (
 
 	"github.com/drone/drone-go/drone"
 
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
@@ -53,6 +54,24 @@ func TestWhatKubernetesCannotHoldIsRefusedWithTheCause(t *testing.T) {
 	} {
 		refused(t, input(t, body), ".drone.yml:", words)
 	}
+}
+
+func TestTooManySecretsOrSharedVariablesAreRefusedByTheLargestOnesName(t *testing.T) {
+	var keys []string
+	values, secrets := config.Map{}, map[string]compiler.Secret{}
+	for i := range 11 {
+		name := "KEY" + strconv.Itoa(i)
+		keys = append(keys, name+": {from_secret: "+name+"}")
+		values[name] = strings.Repeat("x", 100<<10+i)
+		secrets[name] = compiler.Secret{Value: values[name]}
+	}
+	in := input(t, longPipeline(1, "environment: {"+strings.Join(keys, ", ")+"}"))
+	in.Secrets = secrets
+	refused(t, in, "secrets have 1101 KiB", "the largest is KEY10")
+
+	in = input(t, oneStep)
+	in.Config.Runner.Environ = values
+	refused(t, in, "shared variables have", "the largest is KEY10")
 }
 
 func BenchmarkCompile(b *testing.B) {

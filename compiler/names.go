@@ -7,8 +7,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -40,7 +42,7 @@ func objectNames(wanted []string, fallback string, reserved []string) []string {
 	}
 	names, stems := make([]string, len(wanted)), make([]string, len(wanted))
 	for i, name := range wanted {
-		stems[i] = cmp.Or(shorten(notInName.ReplaceAllString(strings.ToLower(name), "-"), maxName), fallback)
+		stems[i] = cmp.Or(shorten(notInName.ReplaceAllString(plainLetters(name), "-"), maxName), fallback)
 		if !taken[name] && (name == stems[i] || len(validation.IsDNS1123Label(name)) == 0) {
 			names[i], taken[name] = name, true
 		}
@@ -58,6 +60,16 @@ func objectNames(wanted []string, fallback string, reserved []string) []string {
 		}
 	}
 	return names
+}
+
+// plainLetters gives lower-case letters without their accents.
+func plainLetters(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFD.String(name))
 }
 
 // labelValue spells a name as existing network policies and cost reports

@@ -75,6 +75,14 @@ func TestStatusConditionsDecideWhenAStepRuns(t *testing.T) {
 	}
 }
 
+func TestTheFailureKeyDecidesWhatAFailureDoes(t *testing.T) {
+	for failure, want := range map[string]plan.OnFail{
+		"''": plan.FailStage, "ignore": plan.FailIgnore, "fast": plan.FailFast, "fast-fail": plan.FailFast, "fail-fast": plan.FailFast,
+	} {
+		equal(t, failure, compile(t, input(t, "steps: [{name: a, image: x, failure: "+failure+"}]")).Steps[1].OnFail, want)
+	}
+}
+
 func TestEachStepStartsInTheWayThatSuitsIt(t *testing.T) {
 	var (
 		late     = plan.Start{Late: true}

@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 )
 
 // placePod says where the pod runs, as whom, and how it resolves names.
@@ -21,9 +19,6 @@ func placePod(d *draft) error {
 	spec.Tolerations = d.tolerations()
 	spec.DNSConfig = d.Pipeline.DNSConfig.DeepCopy()
 	spec.HostAliases = hostAliases(d)
-	if err := config.CheckLabels("node_selector", spec.NodeSelector); err != nil {
-		return d.Pipeline.Place.Problem("node_selector", "%v", err)
-	}
 	return nil
 }
 

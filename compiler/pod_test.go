@@ -157,10 +157,15 @@ func TestRestrictedPodsRunAsAUserWithAHomeForEachStep(t *testing.T) {
 
 func TestWhatCannotBeRestrictedIsRefusedByName(t *testing.T) {
 	for body, words := range map[string]string{
-		"steps: [{name: a, image: plugins/docker}]":                        `step "a": plugins/docker runs privileged`,
-		"steps: [{name: a, image: x, user: 0}]":                            `step "a": it runs as user 0`,
-		"volumes: [{name: v, host: {path: /var/run}}]\n" + oneStep:         "host volume for /var/run",
-		"security_context: {capabilities: {add: [SYS_ADMIN]}}\n" + oneStep: "capabilities.add",
+		"steps: [{name: a, image: plugins/docker}]":                               `step "a": plugins/docker runs privileged`,
+		"steps: [{name: a, image: x, user: 0}]":                                   `step "a": it runs as user 0`,
+		"volumes: [{name: v, host: {path: /var/run}}]\n" + oneStep:                "host volume for /var/run",
+		"security_context: {capabilities: {add: [SYS_ADMIN]}}\n" + oneStep:        "capabilities.add",
+		"security_context: {allowPrivilegeEscalation: true}\n" + oneStep:          "allowPrivilegeEscalation",
+		"security_context: {procMount: Unmasked}\n" + oneStep:                     "procMount",
+		"pod_security_context: {runAsNonRoot: false}\n" + oneStep:                 "runAsNonRoot",
+		"pod_security_context: {seccompProfile: {type: Unconfined}}\n" + oneStep:  "seccompProfile",
+		"pod_security_context: {appArmorProfile: {type: Unconfined}}\n" + oneStep: "appArmorProfile",
 	} {
 		in := input(t, body)
 		in.Repo.Trusted, in.Config.Pod = true, config.Pod{Security: config.Restricted, AllowedControls: config.List{"*"}}

@@ -119,10 +119,10 @@ func TestTheSameInputGivesTheSamePlanAndIsNotChanged(t *testing.T) {
 
 func TestContainersAreNamedAfterTheirSteps(t *testing.T) {
 	var names []string
-	for _, s := range compile(t, input(t, `steps: [{name: Build, image: x}, {name: build, image: x}, {name: "Test / unit 🚀", image: x}, {name: 构建, image: x}]`)).Steps {
+	for _, s := range compile(t, input(t, `steps: [{name: Build, image: x}, {name: build, image: x}, {name: "Test / unit 🚀", image: x}, {name: 构建, image: x}, {name: Déployer, image: x}]`)).Steps {
 		names = append(names, s.Container)
 	}
-	equal(t, "names", names, []string{"clone", "build-2", "build", "test-unit", "step"})
+	equal(t, "names", names, []string{"clone", "build-2", "build", "test-unit", "step", "deployer"})
 }
 
 func TestLabelsOfLongOrForeignNamesStayDistinct(t *testing.T) {

@@ -133,3 +133,12 @@ func TestOnlyTheSecretHalfOfTheCloneCredentialsIsMasked(t *testing.T) {
 		equal(t, netrc.Login, compile(t, in).Masks, []string{"t0ken"})
 	}
 }
+
+func TestTheCloneStepGetsItsOptions(t *testing.T) {
+	env := environment(t, compile(t, input(t, "clone: {depth: 5, retries: 3, skip_verify: true, trace: true}\n"+oneStep)), "clone")
+	for name, want := range map[string]string{
+		"PLUGIN_DEPTH": "5", "PLUGIN_RETRIES": "3", "PLUGIN_SKIP_VERIFY": "true", "GIT_SSL_NO_VERIFY": "true", "GIT_TRACE": "true",
+	} {
+		equal(t, name, env[name], want)
+	}
+}

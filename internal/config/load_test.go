@@ -54,6 +54,7 @@ func TestABadValueNamesItsVariableAndTheCure(t *testing.T) {
 		"DRONE_RESOURCE_RESERVE=most":             "peak",
 		"DRONE_LIMIT_REPOS=octocat/[":             "such as octocat/*",
 		"DRONE_NAMESPACE_DEFAULT=Builds":          "lower-case",
+		"DRONE_SERVICE_ACCOUNT_DEFAULT=a/b":       "lower-case",
 		"DRONE_PRUNE_NAMESPACES=a b":              "lower-case",
 		"DRONE_NAMESPACE_RULES=prod":              "key:value",
 		"DRONE_LABELS_DEFAULT=team:core team":     `"core team"`,
@@ -99,14 +100,14 @@ func TestOnlyWhatTalksToTheServerNeedsItsAddressAndSecret(t *testing.T) {
 }
 
 func TestTheOperatorIsWarnedOfDoubtfulSettings(t *testing.T) {
-	c := load(t, "DRONE_RESOURCE_LIMIT_CPU=2", "DRONE_SERVER_ACME=true", "DRONE_POLICY_FILE="+write(t, "name: default\nnodeselector: {}\n"))
-	mentions(t, strings.Join(c.Warnings(), "\n"), "DRONE_RESOURCE_LIMIT_CPU: ", "DRONE_SERVER_ACME", "node_selector", "DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE")
+	c := load(t, "DRONE_RESOURCE_LIMIT_CPU=2", "DRONE_SERVER_ACME=true", "DRONE_NAMESPACE_RULES=prod-*:a/b", "DRONE_POLICY_FILE="+write(t, "name: default\nnodeselector: {}\n"))
+	mentions(t, strings.Join(c.Warnings(), "\n"), "DRONE_RESOURCE_LIMIT_CPU: ", "DRONE_SERVER_ACME", `"prod-*" protects nothing`, "node_selector", "DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE")
 	equal(t, "with storage reserved", load(t, "DRONE_RESOURCE_MIN_REQUEST_CPU=2", "DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE=1GiB").Warnings(), nil)
 }
 
 func TestBuildsAreLookedForWhereverTheSettingsSendThem(t *testing.T) {
 	policy := "DRONE_POLICY_FILE=" + write(t, "name: default\nmetadata: {namespace: policed}\n")
-	equal(t, "named", load(t, policy, "DRONE_NAMESPACE_RULES=ruled:a/*", "DRONE_PRUNE_NAMESPACES=added,default").BuildNamespaces(), []string{"added", "default", "policed", "ruled"})
+	equal(t, "named", load(t, policy, "DRONE_NAMESPACE_RULES=ruled:a/*,*:a/*", "DRONE_PRUNE_NAMESPACES=added,default").BuildNamespaces(), []string{"added", "default", "policed", "ruled"})
 	equal(t, "all", load(t, "DRONE_PRUNE_NAMESPACES=*").BuildNamespaces(), []string{""})
 	equal(t, "one for each stage", load(t, "DRONE_NAMESPACE_DEFAULT=drone-").BuildNamespaces(), []string{""})
 }

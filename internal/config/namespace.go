@@ -6,10 +6,15 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // PerStage, as a namespace's name, asks for a fresh namespace for each stage.
 const PerStage = "drone-"
+
+func isNamespace(name string) bool {
+	return name == PerStage || len(validation.IsDNS1123Label(name)) == 0
+}
 
 // Namespace says where pods go, and which repositories may choose otherwise.
 type Namespace struct {
@@ -56,13 +61,12 @@ func (n *Namespace) readRules(text []byte) error {
 func (c Config) BuildNamespaces() []string {
 	names := slices.AppendSeq(append([]string{c.Namespace.Default}, c.Prune.Namespaces...), maps.Keys(c.Namespace.Rules))
 	for _, p := range c.Policies {
-		if p.Metadata.Namespace != "" {
-			names = append(names, p.Metadata.Namespace)
-		}
+		names = append(names, p.Metadata.Namespace)
 	}
-	if slices.Contains(names, "*") || slices.Contains(names, PerStage) {
+	if slices.Contains(c.Prune.Namespaces, "*") || slices.Contains(names, PerStage) {
 		return []string{""}
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !isNamespace(name) })
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -55,6 +55,9 @@ func (p *Pod) validate() error {
 	for _, key := range p.AllowedControls {
 		errs = append(errs, oneOf("DRONE_POD_ALLOWED_CONTROLS", key, append(pipeline.ControlKeys(), "*")...))
 	}
+	if p.ServiceAccount != "" && len(validation.IsDNS1123Subdomain(p.ServiceAccount)) > 0 {
+		errs = append(errs, fmt.Errorf("DRONE_SERVICE_ACCOUNT_DEFAULT: %q is not a service account's name; use lower-case letters, digits and '-'", p.ServiceAccount))
+	}
 	return errors.Join(append(errs,
 		CheckLabels("DRONE_LABELS_DEFAULT", p.Labels),
 		CheckLabels("DRONE_NODE_SELECTOR_DEFAULT", p.NodeSelector),
@@ -138,7 +141,7 @@ func patterns(name string, list List) error {
 }
 
 func namespace(name, value string) error {
-	if value != PerStage && len(validation.IsDNS1123Label(value)) > 0 {
+	if !isNamespace(value) {
 		return fmt.Errorf("%s: %q is not a namespace's name; use lower-case letters, digits and '-'", name, value)
 	}
 	return nil

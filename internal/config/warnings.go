@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
@@ -29,6 +30,11 @@ func (c Config) Doubts() []string {
 	} {
 		if cpu.Doubt != "" {
 			doubts = append(doubts, name+": "+cpu.Doubt)
+		}
+	}
+	for name := range c.Namespace.Rules {
+		if !isNamespace(name) {
+			doubts = append(doubts, fmt.Sprintf("the namespace rule for %q protects nothing, as no namespace can have that name", name))
 		}
 	}
 	slices.Sort(doubts)

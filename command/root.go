@@ -45,9 +45,12 @@ func newApp(s streams) *kingpin.Application {
 	app := kingpin.New(program, about).UsageWriter(s.out).ErrorWriter(s.err)
 	app.Version(currentVersion())
 	app.HelpFlag.Short('h')
+	registerDaemon(app, s)
+	registerExec(app, s)
 	registerCompile(app, s)
 	registerExplain(app, s)
 	registerLint(app, s)
+	registerPrune(app, s)
 	registerDoctor(app, s)
 	return app
 }

@@ -43,7 +43,7 @@ func (p *Pod) Adopt(ctx context.Context) error {
 	if err := p.informer.synced(ctx); err != nil {
 		return err
 	}
-	if err := persist(ctx, passing, p.write); err != nil {
+	if err := p.Flush(ctx); err != nil && !p.look().Gone { // a pod that is gone still has a stage to end
 		return err
 	}
 	p.spawn(p.keepWriting)

@@ -48,6 +48,7 @@ type Engine struct {
 // Connect reads the credentials that kubectl would use, or those of the
 // runner's own pod. It sends no request. Metrics may be nil.
 func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metrics) (*Engine, error) {
+	routeClientLog(log.Logger)
 	access, err := credentials(settings.Kubernetes.Config)
 	if err != nil {
 		return nil, err
@@ -59,6 +60,8 @@ func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metri
 	access.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	counted := rest.CopyConfig(access)
 	counted.Wrap(func(next http.RoundTripper) http.RoundTripper { return errorCounter{next, counters} })
+	outages := new(outages)
+	counted.Wrap(outages.guard)
 	core, err := coreclient.NewForConfig(counted)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the cluster's credentials: %w", err)
@@ -66,7 +69,7 @@ func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metri
 	return &Engine{
 		rest: access, core: core, log: log, metrics: counters,
 		startTimeout: settings.Engine.StartTimeout.Value(),
-		permissions:  permissions{log: log},
+		permissions:  permissions{log: log, outages: outages},
 		informers:    map[string]*informer{},
 		ranges:       map[string]cachedRanges{},
 	}, nil

@@ -40,6 +40,7 @@ type Pod struct {
 	// spawn runs work in the background until the pod is left.
 	spawn func(func(context.Context))
 	leave func()
+	left  <-chan struct{}
 
 	writes writes
 	events events
@@ -75,12 +76,21 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	pod.spawn = func(work func(context.Context)) { go work(ctx) }
 	var stopListening func()
 	pod.informer, stopListening = e.listen(p.Pod.Namespace, p.Pod.Name, pod.observe)
-	pod.leave = func() { cancel(); stopListening() }
+	pod.leave, pod.left = func() { cancel(); stopListening() }, ctx.Done()
 	return pod
 }
 
 // Leave stops all work on the pod, and leaves it as it is.
 func (p *Pod) Leave() { p.leave() }
+
+// Left gives a channel that is closed once the pod is removed or left.
+func (p *Pod) Left() <-chan struct{} { return p.left }
+
+// Started reports whether the kubelet has dealt with any of the pod's containers.
+func (p *Pod) Started() bool { return p.look().placed() }
+
+// Finished reports whether the step's own container is known to have ended.
+func (p *Pod) Finished(step plan.Step) bool { return p.look().own(step).Terminated != nil }
 
 // Current gives the pod's last known state, which is nil until it is made and
 // must not be changed, and a channel that is closed when there is a newer one.

@@ -113,6 +113,18 @@ func (e *Engine) Pods(ctx context.Context, namespace string, old bool) ([]corev1
 	return list.Items, nil
 }
 
+// Pod reads a pod afresh, and gives nil if it is gone.
+func (e *Engine) Pod(ctx context.Context, namespace, name string) (pod *corev1.Pod, err error) {
+	err = persist(ctx, passing, func(ctx context.Context) error {
+		pod, err = e.core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return pod, err
+}
+
 // StageNamespaces lists the per-stage namespaces, or none if the runner may not.
 func (e *Engine) StageNamespaces(ctx context.Context) ([]corev1.Namespace, error) {
 	if e.permissions.lacks(listNamespaces, "") {

@@ -109,10 +109,7 @@ type notHeld struct{ error }
 
 func (e notHeld) Unwrap() error { return e.error }
 
-// An API server that has just started refuses everything until it has read the Roles.
-func passingWrite(err error) bool {
-	return !errors.As(err, new(notHeld)) && (passing(err) || apierrors.IsUnauthorized(err))
-}
+func passingWrite(err error) bool { return !errors.As(err, new(notHeld)) && passing(err) }
 
 // write updates the pod once. The old Role cannot patch, and the lease needs
 // the check of the resource version anyway.

@@ -37,6 +37,7 @@ const (
 	InvalidPipeline Reason = "invalid_pipeline"
 	Extension       Reason = "extension"
 	Cluster         Reason = "cluster"
+	Server          Reason = "server"
 	Orphaned        Reason = "orphaned"
 	Shutdown        Reason = "shutdown"
 )

@@ -124,8 +124,15 @@ func extensionError(ctx context.Context, what, variables string, err error) erro
 	if answer, ok := errors.AsType[*drone.Error](err); ok {
 		err = fmt.Errorf("it answered %d: %s", answer.Code, brief(answer.Message))
 	}
-	return fmt.Errorf("%s: %w. Restart the build, or ask the runner's operator to check %s_ENDPOINT and its token", what, err, variables)
+	return extensionFault{fmt.Errorf("%s: %w. Restart the build, or ask the runner's operator to check %s_ENDPOINT and its token", what, err, variables)}
 }
+
+// ErrExtension matches the error of an extension that failed.
+var ErrExtension = errors.New("an extension failed")
+
+type extensionFault struct{ error }
+
+func (extensionFault) Is(target error) bool { return target == ErrExtension }
 
 // brief makes an answer, which may be a whole web page, fit in a stage's error.
 func brief(text string) string {

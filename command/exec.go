@@ -1,0 +1,107 @@
+package command
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/drone/drone-go/drone"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/term"
+
+	"github.com/dronerunnerkube/drone-runner-kube/engine"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/console"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+)
+
+type execFlags struct {
+	*pipelineFlags
+	suggest, dump, pretty, prettySet bool
+}
+
+func registerExec(app *kingpin.Application, s streams) {
+	cmd := app.Command("exec", "Run a pipeline on the cluster that kubectl would use.")
+	f := &execFlags{}
+	cmd.Flag("suggest", "End with what each step reserved and used, and the resources to ask for.").BoolVar(&f.suggest)
+	cmd.Flag("pretty", "Use colours. That is the default on a terminal, unless NO_COLOR is set.").IsSetByUser(&f.prettySet).BoolVar(&f.pretty)
+	cmd.Flag("dump", "End with the stage and its steps as JSON.").BoolVar(&f.dump)
+	f.pipelineFlags = addPipelineFlags(cmd)
+	cmd.Action(func(*kingpin.ParseContext) error { return execute(s, f) })
+}
+
+func execute(s streams, f *execFlags) error {
+	interrupted, hurrying, release := onSignals()
+	defer release()
+	signal.Ignore(syscall.SIGPIPE) // "exec | head" must not leave a pod
+
+	out := &recordingConsole{Console: console.New(s.out, f.colours(s.out))}
+	prepared, err := prepare(interrupted, s, f, out)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(interrupted, func() { prepared.Stop(failure.Cancellation()) })()
+	result := prepared.Run(hurrying)
+
+	if f.suggest {
+		_, err = io.WriteString(s.out, "\n"+usage.Suggest(result.Used, result.Sizes))
+	}
+	if f.dump && err == nil {
+		err = writeJSON(s.out, out.stage)
+	}
+	if err == nil && result.Status != drone.StatusPassing {
+		return errReported
+	}
+	return err
+}
+
+// prepare reports a fault of the file before one of the cluster.
+func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (*stage.Stage, error) {
+	cfg, job, err := f.load()
+	if err != nil {
+		return nil, err
+	}
+	runner := stage.Runner{Config: cfg, Intake: intake.New(cfg)}
+	if _, err := runner.Intake.Check(job); err != nil {
+		return nil, err
+	}
+	s.warn(cfg.Doubts()...)
+	s.warnOfServer(job)
+
+	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
+	if runner.Engine, err = engine.Connect(cfg, log, nil); err != nil {
+		return nil, err
+	}
+	if err := runner.Engine.Ping(ctx); err != nil {
+		return nil, err
+	}
+	prepared, err := runner.Prepare(ctx, job, out, log)
+	if err == nil && !prepared.HasSteps() {
+		s.warn(noStepWouldRun)
+	}
+	return prepared, err
+}
+
+func (f *execFlags) colours(out io.Writer) bool {
+	if f.prettySet {
+		return f.pretty
+	}
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""
+}
+
+// recordingConsole keeps the last report, for --dump.
+type recordingConsole struct {
+	*console.Console
+	stage drone.Stage
+}
+
+func (c *recordingConsole) End(ctx context.Context, stage drone.Stage) error {
+	c.stage = stage
+	return c.Console.End(ctx, stage)
+}

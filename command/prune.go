@@ -1,0 +1,69 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/sirupsen/logrus"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon"
+)
+
+type pruneFlags struct {
+	daemon.Search
+	dryRun     bool
+	kubeconfig string
+}
+
+func registerPrune(app *kingpin.Application, s streams) {
+	cmd := app.Command("prune", "Remove the pods that no runner holds, and end their stages on the Drone server.")
+	f := &pruneFlags{}
+	cmd.Flag("dry-run", "Only list them.").BoolVar(&f.dryRun)
+	cmd.Flag("namespace", "Where to look, instead of where the daemon would. Repeatable.").PlaceHolder("NAME").StringsVar(&f.Namespaces)
+	cmd.Flag("old-runner", "Also remove the old runner's pods, with their Secrets and per-stage namespaces.").BoolVar(&f.OldRunner)
+	cmd.Flag("older-than", "The age from which a pod of the old runner counts as left behind.").Default("24h").DurationVar(&f.OlderThan)
+	cmd.Flag("kubeconfig", "The kubeconfig file.").PlaceHolder("FILE").StringVar(&f.kubeconfig)
+	cmd.Action(func(*kingpin.ParseContext) error { return prune(s, f) })
+}
+
+func prune(s streams, f *pruneFlags) error {
+	cfg, err := config.Load()
+	if err != nil {
+		return err
+	}
+	cfg.Kubernetes.Config, cfg.UI.Disable = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config), true
+	if cfg.RequireServer() != nil {
+		s.warn("without DRONE_RPC_HOST and DRONE_RPC_SECRET, no pod of a daemon is recognised")
+	}
+	if len(f.Namespaces) == 0 {
+		f.Namespaces = cfg.BuildNamespaces()
+	}
+	ctx, _, release := onSignals()
+	defer release()
+	leftovers, err := daemon.New(cfg, newLogger(cfg, s.err, logrus.WarnLevel)).Leftovers(ctx, f.Search)
+	if err != nil {
+		return err
+	}
+	verb, errs := "would remove", make([]error, len(leftovers))
+	if !f.dryRun {
+		verb, errs = "removed", daemon.Remove(ctx, leftovers)
+	}
+	return s.listPruned(verb, leftovers, errs)
+}
+
+func (s streams) listPruned(verb string, leftovers []daemon.Leftover, errs []error) (err error) {
+	if len(leftovers) == 0 {
+		_, err = fmt.Fprintln(s.out, "nothing to remove")
+	}
+	for i, leftover := range leftovers {
+		if errs[i] != nil {
+			s.report("error", fmt.Sprintf("%s stays: %v", leftover.Name, errs[i]))
+			err = errReported
+		} else if _, printErr := fmt.Fprintf(s.out, "%s %s: %s\n", verb, leftover.Name, leftover.Why); printErr != nil {
+			return printErr
+		}
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package record
+
+import (
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/drone/drone-go/drone"
+)
+
+// State is what a successor needs to know of a stage.
+type State struct {
+	// Stage has no steps. A report replaces the server's whole row, so all of it is kept.
+	Stage drone.Stage `json:"stage"`
+	Steps []Step      `json:"steps"`
+	// Secrets names the pod's Kubernetes Secrets, which the old Role cannot list.
+	Secrets []string `json:"secrets"`
+	// Timeout is in seconds from the stage's start.
+	Timeout int64 `json:"timeout"`
+	// BuildStatus is DRONE_BUILD_STATUS as the earlier stages left it.
+	BuildStatus string `json:"build_status"`
+	// Peak means that the pod replaced one that reserved the sum.
+	Peak bool `json:"peak,omitempty"`
+}
+
+// Result is how far a step has come, as its runner knows.
+type Result struct {
+	Status   string `json:"status"`
+	ExitCode int    `json:"exit_code,omitempty"`
+	// Error has its secrets masked. Reason is the name of its failure.
+	Error   string `json:"error,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Ignored bool   `json:"ignored,omitempty"`
+	Started int64  `json:"started,omitempty"`
+	Stopped int64  `json:"stopped,omitempty"`
+}
+
+// Receipt is what the Drone server has confirmed of a step. It may lag.
+type Receipt struct {
+	ID      int64 `json:"id"`
+	Version int64 `json:"version"`
+	// Closed means that the server has the step's log and its result.
+	Closed bool `json:"closed,omitempty"`
+}
+
+// Packed is a State as an annotation holds it: JSON, gzip, base64.
+type Packed string
+
+// A compressor takes about a megabyte, and each write of a pod needs one.
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+// Pack makes the state small enough for an annotation, also with 500 steps.
+func (s State) Pack() Packed {
+	var text strings.Builder
+	encoder := base64.NewEncoder(base64.StdEncoding, &text)
+	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(encoder)
+	// Plain data, written to memory: none of these can fail.
+	_ = json.NewEncoder(compressor).Encode(s)
+	_ = compressor.Close()
+	_ = encoder.Close()
+	return Packed(text.String())
+}
+
+// Unpack reads a state. It passes over fields that a later format has added.
+func (p Packed) Unpack() (State, error) {
+	var state State
+	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(string(p))))
+	if err == nil {
+		err = errors.Join(json.NewDecoder(text).Decode(&state), state.check())
+	}
+	if err != nil {
+		return State{}, fmt.Errorf("its record cannot be read: %w", err)
+	}
+	return state, nil
+}
+
+func (s *State) check() error {
+	for _, step := range s.Steps {
+		for _, number := range step.After {
+			if number < 1 || number > len(s.Steps) {
+				return fmt.Errorf("step %q comes after step %d of %d", step.Name, number, len(s.Steps))
+			}
+		}
+	}
+	return nil
+}

@@ -30,10 +30,10 @@ func (in Input) serviceAccount() string {
 func (in Input) nodeSelector() map[string]string {
 	selector := map[string]string{}
 	if os := in.Pipeline.Platform.OS; os != "" {
-		selector[corev1.LabelOSStable] = os
+		selector[corev1.LabelOSStable] = strings.ToLower(os)
 	}
 	if arch := in.Pipeline.Platform.Arch; arch != "" {
-		selector[corev1.LabelArchStable] = arch
+		selector[corev1.LabelArchStable] = nodeArch(strings.ToLower(arch))
 	}
 	// An empty selector would lift the default one without naming a node.
 	mayClear := in.Repo.Trusted || len(in.Config.Untrusted.Nodes) == 0
@@ -46,6 +46,20 @@ func (in Input) nodeSelector() map[string]string {
 		maps.Copy(selector, in.Config.Pod.NodeSelector)
 	}
 	return onlyIf(len(selector) > 0, selector)
+}
+
+// nodeArch turns the names that uname gives into those of a node's label, as
+// no node would ever match them.
+func nodeArch(arch string) string {
+	switch arch {
+	case "x86_64", "x86-64", "x64":
+		return "amd64"
+	case "aarch64", "arm64v8":
+		return "arm64"
+	case "armv6l", "armv7", "armv7l", "armhf":
+		return "arm"
+	}
+	return arch
 }
 
 // tolerations bound the wait on a dead node, which leaves no other mark on a

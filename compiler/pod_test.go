@@ -37,6 +37,18 @@ resources: {request: {cpu: 900}}`)
 	equal(t, "total", p.Sizes.Total, quantity.Amounts{CPU: 900, Memory: 1 << 30, Storage: 2 << 30})
 }
 
+func TestThePlatformSelectsANodeInKubernetesSpelling(t *testing.T) {
+	for body, want := range map[string]map[string]string{
+		"platform: {os: Linux, arch: x86_64}":                                 {corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"},
+		"platform: {arch: aarch64}":                                           {corev1.LabelArchStable: "arm64"},
+		"platform: {arch: armv7}":                                             {corev1.LabelArchStable: "arm"},
+		"platform: {arch: amd64}\nnode_selector: {kubernetes.io/arch: arm64}": {corev1.LabelArchStable: "arm64"},
+		"": nil,
+	} {
+		equal(t, body, compile(t, input(t, body+"\n"+oneStep)).Pod.Spec.NodeSelector, want)
+	}
+}
+
 func TestThePeakCanBeForcedForASecondAttempt(t *testing.T) {
 	in := input(t, `clone: {disable: true}
 steps:

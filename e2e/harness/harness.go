@@ -22,7 +22,7 @@
 //	runners  Daemon, DaemonAs, Exec, Start, Setenv, WriteFile; a Process's Output, Signal, Kill,
 //	         Wait; a Daemon's Stop, Get, Metric
 //	cluster  Pod, WaitPod, Pods, WaitClean, Core, Apply, Kubectl, MayRemain
-//	faults   FaultNode, Lab, FaultyRegistry, NewImage, APIProxy, and the option Alone
+//	faults   FaultNode, Lab, FaultyRegistry, NewImage, APIProxy, Witness, and the options Alone and Patient
 //	checks   Contains, Lacks, HasLines, Until; Printed and Notes split a log
 //
 // When a test ends, it fails if a pod or Secret is left, a stage that was accepted
@@ -83,8 +83,9 @@ type Harness struct {
 }
 
 type settings struct {
-	alone  bool
-	server dronetest.Options
+	alone   bool
+	patient bool
+	server  dronetest.Options
 }
 
 // An Option changes New.
@@ -116,6 +117,9 @@ func New(t dronetest.T, options ...Option) *Harness {
 		option(&s)
 	}
 	h.alone = s.alone
+	if !s.patient {
+		h.takeSlot()
+	}
 	h.enter()
 	h.connect(required(t, "KUBECONFIG"))
 	h.makeNamespace()

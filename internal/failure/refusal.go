@@ -93,8 +93,10 @@ func refusalCure(err error, words string) string {
 		return "An operator can set DRONE_POD_SECURITY=restricted."
 	case strings.Contains(words, "serviceaccount") && strings.Contains(words, "not found"):
 		return "Check service_account_name, or create that service account."
-	case strings.Contains(words, "cannot ") && apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+	case strings.Contains(words, "cannot ") && apierrors.IsForbidden(err):
 		return "An operator has to give the runner that permission; its doctor command lists what is missing."
+	case apierrors.IsUnauthorized(err):
+		return credentialsCure
 	case apierrors.IsNotFound(err):
 		return "Create the namespace, or change metadata.namespace or DRONE_NAMESPACE_DEFAULT."
 	}

@@ -3,9 +3,14 @@ package failure
 import (
 	"fmt"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-const timeoutCure = "Make it faster, or raise the timeout in the repository's settings."
+const (
+	timeoutCure     = "Make it faster, or raise the timeout in the repository's settings."
+	credentialsCure = "Renew the token or certificate in the kubeconfig, or check the runner's service account."
+)
 
 // TimedOut explains a stage that ran past its repository's timeout.
 func TimedOut(limit time.Duration) *Failure {
@@ -15,8 +20,11 @@ func TimedOut(limit time.Duration) *Failure {
 // Cancellation is the end of a stage that someone cancelled.
 func Cancellation() *Failure { return New(Cancelled, "the build was cancelled.", "") }
 
-// Unreachable explains an API server that does not answer.
+// Unreachable explains an API server that does not answer, or does not know the runner.
 func Unreachable(host string, err error) *Failure {
+	if apierrors.IsUnauthorized(err) {
+		return New(Cluster, fmt.Sprintf("the Kubernetes cluster at %s refuses the runner's credentials.", host), credentialsCure)
+	}
 	return New(Cluster, sentence("cannot reach the Kubernetes cluster at %s: %v", host, err),
 		"Check that it is up, and that the kubeconfig (--kubeconfig, DRONE_KUBERNETES_CONFIG or KUBECONFIG) names it.")
 }

@@ -1,0 +1,208 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
+)
+
+// refuseLogs answers as the API server does for a node that has no certificate yet.
+func refuseLogs(api *harness.APIProxy, container string, refusing func() bool) {
+	api.On("log pods", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Query().Get("container") == container && refusing() {
+			harness.Refuse(w, http.StatusInternalServerError, "", "remote error: tls: internal error")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// numberedLines is a command that prints lines of 100 bytes, each beginning with its number.
+func numberedLines(first, last int) string {
+	return fmt.Sprintf(`awk 'BEGIN { for (n = %d; n <= %d; n++) printf "%%07d %s\n", n }'`, first, last, strings.Repeat("x", 91))
+}
+
+// skipsIn checks that the numberedLines of a log rise up to last, and counts the places where some are missing.
+// It passes over the halves of lines that a cut or a rotation leaves.
+func skipsIn(t *testing.T, log string, last int) (skips int) {
+	t.Helper()
+	previous := 0
+	for line := range strings.Lines(harness.Printed(log)) {
+		number, err := strconv.Atoi(line[:min(7, len(line))])
+		switch {
+		case err != nil || len(line) != 100:
+			continue
+		case number <= previous:
+			t.Fatalf("line %d follows line %d", number, previous)
+		case previous > 0 && number > previous+1:
+			skips++
+		}
+		previous = number
+	}
+	if previous != last {
+		t.Errorf("the last line is %d, want %d", previous, last)
+	}
+	return skips
+}
+
+func TestStreamsThatKeepDroppingLoseAndDoubleNoLine(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	api := h.APIProxy(harness.FullRole())
+	h.Daemon(api.Env)
+	witness := h.Witness()
+	const rounds = 4
+	var commands []string
+	var releases []func()
+	for round := range rounds {
+		name := fmt.Sprint("round", round)
+		releases = append(releases, witness.Hold(name))
+		commands = append(commands, fmt.Sprintf("seq %d %d; %s", round*500+1, round*500+500, witness.Command(name)))
+	}
+	build := h.Build(fmt.Sprintf(`
+steps:
+- {name: script, image: alpine, commands: ["%[1]s"]}
+- {name: plugin, image: alpine, command: [sh, -c, "%[1]s"], depends_on: []}
+- {name: last, image: alpine, command: [echo, done], depends_on: [script, plugin]}
+`, strings.Join(commands, "; ")))
+
+	for round, release := range releases {
+		build.WaitLive("script", strconv.Itoa(round*500+500))
+		build.WaitLive("plugin", strconv.Itoa(round*500+500))
+		h.Until("the logs to be followed", func() bool { return api.Cut("log pods") > 0 })
+		if round%2 == 1 {
+			h.Until("the pods to be watched", func() bool { return api.Cut("watch pods") > 0 })
+		}
+		release()
+	}
+
+	h.Expect(build, "success")
+	expectCountTo(t, h, build.Log("script"), rounds*500)
+	expectCountTo(t, h, build.Log("plugin"), rounds*500)
+}
+
+func TestABuildOutlastsANodeThatRefusesLogRequestsForAMinute(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Patient())
+	api := h.APIProxy(harness.FullRole())
+	refuseLogs(api, "count", func() bool { return time.Since(api.Requests("log pods")[0].At) < time.Minute })
+	h.Daemon(api.Env)
+	const pipeline = "steps: [{name: count, image: alpine, commands: [seq 100]}, {name: next, image: alpine, commands: [echo next]}]"
+	build, cancelled := h.Build(pipeline), h.Build(pipeline)
+
+	expectCancellable(t, h, cancelled, "count", "waiting for this step's log")
+	h.Contains(harness.Notes(cancelled.Log("count")), "gap: the end of this log may be missing", "tls: internal error")
+	h.Expect(build, "success")
+	expectCountTo(t, h, build.Log("count"), 100)
+}
+
+func TestARotationLosesNothingOfAFollowedLogAndLeavesAMarkedGapInADroppedOne(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	api := h.APIProxy(harness.FullRole())
+	var refusing atomic.Bool
+	refuseLogs(api, "dropped", refusing.Load)
+	h.Daemon(api.Env)
+	witness := h.Witness()
+	flood, finish := witness.Hold("flood"), witness.Hold("finish")
+	// With the runtime's stamps, these lines make a file of more than the kubelet's 10 MiB.
+	commands := fmt.Sprintf("[%q, %q, %q, %q, %q]",
+		numberedLines(1, 10), witness.Command("flood"), numberedLines(11, 80_000), witness.Command("finish"), numberedLines(80_001, 80_010))
+	build := h.Build(`
+steps:
+- {name: followed, image: alpine, commands: ` + commands + `}
+- {name: dropped, image: alpine, commands: ` + commands + `}
+- {name: last, image: alpine, commands: [echo done], depends_on: [followed, dropped]}
+`)
+	build.WaitLive("followed", "0000010")
+	build.WaitLive("dropped", "0000010")
+
+	refusing.Store(true)
+	api.Cut("log pods")
+	build.WaitLive("dropped", "waiting for this step's log")
+	flood()
+	awaitRotation(h, h.Pod(build), "followed")
+	awaitRotation(h, h.Pod(build), "dropped")
+	finish()
+	refusing.Store(false)
+
+	h.Expect(build, "success")
+	if skips := skipsIn(t, build.Log("followed"), 80_010); skips != 0 {
+		t.Errorf("lines of the followed log are missing in %d places", skips)
+	}
+	if skips := skipsIn(t, build.Log("dropped"), 80_010); skips != 1 {
+		t.Errorf("lines of the dropped log are missing in %d places, want 1", skips)
+	}
+	h.Contains(harness.Notes(build.Log("dropped")), "gap: the node rotated this log")
+}
+
+// awaitRotation waits until the kubelet's log no longer begins with the step's first command.
+func awaitRotation(h *harness.Harness, pod *corev1.Pod, container string) {
+	h.Until("the kubelet to rotate the log of "+container, func() bool {
+		options := &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(5))}
+		head, err := h.Core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(context.Background())
+		return err == nil && string(head) != "+ awk"
+	})
+}
+
+func expectCutTo5MB(t *testing.T, h *harness.Harness, log string) {
+	t.Helper()
+	first, _, _ := strings.Cut(log, "\n")
+	h.Contains(first, "[runner] ", "cut")
+	if len(log) < 5_000_000 || len(log) > 5<<20+len(first)+1 {
+		t.Errorf("the stored log has %d bytes, want the last 5 MB:\n%s", len(log), dronetest.Excerpt(log, 5))
+	}
+}
+
+func TestAHugeOrBrokenLogEndsProperlyAndKeepsItsLast5MB(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	build := h.Build(fmt.Sprintf(`
+steps:
+- {name: lines, image: alpine, commands: [%q]}
+- {name: line, image: alpine, commands: ["head -c 10000000 /dev/zero | tr '\\0' x; echo end"]}
+- {name: bytes, image: alpine, commands: ["printf 'before \\377\\376 after\\n'"]}
+`, numberedLines(1, 1_000_000)))
+
+	h.Expect(build, "success")
+	expectCutTo5MB(t, h, build.Log("lines"))
+	if skipsIn(t, build.Log("lines"), 1_000_000) > 0 {
+		h.Contains(harness.Notes(build.Log("lines")), "gap:")
+	}
+	expectCutTo5MB(t, h, build.Log("line"))
+	h.Contains(harness.Printed(build.Log("line")), "xxxend\n")
+	if log := harness.Printed(build.Log("bytes")); !utf8.ValidString(log) || !strings.HasPrefix(log, "before \uFFFD") || !strings.HasSuffix(log, " after\n") {
+		t.Errorf("got %q, want the text around a replacement character", log)
+	}
+}
+
+func TestAContainerThatNeverFallsSilentHoldsUpNoStage(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	const chatter = `image: alpine, commands: ["while sleep 0.02; do echo chatter; done"]`
+	build := h.Build("services: [{name: service, " + chatter + "}]\nsteps: [{name: step, " + chatter + "}]")
+	build.WaitLive("service", "chatter")
+	build.WaitLive("step", "chatter")
+
+	build.Cancel()
+
+	for _, name := range []string{"service", "step"} {
+		h.HasLines(build.Log(name), "chatter")
+		h.Lacks(harness.Notes(build.Log(name)), "cannot wait for the rest")
+	}
+}

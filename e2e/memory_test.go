@@ -1,0 +1,72 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+)
+
+const eatMemory = "dd if=/dev/zero of=/dev/null bs=100M count=1"
+
+func TestAStepThatRunsOutOfMemoryFailsWithItsFiguresAndFailureStepsFollow(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	daemon := h.Daemon()
+	script := h.Build(`
+steps:
+- name: survivor
+  image: alpine
+  commands: ["` + eatMemory + ` || echo lost a child"]
+  resources: {limits: {memory: 32MiB}}
+- name: hungry
+  image: alpine
+  commands: [` + eatMemory + `]
+  resources: {requests: {memory: 20MiB}, limits: {memory: 32MiB}}
+- {name: deploy, image: alpine, commands: [echo deployed]}
+- {name: notify, image: alpine, commands: [echo notified], when: {status: [failure]}}
+`)
+	plugin := h.Build(`
+steps:
+- name: hungry
+  image: alpine
+  command: [dd, if=/dev/zero, of=/dev/null, bs=100M, count=1]
+  resources: {limits: {memory: 32MiB}}
+`)
+
+	expectFailure(t, h, script, "failure", "hungry", "ran out of memory", "limit 32MiB", "request ", "resources.limits.memory")
+	h.ExpectSteps(script, "survivor: success", "hungry: failure", "deploy: skipped", "notify: success")
+	h.HasLines(script.Log("survivor"), "lost a child")
+	expectFailure(t, h, plugin, "failure", "hungry", "ran out of memory", "limit 32MiB, request 32MiB")
+	h.Until("both to be counted", func() bool { return daemon.Metric("drone_runner_stages_total", `reason="out_of_memory"`) == 2 })
+}
+
+func TestAServiceThatDiesEarlyIsNamedInItsOwnLogAndInThatOfAStepThatFails(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	witness := h.Witness()
+	release := witness.Hold("test")
+	build := h.Build(`
+services:
+- {name: db, image: alpine, commands: [echo bad setting, exit 3]}
+- name: cache
+  image: alpine
+  command: [dd, if=/dev/zero, of=/dev/null, bs=100M, count=1]
+  resources: {limits: {memory: 32MiB}}
+steps:
+- {name: test, image: alpine, commands: ["` + witness.Command("test") + `", exit 1]}
+`)
+	witness.Wait("test")
+	db := []string{`service "db" ended early, with exit code 3`}
+	cache := []string{`service "cache" ended early`, "ran out of memory", "limit 32MiB"}
+	h.HasLines(build.Log("db"), "bad setting")
+	h.Contains(harness.Notes(build.Log("db")), db...)
+	h.Contains(harness.Notes(build.Log("cache")), cache...)
+
+	release()
+
+	h.Expect(build, "failure")
+	h.Contains(harness.Notes(build.Log("test")), append(db, cache...)...)
+}

@@ -1,0 +1,52 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
+)
+
+// Kubernetes takes most of a minute to notice a death, so all cases share one.
+func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Patient())
+	node := h.FaultNode(harness.MortalNode)
+	h.Setenv("DRONE_ENGINE_NODE_GRACE", "2s")
+	h.Daemon()
+	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
+	const secondStep = "steps:\n- {name: first, image: alpine, commands: [echo done]}"
+	work := obedientStep("true") + laterStep
+	first, second := h.Build(node+"steps:"+work), h.Build(node+secondStep+work)
+	oldRole := h.Build(node + "node: {role: old}\n" + secondStep + work)
+	tolerant := h.Build(strings.Replace(node, "tolerations: [", "tolerations: [{operator: Exists, effect: NoExecute}, ", 1) + "steps:" + work)
+	begun := []*dronetest.Build{first, second, oldRole, tolerant}
+	for _, build := range begun {
+		build.WaitLive("work", "working")
+	}
+	h.WaitPod(second, "to show a step's end", hasEnded("first"))
+	h.WaitPod(oldRole, "to show a step's end", hasEnded("first"))
+
+	h.Lab("kill-node", "3")
+	notBegun := h.Build(node + passingStep)
+
+	for _, build := range []*dronetest.Build{first, second, oldRole} {
+		expectFailure(t, h, build, "error", "work", "node node3 was lost", "Restart the build")
+	}
+	h.ExpectSteps(oldRole, "first: success", "work: error", "later: skipped")
+	notBegun.WaitLive("test", "trying a new pod")
+	tolerant.WaitStep("work", "running")
+
+	h.Lab("start-node", "3")
+
+	expectFailure(t, h, tolerant, "error", "work", "node node3 was lost", "it restarted")
+	h.Expect(notBegun, "success")
+	h.Contains(harness.Notes(notBegun.Log("test")), "waiting for node node3 to take the pod", "node node3 was lost")
+	for _, build := range begun {
+		h.HasLines(build.Log("work"), "working")
+		expectPods(t, h, build, 1)
+	}
+}

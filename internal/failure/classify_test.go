@@ -1,0 +1,113 @@
+package failure
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestOfSeveralMarksTheMostTellingWins(t *testing.T) {
+	restarted := containerEnded("clone", exit(255, "Unknown", ""))
+	for name, test := range map[string]struct {
+		pod  Pod
+		want Reason
+	}{
+		"a refusal that is called an eviction": {podWith(failedWith("Evicted", "Pod was rejected: The node had condition: [DiskPressure]. ")), Rejected},
+		"an older kubelet's refusal":           {podWith(failedWith("OutOfmemory", "Pod Node didn't have enough resource: memory")), Rejected},
+		"evicted, then deleted":                {podWith(failedWith("Evicted", lowOnMemory), disruptedBy("TerminationByKubelet", lowOnMemory), gone), Evicted},
+		"past its deadline, then deleted":      {podWith(failedWith("DeadlineExceeded", ""), deleting), Timeout},
+		"drained, and an exit with 0":          {podWith(disruptedBy("EvictionByEvictionAPI", ""), deleting, succeeded), Drained},
+		"preempted, and gone":                  {podWith(disruptedBy("PreemptionByScheduler", ""), gone), Preempted},
+		"its node was deleted":                 {podWith(disruptedBy("DeletionByPodGC", "PodGC: node no longer exists"), failedWith("", ""), gone), NodeLost},
+		"deleted, and an exit with 0":          {podWith(deleting, succeeded), Deleted},
+		"deleted by force":                     {podWith(gone), Deleted},
+		"deleted while an init container ran":  {podWith(initContainerFailed(nil), deleting), Deleted},
+		"a restart that failed the pod":        {podWith(restarted, initContainerFailed(nil)), NodeLost},
+	} {
+		got := test.pod.Classify()
+		if expectReason(t, name, got, test.want); got != nil && (!got.OfPod || got.Retry) {
+			t.Errorf("%s: OfPod is %v and Retry %v", name, got.OfPod, got.Retry)
+		}
+	}
+}
+
+func TestOrdinaryLifeIsNoFaultOfThePod(t *testing.T) {
+	for name, pod := range map[string]Pod{
+		"running":                    podWith(),
+		"waiting for a node":         podWith(unschedulable(noCPU)),
+		"all steps passed":           podWith(succeeded),
+		"a step failed":              podWith(failedWith("", ""), containerEnded("clone", exit(255, "Error", ""))),
+		"a step ran out of memory":   podWith(containerEnded("clone", exit(137, "OOMKilled", ""))),
+		"a disruption was withdrawn": podWith(withCondition(corev1.DisruptionTarget, corev1.ConditionFalse, "PreemptionByScheduler", "")),
+		"a sidecar was lost":         podWith(containerEnded("mesh", exit(255, "Unknown", ""))),
+		"a native sidecar's end":     podWith(initContainerFailed(new(corev1.ContainerRestartPolicyAlways))),
+	} {
+		expectReason(t, name, pod.Classify(), None)
+	}
+}
+
+func TestOnlyAKillThatFailedTheStepIsOutOfMemory(t *testing.T) {
+	pod := podWith()
+	expectReason(t, "a lost child, then exit 0", pod.Ended(testStep, exit(0, "OOMKilled", "")), None)
+	expectReason(t, "a plain exit 137", pod.Ended(testStep, exit(137, "Error", "")), None)
+	got := pod.Ended(testStep, exit(1, "OOMKilled", ""))
+	if expectReason(t, "a lost child, then exit 1", got, OutOfMemory); got != nil && got.OfPod {
+		t.Error("the kill of one step ends the pod, so no failure step could follow")
+	}
+}
+
+func TestAWaitIsHopelessOnlyWhereAnotherTryCannotHelp(t *testing.T) {
+	for waiting, want := range map[*corev1.ContainerStateWaiting]Reason{
+		waitingFor("ErrImagePull", notFound): ImagePull,
+		waitingFor("ErrImagePull", pullPreamble+"pull access denied, repository does not exist or may require authorization"): ImagePull,
+		waitingFor("ErrImagePull", strings.Replace(unavailable, "503 Service Unavailable", "401 Unauthorized", 1)):            ImagePull,
+		waitingFor("ErrImagePull", pullPreamble+"no match for platform in manifest"):                                          ImagePull,
+		waitingFor("InvalidImageName", "invalid reference format"):                                                            ImagePull,
+		waitingFor("ErrImageNeverPull", "not present with pull policy of Never"):                                              ImagePull,
+		waitingFor("CreateContainerConfigError", `secret "other" not found`):                                                  StartFailed,
+		waitingFor("CreateContainerError", "failed to generate spec: no command specified"):                                   StartFailed,
+
+		waitingFor("ContainerCreating", ""):                                                      None,
+		waitingFor("ErrImagePull", unavailable):                                                  None,
+		waitingFor("ErrImagePull", strings.ReplaceAll(unavailable, "golang", "denied-page")):     None,
+		waitingFor("ErrImagePull", "pull QPS exceeded"):                                          None,
+		waitingFor("ErrImagePull", pullPreamble+"429 Too Many Requests: toomanyrequests"):        None,
+		waitingFor("ImagePullBackOff", `Back-off pulling image "unauthorized:1"`):                None,
+		waitingFor("CreateContainerConfigError", `secret "drone-abc-env" not found`):             None,
+		waitingFor("CreateContainerConfigError", "failed to sync secret cache: timed out"):       None,
+		waitingFor("CreateContainerError", "failed to reserve container name: name is reserved"): None,
+	} {
+		expectReason(t, fmt.Sprint(waiting), podWith().Hopeless(testStep, waiting), want)
+	}
+}
+
+func TestOnlyAQuotaThatCouldHoldThePodIsWorthWaitingFor(t *testing.T) {
+	for text, want := range map[string]bool{
+		fullQuota: true,
+		"exceeded quota: q, requested: requests.cpu=1, used: requests.cpu=1m, limited: requests.cpu=1000m": true,
+		"exceeded quota: q, requested: requests.cpu=1001m, used: requests.cpu=0, limited: requests.cpu=1":  false,
+		"exceeded quota: q, requested: count/secrets=1, used: count/secrets=2, limited: count/secrets=2":   true,
+		"exceeded quota: q, requested: pods=1, used: pods=0, limited: pods=0":                              false,
+		"failed quota: q: must specify limits.memory for: clone":                                           false,
+	} {
+		if got := refusal(text).Retry; got != want {
+			t.Errorf("%s: Retry is %v", text, got)
+		}
+	}
+}
+
+func TestAWaitNamesWhatItIsFor(t *testing.T) {
+	for got, want := range map[string]string{
+		podWith(unschedulable(noCPU)).Wait(""):                      "waiting for a node: 0/2 nodes are available: 2 Insufficient cpu",
+		podWith(unassigned).Wait(""):                                "waiting for the scheduler",
+		podWith(creating).Wait(`Pulling image "golang:1"`):          `waiting on node node7: Pulling image "golang:1"`,
+		podWith(creating, configVolume).Wait(""):                    `for image drone/git, golang:1, or for volume "conf" (ConfigMap "settings")`,
+		StepWait(testStep, waitingFor("ErrImagePull", unavailable)): "image golang:1, which the node will try again: unexpected status",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q in it", got, want)
+		}
+	}
+}

@@ -1,6 +1,9 @@
 package command
 
 import (
+	"errors"
+	"io/fs"
+
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/sirupsen/logrus"
 
@@ -17,7 +20,9 @@ func registerDaemon(app *kingpin.Application, s streams) {
 
 func runDaemon(s streams, envFile string, flags *settingFlags) error {
 	if envFile != "" {
-		if err := config.LoadEnvFile(envFile); err != nil {
+		if err := config.LoadEnvFile(envFile); errors.Is(err, fs.ErrNotExist) {
+			s.warn(err.Error()) // the old runner starts without it
+		} else if err != nil {
 			return err
 		}
 	}

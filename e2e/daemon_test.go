@@ -24,7 +24,7 @@ const endlessStep = `
 steps:
 - name: wait
   image: alpine
-  commands: [echo waiting, sleep 600]
+  commands: [echo lingering, sleep 600]
 - name: later
   image: alpine
   commands: [echo too late]
@@ -199,11 +199,11 @@ func TestACancelledBuildStopsAndKeepsItsLog(t *testing.T) {
 	h := harness.New(t)
 	h.Daemon()
 	build := h.Build(endlessStep)
-	build.WaitLive("wait", "waiting")
+	build.WaitLive("wait", "lingering")
 
 	build.Cancel()
 
-	h.HasLines(build.Log("wait"), "waiting")
+	h.HasLines(build.Log("wait"), "lingering")
 	h.WaitClean()
 	h.Expect(build, "killed")
 	h.ExpectSteps(build, "wait: killed", "later: skipped")
@@ -232,8 +232,8 @@ func TestTheDaemonRunsNoMoreStagesThanItsCapacity(t *testing.T) {
 	daemon := h.Daemon("DRONE_RUNNER_CAPACITY=2")
 	first, second := h.Build(endlessStep), h.Build(endlessStep)
 	third := h.Build(passingStep)
-	first.WaitLive("wait", "waiting")
-	second.WaitLive("wait", "waiting")
+	first.WaitLive("wait", "lingering")
+	second.WaitLive("wait", "lingering")
 	if machine := third.Stage().Machine; machine != "" {
 		t.Errorf("%s took a third stage", machine)
 	}

@@ -30,7 +30,7 @@ steps:
 `
 	builds := []*dronetest.Build{h.Build(body, dronetest.Secret("token", "the-token's-value")), h.Build(body)}
 	cancelled := h.Build(endlessStep)
-	cancelled.WaitLive("wait", "waiting")
+	cancelled.WaitLive("wait", "lingering")
 	cancelled.Cancel()
 
 	for _, build := range builds {

@@ -76,7 +76,7 @@ func TestExecCleansUpAfterCtrlC(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	run := h.Exec(endlessStep)
-	run.WaitOutput("[wait] waiting")
+	run.WaitOutput("[wait] lingering")
 
 	run.Signal(os.Interrupt)
 

@@ -48,7 +48,7 @@ func TestACancellationJustAfterALongPollIsHeardAtOnce(t *testing.T) {
 	h := harness.New(t, harness.PollLength(2*time.Second))
 	h.Daemon()
 	build := h.Build(endlessStep)
-	build.WaitLive("wait", "waiting")
+	build.WaitLive("wait", "lingering")
 
 	afterALongPoll(h, dronetest.Watch, build.Cancel)
 

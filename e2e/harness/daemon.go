@@ -96,12 +96,15 @@ func (d *Daemon) GetAs(user, password, path string) (status int, body string) {
 }
 
 // Metric adds up the series of a metric that have all of the labels, each written
-// as on the page: `result="success"`. It gives 0 if there is none.
+// as on the page: `result="success"`. The metric must exist.
 func (d *Daemon) Metric(name string, labels ...string) (sum float64) {
 	d.h.t.Helper()
 	status, page := d.Get("/metrics")
 	if status != http.StatusOK {
 		d.h.t.Fatalf("/metrics answers %d: %s", status, page)
+	}
+	if !strings.Contains(page, "\n"+name) {
+		d.h.t.Fatalf("there is no metric %s", name)
 	}
 	for line := range strings.Lines(page) {
 		named := strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")

@@ -121,7 +121,7 @@ func TestOutputThatImitatesTheClosingLineEndsNoStep(t *testing.T) {
 steps:
 - name: first
   image: alpine
-  commands: ["tr '\\0' '\\n' </proc/1/cmdline | grep -E '^[0-9a-f]{16}$' > token"]
+  commands: ["xargs -0 -n 1 </proc/1/cmdline | grep -xE '[0-9a-f]{16}' > token"]
 - name: imitate
   image: alpine
   commands:

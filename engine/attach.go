@@ -10,7 +10,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 
@@ -107,7 +109,8 @@ func (p *Pod) attach(ctx context.Context, step plan.Step, input io.Reader) error
 	address := p.engine.core.RESTClient().Post().Namespace(p.plan.Pod.Namespace).Resource("pods").Name(p.plan.Pod.Name).
 		SubResource("attach").VersionedParams(&corev1.PodAttachOptions{Container: step.Container, Stdin: true}, scheme.ParameterCodec).URL()
 	webSocket, errWebSocket := remotecommand.NewWebSocketExecutor(p.engine.rest, http.MethodGet, address.String())
-	spdy, errSPDY := remotecommand.NewSPDYExecutor(p.engine.rest, http.MethodPost, address)
+	var last lastAnswer
+	spdy, errSPDY := remotecommand.NewSPDYExecutor(last.watching(p.engine.rest), http.MethodPost, address)
 	if err := errors.Join(errWebSocket, errSPDY); err != nil {
 		return err
 	}
@@ -117,7 +120,34 @@ func (p *Pod) attach(ctx context.Context, step plan.Step, input io.Reader) error
 	if err != nil {
 		return err
 	}
-	return either.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input})
+	err = either.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input})
+	if err != nil && last.status == http.StatusForbidden {
+		return apierrors.NewForbidden(corev1.Resource("pods/attach"), p.plan.Pod.Name, err)
+	}
+	return err
+}
+
+// lastAnswer keeps the status of a refused upgrade, of which SPDY's error has only the words.
+type lastAnswer struct {
+	next   http.RoundTripper
+	status int
+}
+
+func (a *lastAnswer) watching(access *rest.Config) *rest.Config {
+	access = rest.CopyConfig(access)
+	access.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		a.next = next
+		return a
+	})
+	return access
+}
+
+func (a *lastAnswer) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := a.next.RoundTrip(request)
+	if err == nil {
+		a.status = response.StatusCode
+	}
+	return response, err
 }
 
 // wordReader is an attach's input: nothing until the word, and then its end.

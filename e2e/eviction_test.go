@@ -25,7 +25,7 @@ func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
 	h.HasLines(volume.Log("work"), "working")
 	expectPods(t, h, volume, 1)
 	expectFailure(t, h, workspace, "error", "work", "total limit of containers 10Mi", "requested 5MiB", "limits: {ephemeral-storage: 20MiB}")
-	expectFailure(t, h, container, "error", "work", `local ephemeral storage limit "10Mi"`, "limits: {ephemeral-storage: ")
+	expectFailure(t, h, container, "error", "work", `local ephemeral storage limit "10Mi"`, `step "work"`, "limits: {ephemeral-storage: 20MiB}")
 }
 
 // The cases share a node, so they run in turn. After an eviction the next pod waits until the node has recovered.
@@ -48,7 +48,7 @@ steps:
 	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", "requested 100MiB", "requests: {memory: ")
 
 	disk := h.Build(node + "steps:" + obedientStep("fallocate -l 880M file"))
-	expectFailure(t, h, disk, "error", "work", "evicted", "low on resource: ephemeral-storage", "requested 0 of disk", "requests: {ephemeral-storage: ")
+	expectFailure(t, h, disk, "error", "work", "evicted", "low on resource: ephemeral-storage", "requested no disk", "requests: {ephemeral-storage: ")
 	h.Lacks(disk.Stage().Error, "was using")
 	h.HasLines(disk.Log("work"), "working")
 }

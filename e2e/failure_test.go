@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -62,6 +63,14 @@ func expectCountTo(t *testing.T, h *harness.Harness, log string, last int) {
 		t.Errorf("want the numbers 1 to %d, got:\n%s", last, dronetest.Excerpt(log, 100))
 	}
 	h.Lacks(harness.Notes(log), "gap:")
+}
+
+// awaitLine waits until a running step has printed a whole line. A number alone may also be in the table of sizes.
+func awaitLine(h *harness.Harness, build *dronetest.Build, step, text string) {
+	build.WaitLive(step, text)
+	h.Until(fmt.Sprintf("step %q to print %q", step, text), func() bool {
+		return slices.ContainsFunc(build.Live(step), func(line dronetest.Line) bool { return line.Text == text })
+	})
 }
 
 func hasEnded(container string) func(*corev1.Pod) bool {

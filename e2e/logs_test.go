@@ -32,7 +32,7 @@ func refuseLogs(api *harness.APIProxy, container string, refusing func() bool) {
 
 // numberedLines is a command that prints lines of 100 bytes, each beginning with its number.
 func numberedLines(first, last int) string {
-	return fmt.Sprintf(`awk 'BEGIN { for (n = %d; n <= %d; n++) printf "%%07d %s\n", n }'`, first, last, strings.Repeat("x", 91))
+	return fmt.Sprintf(`awk 'BEGIN { for (n = %d; n <= %d; n++) print sprintf("%%07d %s", n) }'`, first, last, strings.Repeat("x", 91))
 }
 
 // skipsIn checks that the numberedLines of a log rise up to last, and counts the places where some are missing.
@@ -80,8 +80,8 @@ steps:
 `, strings.Join(commands, "; ")))
 
 	for round, release := range releases {
-		build.WaitLive("script", strconv.Itoa(round*500+500))
-		build.WaitLive("plugin", strconv.Itoa(round*500+500))
+		awaitLine(h, build, "script", strconv.Itoa(round*500+500))
+		awaitLine(h, build, "plugin", strconv.Itoa(round*500+500))
 		h.Until("the logs to be followed", func() bool { return api.Cut("log pods") > 0 })
 		if round%2 == 1 {
 			h.Until("the pods to be watched", func() bool { return api.Cut("watch pods") > 0 })
@@ -174,8 +174,8 @@ func TestAHugeOrBrokenLogEndsProperlyAndKeepsItsLast5MB(t *testing.T) {
 	build := h.Build(fmt.Sprintf(`
 steps:
 - {name: lines, image: alpine, commands: [%q]}
-- {name: line, image: alpine, commands: ["head -c 10000000 /dev/zero | tr '\\0' x; echo end"]}
-- {name: bytes, image: alpine, commands: ["printf 'before \\377\\376 after\\n'"]}
+- {name: line, image: alpine, commands: ['head -c 10000000 /dev/zero | tr "\0" x; echo end']}
+- {name: bytes, image: alpine, commands: ['printf "before \377\376 after\n"']}
 `, numberedLines(1, 1_000_000)))
 
 	h.Expect(build, "success")

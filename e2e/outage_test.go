@@ -33,10 +33,10 @@ func TestBuildsCarryOnWhenTheAPIServerIsAwayFor30Seconds(t *testing.T) {
 	endsDuring, endsAfter := h.Build(countingAround(witness, "during")), h.Build(countingAround(witness, "after"))
 	oldRole := h.Build("node: {role: old}" + countingAround(witness, "old"))
 	cancelled := h.Build(endlessStep)
-	endsDuring.WaitLive("count", "100")
-	endsAfter.WaitLive("count", "100")
-	oldRole.WaitLive("count", "100")
-	cancelled.WaitLive("wait", "waiting")
+	awaitLine(h, endsDuring, "count", "100")
+	awaitLine(h, endsAfter, "count", "100")
+	awaitLine(h, oldRole, "count", "100")
+	cancelled.WaitLive("wait", "lingering")
 
 	h.Lab("kill-api")
 	outage := time.After(30 * time.Second)
@@ -44,7 +44,7 @@ func TestBuildsCarryOnWhenTheAPIServerIsAwayFor30Seconds(t *testing.T) {
 	releaseOld()
 	queued := h.Build(passingStep)
 	cancelled.Cancel()
-	h.HasLines(cancelled.Log("wait"), "waiting")
+	h.HasLines(cancelled.Log("wait"), "lingering")
 	queued.WaitLive("test", "waiting for the Kubernetes API server")
 	<-outage
 	h.Lab("start-api")
@@ -79,7 +79,7 @@ func TestAnAPIServerThatHasNotReadTheRolesYetFailsNoBuildAndCostsNoPermission(t 
 	witness := h.Witness()
 	release := witness.Hold("count")
 	running := h.Build(countingAround(witness, "count"))
-	running.WaitLive("count", "100")
+	awaitLine(h, running, "count", "100")
 	awaitMore := func(kinds ...string) {
 		for _, kind := range kinds {
 			before := api.Count(kind)
@@ -111,9 +111,9 @@ func TestABuildCarriesOnThroughARestartOfTheDroneServer(t *testing.T) {
 	releaseDuring, releaseAfter := witness.Hold("during"), witness.Hold("after")
 	endsDuring, endsAfter := h.Build(countingAround(witness, "during")), h.Build(countingAround(witness, "after"))
 	cancelled := h.Build(endlessStep)
-	endsDuring.WaitLive("count", "100")
-	endsAfter.WaitLive("count", "100")
-	cancelled.WaitLive("wait", "waiting")
+	awaitLine(h, endsDuring, "count", "100")
+	awaitLine(h, endsAfter, "count", "100")
+	cancelled.WaitLive("wait", "lingering")
 
 	h.Stop()
 	releaseDuring()
@@ -128,7 +128,7 @@ func TestABuildCarriesOnThroughARestartOfTheDroneServer(t *testing.T) {
 		expectCountTo(t, h, build.Log("count"), 200)
 	}
 	witness.Expect(1, "during", "during-next", "after", "after-next")
-	h.HasLines(cancelled.Log("wait"), "waiting")
+	h.HasLines(cancelled.Log("wait"), "lingering")
 	h.Expect(cancelled, "killed")
 	h.Expect(h.Build(passingStep), "success")
 }

@@ -27,7 +27,7 @@ func mounting(source string) string {
 func TestAPodThatFitsNoNodeSaysWhyWhileItWaitsAndWhatItAsksForInTheEnd(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	h.Daemon("DRONE_ENGINE_CONTAINER_START_TIMEOUT=6")
+	h.Daemon("DRONE_ENGINE_CONTAINER_START_TIMEOUT=6", "DRONE_RESOURCE_RESERVE=sum")
 	huge := h.Build(hugeSteps)
 	misplaced := h.Build("node_selector: {no-such: label}" + passingStep)
 
@@ -108,7 +108,7 @@ func TestAStageWaitsItsTurnAtAFullQuotaAndFailsAtOneThatIsTooSmall(t *testing.T)
 	h.Kubectl("create", "quota", "team", "--hard=limits.memory=400Mi")
 	h.Daemon("DRONE_RESOURCE_LIMIT_MEMORY=150MiB")
 	holder := h.Build(endlessStep)
-	holder.WaitLive("wait", "waiting")
+	holder.WaitLive("wait", "lingering")
 	patient, impatient := h.Build(passingStep), h.Build(passingStep)
 	tooLarge := h.Build(endlessStep + "- {name: third, image: alpine, commands: [echo too late]}")
 

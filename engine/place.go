@@ -58,8 +58,9 @@ func (v view) placed() bool {
 	})
 }
 
-// lastWordWithin is how long a lost pod's kubelet gets to say what had run.
-const lastWordWithin = 3 * time.Second
+// lastWordWithin is how long a lost pod's kubelet gets to say what had run. For
+// a pod with no container yet it takes two of its rounds of two seconds.
+const lastWordWithin = 10 * time.Second
 
 // retryIfNothingRan allows a new pod only on proof. A first step starts
 // without the runner, and may run for long before any status shows it.
@@ -67,7 +68,10 @@ func (p *Pod) retryIfNothingRan(ctx context.Context, fault *failure.Failure) *fa
 	if fault.Reason == failure.StartFailed || fault.Reason == failure.Timeout || fault.Reason == failure.Refused {
 		return fault
 	}
-	now := p.until(ctx, lastWordWithin, func(v view) bool { return v.Gone || v.finished() || len(v.statuses) == 0 })
+	now := p.until(ctx, lastWordWithin, func(v view) bool {
+		silent := v.Gone || len(v.statuses) == 0 || fault.Reason == failure.NodeLost
+		return silent || v.finished() || slices.ContainsFunc(v.Steps, v.mayHaveRun)
+	})
 	retried := *fault
 	retried.Retry = len(now.statuses) == 0 || now.finished() && !slices.ContainsFunc(p.plan.Steps, now.mayHaveRun)
 	return &retried

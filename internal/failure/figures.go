@@ -42,11 +42,12 @@ func (p Pod) sum(name corev1.ResourceName, of func(*corev1.Container) corev1.Res
 	return total
 }
 
+// requested gives the start of "5MiB of disk", or of "no disk".
 func (p Pod) requested(name corev1.ResourceName) string {
 	if total := p.sum(name, requestsOf); total > 0 {
-		return format(name, total)
+		return format(name, total) + " of"
 	}
-	return "0"
+	return "no"
 }
 
 // total lists what the pod requests, as in "cpu 1500m, memory 3GiB".
@@ -81,13 +82,16 @@ func (p Pod) largest(name corev1.ResourceName) string {
 	})
 	var parts []string
 	for _, container := range containers[:min(3, len(containers))] {
-		label := container.Name
-		if step := p.stepOf(container.Name); step != nil {
-			label = step.Name
-		}
-		parts = append(parts, fmt.Sprintf("%q %s", shorten(label, 24), format(name, amount(container.Resources.Requests, name))))
+		parts = append(parts, fmt.Sprintf("%q %s", shorten(p.stepName(container.Name), 24), format(name, amount(container.Resources.Requests, name))))
 	}
 	return strings.Join(parts, ", ")
+}
+
+func (p Pod) stepName(container string) string {
+	if step := p.stepOf(container); step != nil {
+		return step.Name
+	}
+	return container
 }
 
 func (p Pod) container(name string) *corev1.Container {

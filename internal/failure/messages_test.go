@@ -54,7 +54,7 @@ func podMessages() map[string]message {
 		},
 		"a container's disk limit": {
 			classify(failedWith("Evicted", `Container unit-tests exceeded its local ephemeral storage limit "10Mi". `)),
-			Evicted, "exceeded its local ephemeral storage limit", words("requested 5MiB", "limits: {ephemeral-storage: 20MiB}"), nil,
+			Evicted, "exceeded its local ephemeral storage limit", words("requested 5MiB of disk", `step "Unit tests"`, "limits: {ephemeral-storage: 20MiB}"), nil,
 		},
 		"the pod's disk limit": {
 			classify(failedWith("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 10Mi. ")),

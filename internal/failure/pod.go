@@ -61,22 +61,28 @@ var figuresOfUse = regexp.MustCompile(`Container \S+ was using \S+, request is \
 
 func withoutUse(words string) string { return figuresOfUse.ReplaceAllString(words, "") }
 
-var volumeInWords = regexp.MustCompile(`EmptyDir volume "([^"]*)"`)
+var (
+	volumeInWords    = regexp.MustCompile(`EmptyDir volume "([^"]*)"`)
+	containerInWords = regexp.MustCompile(`Container (\S+) exceeded its local ephemeral storage limit`)
+)
 
 func (p Pod) evictionCure(words string) string {
 	const storage = corev1.ResourceEphemeralStorage
-	switch volume := volumeInWords.FindStringSubmatch(words); {
+	switch volume, container := volumeInWords.FindStringSubmatch(words), containerInWords.FindStringSubmatch(words); {
 	case volume != nil:
-		return fmt.Sprintf("The pod requested %s of disk. Raise the limit of volume %q, as in temp: {size_limit: %s}",
+		return fmt.Sprintf("The pod requested %s disk. Raise the limit of volume %q, as in temp: {size_limit: %s}",
 			p.requested(storage), pipelineName(volume[1]), p.largerVolume(volume[1]))
-	case strings.Contains(words, "ephemeral local storage") || strings.Contains(words, "local ephemeral storage"):
-		return fmt.Sprintf("The pod requested %s of disk, and the workspace counts against the sum of the steps' limits. Raise the step's: resources: {limits: {ephemeral-storage: %s}}",
+	case container != nil:
+		return fmt.Sprintf("The pod requested %s disk. Raise the limit of step %q, as in resources: {limits: {ephemeral-storage: %s}}",
+			p.requested(storage), p.stepName(container[1]), doubled(amount(limitsOf(p.container(container[1])), storage)))
+	case strings.Contains(words, "ephemeral local storage"):
+		return fmt.Sprintf("The pod requested %s disk, and the workspace counts against the sum of the steps' limits. Raise one, as in resources: {limits: {ephemeral-storage: %s}}",
 			p.requested(storage), doubled(p.sum(storage, limitsOf)))
 	case strings.Contains(words, "resource: memory"):
-		return fmt.Sprintf("The pod requested %s of memory, and used more. Reserve what the step needs, as in resources: {requests: {memory: %s}}",
+		return fmt.Sprintf("The pod requested %s memory, and used more. Reserve what the step needs, as in resources: {requests: {memory: %s}}",
 			p.requested(corev1.ResourceMemory), atLeastGiB(p.sum(corev1.ResourceMemory, requestsOf), 2))
 	case strings.Contains(words, "resource: ephemeral-storage"):
-		return fmt.Sprintf("The pod requested %s of disk, and the workspace counts. Reserve what the build needs, as in resources: {requests: {ephemeral-storage: %s}}",
+		return fmt.Sprintf("The pod requested %s disk, and the workspace counts. Reserve what the build needs, as in resources: {requests: {ephemeral-storage: %s}}",
 			p.requested(storage), atLeastGiB(p.sum(storage, requestsOf), 2))
 	}
 	return restartCure

@@ -21,7 +21,7 @@ func applyLimitRange(h *harness.Harness, limits string) {
 
 const houseRules = `[
   {type: Container, min: {cpu: 20m, memory: 16Mi}, max: {cpu: 1, memory: 512Mi},
-   default: {cpu: 500m, memory: 128Mi}, defaultRequest: {cpu: 50m, memory: 64Mi}, maxLimitRequestRatio: {memory: 4}},
+   default: {cpu: 500m, memory: 128Mi}, defaultRequest: {cpu: 150m, memory: 64Mi}, maxLimitRequestRatio: {memory: 4}},
   {type: Pod, min: {cpu: 150m}, max: {memory: 1Gi}}]`
 
 func TestAPodIsFittedToTheNamespacesLimitRange(t *testing.T) {

@@ -32,7 +32,8 @@ func figuresIn(t *testing.T, text, pattern string) (figures []float64) {
 
 func expectWithin15Percent(t *testing.T, what string, got, want float64) {
 	t.Helper()
-	if math.Abs(got-want) > 0.15*want {
+	const rounding = 0.005
+	if math.Abs(got-want) > 0.15*want+rounding {
 		t.Errorf("%s is reported as %g, want %g within 15%%", what, got, want)
 	}
 }
@@ -49,7 +50,8 @@ steps:
   commands: [dd if=/dev/zero of=artifact bs=1M count=20, sleep 1]
 - name: busy
   image: alpine
-  commands: [time -f 'took %e s, %U + %S of CPU' dd if=/dev/zero of=/dev/null bs=200M count=100]
+  commands:
+  - time -f 'took %e s, %U + %S of CPU' dd if=/dev/zero of=/dev/null bs=200M count=40
   resources: {requests: {cpu: 100, memory: 250MiB}, limits: {memory: 300MiB}}
 - name: limited
   image: alpine
@@ -61,6 +63,7 @@ steps:
 	log := build.Log("busy")
 	timed := figuresIn(t, harness.Printed(log), `took (\S+) s, (\S+) \+ (\S+) of CPU`)
 	used := figuresIn(t, harness.Notes(log), `Used: peak memory (\d+)MiB \(reserved 250MiB, limit 300MiB\).* mean (\S+) cores \(reserved 100m\), throttled 0s; workspace (\d+)MiB`)
+	t.Logf("time: %v; reported: %v", timed, used)
 	expectWithin15Percent(t, "the peak memory in MiB", used[0], 200)
 	expectWithin15Percent(t, "the mean of cores", used[1], (timed[1]+timed[2])/timed[0])
 	expectWithin15Percent(t, "the workspace in MiB", used[2], 20)

@@ -1,0 +1,149 @@
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+var keeper = NewKeeper("Drone.example.com", "the-rpc-secret")
+
+func exampleLease() Lease {
+	return Lease{Format: 1, Server: "drone.example.com", Stage: 42, Holder: "runner a&b/x1", Until: time.UnixMilli(1_800_000_000_123)}
+}
+
+func exampleSteps() []plan.Step {
+	return []plan.Step{
+		{Number: 1, Name: "db", Container: "db", Image: "postgres:17", When: plan.Always, OnFail: plan.FailIgnore, Detached: true, ReadyWithin: 90 * time.Second},
+		{
+			Number: 2, Name: "Unit ✓", Container: "unit", Image: "golang:1", DependsOn: []string{"db"}, After: []int{1}, When: plan.OnSuccess,
+			OnFail: plan.FailFast, Start: plan.Start{Late: true, Gated: true, Prefetch: true}, Token: "0123456789abcdef",
+		},
+	}
+}
+
+func exampleState() State {
+	steps := exampleSteps()
+	failed := Result{Status: "failure", ExitCode: 137, Error: "out of memory", Reason: "out_of_memory", Ignored: true, Started: 11, Stopped: 12}
+	return State{
+		Stage: drone.Stage{ID: 42, BuildID: 7, Number: 2, Name: "test", Status: "running", Started: 10, Version: 3, OnSuccess: true, DependsOn: []string{"build"}},
+		Steps: []Step{
+			StepOf(steps[0], failed, Receipt{ID: 100, Version: 3, Closed: true}),
+			StepOf(steps[1], Result{Status: "running", Started: 12}, Receipt{ID: 101, Version: 2}),
+		},
+		Secrets: []string{"drone-a-env"}, Timeout: 3600, BuildStatus: "failure", Peak: true,
+	}
+}
+
+func examplePod() *metav1.ObjectMeta {
+	pod := &metav1.ObjectMeta{Namespace: "builds", Name: "drone-a"}
+	keeper.Write(pod, exampleLease(), exampleState().Pack())
+	return pod
+}
+
+func expectExample(t *testing.T, pod *metav1.ObjectMeta) {
+	t.Helper()
+	lease, packed, ok := keeper.Read(pod)
+	if !ok || lease != exampleLease() {
+		t.Fatalf("read %+v, %v", lease, ok)
+	}
+	state, err := packed.Unpack()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(exampleState(), state) + cmp.Diff(exampleSteps(), state.Planned()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestARecordReadsBackWhole(t *testing.T) { expectExample(t, examplePod()) }
+
+// The file is what a runner wrote in format 1. It must never be made anew.
+func TestFormat1StillOpensWhole(t *testing.T) {
+	text, err := os.ReadFile("testdata/format-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var pod metav1.ObjectMeta
+	if err := json.Unmarshal(text, &pod); err != nil {
+		t.Fatal(err)
+	}
+	expectExample(t, &pod)
+}
+
+func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
+	first, second := reflect.ValueOf(exampleSteps()[0]), reflect.ValueOf(exampleSteps()[1])
+	for field := range first.Type().Fields() {
+		if field.Name != "Warnings" && first.FieldByIndex(field.Index).IsZero() && second.FieldByIndex(field.Index).IsZero() {
+			t.Errorf("no example sets plan.Step.%s, so nothing shows that a successor gets it", field.Name)
+		}
+	}
+}
+
+func TestARecordThatWasChangedOrMovedIsNotTrusted(t *testing.T) {
+	for name, change := range map[string]func(*metav1.ObjectMeta){
+		"lease":     func(pod *metav1.ObjectMeta) { pod.Annotations[plan.AnnotationLease] += "&ended=true" },
+		"state":     func(pod *metav1.ObjectMeta) { pod.Annotations[plan.AnnotationState] = string(State{}.Pack()) },
+		"signature": func(pod *metav1.ObjectMeta) { delete(pod.Annotations, plan.AnnotationSignature) },
+		"name":      func(pod *metav1.ObjectMeta) { pod.Name = "drone-b" },
+		"namespace": func(pod *metav1.ObjectMeta) { pod.Namespace = "other" },
+		"boundary":  func(pod *metav1.ObjectMeta) { pod.Namespace, pod.Name = "buildsd", "rone-a" },
+		"no record": func(pod *metav1.ObjectMeta) { pod.Annotations = nil },
+	} {
+		pod := examplePod()
+		change(pod)
+		if _, _, ok := keeper.Read(pod); ok {
+			t.Errorf("%s: the record is trusted", name)
+		}
+	}
+}
+
+func TestAnotherServersRecordIsNotRead(t *testing.T) {
+	for _, other := range []Keeper{NewKeeper("staging.example.com", "the-rpc-secret"), NewKeeper("drone.example.com", "another"), {}} {
+		if _, _, ok := other.Read(examplePod()); ok {
+			t.Errorf("%q reads the record", other.server)
+		}
+	}
+}
+
+func TestAnUnsignedRecordCanNameNoStageAndNoSecret(t *testing.T) {
+	pod := &metav1.ObjectMeta{Name: "drone-a"}
+	Keeper{}.Write(pod, exampleLease(), exampleState().Pack())
+
+	lease, packed, ok := keeper.Read(pod)
+
+	if want := (Lease{Holder: exampleLease().Holder, Until: exampleLease().Until, Ended: true}); !ok || lease != want || packed != "" {
+		t.Errorf("read %+v and %q, %v", lease, packed, ok)
+	}
+}
+
+func TestADamagedStateIsAnError(t *testing.T) {
+	dangling := State{Steps: []Step{{After: []int{2}}}}
+	for _, packed := range []Packed{"", "not base64", exampleState().Pack()[:60], dangling.Pack()} {
+		if _, err := packed.Unpack(); err == nil {
+			t.Errorf("%q unpacks", packed)
+		}
+	}
+}
+
+func TestTheStateOf500StepsIsFarBelowTheLimitOfAnnotations(t *testing.T) {
+	var state State
+	for n := range 500 {
+		step := exampleState().Steps[1]
+		step.Name, step.Container, step.Token = fmt.Sprint("test shard ", n), fmt.Sprint("test-shard-", n), fmt.Sprintf("%x", uint64(n+1)*0x9e3779b97f4a7c15)
+		step.After, step.Receipt.ID = []int{max(n, 1)}, int64(1_000_000+n)
+		state.Steps = append(state.Steps, step)
+	}
+	if size := len(state.Pack()); size > 30_000 {
+		t.Errorf("it takes %d bytes", size)
+	}
+}

@@ -37,12 +37,13 @@ func stepsFirst(d *draft, patched []corev1.Container) ([]corev1.Container, error
 		numbers[s.Container] = s.Number
 	}
 	ordered := make([]corev1.Container, len(d.steps))
+	var sidecars []corev1.Container
 	for _, c := range patched {
 		if number, isStep := numbers[c.Name]; isStep {
 			ordered[number-1] = c
 		} else if c.Image != "" {
 			// With no image, it was meant for a step that this pipeline lacks.
-			ordered = append(ordered, c)
+			sidecars = append(sidecars, c)
 		}
 	}
 	for i, s := range d.steps {
@@ -50,5 +51,5 @@ func stepsFirst(d *draft, patched []corev1.Container) ([]corev1.Container, error
 			return nil, d.policy().Place.Problem("patch", "the patch removes the container of step %q, or sets its image or command, which the runner needs to start it", s.Name)
 		}
 	}
-	return ordered, nil
+	return slices.Concat(ordered, sidecars), nil
 }

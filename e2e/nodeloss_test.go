@@ -15,7 +15,8 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.MortalNode)
-	h.Setenv("DRONE_ENGINE_NODE_GRACE", "2s")
+	// A node that is back takes pods up to five seconds before its taint goes.
+	h.Setenv("DRONE_ENGINE_NODE_GRACE", "10s")
 	h.Daemon()
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	const secondStep = "steps:\n- {name: first, image: alpine, commands: [echo done]}"

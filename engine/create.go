@@ -167,7 +167,7 @@ func worthCreatingAgain(err error) bool {
 func (p *Pod) refusal(err error, what string) *failure.Failure {
 	var answer apierrors.APIStatus
 	if !errors.As(err, &answer) {
-		return failure.Unreachable(p.engine.rest.Host, withoutURL(err))
+		return failure.Unreachable(p.engine.rest.Host, errors.New(withoutURL(err)))
 	}
 	return failure.Refusal(answer.(error), what, p.plan.Pod.Namespace, len(p.plan.Secrets)) //nolint:forcetypeassert,errcheck // errors.As found it among errors
 }

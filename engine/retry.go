@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
+	"regexp"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,13 +25,11 @@ func passing(err error) bool {
 	return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout
 }
 
-// withoutURL drops the request's address from an error, where it would crowd out the cause.
-func withoutURL(err error) error {
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		return request.Err
-	}
-	return err
-}
+var requestInError = regexp.MustCompile(`\w+ "https?://[^"]*": `)
+
+// withoutURL drops from an error the address of the runner's request, or of the
+// API server's to a node, where it would crowd out the cause.
+func withoutURL(err error) string { return requestInError.ReplaceAllString(err.Error(), "") }
 
 // newBackoff stays short, because a build must end within seconds of the API server's return.
 func newBackoff() *backoff.Backoff { return backoff.New(25*time.Millisecond, time.Second) }

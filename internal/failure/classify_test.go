@@ -111,3 +111,13 @@ func TestAWaitNamesWhatItIsFor(t *testing.T) {
 		}
 	}
 }
+
+func TestEachTryAtASandboxIsTheSameWait(t *testing.T) {
+	const want = "waiting on node node7: Failed to create pod sandbox: failed to start sandbox: no network"
+	for id, prefix := range map[string]string{"a": "", "7": "(combined from similar events): "} {
+		event := fmt.Sprintf("%sFailed to create pod sandbox: rpc error: code = Unknown desc = failed to start sandbox %q: no network", prefix, strings.Repeat(id, 64))
+		if got := podWith(creating).Wait(event); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

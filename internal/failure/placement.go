@@ -3,6 +3,7 @@ package failure
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +25,9 @@ func (p Pod) SchedulerWords() string {
 	return strings.TrimRight(words, "., ")
 }
 
+// Each try at a sandbox has a new ID, which would make the same wait look like another.
+var noiseInEvents = regexp.MustCompile(` "[0-9a-f]{64}"|rpc error: code = \w+ desc = |\(combined from similar events\): `)
+
 // Wait says what a pod that has started no container waits for. Event is its
 // latest warning or pull, where events may be read.
 func (p Pod) Wait(event string) string {
@@ -35,7 +39,7 @@ func (p Pod) Wait(event string) string {
 	case len(p.Status.ContainerStatuses) == 0:
 		return fmt.Sprintf("waiting for node %s to take the pod", p.Spec.NodeName)
 	case event != "":
-		return fmt.Sprintf("waiting on node %s: %s", p.Spec.NodeName, event)
+		return fmt.Sprintf("waiting on node %s: %s", p.Spec.NodeName, noiseInEvents.ReplaceAllString(event, ""))
 	}
 	wait := fmt.Sprintf("waiting on node %s for image %s", p.Spec.NodeName, strings.Join(p.images(), ", "))
 	if volumes := p.outsideVolumes(); len(volumes) > 0 {

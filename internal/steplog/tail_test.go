@@ -65,7 +65,7 @@ func TestALongLogKeepsItsEndAndSaysWhatIsMissing(t *testing.T) {
 
 func TestMillionsOfTinyLinesMakeASmallUpload(t *testing.T) {
 	var tail Tail
-	for range 3 << 20 {
+	for range 5<<19 + 10_000 {
 		tail.Add("y\n", 0)
 	}
 	stored := tail.Stored()

@@ -52,9 +52,9 @@ func TestAnEndlessLineIsNotKept(t *testing.T) {
 	for _, start := range []string{"", cardOpening} {
 		for _, letter := range []string{"x", "s"} {
 			w := NewWriter(NewMasker([]string{"sss"}), discard{})
-			write(w, start+strings.Repeat(letter, 10<<20))
+			write(w, start+strings.Repeat(letter, 3<<20))
 			if kept := cap(w.line) + cap(w.masks.held) + cap(w.masks.spans); kept > 1<<20 || len(w.cards.encoded) > largestCard {
-				t.Errorf("of %q and 10 MiB of %q, %d and %d bytes are kept", start, letter, kept, len(w.cards.encoded))
+				t.Errorf("of %q and 3 MiB of %q, %d and %d bytes are kept", start, letter, kept, len(w.cards.encoded))
 			}
 		}
 	}

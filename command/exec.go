@@ -66,7 +66,7 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err != nil {
 		return nil, err
 	}
-	runner := stage.Runner{Config: cfg, Intake: intake.New(cfg)}
+	runner := &stage.Runner{Config: cfg, Intake: intake.New(cfg)}
 	if _, err := runner.Intake.Check(job); err != nil {
 		return nil, err
 	}

@@ -24,19 +24,29 @@ steps:
 	h.Contains(harness.Notes(build.Log("slow")), `"lint" failed`, "fail fast")
 }
 
-func TestMaxProcsBoundsTheStepsThatRunAtOnceAndLeavesServicesOut(t *testing.T) {
+func TestMaxProcsBoundsTheStepsOfAllStagesAndLeavesServicesOut(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	h.Daemon("DRONE_RUNNER_MAX_PROCS=1")
+	witness := h.Witness()
+	release := witness.Hold("left")
 	build := h.Build(`
 services:
 - {name: web, image: lab/service}
 steps:
-- {name: left, image: alpine, commands: &alone [mkdir lock, sleep 2, rmdir lock]}
-- {name: right, image: alpine, commands: *alone}
-- {name: join, image: alpine, commands: [ls], depends_on: [left, right]}
+- {name: left, image: alpine, commands: ["` + witness.Command("left") + `"]}
+- {name: right, image: alpine, commands: ["` + witness.Command("right") + `"]}
+- {name: join, image: alpine, commands: ["wget -qO- http://web:8080"], depends_on: [left, right]}
 `)
+	witness.Wait("left")
+	other := h.Build("steps: [{name: other, image: alpine, commands: ['" + witness.Command("other") + "']}]")
+	expectCancellable(t, h, h.Build(passingStep), "test", "DRONE_RUNNER_MAX_PROCS")
+	other.WaitLive("other", "DRONE_RUNNER_MAX_PROCS")
+	witness.Expect(0, "right", "other")
 
+	release()
+
+	h.Expect(other, "success")
 	h.Expect(build, "success")
 	h.ExpectSteps(build, "web: success", "left: success", "right: success", "join: success")
 }

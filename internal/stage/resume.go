@@ -138,18 +138,13 @@ func (s *Stage) findBegun(ctx context.Context) {
 	}
 }
 
-// followBegun follows the steps that were begun before the walk: those of an
-// earlier runner, and the one whose log took the waits for the pod.
+// followBegun follows the steps that an earlier runner began.
 func (w *walker) followBegun(ctx context.Context) {
 	for _, f := range w.inherited {
 		w.follow(ctx, f)
 	}
 	for _, f := range w.inherited {
 		w.settleBefore(f.Step)
-	}
-	if lead, ok := w.progress.lead(); ok && w.progress.result(lead).Status == drone.StatusRunning && w.flying[lead.Number].Number == 0 {
-		w.settleBefore(lead)
-		w.launch(ctx, flight{Step: lead})
 	}
 }
 
@@ -166,6 +161,7 @@ func (w *walker) follow(ctx context.Context, f flight) {
 	case result.Status == drone.StatusRunning:
 		w.note(f.Step, result)
 	}
+	w.takeRoom(f.Step, true)
 	w.launch(ctx, f)
 }
 

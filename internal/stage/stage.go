@@ -55,6 +55,8 @@ type Runner struct {
 	Engine  *engine.Engine
 	Metrics *metrics.Metrics
 	Keeper  record.Keeper
+
+	procs procs
 }
 
 // Stage is one stage in the hands of this process.

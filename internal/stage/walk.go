@@ -24,6 +24,9 @@ type walker struct {
 	flying map[int]flight
 	// deaths are the notes on services that have ended early.
 	deaths []string
+	// room is nil unless a step waits for another to end, in any stage.
+	room       <-chan struct{}
+	toldOfRoom bool
 }
 
 type flight struct {
@@ -44,6 +47,7 @@ func (s *Stage) walk(work context.Context) {
 	ctx, stop := context.WithCancelCause(work)
 	defer stop(nil)
 	w := &walker{Stage: s, news: make(chan news, 2*len(s.progress.steps)), flying: map[int]flight{}}
+	defer w.land()
 	w.heedStop(work, stop)
 	w.followBegun(ctx)
 	for interrupted := work.Done(); ; {
@@ -52,15 +56,16 @@ func (s *Stage) walk(work context.Context) {
 		}
 		w.heedStop(work, stop)
 		w.advance(ctx)
-		if len(w.flying) == 0 {
+		if w.room == nil && len(w.flying) == 0 {
 			return
 		}
-		if w.onlyServicesFly() {
+		if w.room == nil && w.onlyServicesFly() {
 			stop(errStageOver)
 		}
 		select {
 		case <-interrupted:
 			interrupted = nil
+		case <-w.room:
 		case n := <-w.news:
 			if !w.canLeave(work) {
 				w.hear(n)
@@ -80,16 +85,23 @@ func (w *walker) heedStop(work context.Context, stop context.CancelCauseFunc) {
 
 // advance starts or skips every step whose turn has come.
 func (w *walker) advance(ctx context.Context) {
+	w.room = nil
 	for again := !w.catchingUp(); again; {
 		again = false
 		for _, step := range w.progress.steps {
-			switch {
-			case w.progress.result(step).Status != drone.StatusPending || !w.progress.isDue(step):
-			case !w.progress.wants(step) || w.progress.stop != nil:
+			result := w.progress.result(step)
+			// The first step shows as running from before its turn, so it cannot be skipped.
+			shown := result.Status == drone.StatusRunning
+			switch _, flying := w.flying[step.Number]; {
+			case flying || isOver(result) || !w.progress.isDue(step):
+			case !shown && (!w.progress.wants(step) || w.progress.stop != nil):
 				w.skip(step)
 				again = true
-			case step.Detached || w.hasRoom():
+			case w.takeRoom(step, w.progress.stop != nil):
 				w.launch(ctx, flight{Step: step})
+			case shown && !w.toldOfRoom:
+				w.toldOfRoom = true
+				w.logOf(step).Note("waiting for a step of another build to end, as the runner is at its DRONE_RUNNER_MAX_PROCS")
 			}
 		}
 	}
@@ -101,14 +113,33 @@ func (w *walker) skip(step plan.Step) {
 	w.note(step, record.Result{Status: drone.StatusSkipped, Started: now, Stopped: now})
 }
 
-func (w *walker) hasRoom() bool {
-	room := w.Config.Runner.MaxProcs
-	for _, f := range w.flying {
-		if !f.Detached {
-			room--
-		}
+// takeRoom counts a step against DRONE_RUNNER_MAX_PROCS, unless it has to wait.
+func (w *walker) takeRoom(step plan.Step, regardless bool) bool {
+	limit := w.Config.Runner.MaxProcs
+	if regardless {
+		limit = 0
 	}
-	return w.Config.Runner.MaxProcs == 0 || room > 0
+	if step.Detached {
+		return true
+	}
+	ok, freed := w.procs.take(limit)
+	if !ok && w.room == nil {
+		w.room = freed
+	}
+	return ok
+}
+
+func (w *walker) giveRoom(step plan.Step) {
+	if delete(w.flying, step.Number); !step.Detached {
+		w.procs.free()
+	}
+}
+
+// land gives back the room of the steps that another runner is to follow.
+func (w *walker) land() {
+	for _, f := range w.flying {
+		w.giveRoom(f.Step)
+	}
 }
 
 // catchingUp holds decisions back until the past is known.
@@ -157,6 +188,6 @@ func (w *walker) hear(n news) {
 		w.progress.up[n.step.Number-1] = true
 		return
 	}
-	delete(w.flying, n.step.Number)
+	w.giveRoom(n.step)
 	w.conclude(n)
 }

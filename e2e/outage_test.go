@@ -110,25 +110,28 @@ func TestABuildCarriesOnThroughARestartOfTheDroneServer(t *testing.T) {
 	witness := h.Witness()
 	releaseDuring, releaseAfter := witness.Hold("during"), witness.Hold("after")
 	endsDuring, endsAfter := h.Build(countingAround(witness, "during")), h.Build(countingAround(witness, "after"))
-	cancelled := h.Build(endlessStep)
+	cancelled := h.Build("steps: [{name: wait, image: alpine, commands: [echo old-line, '" + witness.Command("after") + "', echo new-line, sleep 600]}]")
 	awaitLine(h, endsDuring, "count", "100")
 	awaitLine(h, endsAfter, "count", "100")
-	cancelled.WaitLive("wait", "lingering")
+	cancelled.WaitLive("wait", "old-line")
 
 	h.Stop()
 	releaseDuring()
 	witness.Wait("during-next")
 	h.Resume()
-	cancelled.Cancel()
 	releaseAfter()
+	cancelled.WaitLive("wait", "new-line")
+	cancelled.Cancel()
 
 	for _, build := range h.Builds()[:2] {
 		h.Expect(build, "success")
 		h.ExpectSteps(build, "count: success", "next: success")
 		expectCountTo(t, h, build.Log("count"), 200)
 	}
-	witness.Expect(1, "during", "during-next", "after", "after-next")
-	h.HasLines(cancelled.Log("wait"), "lingering")
+	witness.Expect(1, "during", "during-next", "after-next")
+	if log := harness.Printed(cancelled.Log("wait")); log != "old-line\nnew-line\n" {
+		t.Errorf("the cancelled step's log is %q", log)
+	}
 	h.Expect(cancelled, "killed")
 	h.Expect(h.Build(passingStep), "success")
 }

@@ -121,12 +121,17 @@ func TestAStepRunsOnceWhereverItsAttachIsCut(t *testing.T) {
 	wires := tapAttaches(api, map[string]wireFault{"refused": cutAtOnce, "lost": loseTheWord, "heard": cutAfterTheWord})
 	h.Daemon(api.Env)
 	steps := []string{"first", "waiting", "refused", "lost", "heard", "last"}
-	releaseFirst := witness.Hold("first")
+	releaseFirst, releaseRefused, releaseLost := witness.Hold("first"), witness.Hold("refused"), witness.Hold("lost")
 	build := h.Build(stepsThatCall(witness, steps...))
 
-	h.Until("the second step's attach", func() bool { return wires.opened("waiting") })
+	// Each step lasts until the next one's attach is open, or the annotation might be all that it gets.
+	wires.await(h, "waiting")
 	api.Cut(attachRequest)
 	releaseFirst()
+	wires.await(h, "lost")
+	releaseRefused()
+	wires.await(h, "heard")
+	releaseLost()
 
 	h.Expect(build, "success")
 	witness.Expect(1, steps...)
@@ -147,7 +152,7 @@ func TestAStepThatWaitsAtItsGateNeverRunsOnceTheBuildIsCancelled(t *testing.T) {
 	h.Daemon(api.Env)
 	witness.Hold("running")
 	build := h.Build(stepsThatCall(witness, "running", "attached", "later"))
-	h.Until("the second step's attach", func() bool { return wires.opened("attached") })
+	wires.await(h, "attached")
 
 	build.Cancel()
 
@@ -156,7 +161,7 @@ func TestAStepThatWaitsAtItsGateNeverRunsOnceTheBuildIsCancelled(t *testing.T) {
 	witness.Expect(0, "attached", "later")
 }
 
-// A pipeline's process 1 would otherwise be the sandbox, and a waiting step's secrets would be there to read.
+// There, any step could read the secrets of one that waits at its gate.
 func TestAPodWithASharedProcessNamespaceBindsLate(t *testing.T) {
 	h := newGateHarness(t)
 	h.Daemon("DRONE_POLICY_FILE=" + h.WriteFile("policy.yml", "name: default\npatch: {spec: {shareProcessNamespace: true}}\n"))

@@ -23,9 +23,11 @@ const (
 // wiretap follows attaches, by the name of their container.
 type wiretap struct{ open, broken sync.Map }
 
-func (w *wiretap) opened(container string) bool {
-	_, found := w.open.Load(container)
-	return found
+func (w *wiretap) await(h *harness.Harness, container string) {
+	h.Until("an attach to "+container, func() bool {
+		_, found := w.open.Load(container)
+		return found
+	})
 }
 
 func (w *wiretap) broke(container string) bool {

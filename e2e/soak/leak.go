@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
@@ -20,15 +19,21 @@ func (u use) exceeds(before use) bool {
 	return u.goroutines > before.goroutines+10 || u.files > before.files+10 || u.heapMiB > before.heapMiB+2
 }
 
-// idleUse takes the least heap of several collections, which its own requests bring about.
+// idleUse takes the least of many readings. A reading needs goroutines and memory
+// of its own, and so also brings about the collections that it waits for.
 func (s *soak) idleUse() use {
 	const collections = "go_gc_duration_seconds_count"
 	s.h.Until("the daemon to be idle", func() bool { return s.daemon.Metric("drone_runner_stages_running") == 0 })
-	heap := math.Inf(1)
-	for enough := s.daemon.Metric(collections) + 4; s.daemon.Metric(collections) < enough; {
-		heap = min(heap, s.daemon.Metric("go_memstats_heap_alloc_bytes"))
+	least := s.use()
+	for enough := s.daemon.Metric(collections) + 6; s.daemon.Metric(collections) < enough; {
+		now := s.use()
+		least = use{min(least.goroutines, now.goroutines), min(least.files, now.files), min(least.heapMiB, now.heapMiB)}
 	}
-	return use{s.daemon.Metric("go_goroutines"), s.daemon.Metric("process_open_fds"), heap / (1 << 20)}
+	return least
+}
+
+func (s *soak) use() use {
+	return use{s.daemon.Metric("go_goroutines"), s.daemon.Metric("process_open_fds"), s.daemon.Metric("go_memstats_heap_alloc_bytes") / (1 << 20)}
 }
 
 // checkNoLeak gives idle connections the time to close.

@@ -28,6 +28,30 @@ func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
 	expectFailure(t, h, container, "error", "work", `local ephemeral storage limit "10Mi"`, `step "work"`, "limits: {ephemeral-storage: 20MiB}")
 }
 
+// Kubernetes then calls the pod Succeeded, and gives no reason.
+func TestALastStepThatExitsWith0OnItsEvictionHasNotPassed(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
+	plugin := func(script string) string {
+		return `
+steps:
+- name: work
+  image: alpine
+  command: [sh, -c, "trap 'exit 0' TERM; ` + script + `"]
+  resources: {limits: {ephemeral-storage: 10MiB}}
+`
+	}
+	const overflow, oldRole = "dd if=/dev/zero of=file bs=1M count=12; sleep 600 & wait", "node: {role: old}"
+	evicted, oldEvicted := h.Build(plugin(overflow)), h.Build(oldRole+plugin(overflow))
+	modest := h.Build(oldRole + plugin("true"))
+
+	expectFailure(t, h, evicted, "error", "work", "evicted", "10Mi", "limits: {ephemeral-storage: 20MiB}")
+	expectFailure(t, h, oldEvicted, "error", "work", "evicted", "ephemeral-storage")
+	h.Expect(modest, "success")
+}
+
 // The cases share a node, so they run in turn. After an eviction the next pod waits until the node has recovered.
 func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	t.Parallel()

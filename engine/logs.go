@@ -20,6 +20,8 @@ import (
 const (
 	// logPatience covers a new node, which refuses log requests until its certificate is signed.
 	logPatience = 2 * time.Minute
+	// complaintPatience covers a rotation that the kubelet has to undo.
+	complaintPatience = 3 * time.Second
 	// followLingers is how long a followed log may be silent after its container has ended.
 	followLingers = 100 * time.Millisecond
 	// lastReadLingers is how long the last read may be silent when the stage is in a hurry.
@@ -94,19 +96,30 @@ func (r *logReader) hurried() bool {
 func (r *logReader) run(ctx context.Context) {
 	pause, waits := newBackoff(), newWaitLog(r.log)
 	var anyTime, afterEnd spell
+	var atEnd view
 	for {
 		now, hurried := r.pod.look(), r.hurried()
 		ended := r.ended(now)
+		if ended && atEnd.Pod.Pod == nil {
+			atEnd = now
+		}
 		progressed, err := r.read(ctx, !ended && !hurried)
 		failing := err != nil && !progressed
 		failedFor, failedAfterEnd := anyTime.lasted(failing), afterEnd.lasted(failing && ended)
 		switch {
-		case ctx.Err() != nil, (ended || hurried) && err == nil:
+		case ctx.Err() != nil, hurried && err == nil:
+			return
+		case ended && err == nil:
+			r.unmaskEviction(ctx, atEnd, nil)
 			return
 		case hurried && logIsGone(err) && failedFor < quietWait:
 			return // with its pod, and the followed log had all there was
-		case hurried, ended && (logIsGone(err) || failedAfterEnd > logPatience):
+		case hurried:
 			r.noteLostEnd(err)
+			return
+		case ended && failedAfterEnd >= patienceWith(err):
+			r.noteLostEnd(err)
+			r.unmaskEviction(ctx, atEnd, err)
 			return
 		case failedFor > quietWait && waits.last == "":
 			waits.say(fmt.Sprintf("waiting for this step's log, which cannot be read now: %v", withoutURL(err)))
@@ -147,7 +160,18 @@ func (r *logReader) rest(ctx context.Context, now view, cleanEnd bool, pause tim
 }
 
 func logIsGone(err error) bool {
-	return apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || errors.Is(err, kubelog.ErrGone)
+	return apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || errors.Is(err, kubelog.ErrRemoved)
+}
+
+// patienceWith is how long to keep asking for the log of a container that has ended.
+func patienceWith(err error) time.Duration {
+	switch {
+	case logIsGone(err):
+		return 0
+	case errors.Is(err, kubelog.ErrComplaint):
+		return complaintPatience
+	}
+	return logPatience
 }
 
 var (

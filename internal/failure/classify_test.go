@@ -121,3 +121,20 @@ func TestEachTryAtASandboxIsTheSameWait(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAPodThatSucceededUnderADiskLimitMayHideAnEviction(t *testing.T) {
+	unlimited := func(p *Pod) { p.Spec.Containers[1].Resources.Limits = nil }
+	for name, test := range map[string]struct {
+		pod  Pod
+		want bool
+	}{
+		"a step's limit":   {podWith(succeeded), true},
+		"a volume's limit": {podWith(succeeded, unlimited, tempVolume), true},
+		"no limit":         {podWith(succeeded, unlimited, claimVolume), false},
+		"still running":    {podWith(), false},
+	} {
+		if got := test.pod.MayHideEviction(); got != test.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

@@ -60,6 +60,11 @@ func podMessages() map[string]message {
 			classify(failedWith("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 10Mi. ")),
 			Evicted, "exceeds the total limit of containers", words("workspace counts", "limits: {ephemeral-storage: 20MiB}"), nil,
 		},
+		"a disk limit that only an event names": {
+			podWith(succeeded, tempVolume).HiddenEviction(`Usage of EmptyDir volume "volume-cache" exceeds the limit "10Mi". `),
+			Evicted, "Usage of EmptyDir volume", words("size_limit: 20MiB"), nil,
+		},
+		"a disk limit that nothing names": {podWith(succeeded).HiddenEviction(""), Evicted, "passed one of its disk limits", words("size_limit", "events"), nil},
 		"disk pressure": {
 			classify(failedWith("Evicted", lowOnDisk), disruptedBy("TerminationByKubelet", lowOnDisk)),
 			Evicted, "low on resource: ephemeral-storage", words("requested 5MiB", "requests: {ephemeral-storage: 2GiB}"), words("was using"),
@@ -218,7 +223,7 @@ func stageMessages() map[string]message {
 		"no cluster":     {Unreachable("https://k8s.test", errors.New("refused")), Cluster, "cannot reach the Kubernetes cluster", words("k8s.test", "KUBECONFIG"), nil},
 		"an old token":   {Unreachable("https://k8s.test", apierrors.NewUnauthorized("")), Cluster, "refuses the runner's credentials", words("Renew"), nil},
 		"an orphan":      {Orphan("its pod is gone"), Orphaned, "the runner that held this stage is gone", words("its pod is gone"), nil},
-		"an early stop":  {StoppedEarly(), Shutdown, "stopped before the stage had a pod", nil, nil},
+		"an early stop":  {StoppedEarly(), Shutdown, "the runner was stopped", nil, nil},
 	}
 }
 

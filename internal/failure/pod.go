@@ -3,6 +3,7 @@ package failure
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,7 +53,28 @@ func (p Pod) evicted() *Failure {
 		}
 		words = mark.Message
 	}
+	return p.eviction(words)
+}
+
+func (p Pod) eviction(words string) *Failure {
 	return New(Evicted, sentence("the pod was evicted: %s", withoutUse(words)), p.evictionCure(words))
+}
+
+// MayHideEviction reports whether the pod would look the same had it been evicted for its own disk limit.
+func (p Pod) MayHideEviction() bool {
+	limited := func(v corev1.Volume) bool {
+		return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault
+	}
+	return p.Status.Phase == corev1.PodSucceeded && (p.sum(corev1.ResourceEphemeralStorage, limitsOf) > 0 || slices.ContainsFunc(p.Spec.Volumes, limited))
+}
+
+// HiddenEviction explains an eviction that the pod does not show. Event is empty where there is none.
+func (p Pod) HiddenEviction(event string) *Failure {
+	if event != "" {
+		return p.eviction(event)
+	}
+	return New(Evicted, "the pod was evicted: it passed one of its disk limits.",
+		"Raise resources.limits.ephemeral-storage, or a temp volume's size_limit. To say which, the runner needs the permission to list and watch events.")
 }
 
 // The kubelet's figures of use count a container's own files and leave out

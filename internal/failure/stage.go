@@ -36,5 +36,6 @@ func Orphan(why string) *Failure {
 
 // StoppedEarly explains a stage that had no pod to hand over when its runner stopped.
 func StoppedEarly() *Failure {
-	return New(Shutdown, "the runner was stopped before the stage had a pod.", restartCure)
+	return New(Shutdown, "the runner was stopped, and the stage had no pod that another runner would find.",
+		"Restart the build. If it names a namespace of its own, an operator can list that in DRONE_PRUNE_NAMESPACES.")
 }

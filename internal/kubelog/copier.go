@@ -11,12 +11,18 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
 
-// ErrGone means that the kubelet answered with a complaint in place of the log.
-var ErrGone = errors.New("the node no longer has it")
+var (
+	// ErrComplaint means that the kubelet answered with words of its own in place of the log.
+	// It does so for a moment when it tries to rotate the log of a container that has just ended.
+	ErrComplaint = errors.New("the node does not serve it")
+	// ErrRemoved is the complaint that the container is gone, and its log with it.
+	ErrRemoved = fmt.Errorf("%w, as the container was removed", ErrComplaint)
+)
 
 const (
 	gapNote      = "gap: the node rotated this log before it was read, so some lines may be missing here"
@@ -65,10 +71,7 @@ func (c *Copier) Copy(answer io.Reader) (copied bool, err error) {
 		err = pass.line()
 	}
 	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	if err == nil && pass.complained {
-		err = ErrGone
+		err = pass.complaint
 	}
 	return pass.copied, err
 }
@@ -79,10 +82,10 @@ type pass struct {
 	in *bufio.Reader
 	at position
 	// resuming holds until the answer's first line shows whether it overlaps with what was seen.
-	resuming   bool
-	copied     bool
-	repeating  bool
-	complained bool
+	resuming  bool
+	copied    bool
+	repeating bool
+	complaint error
 }
 
 func (p *pass) line() error {
@@ -91,11 +94,13 @@ func (p *pass) line() error {
 	if !ok {
 		// The kubelet's own words, a stamp that the end of the answer cut short, or the rest
 		// of a long line that began before the time asked for. Stamped lines follow only the last.
-		p.complained = p.complained || len(piece) > 0 && (piece[0] < '0' || piece[0] > '9')
+		if len(piece) > 0 && (piece[0] < '0' || piece[0] > '9') {
+			p.complaint = complaintIn(piece)
+		}
 		_, _, err = p.copyRest(nil, err, -1)
 		return err
 	}
-	p.complained = false
+	p.complaint = nil
 	p.advance(stamp)
 	skip := p.judge()
 	length, whole, err := p.copyRest(text, err, skip)
@@ -167,6 +172,14 @@ func (p *pass) copyRest(text []byte, err error, skip int) (length int, whole boo
 		}
 		text, err = p.in.ReadSlice('\n')
 	}
+}
+
+// complaintIn quotes nothing, since a line with no stamp may also be a step's.
+func complaintIn(line []byte) error {
+	if bytes.HasPrefix(line, []byte("unable to retrieve container logs")) || bytes.HasPrefix(line, []byte("rpc error: code = NotFound")) {
+		return ErrRemoved
+	}
+	return ErrComplaint
 }
 
 func cutStamp(line []byte) (stamp int64, text []byte, ok bool) {

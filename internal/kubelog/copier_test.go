@@ -75,13 +75,15 @@ func TestAnswersAreJoinedIntoOneLog(t *testing.T) {
 }
 
 func TestTheKubeletsOwnWordsAreAnErrorAndNotALine(t *testing.T) {
-	for answer, want := range map[string]string{
-		"unable to retrieve container logs for containerd://1f":   "",
-		at(1, "a\n") + "rpc error: code = NotFound desc = gone\n": "a\n",
+	for words, removed := range map[string]bool{
+		"unable to retrieve container logs for containerd://1f":                                         true,
+		"rpc error: code = NotFound desc = gone\n":                                                      true,
+		`failed to try resolving symlinks in path "/var/log/pods/p/c/0.log": no such file or directory`: false,
 	} {
 		r := newRecorder()
-		if _, err := r.Copy(strings.NewReader(answer)); !errors.Is(err, ErrGone) || r.String() != want {
-			t.Errorf("%q gave %q and %v, want %q and ErrGone", answer, r.String(), err, want)
+		_, err := r.Copy(strings.NewReader(at(1, "a\n") + words))
+		if !errors.Is(err, ErrComplaint) || errors.Is(err, ErrRemoved) != removed || r.String() != "a\n" {
+			t.Errorf("%q gave %q and %v", words, r.String(), err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"crypto/rand"
 	"strings"
 	"testing"
 	"time"
@@ -216,7 +217,7 @@ func TestThePerStageNamespacesOfARunnerThatDiedAreRemoved(t *testing.T) {
 	build := h.Build(finishedThenEndless)
 	abandon(doomed, build)
 	build.Cancel()
-	empty := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "drone-" + h.Namespace, Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy}}}
+	empty := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "drone-" + strings.ToLower(rand.Text()[:20]), Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy}}}
 	keeperOf(h).Write(&empty.ObjectMeta, record.Lease{Holder: "gone", Until: time.Now(), Ended: true}, "")
 	if _, err := h.Core.Namespaces().Create(context.Background(), empty, metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)

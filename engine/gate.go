@@ -52,7 +52,10 @@ func (g gate) released(ctx context.Context, step plan.Step) bool {
 
 // passed notes that a gated step runs, or never will.
 func (p *Pod) passed(step plan.Step) {
-	p.want(func(w *wanted) { delete(w.open, step.Number) })
+	p.want(func(w *wanted) {
+		delete(w.open, step.Number)
+		delete(w.images, step.Container)
+	})
 	p.doors.close(step)
 }
 

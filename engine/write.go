@@ -47,7 +47,7 @@ type writes struct {
 	serial sync.Mutex // held during a write
 	wake   chan struct{}
 	mu     sync.Mutex
-	due    time.Time // zero if no write is asked for
+	due    time.Time // zero until the pod is made
 }
 
 // Save has the pod written within the given time. Each write makes the kubelet
@@ -71,16 +71,14 @@ func (p *Pod) Flush(ctx context.Context) error { return persist(ctx, passingWrit
 func (w *writes) dueIn() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.due.IsZero() {
-		return time.Hour
-	}
 	return time.Until(w.due)
 }
 
-func (w *writes) begin() {
+// begin notes that a write is under way, and when the next is due at the latest.
+func (w *writes) begin(within time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.due = time.Time{}
+	w.due = time.Now().Add(within)
 }
 
 func (p *Pod) keepWriting(ctx context.Context) {
@@ -100,7 +98,6 @@ func (p *Pod) keepWriting(ctx context.Context) {
 			}
 			p.fail(p.refusal(err, "an update of the pod"))
 		}
-		p.Save(p.holder.RenewEvery())
 	}
 }
 
@@ -118,7 +115,7 @@ func (p *Pod) write(ctx context.Context) error {
 	defer p.writes.serial.Unlock()
 	pods := p.engine.core.Pods(p.plan.Pod.Namespace)
 	for batch := len(p.plan.Steps); ; {
-		p.writes.begin()
+		p.writes.begin(p.holder.RenewEvery())
 		now, pod, swaps := p.draft(batch)
 		if err := p.holder.Stamp(pod); err != nil {
 			return notHeld{err}

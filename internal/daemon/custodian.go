@@ -30,7 +30,16 @@ type sighting struct {
 	gone  bool
 	alarm *time.Timer
 	busy  bool
+	// failingSince is zero unless the last try to see to the pod failed.
+	failingSince time.Time
 }
+
+// A takeover that fails, as when an extension or the server's git host is down,
+// is tried again so often and for so long. Then the stage is ended.
+const (
+	retryEvery = 5 * time.Second
+	retryFor   = 5 * time.Minute
+)
 
 func newCustodian(d *Daemon) *custodian {
 	return &custodian{Daemon: d, pods: map[types.UID]*sighting{}}
@@ -94,7 +103,7 @@ func (c *custodian) forget(s *sighting) {
 	delete(c.pods, s.pod.UID)
 }
 
-// seeTo deals with a pod whose lease has run out. What fails is tried again at the prune interval.
+// seeTo deals with a pod whose lease has run out.
 func (c *custodian) seeTo(taking, holding context.Context, s *sighting) {
 	c.mu.Lock()
 	if s.busy || c.stopped || c.pods[s.pod.UID] == nil {
@@ -103,7 +112,8 @@ func (c *custodian) seeTo(taking, holding context.Context, s *sighting) {
 	}
 	s.busy = true
 	orphan, replaced := orphan{Daemon: c.Daemon, pod: s.pod, gone: s.gone}, s.gone && c.hasPodOf(s.lease.Stage)
-	lease := s.lease
+	orphan.patient = s.failingSince.IsZero() || time.Since(s.failingSince) < retryFor
+	lease, failingSince := s.lease, s.failingSince
 	c.tending.Add(1)
 	defer c.tending.Done()
 	c.mu.Unlock()
@@ -112,18 +122,23 @@ func (c *custodian) seeTo(taking, holding context.Context, s *sighting) {
 	if !replaced {
 		err = orphan.carryOn(taking, holding)
 	}
-	if err != nil && taking.Err() == nil {
+	if err == nil {
+		failingSince = time.Time{}
+	} else if failingSince.IsZero() && taking.Err() == nil {
+		failingSince = time.Now()
 		c.log.WithError(err).WithField("pod", orphan.pod.Name).Warn("cannot see to a pod that no runner holds; trying again later")
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch s.busy = false; {
+	switch s.busy, s.failingSince = false, failingSince; {
 	case c.pods[s.pod.UID] == nil:
 	case orphan.gone && err == nil:
 		c.forget(s)
 	case s.lease != lease || s.gone != orphan.gone:
 		s.alarm.Reset(s.due())
+	case err != nil && orphan.patient:
+		s.alarm.Reset(retryEvery)
 	default:
 		s.alarm.Reset(c.Config.Prune.Interval.Value())
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 // emptyNamespaces lists the per-stage namespaces whose runner died before it had made their pod.
@@ -17,7 +19,7 @@ func (d *Daemon) emptyNamespaces(ctx context.Context) (names []string) {
 		d.log.WithError(err).Warn("cannot list the per-stage namespaces")
 	}
 	for _, namespace := range namespaces {
-		if lease, _, ok := d.Keeper.Read(&namespace.ObjectMeta); !ok || !lease.Lapsed() || namespace.DeletionTimestamp != nil {
+		if lease, _, ok := d.Keeper.Read(&namespace.ObjectMeta); !ok || !lease.Lapsed() || !plan.IsMadeUp(namespace.Name) || namespace.DeletionTimestamp != nil {
 			continue
 		}
 		if pod, err := d.Engine.Pod(ctx, namespace.Name, namespace.Name); pod == nil && err == nil {

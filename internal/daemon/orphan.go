@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
@@ -27,6 +27,8 @@ type orphan struct {
 	gone bool
 	// end, if set, is why its stage is to be ended instead of carried on.
 	end *failure.Failure
+	// patient means that the stage may wait for a later try, if the server or an extension fails.
+	patient bool
 }
 
 // carryOn takes the pod's stage over, or removes a pod that has none. It does
@@ -88,13 +90,14 @@ func (o orphan) takeOver(taking, holding context.Context, found stage.Found) err
 		return nil
 	case err == nil:
 		found.Job = &job
-	case taking.Err() != nil, !server.IsGone(err) && time.Since(found.Lease.Until) < detailPatience:
+	case taking.Err() != nil, o.patient && !server.IsGone(err):
 		return err
 	default:
 		job = intake.Job{Stage: &row, Repo: &drone.Repo{}, Build: &drone.Build{}}
 	}
 	log, shown := o.logOf(job), o.show(job, report)
 	report.LogTo(log.WithField("pod", o.pod.Name))
+	found.Patient = o.patient && !report.IsCancelled()
 	s, err := o.Resume(taking, found, shown, log)
 	if errors.Is(err, stage.ErrTaken) {
 		return nil
@@ -117,9 +120,6 @@ func (o orphan) takeOver(taking, holding context.Context, found stage.Found) err
 	return nil
 }
 
-// detailPatience is how long a server may fail to give a stage's details, as when its git host is down, before the stage is ended.
-const detailPatience = 5 * time.Minute
-
 // endUnread ends a stage whose steps are unknown.
 func (o orphan) endUnread(ctx context.Context, stageID int64, why error) error {
 	job, err := o.server.Detail(ctx, stageID)
@@ -139,10 +139,13 @@ func (o orphan) endUnread(ctx context.Context, stageID int64, why error) error {
 // remove takes the pod last, as its record leads to the rest.
 func (o orphan) remove(ctx context.Context, secrets []string) error {
 	var err error
-	if o.pod.Namespace == o.pod.Name {
+	if o.pod.Namespace == o.pod.Name && plan.IsMadeUp(o.pod.Name) {
 		err = o.Engine.RemoveNamespace(ctx, o.pod.Namespace)
 	}
-	if err = cmp.Or(err, o.Engine.RemovePod(ctx, o.pod, secrets...)); err == nil && !o.gone {
+	if err != nil {
+		return err
+	}
+	if err = o.Engine.RemovePod(ctx, o.pod, secrets...); err == nil && !o.gone {
 		o.Metrics.OrphanRemoved()
 		o.log.WithField("pod", o.pod.Name).Info("removed a pod that no runner holds")
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"sync"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 // Leftover is something that no runner holds.
@@ -87,22 +87,19 @@ func (d *Daemon) leftoverOf(pod *corev1.Pod) []Leftover {
 	}}}
 }
 
-// oldName is the form of every name that the old runner makes up.
-var oldName = regexp.MustCompile(`^drone-[a-z0-9]{20}$`)
-
 func (d *Daemon) oldLeftoverOf(pod *corev1.Pod, olderThan time.Duration) []Leftover {
 	age := time.Since(pod.CreationTimestamp.Time)
-	if age < olderThan || !oldName.MatchString(pod.Name) {
+	if age < olderThan || !plan.IsMadeUp(pod.Name) {
 		return nil
 	}
 	secrets := []string{pod.Name}
 	for _, pull := range pod.Spec.ImagePullSecrets {
-		if oldName.MatchString(pull.Name) {
+		if plan.IsMadeUp(pull.Name) {
 			secrets = append(secrets, pull.Name)
 		}
 	}
 	return []Leftover{{podName(pod), fmt.Sprintf("the old runner made it %s ago", age.Round(time.Second)), func(ctx context.Context) error {
-		if oldName.MatchString(pod.Namespace) {
+		if plan.IsMadeUp(pod.Namespace) {
 			return d.Engine.RemoveNamespace(ctx, pod.Namespace)
 		}
 		return d.Engine.RemovePod(ctx, pod, secrets...)

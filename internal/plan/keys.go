@@ -1,6 +1,15 @@
 package plan
 
-import "strconv"
+import (
+	"regexp"
+	"strconv"
+)
+
+var madeUpName = regexp.MustCompile(`^drone-[a-z0-9]{20}$`)
+
+// IsMadeUp reports whether a name has the form that this runner and the old one
+// give to pods and per-stage namespaces. No other namespace may be removed.
+func IsMadeUp(name string) bool { return madeUpName.MatchString(name) }
 
 // The label that marks this runner's pods, Secrets and namespaces. The old
 // runner's have only io.drone=true.

@@ -41,6 +41,7 @@ func exampleState() State {
 			StepOf(steps[1], Result{Status: "running", Started: 12}, Receipt{ID: 101, Version: 2}),
 		},
 		Secrets: []string{"drone-a-env"}, Timeout: 3600, BuildStatus: "failure", Peak: true,
+		Stop: &Result{Status: "killed", ExitCode: 137, Error: "timed out", Reason: "timeout"},
 	}
 }
 

@@ -23,6 +23,8 @@ type State struct {
 	Timeout int64 `json:"timeout"`
 	// BuildStatus is DRONE_BUILD_STATUS as the earlier stages left it.
 	BuildStatus string `json:"build_status"`
+	// Stop, if not nil, is the result of a stage that has been cut short.
+	Stop *Result `json:"stop,omitempty"`
 	// Peak means that the pod replaced one that reserved the sum.
 	Peak bool `json:"peak,omitempty"`
 }

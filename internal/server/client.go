@@ -5,9 +5,7 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -23,8 +21,10 @@ import (
 const (
 	// requestTimeout outlasts a long poll, which the server ends after 30 s.
 	requestTimeout = 60 * time.Second
-	// triesOnError bounds the tries of a request that the server answers with a fault of its own.
-	triesOnError = 4
+	// A request that fails while the server is up is made again for so long: briefly,
+	// or long enough for its database to come back.
+	briefly   = 2 * time.Second
+	patiently = 20 * time.Second
 )
 
 // Client is a connection to the Drone server, shared by all stages.
@@ -33,6 +33,8 @@ type Client struct {
 	machine string
 	labels  map[string]string
 	metrics *metrics.Metrics
+	// guard, if not nil, must pass before each request.
+	guard func(context.Context) error
 }
 
 // New sends no request. Metrics may be nil.
@@ -42,58 +44,13 @@ func New(settings *config.Config, log *logrus.Entry, counters *metrics.Metrics) 
 	return &Client{rpc: rpc, machine: settings.Runner.Name, labels: settings.Runner.Labels, metrics: counters}
 }
 
-// Error is a request that did not succeed.
-type Error struct {
-	// Status is 0 if no answer came.
-	Status int
-	Words  string
-	server string
-}
-
-func (e *Error) Error() string {
-	switch e.Status {
-	case 0:
-		return fmt.Sprintf("cannot reach the Drone server at %s: %s. Check DRONE_RPC_PROTO and DRONE_RPC_HOST", e.server, e.Words)
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Sprintf("the Drone server at %s refuses this runner (%d). Give DRONE_RPC_SECRET the value that it has on the server", e.server, e.Status)
-	}
-	if e.Status >= http.StatusMultipleChoices && e.Status <= http.StatusNotFound && e.Status != http.StatusBadRequest {
-		return fmt.Sprintf("%s does not answer as a Drone server does (%d). Check DRONE_RPC_PROTO and DRONE_RPC_HOST", e.server, e.Status)
-	}
-	return fmt.Sprintf("the Drone server answered %d: %s", e.Status, e.Words)
-}
-
-func answerOf(err error) *Error {
-	if answer, ok := errors.AsType[*Error](err); ok {
-		return answer
-	}
-	return &Error{Status: -1}
-}
-
-// isAway reports whether the server is down, or the proxy before it has nowhere to send.
-func isAway(err error) bool {
-	status := answerOf(err).Status
-	return status == 0 || status > http.StatusNotImplemented || status == http.StatusTooManyRequests || status == http.StatusNotFound || ranOut(err)
-}
-
-// ranOut reports whether a long poll has ended with nothing to say.
-func ranOut(err error) bool { return answerOf(err).Status == http.StatusNoContent }
-
-// isStale reports whether a report had an old version. For a finished step the server says so with a 500.
-func isStale(err error) bool {
-	return answerOf(err).Status == http.StatusConflict || strings.Contains(answerOf(err).Words, "Optimistic Lock")
-}
-
-// IsGone reports whether the server no longer has a stage, its build or its repository.
-func IsGone(err error) bool { return strings.Contains(answerOf(err).Words, "no rows in result set") }
-
-func isDuplicate(err error) bool {
-	words := strings.ToLower(answerOf(err).Words)
-	return strings.Contains(words, "unique constraint") || strings.Contains(words, "duplicate")
-}
-
 // once makes one request.
 func (c *Client) once(ctx context.Context, request func(context.Context) error) error {
+	if c.guard != nil {
+		if err := c.guard(ctx); err != nil {
+			return refusedByGuard{err}
+		}
+	}
 	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	answer := &Error{server: c.rpc.Endpoint}
@@ -101,8 +58,6 @@ func (c *Client) once(ctx context.Context, request func(context.Context) error) 
 	switch {
 	case err == nil:
 		return nil
-	case errors.As(err, new(refusedByGuard)):
-		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case answer.Status == http.StatusOK:
@@ -116,27 +71,23 @@ func (c *Client) once(ctx context.Context, request func(context.Context) error) 
 	return answer
 }
 
-// persist makes a request until the server is there, and a few times more if it answers with a fault.
-func (c *Client) persist(ctx context.Context, request func(context.Context) error) error {
+// persist makes a request for as long as the server is away, and for patience while it is there and the request fails.
+func (c *Client) persist(ctx context.Context, patience time.Duration, request func(context.Context) error) error {
 	pause := backoff.New(100*time.Millisecond, time.Second)
-	for faults := 0; ; {
+	for wasAway := time.Now(); ; {
 		err := c.once(ctx, request)
-		if !isAway(err) {
-			if faults++; faults == triesOnError || answerOf(err).Status != http.StatusInternalServerError || isStale(err) || isDuplicate(err) {
-				return err
-			}
+		switch {
+		case !mayPass(err):
+			return err
+		case isAway(err) && isAway(c.Ping(ctx)):
+			wasAway = time.Now()
+		case time.Since(wasAway) > patience:
+			return err
 		}
 		if !pause.Wait(ctx) {
 			return errors.Join(context.Cause(ctx), err)
 		}
 	}
-}
-
-// brief makes an answer, which may be a whole web page, fit in a message.
-func brief(text string) string {
-	const limit = 200
-	text = strings.Join(strings.Fields(text), " ")
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
 
 // Ping fails unless the server is there and knows the secret.
@@ -163,7 +114,7 @@ func (c *Client) Poll(ctx context.Context) (stage *drone.Stage, err error) {
 func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 	stage.Machine = c.machine
 	tries := 0
-	err := c.persist(ctx, func(ctx context.Context) error {
+	err := c.persist(ctx, briefly, func(ctx context.Context) error {
 		tries++
 		return c.rpc.Accept(ctx, stage)
 	})
@@ -185,7 +136,7 @@ func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 // server, which reads and converts the file again.
 func (c *Client) Detail(ctx context.Context, stageID int64) (intake.Job, error) {
 	var details *client.Context
-	err := c.persist(ctx, func(ctx context.Context) (err error) {
+	err := c.persist(ctx, briefly, func(ctx context.Context) (err error) {
 		details, err = c.rpc.Detail(ctx, &drone.Stage{ID: stageID})
 		return err
 	})

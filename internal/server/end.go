@@ -26,10 +26,10 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 		}
 		_, err := r.update(ctx, stage)
 		if !isStale(err) || probes == mostProbes {
-			return err
+			return unlessGone(err)
 		}
 		if err := r.nextVersion(ctx, stage.Status, len(stage.Steps) == 0); err != nil {
-			return err
+			return unlessGone(err)
 		}
 		// One stale step aborts the whole report, so each now goes by itself.
 		for _, step := range stage.Steps {
@@ -37,6 +37,14 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 		}
 		stage.Steps = nil
 	}
+}
+
+// A stage that the server has deleted needs no result.
+func unlessGone(err error) error {
+	if IsGone(err) {
+		return nil
+	}
+	return err
 }
 
 // unreported gives the steps whose result the server lacks, with their IDs and versions.
@@ -56,7 +64,7 @@ func (r *Report) unreported(steps []*drone.Step) (left []*drone.Step) {
 // guess will do for any result but the one that could hide a cancellation.
 func (r *Report) nextVersion(ctx context.Context, status string, stageWasStale bool) error {
 	_, err := r.Refresh(ctx)
-	if err == nil || ctx.Err() != nil || status == drone.StatusPassing {
+	if err == nil || ctx.Err() != nil || IsGone(err) || status == drone.StatusPassing {
 		return err
 	}
 	if stageWasStale {

@@ -83,7 +83,7 @@ func (l *liveLog) send(ctx context.Context) (sent, ok bool) {
 		return false, true
 	}
 	_, receipt := l.current()
-	err := l.client.once(ctx, l.guarded(func(ctx context.Context) error { return l.client.rpc.Batch(ctx, receipt.ID, lines) }))
+	err := l.writer.once(ctx, func(ctx context.Context) error { return l.client.rpc.Batch(ctx, receipt.ID, lines) })
 	// Nobody knows how much of a failed batch arrived, so the whole log goes again.
 	l.next, l.open = next, err == nil
 	return l.open, l.open

@@ -17,7 +17,8 @@ import (
 
 // Report keeps the server told of one stage, without ever holding the stage up.
 type Report struct {
-	client           *Client
+	// writer is client with the guard, for the requests that change anything.
+	client, writer   *Client
 	stageID, buildID int64
 	// spawn runs work in the background until the report is closed.
 	spawn func(func(context.Context))
@@ -46,6 +47,8 @@ func (c *Client) Report(stage drone.Stage, log *logrus.Entry) *Report {
 		spawn: func(work func(context.Context)) { go work(ctx) }, close: cancel,
 		cancelled: make(chan struct{}), ending: make(chan struct{}),
 	}
+	r.writer = new(*c)
+	r.writer.guard = r.check
 	r.markCancelled = sync.OnceFunc(func() { close(r.cancelled) })
 	r.spawn(r.watch)
 	return r
@@ -135,24 +138,15 @@ func (r *Report) Guard(check func(context.Context) error) {
 	r.guard = check
 }
 
-// guarded gives a request that is made only while the stage is this runner's.
-func (r *Report) guarded(request func(context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) error {
-		r.mu.Lock()
-		guard := r.guard
-		r.mu.Unlock()
-		if guard != nil {
-			if err := guard(ctx); err != nil {
-				return refusedByGuard{err}
-			}
-		}
-		return request(ctx)
+func (r *Report) check(ctx context.Context) error {
+	r.mu.Lock()
+	guard := r.guard
+	r.mu.Unlock()
+	if guard == nil {
+		return nil
 	}
+	return guard(ctx)
 }
-
-type refusedByGuard struct{ error }
-
-func (e refusedByGuard) Unwrap() error { return e.error }
 
 // Inherit starts from what the server has confirmed to an earlier runner.
 func (r *Report) Inherit(receipts []record.Receipt) {
@@ -205,14 +199,14 @@ func (r *Report) Begin(ctx context.Context, stage drone.Stage) error {
 
 // update sends copies, as runner-go's client wipes the versions of a report that fails.
 func (r *Report) update(ctx context.Context, stage drone.Stage) (confirmed drone.Stage, err error) {
-	err = r.client.persist(ctx, r.guarded(func(ctx context.Context) error {
+	err = r.writer.persist(ctx, patiently, func(ctx context.Context) error {
 		confirmed = stage
 		confirmed.Steps = make([]*drone.Step, len(stage.Steps))
 		for i, step := range stage.Steps {
 			confirmed.Steps[i] = new(*step)
 		}
 		return r.client.rpc.Update(ctx, &confirmed)
-	}))
+	})
 	if err == nil {
 		r.learnVersion(confirmed.Version)
 	}

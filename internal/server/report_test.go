@@ -166,14 +166,30 @@ func TestALogThatAProxyFindsTooLargeKeepsItsEnd(t *testing.T) {
 	}
 }
 
-func TestAGatewaysErrorsAreRiddenOut(t *testing.T) {
+func TestAFewErrorsInARowLoseNeitherTheLogNorTheResult(t *testing.T) {
 	r := begin(t, dronetest.Options{})
-	var calls atomic.Int32
-	r.Before(dronetest.EndStage, func(call *dronetest.Call) {
-		if calls.Add(1) <= triesOnError {
-			call.Status = http.StatusBadGateway
-		}
-	})
+	for kind, status := range map[dronetest.Kind]int{dronetest.Upload: http.StatusInternalServerError, dronetest.EndStage: http.StatusBadGateway} {
+		var calls atomic.Int32
+		r.Before(kind, func(call *dronetest.Call) {
+			if calls.Add(1) <= 6 {
+				call.Status = status
+			}
+		})
+	}
+	r.report.Line(1, "kept\n")
+
+	r.pass()
+
+	r.expect("success", "success", "skipped")
+	if log := r.build.Log("one"); log != "kept\n" {
+		t.Errorf("the log is %q", log)
+	}
+}
+
+func TestAServerThatKnowsNoCardsDoesNotHoldTheStageUp(t *testing.T) {
+	r := begin(t, dronetest.Options{})
+	r.Before(dronetest.Card, func(call *dronetest.Call) { call.Status = http.StatusNotFound })
+	r.report.Card(1, []byte(`{"schema":"s","data":{}}`))
 
 	r.pass()
 

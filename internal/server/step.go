@@ -111,11 +111,12 @@ func (s *stepReport) store(ctx context.Context) {
 	var card []byte
 	s.change(func() { lines, card, s.tail, s.card = s.tail.Stored(), s.card, nil, nil })
 	_, receipt := s.current()
-	upload := s.guarded(func(ctx context.Context) error { return s.client.rpc.Upload(ctx, receipt.ID, lines) })
-	err := s.client.persist(ctx, upload)
-	for answerOf(err).Status == http.StatusRequestEntityTooLarge && len(lines) > 2 {
+	upload := func(ctx context.Context) error { return s.client.rpc.Upload(ctx, receipt.ID, lines) }
+	err := s.writer.persist(ctx, patiently, upload)
+	// A proxy or a database may refuse a large log with any error.
+	for halved := 0; halved < mostHalvings && len(lines) > 2 && (mayPass(err) || answerOf(err).Status == http.StatusRequestEntityTooLarge); halved++ {
 		lines = lastHalf(lines)
-		err = s.client.persist(ctx, upload)
+		err = s.writer.persist(ctx, 0, upload)
 	}
 	if !isDuplicate(err) {
 		s.warn(ctx, "store the step's log", err)
@@ -123,15 +124,17 @@ func (s *stepReport) store(ctx context.Context) {
 	var input drone.CardInput
 	if json.Unmarshal(card, &input) == nil {
 		s.change(func() { s.state.Schema = input.Schema })
-		s.warn(ctx, "store the step's card", s.client.persist(ctx, s.guarded(func(ctx context.Context) error {
+		s.warn(ctx, "store the step's card", s.writer.persist(ctx, briefly, func(ctx context.Context) error {
 			return s.client.rpc.UploadCard(ctx, receipt.ID, &input)
-		})))
+		}))
 	}
 }
 
+const mostHalvings = 6
+
 func lastHalf(lines []*drone.Line) []*drone.Line {
 	kept := lines[(len(lines)-1)/2:]
-	kept[0] = &drone.Line{Number: kept[0].Number, Message: "[runner] this log was cut: a proxy before the Drone server takes no larger one\n"}
+	kept[0] = &drone.Line{Number: kept[0].Number, Message: "[runner] this log was cut: the Drone server, or a proxy before it, took no larger one\n"}
 	return kept
 }
 
@@ -143,10 +146,10 @@ func (s *stepReport) report(ctx context.Context, state drone.Step) bool {
 	state.ID, state.Version, state.Schema = receipt.ID, receipt.Version, latest.Schema
 	for probes := 0; !s.over.Load(); probes, state.Version = probes+1, state.Version+1 {
 		var confirmed drone.Step
-		err := s.client.persist(ctx, s.guarded(func(ctx context.Context) error {
+		err := s.writer.persist(ctx, briefly, func(ctx context.Context) error {
 			confirmed = state
 			return s.client.rpc.UpdateStep(ctx, &confirmed)
-		}))
+		})
 		if err == nil {
 			s.change(func() { s.receipt.Version, s.receipt.Closed = confirmed.Version, IsOver(state.Status) })
 			return true

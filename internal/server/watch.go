@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/backoff"
@@ -10,6 +12,8 @@ import (
 const (
 	// firstOverlap starts the next watch well before the server ends the last, at 30 s.
 	firstOverlap = 20 * time.Second
+	// mostWatches keeps watches that all break from multiplying.
+	mostWatches = 2
 	// watchSettles lets a new watch reach the server before the build's status is read.
 	watchSettles = 200 * time.Millisecond
 )
@@ -21,6 +25,9 @@ type watcher struct {
 	ends    chan watchEnd
 	open    int
 	overlap time.Duration
+	// gaps asks for the build's status to be read. wasAway adds that the live logs may be gone.
+	gaps    chan struct{}
+	wasAway atomic.Bool
 }
 
 type watchEnd struct {
@@ -31,39 +38,51 @@ type watchEnd struct {
 func (r *Report) watch(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	w := &watcher{Report: r, ends: make(chan watchEnd), overlap: firstOverlap}
-	pause, wasAway := backoff.New(100*time.Millisecond, time.Second), false
-	var gap <-chan time.Time
+	w := &watcher{Report: r, ends: make(chan watchEnd), overlap: firstOverlap, gaps: make(chan struct{}, 1)}
+	go w.catchUp(ctx)
+	pause := backoff.New(100*time.Millisecond, time.Second)
+	var settled <-chan time.Time
 	for next := w.start(ctx); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-next:
 			next = w.start(ctx)
-		case <-gap:
+		case <-settled:
 			pause.Reset()
-			go w.catchUp(ctx, wasAway)
-			wasAway = false
+			select {
+			case w.gaps <- struct{}{}:
+			default:
+			}
 		case end := <-w.ends:
 			if end.err == nil {
 				r.markCancelled()
 				return
 			}
-			if end.length > time.Second && end.length < firstOverlap*3/2 && !isReset(end.err) {
-				w.overlap = max(end.length*2/3, time.Second) // a proxy ends them sooner
-			}
-			if w.open--; w.open > 0 {
+			if !w.leavesGap(end) {
 				continue
 			}
-			if wasAway = wasAway || !ranOut(end.err); end.length < time.Second {
+			if end.length < time.Second {
 				pause.Wait(ctx)
 			}
-			next, gap = w.start(ctx), time.After(watchSettles)
+			if w.open < mostWatches {
+				next = w.start(ctx)
+			}
+			settled = time.After(watchSettles)
 		}
 	}
 }
 
-func isReset(err error) bool { return answerOf(err).Status == 0 }
+// leavesGap learns from a watch's end. One that broke casts doubt on the others, which may only hang.
+func (w *watcher) leavesGap(end watchEnd) bool {
+	timedOut := ranOut(end.err) || answerOf(end.err).Status == http.StatusGatewayTimeout
+	if w.open--; !timedOut {
+		w.wasAway.Store(true)
+		return true
+	}
+	w.overlap = min(max(end.length*2/3, time.Second), firstOverlap) // a proxy may end them sooner
+	return w.open == 0
+}
 
 // start opens a watch, and gives the time for the next.
 func (w *watcher) start(ctx context.Context) <-chan time.Time {
@@ -82,11 +101,18 @@ func (w *watcher) start(ctx context.Context) <-chan time.Time {
 	return time.After(w.overlap)
 }
 
-// catchUp learns what happened during a gap. A server that was away has also lost the live logs.
-func (w *watcher) catchUp(ctx context.Context, wasAway bool) {
-	if _, err := w.Refresh(ctx); err == nil && wasAway {
-		for _, step := range w.allSteps() {
-			step.replay()
+// catchUp learns what happened during each gap. A server that was away has also lost the live logs.
+func (w *watcher) catchUp(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.gaps:
+		}
+		if _, err := w.Refresh(ctx); err == nil && w.wasAway.Swap(false) {
+			for _, step := range w.allSteps() {
+				step.replay()
+			}
 		}
 	}
 }

@@ -30,6 +30,9 @@ func (s *Stage) finish(ctx context.Context) Result {
 	case err == nil:
 	case errors.Is(err, ErrTaken), reporting.Err() != nil && s.hasSuccessor():
 		return s.handOver(0)
+	case s.hasSuccessor():
+		s.log.WithError(err).Error("cannot report the stage's result; trying again when its lease has run out")
+		return s.postpone(ctx)
 	default:
 		s.log.WithError(err).Error("cannot report the stage's result")
 	}

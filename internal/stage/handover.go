@@ -14,7 +14,8 @@ import (
 // canLeave reports whether this runner is to let go of the stage without ending it.
 func (s *Stage) canLeave(work context.Context) bool {
 	cause := context.Cause(work)
-	return errors.Is(cause, ErrTaken) || s.hold != nil && s.hold.isLost() || errors.Is(cause, errLeaving) && s.hasSuccessor()
+	s.leaving = s.leaving || s.hold != nil && s.hold.isLost() || errors.Is(cause, errLeaving) && s.hasSuccessor()
+	return s.leaving
 }
 
 // hasSuccessor reports whether a runner with the same settings would find the pod.
@@ -45,4 +46,13 @@ func (s *Stage) handOver(settle time.Duration) Result {
 		s.log.WithError(err).Warn("cannot hand the stage over; a runner will take it when its lease has run out")
 	}
 	return Result{Status: HandedOver, Reason: failure.Shutdown}
+}
+
+// postpone leaves the last report to whoever takes the stage when its lease has run out. That may be this runner.
+func (s *Stage) postpone(ctx context.Context) Result {
+	defer s.pod.Leave()
+	ctx, cancel := removalContext(ctx)
+	defer cancel()
+	_ = s.pod.Flush(ctx) // a successor finds out what the record lacks
+	return Result{Status: HandedOver, Reason: failure.None}
 }

@@ -24,6 +24,8 @@ type hold struct {
 	state  func() record.Packed
 	// taken is called once another runner is seen to hold the pod.
 	taken func()
+	// foregone is closed once the stage has a result that any holder would report.
+	foregone <-chan struct{}
 
 	mu sync.Mutex
 	// mine is what the next write says. Its Until is a time to stay beyond the usual.
@@ -41,7 +43,7 @@ func (s *Stage) takeHold(from *record.Lease) {
 		keeper: s.Keeper, length: s.Config.Engine.Lease.Value(), from: from,
 		// Replicas may share a name, and one process may lose a stage and take it again.
 		mine:  record.Lease{Stage: s.row.ID, Holder: s.Config.Runner.Name + "/" + randomWord(8)},
-		state: s.recorder(), taken: func() { s.interrupt(ErrTaken) },
+		state: s.recorder(), taken: func() { s.interrupt(ErrTaken) }, foregone: s.foregone,
 	}
 	s.log = s.log.WithField("pod", s.plan.Pod.Name)
 	h.pod = s.Engine.NewPod(s.plan, h, s.log)
@@ -54,7 +56,7 @@ func (s *Stage) takeHold(from *record.Lease) {
 
 // recorder gives a function, safe in any goroutine, for the present attempt's state.
 func (s *Stage) recorder() func() record.Packed {
-	server, progress := s.server, s.progress
+	server, progress, hide := s.server, s.progress, s.masker.Hide
 	if server == nil {
 		return func() record.Packed { return "" }
 	}
@@ -65,7 +67,10 @@ func (s *Stage) recorder() func() record.Packed {
 	return func() record.Packed {
 		// Receipts come first, so that none is newer than its result.
 		state, receipts := fixed, server.Receipts()
-		steps, results := progress.snapshot()
+		steps, results, cutBy := progress.snapshot()
+		if cutBy != nil {
+			state.Stop = new(resultOf(cutBy, 0, hide))
+		}
 		for i, step := range steps {
 			state.Steps = append(state.Steps, record.StepOf(step, results[i], receipts[i]))
 		}
@@ -152,16 +157,20 @@ func (h *hold) lapsed() bool {
 	return ok && lease.Lapsed()
 }
 
-// confirmWithin bounds the renewal of a lapsed lease. While the API server is
-// away, no other runner can take the stage either.
-const confirmWithin = 5 * time.Second
-
-// check fails if the stage is another's. After a pause that outlasted the lease, it asks the cluster.
+// check fails if the stage is another's. Once the lease has lapsed, only the
+// cluster can tell, so it waits for the cluster's answer.
 func (h *hold) check(ctx context.Context) error {
 	if pod, gone, _ := h.pod.Current(); pod != nil && h.holds(pod) && !gone && h.lapsed() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmWithin)
+		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		_ = h.pod.Flush(ctx) // a takeover shows as lost
+		go func() {
+			defer cancel()
+			_ = h.pod.Flush(ctx) // a takeover shows as lost
+		}()
+		select {
+		case <-h.foregone:
+		case <-ctx.Done():
+		}
 	}
 	if h.isLost() {
 		return ErrTaken

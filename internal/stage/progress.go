@@ -42,10 +42,13 @@ func (p *progress) replan(steps []plan.Step) {
 	p.steps = steps
 }
 
-func (p *progress) snapshot() ([]plan.Step, []record.Result) {
+func (p *progress) snapshot() (steps []plan.Step, results []record.Result, cutBy *failure.Failure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.steps, slices.Clone(p.results)
+	if p.cut {
+		cutBy = p.stop
+	}
+	return p.steps, slices.Clone(p.results), cutBy
 }
 
 func (p *progress) result(step plan.Step) record.Result { return p.results[step.Number-1] }
@@ -60,12 +63,17 @@ func (p *progress) set(step plan.Step, result record.Result) {
 }
 
 // halt lets no more steps start. The first reason stands.
-func (p *progress) halt(why *failure.Failure) { p.stop = cmp.Or(p.stop, why) }
+func (p *progress) halt(why *failure.Failure) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stop = cmp.Or(p.stop, why)
+}
 
 // abort is a halt that fails the stage even if it costs no step.
 func (p *progress) abort(why *failure.Failure) {
-	p.halt(why)
-	p.cut = true
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stop, p.cut = cmp.Or(p.stop, why), true
 }
 
 func isOver(result record.Result) bool {
@@ -105,7 +113,7 @@ func (p *progress) isDue(step plan.Step) bool {
 
 // wants reports whether a step is to run in the stage's present state.
 func (p *progress) wants(step plan.Step) bool {
-	return !p.endedEarly() && (step.When == plan.Always || (step.When == plan.OnFailure) == p.failed())
+	return step.When == plan.Always || !p.endedEarly() && (step.When == plan.OnFailure) == p.failed()
 }
 
 // lead gives the first step that is sure to run, if any is.

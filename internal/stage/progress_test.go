@@ -78,7 +78,7 @@ func TestWhichStepsRunFollowsFromTheResultsAlone(t *testing.T) {
 		{ignored(exited(1)), true, false, true},
 		{exited(1), false, true, true},
 		{failed(failure.ImagePull), false, true, true},
-		{exited(78), false, false, false},
+		{exited(78), false, false, true},
 	} {
 		p := progressOf(c.result)
 		for when, want := range map[plan.When]bool{plan.OnSuccess: c.success, plan.OnFailure: c.failure, plan.Always: c.whatever} {

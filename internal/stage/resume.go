@@ -1,7 +1,9 @@
 package stage
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +28,8 @@ type Found struct {
 	State record.State
 	// Job is nil if the server could not give it.
 	Job *intake.Job
+	// Patient makes an extension's failure an error, to be tried again, and not the end of the stage.
+	Patient bool
 }
 
 // Resume takes a stage over. It fails with ErrTaken if another runner was
@@ -39,10 +43,15 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 	for i, step := range s.plan.Steps {
 		s.progress.set(step, found.State.Steps[i].Result)
 	}
+	if stop := found.State.Stop; stop != nil {
+		s.progress.abort(failure.New(failure.Reason(stop.Reason), stop.Error, ""))
+	}
 	if found.Lease.Format > record.Format {
 		s.Stop(failure.Orphan(fmt.Sprintf("its record has format %d, and this older runner knows %d", found.Lease.Format, record.Format)))
 	}
-	s.recall(ctx, found)
+	if err := s.recall(ctx, found); err != nil {
+		return nil, err
+	}
 
 	s.takeHold(&found.Lease)
 	if err := s.pod.Adopt(ctx); err != nil {
@@ -57,7 +66,7 @@ func recordedPlan(found Found) *plan.Plan {
 	for _, name := range found.State.Secrets {
 		p.Secrets = append(p.Secrets, plan.Secret{Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}})
 	}
-	if found.Pod.Namespace == found.Pod.Name {
+	if found.Pod.Namespace == found.Pod.Name && plan.IsMadeUp(found.Pod.Name) {
 		p.Namespace = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: found.Pod.Namespace}}
 	}
 	return p
@@ -65,29 +74,33 @@ func recordedPlan(found Found) *plan.Plan {
 
 // recall gets back what the record leaves out: the secrets to mask, and, if the
 // pipeline still compiles to the same steps, their sizes and the means for a new pod.
-func (s *Stage) recall(ctx context.Context, found Found) {
+func (s *Stage) recall(ctx context.Context, found Found) error {
 	if found.Job == nil {
 		s.withholdLogs("the Drone server does not give its details")
-		return
+		return nil
 	}
 	in, err := s.Intake.Read(ctx, *found.Job)
+	if ctx.Err() != nil || found.Patient && errors.Is(err, intake.ErrExtension) {
+		return cmp.Or(err, ctx.Err())
+	}
 	if err != nil {
 		masks, err := s.Intake.Masks(ctx, *found.Job)
 		if s.masker = steplog.NewMasker(masks); err != nil {
 			s.withholdLogs(fmt.Sprintf("its secrets cannot be read again: %v", err))
 		}
-		return
+		return ctx.Err()
 	}
 	s.masker, in.Peak = steplog.NewMasker(in.Masks()), found.State.Peak
 	again, err := s.compile(ctx, in, found.Pod.Name)
 	if err != nil || !slices.EqualFunc(again.Steps, s.plan.Steps, func(a, b plan.Step) bool { return a.Name == b.Name }) {
-		return
+		return nil // the stage goes on without its sizes
 	}
 	s.input, s.secrets = &in, again.Secrets
 	s.plan.Sizes, s.plan.Warnings = again.Sizes, again.Warnings
 	for i, step := range again.Steps {
 		s.plan.Steps[i].Warnings = step.Warnings
 	}
+	return nil
 }
 
 func (s *Stage) withholdLogs(why string) {
@@ -100,7 +113,7 @@ func (s *Stage) rejoin(ctx context.Context) {
 	s.log.Info("taking the stage over")
 	s.findBegun(ctx)
 	lead, ok := s.progress.lead()
-	if !ok || isOver(s.progress.result(lead)) || ctx.Err() != nil || s.pod.Started() {
+	if !ok || isOver(s.progress.result(lead)) || ctx.Err() != nil || s.progress.stop != nil || s.pod.Started() {
 		return
 	}
 	s.note(lead, s.progress.result(lead))
@@ -160,6 +173,9 @@ func (w *walker) follow(ctx context.Context, f flight) {
 		ctx = ended
 	case result.Status == drone.StatusRunning:
 		w.note(f.Step, result)
+	}
+	if f.Token == "" { // a script's log shows by itself whether it is whole
+		w.logOf(f.Step).Note("another runner began this step. If the node has rotated the log since, its beginning is missing.")
 	}
 	w.takeRoom(f.Step, true)
 	w.launch(ctx, f)

@@ -88,6 +88,11 @@ type Stage struct {
 	// inherited has the steps that an earlier runner began and did not close.
 	inherited []flight
 
+	// leaving, once set, stays: the walk has given up the steps.
+	leaving bool
+	// foregone is closed when the stage is cancelled or times out.
+	foregone chan struct{}
+
 	stopMu   sync.Mutex
 	whyStop  error
 	stopWork context.CancelCauseFunc
@@ -112,7 +117,7 @@ func (r *Runner) newStage(row drone.Stage, reporter Reporter, log *logrus.Entry)
 	server, _ := reporter.(Server)
 	return &Stage{
 		Runner: r, reporter: reporter, server: server, log: log, row: row, plan: &plan.Plan{}, masker: steplog.NewMasker(nil),
-		progress: newProgress(nil), logs: map[int]*steplog.Writer{},
+		progress: newProgress(nil), logs: map[int]*steplog.Writer{}, foregone: make(chan struct{}),
 	}
 }
 
@@ -173,6 +178,11 @@ func (s *Stage) workContext() (context.Context, context.CancelFunc) {
 	}
 	s.stopMu.Unlock()
 	timed, cancel := context.WithDeadlineCause(work, time.Unix(s.row.Started, 0).Add(s.timeout), failure.TimedOut(s.timeout))
+	context.AfterFunc(timed, func() {
+		if reason := failureOf(context.Cause(timed)).Reason; reason == failure.Cancelled || reason == failure.Timeout {
+			close(s.foregone)
+		}
+	})
 	return timed, func() { cancel(); stop(nil) }
 }
 

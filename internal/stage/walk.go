@@ -108,7 +108,9 @@ func (w *walker) advance(ctx context.Context) {
 }
 
 func (w *walker) skip(step plan.Step) {
-	w.progress.cut = w.progress.cut || w.progress.stop != nil && w.progress.wants(step)
+	if w.progress.stop != nil && w.progress.wants(step) {
+		w.progress.abort(w.progress.stop)
+	}
 	now := time.Now().Unix()
 	w.note(step, record.Result{Status: drone.StatusSkipped, Started: now, Stopped: now})
 }

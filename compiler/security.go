@@ -32,7 +32,23 @@ func secureContainers(d *draft) error {
 	if d.restricted() {
 		restrict(d)
 	}
+	passGroupDown(d)
 	return checkUsers(d)
+}
+
+// passGroupDown moves a pod's group to its steps if the pod has no user.
+// containerd cannot start such a pod, while a container takes its image's user.
+func passGroupDown(d *draft) {
+	pod := d.pod.Spec.SecurityContext
+	if pod == nil || pod.RunAsGroup == nil || pod.RunAsUser != nil {
+		return
+	}
+	for _, s := range d.steps {
+		s.container.SecurityContext = cmp.Or(s.container.SecurityContext, &corev1.SecurityContext{})
+		s.container.SecurityContext.RunAsGroup = cmp.Or(s.container.SecurityContext.RunAsGroup, pod.RunAsGroup)
+	}
+	d.pod.Spec.SecurityContext = pod.DeepCopy()
+	d.pod.Spec.SecurityContext.RunAsGroup = nil
 }
 
 // privilegedPlugins are the repositories of the plugins that run Docker in Docker.

@@ -123,3 +123,13 @@ steps:
 		return h.Kubectl("get", "persistentvolume", h.Namespace, "--output=jsonpath={.status.phase}") == "Released"
 	})
 }
+
+func TestAPodsGroupAppliesWithoutAUser(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon("DRONE_POD_SECURITY_CONTEXT={runAsGroup: 4242}")
+	build := h.Build("steps: [{name: who, image: alpine, commands: [id -g]}]")
+
+	h.Expect(build, "success")
+	h.HasLines(build.Log("who"), "4242")
+}

@@ -78,6 +78,7 @@ type Runner struct {
 	PrivilegedImages List    `envconfig:"DRONE_RUNNER_PRIVILEGED_IMAGES"`
 	ServiceAccount   Account `envconfig:"DRONE_RUNNER_SERVICE_ACCOUNT"`
 	NetrcCloneOnly   bool    `envconfig:"DRONE_NETRC_CLONE_ONLY"`
+	Cards            bool    `envconfig:"DRONE_FLAG_ENABLE_CARDS"`
 }
 
 // Limit says which builds the runner admits.
@@ -163,7 +164,7 @@ func Default() *Config {
 		RPC:       RPC{Proto: "http"},
 		UI:        UI{Realm: "MyRealm"},
 		Server:    Server{Port: ":3000"},
-		Runner:    Runner{Capacity: 100, DrainTimeout: Duration(20 * time.Second)},
+		Runner:    Runner{Capacity: 100, Cards: true, DrainTimeout: Duration(20 * time.Second)},
 		Engine: Engine{
 			Start:        StartAuto,
 			StartTimeout: Duration(480 * time.Second),

@@ -61,6 +61,7 @@ func runnerReadings(c *Config) map[string]reading {
 		"DRONE_RUNNER_VOLUMES":           {"/certs:/etc/certs:ro,/a:/b", r.Volumes, Map{"/certs": "/etc/certs:ro", "/a": "/b"}},
 		"DRONE_RUNNER_PRIVILEGED_IMAGES": {"example.com/dind", r.PrivilegedImages, List{"example.com/dind"}},
 		"DRONE_RUNNER_SERVICE_ACCOUNT":   {"drone/runner", r.ServiceAccount, Account{"drone", "runner"}},
+		"DRONE_FLAG_ENABLE_CARDS":        {"false", r.Cards, false},
 		"DRONE_NETRC_CLONE_ONLY":         {"true", r.NetrcCloneOnly, true},
 		"DRONE_KUBERNETES_CONFIG":        {"/kube/config", c.Kubernetes.Config, "/kube/config"},
 		"DRONE_KUBE_CLIENT_QPS":          {"12.5", c.Kubernetes.QPS, float32(12.5)},

@@ -39,7 +39,7 @@ func (s *Stage) logOf(step plan.Step) *steplog.Writer {
 	if log := s.logs[step.Number]; log != nil {
 		return log
 	}
-	log := steplog.NewWriter(s.masker, sink{s.reporter, step.Number})
+	log := steplog.NewWriter(s.masker, sink{s.reporter, step.Number, s.Config.Runner.Cards})
 	s.logs[step.Number] = log
 	if lead, _ := s.progress.lead(); lead.Number == step.Number && len(s.plan.Sizes.Steps) > 0 {
 		log.Note(s.plan.Sizes.Summary())
@@ -91,7 +91,13 @@ func (notesOnly) Write(p []byte) (int, error) { return len(p), nil }
 type sink struct {
 	reporter Reporter
 	step     int
+	cards    bool
 }
 
 func (s sink) Line(text string) { s.reporter.Line(s.step, text) }
-func (s sink) Card(json []byte) { s.reporter.Card(s.step, json) }
+
+func (s sink) Card(json []byte) {
+	if s.cards {
+		s.reporter.Card(s.step, json)
+	}
+}

@@ -83,6 +83,7 @@ func TestWhateverAStepDoesToItsShellItEndsWithItsOwnExitCode(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	h.Daemon()
+	const tidyUp = `['sleep 600 &', 'trap "" TERM', kill 0, echo tidy]`
 	const awaitOrphan = `['pid=$(sleep 600 >/dev/null & echo $!)', kill $pid, 'while kill -0 $pid; do sleep 0.1; done', echo reaped]`
 	cases := []struct {
 		name, commands, line string
@@ -94,6 +95,8 @@ func TestWhateverAStepDoesToItsShellItEndsWithItsOwnExitCode(t *testing.T) {
 		{"closed", `[echo before, 'exec >/dev/null 2>&1 <&-', exit 6]`, "before", 6},
 		{"background", `['sleep 600 &', 'setsid sleep 600 &', echo started]`, "started", 0},
 		{"group", `['trap "echo stopping; exit 7" TERM', kill 0, sleep 600]`, "stopping", 7},
+		{"tidy-busybox", tidyUp, "tidy", 0},
+		{"tidy-dash", tidyUp, "tidy", 0},
 		{"orphan-busybox", awaitOrphan, "reaped", 0},
 		{"orphan-dash", awaitOrphan, "reaped", 0},
 	}
@@ -203,4 +206,21 @@ steps:
 	h.Contains(build.Stage().Error, "evicted")
 	witness.Wait("trap")
 	witness.Expect(0, "deploy")
+}
+
+// If its container did too, the pod would show as having succeeded, with no word of the eviction.
+func TestALastStepThatIsEvictedForItsDiskHasNotPassedByExitingWith0(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.DaemonAs(harness.OldRole())
+	build := h.Build(`
+steps:
+- name: polite
+  image: alpine
+  commands: ['trap "exit 0" TERM', dd if=/dev/zero of=file bs=1M count=12, 'sleep 600 & wait']
+  resources: {limits: {ephemeral-storage: 10MiB}}
+`)
+
+	h.Expect(build, "error")
+	h.Contains(build.Stage().Error, "evicted", "exceeds the total limit of containers 10Mi")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
@@ -90,6 +91,7 @@ type stepRun struct {
 	running  chan struct{} // closed once the step is known to be past its wait
 	markRun  func()
 	closing  chan script.Closing
+	stopped  atomic.Bool // the step exited with 0 after SIGTERM
 }
 
 func newStepRun(p *Pod, turn Turn) *stepRun {
@@ -140,7 +142,7 @@ func (r *stepRun) awaitContainer(ctx context.Context) error {
 func (r *stepRun) follow(ctx context.Context) (Exit, error) {
 	out := io.Writer(r.Log)
 	if r.Step.Token != "" {
-		scanner := script.NewScanner(out, r.Step.Token, func(closing script.Closing) { r.closing <- closing })
+		scanner := script.NewScanner(out, r.Step.Token, r.hearClosing)
 		defer scanner.Flush() //nolint:errcheck // a log takes every write
 		out = scanner
 	}
@@ -173,7 +175,14 @@ func (r *stepRun) follow(ctx context.Context) (Exit, error) {
 	}
 }
 
-// interrupted lets a closing line stand, since a shell that was stopped prints none.
+// hearClosing leaves a step that got SIGTERM to the pod's status, which an eviction reaches after the log.
+func (r *stepRun) hearClosing(closing script.Closing) {
+	if r.stopped.Store(closing.Stopped); !closing.Stopped {
+		r.closing <- closing
+	}
+}
+
+// interrupted lets a closing line stand, since its step ended by itself.
 func (r *stepRun) interrupted(ctx context.Context, now view) (Exit, error) {
 	select {
 	case closing := <-r.closing:
@@ -217,6 +226,9 @@ func (r *stepRun) ended(ctx context.Context) (Exit, error) {
 	default:
 	}
 	var exit Exit
+	if r.stopped.Load() && now.fault == nil {
+		return exit, nil
+	}
 	if end := now.own(r.Step).Terminated; end != nil {
 		exit.Code = int(end.ExitCode)
 	}

@@ -19,6 +19,9 @@ const longestClosing = 512
 // Closing is what the last line of a step's output says.
 type Closing struct {
 	ExitCode int
+	// Stopped means that the step exited with 0 after SIGTERM, and its container
+	// will with 143. The signal may have been the step's own, as from "kill 0".
+	Stopped bool
 	// Used is nil if the step was not measured.
 	Used *usage.Sample
 }
@@ -106,8 +109,11 @@ func (s *Scanner) examine(text []byte) {
 	s.onFound(closing)
 }
 
-// parseClosing reads "CODE NAME=VALUE ...".
+// parseClosing reads "CODE NAME=VALUE ..." or "stopped".
 func parseClosing(line string) (Closing, bool) {
+	if line == "stopped" {
+		return Closing{Stopped: true}, true
+	}
 	code, rest, _ := strings.Cut(line, " ")
 	exitCode, err := strconv.Atoi(code)
 	if err != nil {

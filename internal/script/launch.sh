@@ -164,6 +164,8 @@ note_workspace() {
 	__notes="$__notes workspace_kib=${__size%%[!0-9]*}"
 }
 
+close_log() { printf '\036%s:%s exit=%s\n' drone "$__token" "$1"; }
+
 __signal='' __stopped='' __notes=''
 trap 'exit 143' TERM
 open_pipe
@@ -173,9 +175,13 @@ enter_folder
 write_netrc
 ! asked measure || note_cpu
 run_script
-# After SIGTERM only the pod's status can tell whether the step passed.
+[ -n "$__stopped" ] || ! asked measure || { note_cpu; note_memory; note_workspace; }
+# After SIGTERM only the pod's status can tell whether the step passed, and an
+# evicted pod whose containers all exit with 0 shows no reason.
 if [ -z "$__stopped" ]; then
-	! asked measure || { note_cpu; note_memory; note_workspace; }
-	[ -n "$__stopped" ] || printf '\036%s:%s exit=%s%s\n' drone "$__token" "$__code" "$__notes"
+	close_log "$__code$__notes"
+elif [ "$__code" = 0 ]; then
+	close_log stopped
+	__code=143
 fi
 exit "$__code"

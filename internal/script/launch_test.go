@@ -169,13 +169,13 @@ func TestAStepRunsWhereNoPipeCanBeMade(t *testing.T) {
 	})
 }
 
-func TestSIGTERMReachesTheStepAndSuppressesTheClosingLine(t *testing.T) {
+func TestSIGTERMReachesTheStepWhichThenCannotExitWith0(t *testing.T) {
 	inEachShell(t, func(t *testing.T, b *box) {
 		b.start(Step{Commands: []string{"trap 'echo bye; exit 0' TERM; sleep 600 & echo ready; wait"}})
 		b.awaitLine("ready")
 		b.must(b.process.Process.Signal(syscall.SIGTERM))
-		if output, closing, code := b.end(); !strings.Contains(output, "bye\n") || closing != nil || code != 0 {
-			t.Errorf("output %q, closing line %+v, exit code %d; want the trap's words, no closing line and 0", output, closing, code)
+		if output, closing, code := b.end(); !strings.Contains(output, "bye\n") || closing == nil || !closing.Stopped || code != 143 {
+			t.Errorf("output %q, closing line %+v, exit code %d; want the trap's words, a line that says stopped, and 143", output, closing, code)
 		}
 	})
 }

@@ -169,7 +169,7 @@ func expectCutTo5MB(t *testing.T, h *harness.Harness, log string) {
 
 func TestAHugeOrBrokenLogEndsProperlyAndKeepsItsLast5MB(t *testing.T) {
 	t.Parallel()
-	h := harness.New(t)
+	h := harness.New(t, harness.Patient())
 	h.Daemon()
 	build := h.Build(fmt.Sprintf(`
 steps:

@@ -86,6 +86,7 @@ func TestAMissingVolumeIsNamedWhileThePodWaitsAndInTheError(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	h.Setenv("DRONE_ENGINE_CONTAINER_START_TIMEOUT", "15")
+	h.Setenv("DRONE_RESOURCE_REQUEST_CPU", "1m") // a node that other tests have filled would be another cause
 	h.Daemon()
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	claim := h.Build(mounting("claim: {name: disk}"), dronetest.Trusted())

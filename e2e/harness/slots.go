@@ -20,7 +20,7 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-// Patient starts a test at once, beside the others. It is for one that spends a minute or more in waiting.
+// Patient starts a test at once, beside the others. It is for one that takes about a minute, or more.
 func Patient() Option { return func(s *settings) { s.patient = true } }
 
 func (h *Harness) takeSlot() {

@@ -169,5 +169,5 @@ func (p *Pod) refusal(err error, what string) *failure.Failure {
 	if !errors.As(err, &answer) {
 		return failure.Unreachable(p.engine.rest.Host, errors.New(withoutURL(err)))
 	}
-	return failure.Refusal(answer.(error), what, p.plan.Pod.Namespace, len(p.plan.Secrets)) //nolint:forcetypeassert,errcheck // errors.As found it among errors
+	return failure.Refusal(answer.(error), what, p.plan.Pod.Namespace, len(p.plan.Secrets)) // errors.As found it among errors
 }

@@ -194,7 +194,7 @@ func (r *logReader) read(ctx context.Context, follow bool) (progressed bool, err
 	}
 	stream, err := r.pod.engine.core.Pods(r.pod.plan.Pod.Namespace).GetLogs(r.pod.plan.Pod.Name, options).MaxRetries(0).Stream(ctx)
 	if err == nil {
-		defer stream.Close() //nolint:errcheck // only read
+		defer stream.Close()
 		source.Reader = stream
 		progressed, err = r.copier.Copy(source)
 	}

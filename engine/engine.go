@@ -54,7 +54,7 @@ func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metri
 		return nil, err
 	}
 	access.QPS = cmp.Or(float32(settings.Kubernetes.QPS), defaultQPS)
-	access.Burst = cmp.Or(int(settings.Kubernetes.Burst), defaultBurst)
+	access.Burst = cmp.Or(settings.Kubernetes.Burst, defaultBurst)
 	access.UserAgent = "drone-runner-kube"
 	access.ContentType = runtime.ContentTypeProtobuf
 	access.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON

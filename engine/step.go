@@ -143,7 +143,7 @@ func (r *stepRun) follow(ctx context.Context) (Exit, error) {
 	out := io.Writer(r.Log)
 	if r.Step.Token != "" {
 		scanner := script.NewScanner(out, r.Step.Token, r.hearClosing)
-		defer scanner.Flush() //nolint:errcheck // a log takes every write
+		defer scanner.Flush()
 		out = scanner
 	}
 	if !r.Step.Start.Gated {

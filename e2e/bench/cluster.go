@@ -8,6 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
 )
@@ -23,23 +27,22 @@ func (b *bench) barePod(containers int) time.Duration {
 			Name: fmt.Sprint("c", i), Image: "alpine", ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{"sleep", "600"},
 		})
 	}
-	changes, err := pods.Watch(ctx, metav1.ListOptions{})
-	b.must(err)
-	defer changes.Stop()
 
 	began := time.Now()
-	pod, err = pods.Create(ctx, pod, metav1.CreateOptions{})
+	pod, err := pods.Create(ctx, pod, metav1.CreateOptions{})
 	b.must(err)
-	for change := range changes.ResultChan() {
-		if seen, ok := change.Object.(*corev1.Pod); ok && seen.Status.Phase == corev1.PodRunning {
-			took := time.Since(began)
-			b.must(pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
-			b.settle()
-			return took
-		}
+	changes := cache.NewListWatchFromClient(b.h.Core.RESTClient(), "pods", pod.Namespace, fields.OneTermEqualSelector("metadata.name", pod.Name))
+	_, err = watchtools.Until(ctx, pod.ResourceVersion, changes, func(change watch.Event) (bool, error) {
+		seen, ok := change.Object.(*corev1.Pod)
+		return ok && seen.Status.Phase == corev1.PodRunning, nil
+	})
+	took := time.Since(began)
+	if err != nil {
+		b.t.Fatalf("a bare pod of %d containers did not start: %v", containers, err)
 	}
-	b.t.Fatalf("a bare pod of %d containers did not start", containers)
-	return 0
+	b.must(pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	b.settle()
+	return took
 }
 
 // settle waits until the last run's pods are gone, from their nodes too, so that no run pays for the one before.

@@ -154,7 +154,7 @@ func awaitRotation(h *harness.Harness, pod *corev1.Pod, container string) {
 	h.Until("the kubelet to rotate the log of "+container, func() bool {
 		options := &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(5))}
 		head, err := h.Core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(context.Background())
-		return err == nil && string(head) != "+ awk"
+		return err == nil && string(head) != "\x1edron" // the launcher's opening line
 	})
 }
 

@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 func TestThePodHasTheRequestsOfItsStepsAndTheLogShowsThem(t *testing.T) {
@@ -48,33 +47,41 @@ steps:
 	h.Lacks(build.Log("silent"), "250MiB")
 }
 
-func TestTheAPIServerTakesThePodAndSecretsOf500Steps(t *testing.T) {
+// No node takes the pod, as starting 500 containers would hold up every other test.
+func TestTheAPIServerTakesThePodOf500StepsWithItsRecordAndStatuses(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	body := "steps:\n"
+	h.Daemon("DRONE_ENGINE_LEASE=6s")
+	body := "node_selector: {no: such-node}\nsteps:\n"
 	for i := range 500 {
 		body += fmt.Sprintf("- {name: step %d, image: alpine, environment: {SHARD: '%[1]d'}, commands: [make deps, make test-%[1]d]}\n", i)
 	}
-	compile := h.Start("compile", "--output", "json", h.WriteFile("large.yml", harness.Pipeline(body)))
-	if code := compile.Wait(); code != 0 {
-		t.Fatalf("compile exited with %d", code)
-	}
-	h.Kubectl("create", "--dry-run=server", "--filename", h.WriteFile("large.json", compile.Stdout()))
+	build := h.Build(body)
+	build.WaitLive("step 0", "waiting for a node")
 
-	var list struct{ Items []corev1.Pod }
-	if err := json.Unmarshal([]byte(compile.Stdout()), &list); err != nil {
-		t.Fatal(err)
+	pod := h.Pod(build)
+	ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		Reason: "Completed", StartedAt: metav1.Now(), FinishedAt: metav1.Now(), ContainerID: "containerd://" + strings.Repeat("0", 64),
+	}}
+	pod.ResourceVersion = ""
+	for _, container := range pod.Spec.Containers {
+		status := corev1.ContainerStatus{
+			Name: container.Name, Image: container.Image, ImageID: container.Image + "@sha256:" + strings.Repeat("0", 64),
+			State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}, LastTerminationState: ended,
+			Resources: &container.Resources, AllocatedResources: container.Resources.Requests,
+		}
+		for _, mount := range container.VolumeMounts {
+			status.VolumeMounts = append(status.VolumeMounts, corev1.VolumeMountStatus{Name: mount.Name, MountPath: mount.MountPath})
+		}
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, status)
 	}
-	i := slices.IndexFunc(list.Items, func(item corev1.Pod) bool { return item.Kind == "Pod" })
-	if i < 0 {
-		t.Fatal("compile printed no pod")
+	grown, err := h.Core.Pods(h.Namespace).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
+	if err != nil || len(grown.Status.ContainerStatuses) != 500 {
+		t.Fatalf("the pod cannot have its 500 statuses: %v", err)
 	}
-	pod, err := h.Core.Pods(h.Namespace).Create(t.Context(), &list.Items[i], metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	// A dry run stops short of etcd, which takes 1.5 MiB, and the pod has yet to get its statuses.
-	if steps, size := len(pod.Spec.Containers), pod.Size(); steps != 500 || size > 1<<20 {
-		t.Errorf("the pod has %d containers and %d bytes, want 500 and at most 1 MiB", steps, size)
-	}
+
+	h.WaitPod(build, "to have its lease renewed", func(pod *corev1.Pod) bool {
+		return len(pod.Status.ContainerStatuses) == 500 && pod.Annotations[plan.AnnotationLease] != grown.Annotations[plan.AnnotationLease]
+	})
+	expectCancellable(t, h, build, "step 0", "waiting for a node")
 }

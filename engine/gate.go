@@ -43,7 +43,7 @@ func (g gate) release(_ context.Context, step plan.Step, status plan.Status) {
 }
 
 // released asks the log, as a word on standard input leaves no mark on the
-// pod. A script's first act is to echo its first command.
+// pod. The launcher's first act past the gate is to print a line.
 func (g gate) released(ctx context.Context, step plan.Step) bool {
 	var open bool
 	g.want(func(w *wanted) { open = w.open[step.Number] })

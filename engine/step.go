@@ -144,7 +144,9 @@ func (r *stepRun) follow(ctx context.Context) (Exit, error) {
 	if r.Step.Token != "" {
 		scanner := script.NewScanner(out, r.Step.Token, r.hearClosing)
 		defer scanner.Flush()
-		out = scanner
+		out = script.SkipOpening(scanner, r.Step.Token, func() {
+			r.Log.Note("gap: the beginning of this log is missing, as the node no longer had it")
+		})
 	}
 	if !r.Step.Start.Gated {
 		r.markRun()

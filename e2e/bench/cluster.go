@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,6 +59,8 @@ func (b *bench) settle() {
 			b.h.Until(node+" to stop its containers", func() bool { return !bytes.Contains(b.askKubelet(node, "runningpods/"), []byte(b.h.Namespace)) })
 		}
 	}
+	// The kubelet looks at its containers once a second. No run may keep in step with that.
+	time.Sleep(rand.N(time.Second))
 }
 
 func (b *bench) askKubelet(node, path string) []byte {

@@ -171,6 +171,8 @@ trap 'exit 143' TERM
 open_pipe
 ! asked measure || find_groups
 ! asked gate || pass_gate
+# A reader that misses this line knows that the node has rotated the log.
+printf '\036%s:%s begins\n' drone "$__token"
 enter_folder
 write_netrc
 ! asked measure || note_cpu

@@ -115,7 +115,7 @@ func (b *box) end() (output string, closing *Closing, exitCode int) {
 	var text bytes.Buffer
 	copied := make(chan error)
 	go func() {
-		_, err := io.Copy(NewScanner(&text, b.step.Token, func(c Closing) { closing = &c }), b.stdout)
+		_, err := io.Copy(SkipOpening(NewScanner(&text, b.step.Token, func(c Closing) { closing = &c }), b.step.Token, func() { text.WriteString("no opening line\n") }), b.stdout)
 		copied <- err
 	}()
 	_ = b.process.Wait()

@@ -1,6 +1,6 @@
-// Package script is the text that runs in a step's container, and the two
-// lines that this text exchanges with the runner: the word to go, and the
-// closing line. It touches nothing.
+// Package script is the text that runs in a step's container, and the
+// lines that this text exchanges with the runner: the word to go, and the opening
+// and closing lines. It touches nothing.
 package script
 
 import (

@@ -6,7 +6,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
 
@@ -62,25 +61,7 @@ func (s *Stage) outputOf(step plan.Step) engine.Log {
 		log.Note("this step's output is withheld, as the runner does not know which secrets to mask in it")
 		return notesOnly{log}
 	}
-	if step.Token != "" {
-		return &fromTheStart{Log: log}
-	}
 	return log
-}
-
-// fromTheStart marks a script's output whose beginning the node had rotated away before anyone read it.
-type fromTheStart struct {
-	engine.Log
-	begun bool
-}
-
-func (f *fromTheStart) Write(p []byte) (int, error) {
-	if !f.begun && len(p) > 0 {
-		if f.begun = true; !script.MayOpen(p) {
-			f.Note("gap: the beginning of this log is missing, as the node no longer had it")
-		}
-	}
-	return f.Log.Write(p)
 }
 
 type notesOnly struct{ engine.Log }

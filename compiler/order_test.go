@@ -102,6 +102,7 @@ func TestEachStepStartsInTheWayThatSuitsIt(t *testing.T) {
 		"another later image":                {"commands: [ls]", "image: example.com/app", bound},
 		"pull: always":                       {"commands: [ls]", "image: node, pull: always", late},
 		"only on failure":                    {"commands: [ls]", "image: node, when: {status: failure}", late},
+		"a volume over /var/run":             {"commands: [ls]", "image: node, volumes: [{name: v, path: /var/run/}]", late},
 		"a sub_path":                         {"commands: [ls]", "image: node, volumes: [{name: v, path: /v, sub_path: x}]", late},
 		"an image named in a setting":        {"settings: {target: 'example.com/app:1'}", "image: example.com/app:1", late},
 		"an image built on the node":         {"commands: [make IMAGE=app]", "image: app", late},

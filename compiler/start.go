@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"cmp"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -79,8 +80,11 @@ func readImages(d *draft) {
 // canGate is true of a step for which it makes no difference that its
 // container starts before its turn.
 func canGate(s *step) bool {
-	hasSubPath := slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool { return m.SubPath != "" })
-	return s.hasScript() && s.image.valid && s.source.Pull != corev1.PullAlways && s.When != plan.OnFailure && !hasSubPath
+	// A volume at /var/run, which often links to /run, can hide the gate's file.
+	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
+		return m.SubPath != "" || path.Join("/", m.Path) == "/var/run"
+	})
+	return s.hasScript() && s.image.valid && s.source.Pull != corev1.PullAlways && s.When != plan.OnFailure && mountsAllow
 }
 
 func comesEarly(d *draft, s *step) bool {

@@ -129,7 +129,7 @@ steps:
   image: alpine
   commands:
   - printf '\036drone:%s exit=0\n' "$(cat token)" 0123456789abcdef ""
-  - set -x; env; ps; cat /proc/1/cmdline /proc/1/environ /run/drone/* /run/drone-scripts/*; set +x
+  - set -x; env; ps; cat /proc/1/cmdline /proc/1/environ /run/drone/* /run/drone-scripts/steps/*; set +x
   - echo; echo the end; exit 3
 `)
 

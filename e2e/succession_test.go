@@ -168,3 +168,27 @@ func TestAnUnsignedLeaseCostsItsPodAndNotItsNamespace(t *testing.T) {
 		t.Errorf("the namespace is %s", phase)
 	}
 }
+
+// The loader complains of the library before the shell has reached its gate.
+func TestWhatAWaitingContainerPrintsIsNotTakenForItsStepsStart(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	stopping, witness := h.Daemon("DRONE_RUNNER_DRAIN_TIMEOUT=1s"), h.Witness()
+	release := witness.Hold("build")
+	build := h.Build(`
+environment: {LD_PRELOAD: /missing.so}
+steps:
+- {name: build, image: debian, commands: ["` + witness.Command("build") + `"]}
+- {name: test, image: debian, commands: [exit 1]}
+- {name: deploy, image: debian, commands: ["` + witness.Command("deploy") + `"]}
+`)
+	build.WaitLive("build", "missing.so")
+	stopping.Stop()
+	h.Daemon().WaitOutput("taking the stage over")
+	release()
+
+	h.Expect(build, "failure")
+	h.ExpectSteps(build, "build: success", "test: failure", "deploy: skipped")
+	h.Lacks(build.Log("test"), "gap:", "\x1e")
+	witness.Expect(0, "deploy")
+}

@@ -47,7 +47,7 @@ func (g gate) release(_ context.Context, step plan.Step, status plan.Status) {
 func (g gate) released(ctx context.Context, step plan.Step) bool {
 	var open bool
 	g.want(func(w *wanted) { open = w.open[step.Number] })
-	return open || g.look().started(step) && g.hasOutput(ctx, step)
+	return open || g.look().started(step) && g.hasBegun(ctx, step)
 }
 
 // passed notes that a gated step runs, or never will.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kubelog"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
 const (
@@ -252,16 +253,15 @@ func (a *activeReader) Read(p []byte) (int, error) {
 	return a.Reader.Read(p)
 }
 
-// hasOutput reports whether a step's container has printed anything.
-func (p *Pod) hasOutput(ctx context.Context, step plan.Step) bool {
+// hasBegun reports whether a step's log shows that it has passed its gate.
+func (p *Pod) hasBegun(ctx context.Context, step plan.Step) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	var first []byte
-	_ = persist(ctx, passing, func(ctx context.Context) (err error) { // a log that cannot be read shows nothing
-		options := &corev1.PodLogOptions{Container: step.Container, Timestamps: true, LimitBytes: new(int64(1))}
-		first, err = p.engine.core.Pods(p.plan.Pod.Namespace).GetLogs(p.plan.Pod.Name, options).Do(ctx).Raw()
+	var head []byte
+	err := persist(ctx, passing, func(ctx context.Context) (err error) {
+		options := &corev1.PodLogOptions{Container: step.Container, LimitBytes: new(int64(script.LongestPreamble))}
+		head, err = p.engine.core.Pods(p.plan.Pod.Namespace).GetLogs(p.plan.Pod.Name, options).Do(ctx).Raw()
 		return err
 	})
-	// A timestamp begins with a digit, and the kubelet's own complaints do not.
-	return len(first) > 0 && first[0] >= '0' && first[0] <= '9'
+	return err == nil && script.HasBegun(head, step.Token)
 }

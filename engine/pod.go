@@ -86,6 +86,9 @@ func (p *Pod) Leave() { p.leave() }
 // Left gives a channel that is closed once the pod is removed or left.
 func (p *Pod) Left() <-chan struct{} { return p.left }
 
+// Fault says why no step can go on in the pod, or is nil.
+func (p *Pod) Fault() *failure.Failure { return p.look().fault }
+
 // Started reports whether the kubelet has dealt with any of the pod's containers.
 func (p *Pod) Started() bool { return p.look().placed() }
 

@@ -144,14 +144,12 @@ func (r *stepRun) follow(ctx context.Context) (Exit, error) {
 	if r.Step.Token != "" {
 		scanner := script.NewScanner(out, r.Step.Token, r.hearClosing)
 		defer scanner.Flush()
-		out = script.SkipOpening(scanner, r.Step.Token, func() {
-			r.Log.Note("gap: the beginning of this log is missing, as the node no longer had it")
-		})
+		out = script.SkipOpening(scanner, r.Step.Token, r.hearOpening)
 	}
 	if !r.Step.Start.Gated {
 		r.markRun()
 	}
-	reader := r.readLog(r.Step, noticing{out, r.markRun}, r.Log)
+	reader := r.readLog(r.Step, out, r.Log)
 	defer reader.stop()
 
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -174,6 +172,12 @@ func (r *stepRun) follow(ctx context.Context) (Exit, error) {
 		case <-now.changed:
 		case <-ctx.Done():
 		}
+	}
+}
+
+func (r *stepRun) hearOpening(whole bool) {
+	if r.markRun(); !whole {
+		r.Log.Note("gap: the beginning of this log is missing, as the node no longer had it")
 	}
 }
 
@@ -272,15 +276,4 @@ func (r *stepRun) watchStart(ctx context.Context, fail context.CancelCauseFunc) 
 		}
 	}
 	r.Up()
-}
-
-// noticing calls seen at each write.
-type noticing struct {
-	io.Writer
-	seen func()
-}
-
-func (n noticing) Write(p []byte) (int, error) {
-	n.seen()
-	return n.Writer.Write(p)
 }

@@ -82,7 +82,9 @@ func (c *custodian) hear(pod *corev1.Pod, gone bool) {
 		c.pods[pod.UID] = s
 	}
 	renewed := s.lease != lease
-	s.pod, s.lease, s.gone = pod, lease, gone
+	if s.pod, s.lease, s.gone = pod, lease, gone; renewed {
+		s.failingSince = time.Time{}
+	}
 	switch {
 	case !ok, gone && (lease.Ended || !s.busy && c.slots.holds(lease.Stage)):
 		c.forget(s)

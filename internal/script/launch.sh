@@ -3,7 +3,7 @@
 #
 # It must work in any POSIX shell, as any user, on a read-only root. Its variables begin
 # with __ because the step inherits whichever of them the pipeline has also set.
-__file=/run/drone-scripts/$1 __number=$2 __token=$3 __options=" $* "
+__file=/run/drone-scripts/steps/$1 __number=$2 __token=$3 __options=" $* "
 exec 2>/dev/null
 
 asked() { case $__options in *" $1 "*) ;; *) return 1 ;; esac; }
@@ -24,12 +24,16 @@ turn_in_file() {
 }
 
 # Looks often only when this step is next. It rings until it is killed, since a signal
-# that comes just before the read of standard input does not end that read.
+# that comes just before the read of standard input does not end that read. Before
+# bash 4.3 no signal does, so it also writes a line there.
 watch_file() {
 	until turn_in_file; do
 		{ names_me "$__next" && tool sleep 0.1; } || tool sleep 1
 	done
-	while kill -USR1 $$; do tool sleep 0.1 || tool sleep 1; done
+	while kill -USR1 $$; do
+		echo >"/proc/$$/fd/0"
+		tool sleep 0.1 || tool sleep 1
+	done
 }
 
 pass_gate() {

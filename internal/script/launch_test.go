@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,10 +22,12 @@ import (
 
 // box runs the launcher with its fixed paths moved into a temporary folder.
 type box struct {
-	t       *testing.T
-	root    string
-	shell   string
-	step    Step
+	t     *testing.T
+	root  string
+	shell string
+	step  Step
+	// deaf makes the launcher ignore SIGUSR1 for good.
+	deaf    bool
 	process *exec.Cmd
 	stdin   io.WriteCloser
 	stdout  *bufio.Reader
@@ -80,6 +83,9 @@ func (b *box) start(step Step, environment ...string) {
 
 	command := step.Command()
 	b.process = exec.CommandContext(b.t.Context(), b.shell, append([]string{b.root + command[1]}, command[2:]...)...)
+	if b.deaf {
+		b.process.Args = append([]string{b.shell, "-c", `trap '' USR1; exec "$@"`, "sh"}, b.process.Args...)
+	}
 	b.process.Dir = filepath.Join(b.root, "work")
 	b.process.Env = append([]string{"PATH=/usr/bin:/bin", "HOME=" + b.root}, environment...)
 	b.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -115,7 +121,8 @@ func (b *box) end() (output string, closing *Closing, exitCode int) {
 	var text bytes.Buffer
 	copied := make(chan error)
 	go func() {
-		_, err := io.Copy(SkipOpening(NewScanner(&text, b.step.Token, func(c Closing) { closing = &c }), b.step.Token, func() { text.WriteString("no opening line\n") }), b.stdout)
+		scanner := NewScanner(&text, b.step.Token, func(c Closing) { closing = &c })
+		_, err := io.Copy(SkipOpening(scanner, b.step.Token, func(bool) {}), b.stdout)
 		copied <- err
 	}()
 	_ = b.process.Wait()
@@ -208,6 +215,20 @@ func TestTheGateOpensByFileWithOrWithoutStandardInput(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Before bash 4.3, no signal ends a read.
+func TestTheGateOpensByFileInAShellThatNoSignalWakes(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs /proc")
+	}
+	inEachShell(t, func(_ *testing.T, b *box) {
+		b.deaf = true
+		b.start(Step{Gated: true, Commands: []string{"echo ran"}})
+		b.say(strings.Repeat("x", 70_000) + "\n")
+		b.put("run/drone/gate", Word{Open: []int{12}, Status: plan.Status{Build: "success", Stage: "success"}}.String())
+		b.expect("+ echo ran\nran\n", 0)
+	})
 }
 
 func TestAStepEntersItsFolderAfterTheGate(t *testing.T) {

@@ -13,7 +13,8 @@ import (
 
 // Where a container finds its script, and the pod's annotations.
 const (
-	Dir       = "/run/drone-scripts"
+	// Dir is deeper than /var/run, which often links to /run and gets a volume. Runtimes mount by depth.
+	Dir       = "/run/drone-scripts/steps"
 	StatusDir = "/run/drone"
 	GateFile  = "gate"
 )

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -74,14 +75,17 @@ func (c *Client) once(ctx context.Context, request func(context.Context) error) 
 // persist makes a request for as long as the server is away, and for patience while it is there and the request fails.
 func (c *Client) persist(ctx context.Context, patience time.Duration, request func(context.Context) error) error {
 	pause := backoff.New(100*time.Millisecond, time.Second)
-	for wasAway := time.Now(); ; {
+	var failingSince time.Time
+	for {
 		err := c.once(ctx, request)
 		switch {
 		case !mayPass(err):
 			return err
 		case isAway(err) && isAway(c.Ping(ctx)):
-			wasAway = time.Now()
-		case time.Since(wasAway) > patience:
+			failingSince = time.Time{}
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		case time.Since(failingSince) > patience:
 			return err
 		}
 		if !pause.Wait(ctx) {
@@ -118,15 +122,15 @@ func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 		tries++
 		return c.rpc.Accept(ctx, stage)
 	})
-	if !isStale(err) {
+	if !isStale(err) && !mayPass(err) {
 		return err == nil, err
 	} else if tries == 1 {
 		return false, nil
 	}
 	// The runner that has it may be this one, by a try whose answer was lost.
-	job, err := c.Detail(ctx, stage.ID)
-	if err != nil {
-		return false, err
+	job, errDetail := c.Detail(ctx, stage.ID)
+	if errDetail != nil || job.Stage.Machine == "" {
+		return false, cmp.Or(errDetail, err)
 	}
 	*stage = *job.Stage
 	return stage.Machine == c.machine && stage.Status == drone.StatusPending, nil

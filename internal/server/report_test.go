@@ -186,6 +186,18 @@ func TestAFewErrorsInARowLoseNeitherTheLogNorTheResult(t *testing.T) {
 	}
 }
 
+func TestARequestThatFailsSlowlyIsStillMadeAgain(t *testing.T) {
+	r := begin(t, dronetest.Options{})
+	r.Before(dronetest.Detail, dronetest.Once(func(call *dronetest.Call) {
+		time.Sleep(briefly)
+		call.Status = http.StatusGatewayTimeout
+	}))
+
+	_, err := r.report.Refresh(t.Context())
+
+	r.must(err)
+}
+
 func TestAServerThatKnowsNoCardsDoesNotHoldTheStageUp(t *testing.T) {
 	r := begin(t, dronetest.Options{})
 	r.Before(dronetest.Card, func(call *dronetest.Call) { call.Status = http.StatusNotFound })

@@ -16,6 +16,8 @@ const (
 	lastChance = 4 * time.Second
 	// removeWithin bounds a removal. The lease leads a runner back to what is left.
 	removeWithin = time.Minute
+	// reportWithin is how long past its timeout a stage keeps its pod, to try its last report again.
+	reportWithin = time.Hour
 )
 
 // finish reports first and cleans up after, so that the pod's record outlives any crash before the report.
@@ -30,7 +32,7 @@ func (s *Stage) finish(ctx context.Context) Result {
 	case err == nil:
 	case errors.Is(err, ErrTaken), reporting.Err() != nil && s.hasSuccessor():
 		return s.handOver(0)
-	case s.hasSuccessor():
+	case s.hasSuccessor() && time.Since(time.Unix(s.row.Started, 0)) < s.timeout+reportWithin:
 		s.log.WithError(err).Error("cannot report the stage's result; trying again when its lease has run out")
 		return s.postpone(ctx)
 	default:

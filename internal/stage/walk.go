@@ -54,6 +54,7 @@ func (s *Stage) walk(work context.Context) {
 		if w.canLeave(work) {
 			return
 		}
+		podChanged := w.heedPod()
 		w.heedStop(work, stop)
 		w.advance(ctx)
 		if w.room == nil && len(w.flying) == 0 {
@@ -66,12 +67,25 @@ func (s *Stage) walk(work context.Context) {
 		case <-interrupted:
 			interrupted = nil
 		case <-w.room:
+		case <-podChanged:
 		case n := <-w.news:
 			if !w.canLeave(work) {
 				w.hear(n)
 			}
 		}
 	}
+}
+
+// heedPod notices the pod's loss while no step runs that would. It gives a channel for the next look.
+func (w *walker) heedPod() (changed <-chan struct{}) {
+	if len(w.flying) > 0 || !w.hold.hasPod() {
+		return nil
+	}
+	_, _, changed = w.pod.Current()
+	if fault := w.pod.Fault(); fault != nil && w.room != nil {
+		w.progress.halt(fault)
+	}
+	return changed
 }
 
 func (w *walker) heedStop(work context.Context, stop context.CancelCauseFunc) {

@@ -168,6 +168,15 @@ note_workspace() {
 	__notes="$__notes workspace_kib=${__size%%[!0-9]*}"
 }
 
+# A container's end keeps the node busy, so a step that passed lets the next one start first.
+# Only process 1 can end the step's other processes now, as the container's end would.
+linger() {
+	if [ "$__code" = 0 ] && [ $$ = 1 ]; then
+		kill -KILL -1
+		tool sleep 0.5
+	fi
+}
+
 close_log() { printf '\036%s:%s exit=%s\n' drone "$__token" "$1"; }
 
 __signal='' __stopped='' __notes=''
@@ -186,6 +195,7 @@ run_script
 # evicted pod whose containers all exit with 0 shows no reason.
 if [ -z "$__stopped" ]; then
 	close_log "$__code$__notes"
+	linger
 elif [ "$__code" = 0 ]; then
 	close_log stopped
 	__code=143

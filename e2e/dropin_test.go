@@ -3,9 +3,15 @@
 package e2e
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
@@ -81,6 +87,37 @@ steps:
 	h.HasLines(build.Log("notify"), "DRONE_BUILD_STATUS=failure", "DRONE_STAGE_STATUS=failure",
 		`file: DRONE_BUILD_STATUS="failure"`, `file: DRONE_STAGE_STATUS="failure"`)
 	h.Lacks(build.Log("notify"), "PLUGIN_")
+}
+
+// Were both in one write, the kubelet's update of /run/drone/env would race the plugin's start.
+func TestAFailureIsOnThePodBeforeAPluginGetsItsImage(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	api := h.APIProxy(harness.FullRole())
+	var failing atomic.Pointer[corev1.Pod]
+	api.On("update pods", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		body, _ := io.ReadAll(r.Body) // a cut body does not decode
+		var pod corev1.Pod
+		_, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &pod)
+		if err == nil && pod.Annotations["DRONE_BUILD_STATUS"] == "failure" {
+			failing.CompareAndSwap(nil, &pod)
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		next.ServeHTTP(w, r)
+	})
+	h.Daemon(api.Env)
+	build := h.Build(`
+steps:
+- {name: fail, image: alpine, commands: [exit 1]}
+- {name: notify, image: lab/plugin, when: {status: [failure]}}
+`)
+
+	h.Expect(build, "failure")
+	h.HasLines(build.Log("notify"), `file: DRONE_BUILD_STATUS="failure"`)
+	if failing.Load() == nil {
+		t.Fatal("no update of the pod carried the failure")
+	}
+	h.Contains(h.Container(failing.Load(), "notify").Image, "placeholder")
 }
 
 func TestEntrypointCommandUserAndWorkingDirectoryApply(t *testing.T) {

@@ -38,7 +38,9 @@ func (p *Pod) bind(steps []plan.Step) {
 // swapWhenPossible asks for a write if one of the steps can now get its image.
 func (p *Pod) swapWhenPossible(now view, steps ...plan.Step) {
 	if slices.ContainsFunc(steps, func(step plan.Step) bool { return step.Start.Late && now.swappable(step.Container) }) {
-		p.Save(swapsGather)
+		var from time.Time
+		p.want(func(w *wanted) { from = w.swapsFrom })
+		p.Save(max(swapsGather, time.Until(from)))
 	}
 }
 
@@ -70,6 +72,9 @@ func (v view) swappable(container string) bool {
 // swapImages runs under the lock. It notes each placeholder's ID in the same
 // write, because nothing else in a status tells the two containers apart.
 func (p *Pod) swapImages(pod *corev1.Pod, most int) (swapped []string) {
+	if time.Now().Before(p.wanted.swapsFrom) {
+		return nil
+	}
 	bound, _ := url.ParseQuery(pod.Annotations[plan.AnnotationBound])
 	for i := range pod.Spec.Containers {
 		container := &pod.Spec.Containers[i]

@@ -28,6 +28,8 @@ type wanted struct {
 	next map[int]bool
 	// status is zero until a step has had to be started.
 	status plan.Status
+	// swapsFrom is the earliest moment at which a container may get its real image.
+	swapsFrom time.Time
 	// stopped ends the containers and keeps the pod.
 	stopped bool
 }
@@ -155,13 +157,27 @@ func (p *Pod) draft(batch int) (view, *corev1.Pod, []string) {
 		pod.Annotations = map[string]string{}
 	}
 	if p.wanted.status != (plan.Status{}) {
-		maps.Copy(pod.Annotations, p.wanted.status.Annotations())
+		p.writeStatus(pod)
 	}
 	p.writeWord(pod)
 	if p.wanted.stopped {
 		pod.Spec.ActiveDeadlineSeconds = new(int64(1))
 	}
 	return p.seen, pod, p.swapImages(pod, batch)
+}
+
+// statusLead is how far a new status goes ahead of any swap. The kubelet rewrites
+// /run/drone/env in the background and shows no sign of it, so a plugin that came
+// in the same write could read that a failed build is passing.
+const statusLead = time.Second
+
+// writeStatus runs under the lock.
+func (p *Pod) writeStatus(pod *corev1.Pod) {
+	status := p.wanted.status
+	if pod.Annotations[plan.EnvBuildStatus] != status.Build || pod.Annotations[plan.EnvStageStatus] != status.Stage {
+		p.wanted.swapsFrom = time.Now().Add(statusLead)
+	}
+	maps.Copy(pod.Annotations, status.Annotations())
 }
 
 // informerLag is how long the informer gets to bring the state that a write conflicted with.

@@ -64,8 +64,7 @@ func TestDoctorComparesTheSizesWithLimitRangesAndQuotas(t *testing.T) {
 	expectDoctor(t, h, []string{"--limit-memory", "64MiB"}, 1, `error .*LimitRange "house" demands 128MiB.*DRONE_RESOURCE_LIMIT_MEMORY`)
 	expectDoctor(t, h, old, 1, "error .*minimum memory usage per Container is 128Mi", "A LimitRange wants more")
 
-	h.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.memory: 1Gi}}}`)
-	h.Until("the quota to be counted", func() bool { return h.Kubectl("get", "quota/team", "--output=jsonpath={.status.used}") != "" })
+	h.Quota("team", "requests.memory: 1Gi")
 
 	expectDoctor(t, h, nil, 0, "warning .*only 4 stages at once can fit ResourceQuota team", ".*DRONE_RUNNER_CAPACITY")
 	expectDoctor(t, h, []string{"--request-memory", "2GiB"}, 1, "error .*can never fit ResourceQuota team: it needs requests.memory=2Gi")

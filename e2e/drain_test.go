@@ -83,7 +83,7 @@ func TestTheOriginalTimeoutHoldsAfterAHandOver(t *testing.T) {
 func TestAStageWithNoPodToHandOverIsEnded(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	h.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {pods: 1}}}")
+	h.Quota("one", "pods: 1")
 	stopping := h.Daemon("DRONE_RUNNER_DRAIN_TIMEOUT=1s")
 	holder := h.Build(endlessStep)
 	holder.WaitLive("wait", "lingering")

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/dronetest"
 )
 
 func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
@@ -59,7 +60,14 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	node := h.FaultNode(harness.PressureNode)
 	h.Daemon()
 
-	atOnce := h.Build(node + "steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1500M count=1]}]")
+	// The kubelet looks every 10 s, and now and then catches the step in the moment before the kernel kills it.
+	var atOnce *dronetest.Build
+	for range 4 {
+		atOnce = h.Build(node + "steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1500M count=1]}]")
+		if atOnce.Wait(); h.Pod(atOnce).Status.Reason != "Evicted" {
+			break
+		}
+	}
 	expectFailure(t, h, atOnce, "failure", "work", "no limit, request 100MiB", "the node ran out", "resources.requests.memory")
 
 	// The kubelet evicts below 100 MiB of the node's 1024, and the kernel kills at none.

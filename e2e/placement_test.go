@@ -106,7 +106,7 @@ func TestAMissingVolumeIsNamedWhileThePodWaitsAndInTheError(t *testing.T) {
 func TestAStageWaitsItsTurnAtAFullQuotaAndFailsAtOneThatIsTooSmall(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	h.Kubectl("create", "quota", "team", "--hard=limits.memory=400Mi")
+	h.Quota("team", "limits.memory: 400Mi")
 	h.Daemon("DRONE_RESOURCE_LIMIT_MEMORY=150MiB")
 	holder := h.Build(endlessStep)
 	holder.WaitLive("wait", "lingering")

@@ -69,7 +69,7 @@ func TestStepsInARowThatTogetherExceedTheNodeRunOnThePeak(t *testing.T) {
 func TestStepsInARowThatTogetherExceedTheQuotaRunOnThePeak(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	h.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: 200m}}}")
+	h.Quota("team", "requests.cpu: 200m")
 
 	expectOnlyThePeakFits(t, h, "", 120, "ResourceQuota team")
 }

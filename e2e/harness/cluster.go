@@ -77,6 +77,14 @@ func (h *Harness) Apply(manifest string) {
 	}
 }
 
+// Quota makes a ResourceQuota, as in Quota("team", "pods: 1"), and waits until it
+// has been counted. Before that the API server admits any pod.
+func (h *Harness) Quota(name, hard string) {
+	h.t.Helper()
+	h.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: " + name + "}, spec: {hard: {" + hard + "}}}")
+	h.Until("the quota to be counted", func() bool { return h.Kubectl("get", "quota/"+name, "--output=jsonpath={.status.used}") != "" })
+}
+
 // MayRemain exempts objects from the check that nothing is left. The pattern is
 // one for path.Match, such as "pod/runner-*" or "secret/*".
 func (h *Harness) MayRemain(pattern string) {

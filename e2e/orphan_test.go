@@ -178,9 +178,9 @@ spec:
 	}
 }
 
+// Such a pod belongs to no server, so another test's daemon that watches all namespaces could remove it first.
 func TestADaemonRemovesThePodOfAnExecThatWasKilled(t *testing.T) {
-	t.Parallel()
-	h := harness.New(t)
+	h := harness.New(t, harness.Alone())
 	h.Setenv("DRONE_ENGINE_LEASE", "3s")
 	run := h.Exec(endlessStep)
 	run.WaitOutput("[wait] lingering")

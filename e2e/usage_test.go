@@ -39,6 +39,7 @@ func expectWithin15Percent(t *testing.T, what string, got, want float64) {
 }
 
 // Other tests share the cores, so the CPU is held against the kernel's account of the process, which time prints.
+// The kernel's figure of page cache can lag by 2 s, and it may drop the cache meanwhile.
 func TestAStepsMemoryCPUAndWorkspaceAreReportedWithin15Percent(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
@@ -47,7 +48,7 @@ func TestAStepsMemoryCPUAndWorkspaceAreReportedWithin15Percent(t *testing.T) {
 steps:
 - name: write
   image: alpine
-  commands: [dd if=/dev/zero of=artifact bs=1M count=20, sleep 1]
+  commands: [dd if=/dev/zero of=artifact bs=1M count=20, sleep 2.5, cat artifact >/dev/null]
 - name: busy
   image: alpine
   commands:

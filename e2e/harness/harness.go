@@ -92,7 +92,8 @@ type settings struct {
 type Option func(*settings)
 
 // Alone keeps all other tests off the cluster, those of other processes too. It
-// is for a test that takes the API server or the registry away, or measures.
+// is for a test that takes the API server or the registry away, measures, or
+// leaves a pod that any test's daemon may remove.
 // Such a test does not call t.Parallel.
 func Alone() Option { return func(s *settings) { s.alone = true } }
 

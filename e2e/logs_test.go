@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -115,6 +116,7 @@ func TestARotationLosesNothingOfAFollowedLogAndLeavesAMarkedGapInADroppedOne(t *
 	api := h.APIProxy(harness.FullRole())
 	var refusing atomic.Bool
 	refuseLogs(api, "dropped", refusing.Load)
+	catchUp := holdBackLog(api, "followed")
 	h.Daemon(api.Env)
 	witness := h.Witness()
 	flood, finish := witness.Hold("flood"), witness.Hold("finish")
@@ -138,6 +140,12 @@ steps:
 	awaitRotation(h, h.Pod(build), "dropped")
 	finish()
 	refusing.Store(false)
+	h.WaitPod(build, "to show the followed step's end", func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.Name == "followed" && status.State.Terminated != nil
+		})
+	})
+	time.AfterFunc(500*time.Millisecond, catchUp) // a busy node's pause
 
 	h.Expect(build, "success")
 	if skips := skipsIn(t, build.Log("followed"), 80_010); skips != 0 {
@@ -147,6 +155,36 @@ steps:
 		t.Errorf("lines of the dropped log are missing in %d places, want 1", skips)
 	}
 	h.Contains(harness.Notes(build.Log("dropped")), "gap: the node rotated this log")
+}
+
+// holdBackLog stalls each request for a container's log after its first MiB, until catchUp.
+func holdBackLog(api *harness.APIProxy, container string) (catchUp func()) {
+	released := make(chan struct{})
+	api.On("log pods", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Query().Get("container") == container {
+			w = &stallingWriter{ResponseWriter: w, left: 1 << 20, released: released, cut: r.Context().Done()}
+		}
+		next.ServeHTTP(w, r)
+	})
+	return func() { close(released) }
+}
+
+type stallingWriter struct {
+	http.ResponseWriter
+	left          int
+	released, cut <-chan struct{}
+}
+
+func (w *stallingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *stallingWriter) Write(p []byte) (int, error) {
+	if w.left -= len(p); w.left < 0 {
+		select {
+		case <-w.released:
+		case <-w.cut:
+		}
+	}
+	return w.ResponseWriter.Write(p)
 }
 
 // awaitRotation waits until the kubelet's log no longer begins with the step's first command.

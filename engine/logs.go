@@ -25,6 +25,10 @@ const (
 	complaintPatience = 3 * time.Second
 	// followLingers is how long a followed log may be silent after its container has ended.
 	followLingers = 100 * time.Millisecond
+	// longFollowLingers takes its place once a request has brought longLog bytes. The kubelet
+	// may then be behind, in a file that it has rotated away and no new request can read.
+	longFollowLingers = 3 * time.Second
+	longLog           = 256 << 10
 	// lastReadLingers is how long the last read may be silent when the stage is in a hurry.
 	lastReadLingers = 2 * time.Second
 	// lastReadLimit bounds the last read of a container that has ended, and runningReadLimit
@@ -213,11 +217,13 @@ func (r *logReader) read(ctx context.Context, follow bool) (progressed bool, err
 // may be reading a file that the kubelet has since rotated away. Only the
 // followed log of a container that runs on is cut regardless, as it has no end.
 func (r *logReader) endSilence(ctx context.Context, cancel context.CancelCauseFunc, source *activeReader, follow bool) {
-	hurry, reads := r.hurry, int64(-1)
+	hurry, brought := r.hurry, int64(-1)
 	var alarm <-chan time.Time
 	for {
 		now, limit := r.pod.look(), time.Duration(0)
 		switch over := hurry == nil || r.ended(now); {
+		case follow && r.ended(now) && source.bytes.Load() >= longLog:
+			limit = longFollowLingers
 		case follow && over:
 			limit = followLingers
 		case hurry == nil:
@@ -226,7 +232,7 @@ func (r *logReader) endSilence(ctx context.Context, cancel context.CancelCauseFu
 			limit = 2 * requestTimeout
 		}
 		if alarm == nil && limit > 0 {
-			alarm, reads = time.After(limit), source.reads.Load()
+			alarm, brought = time.After(limit), source.bytes.Load()
 		}
 		select {
 		case <-ctx.Done():
@@ -235,22 +241,23 @@ func (r *logReader) endSilence(ctx context.Context, cancel context.CancelCauseFu
 		case <-hurry:
 			hurry, alarm = nil, nil
 		case <-alarm:
-			if alarm = nil; source.reads.Load() == reads || follow && !r.ended(now) {
+			if alarm = nil; source.bytes.Load() == brought || follow && !r.ended(now) {
 				cancel(errSilent)
 			}
 		}
 	}
 }
 
-// activeReader counts its reads.
+// activeReader counts the bytes that it has read.
 type activeReader struct {
 	io.Reader
-	reads atomic.Int64
+	bytes atomic.Int64
 }
 
 func (a *activeReader) Read(p []byte) (int, error) {
-	defer a.reads.Add(1)
-	return a.Reader.Read(p)
+	n, err := a.Reader.Read(p)
+	a.bytes.Add(int64(n))
+	return n, err
 }
 
 // hasBegun reports whether a step's log shows that it has passed its gate.

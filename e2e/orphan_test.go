@@ -154,7 +154,7 @@ func TestPruneRemovesWhatTheOldRunnerLeftOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	const name, pull = "drone-0123456789abcdefghij", "drone-jihgfedcba9876543210"
-	h.Kubectl("apply", "-f", h.WriteFile("old.yml", `
+	h.Kubectl("apply", "-f", h.WriteFile("old.yml", `---
 {apiVersion: v1, kind: Secret, metadata: {name: `+name+`}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: `+pull+`}}

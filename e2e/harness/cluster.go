@@ -67,7 +67,7 @@ func (h *Harness) kubectl(args ...string) (string, error) {
 // no other test has, such as the test's Namespace.
 func (h *Harness) Apply(manifest string) {
 	h.t.Helper()
-	file := h.WriteFile(randomName()+".yaml", manifest)
+	file := h.WriteFile(randomName()+".yaml", "---\n"+manifest) // older kubectl takes a leading brace for JSON
 	h.t.Cleanup(func() {
 		_, err := h.kubectl("delete", "--ignore-not-found", "--wait=false", "--filename", file)
 		h.removed(err)

@@ -157,6 +157,32 @@ steps:
 	h.Contains(harness.Notes(build.Log("dropped")), "gap: the node rotated this log")
 }
 
+const lostEnd = "gap: the node rotated this log before it was read, so its end may be missing"
+
+// The kubelet cannot be made to rotate in that moment, so the proxy answers as it then does.
+func TestARotationAfterTheLastLineIsMarked(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	api := h.APIProxy(harness.FullRole())
+	api.On("log pods", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if query := r.URL.Query(); query.Get("container") != "rotated" || query.Get("follow") == "true" {
+			next.ServeHTTP(w, r)
+		}
+	})
+	h.Daemon(api.Env)
+	witness := h.Witness()
+	finish := witness.Hold("finish")
+	step := `image: alpine, command: [sh, -c, "echo counted; ` + witness.Command("finish") + `"]`
+	build := h.Build("steps: [{name: rotated, " + step + "}, {name: whole, " + step + "}]")
+	build.WaitLive("rotated", "counted")
+
+	finish()
+
+	h.Expect(build, "success")
+	h.HasLines(build.Log("rotated"), "counted", "[runner] "+lostEnd)
+	h.Lacks(build.Log("whole"), "gap:")
+}
+
 // holdBackLog stalls each request for a container's log after its first MiB, until catchUp.
 func holdBackLog(api *harness.APIProxy, container string) (catchUp func()) {
 	released := make(chan struct{})
@@ -218,8 +244,9 @@ steps:
 
 	h.Expect(build, "success")
 	expectCutTo5MB(t, h, build.Log("lines"))
-	if skipsIn(t, build.Log("lines"), 1_000_000) > 0 {
-		h.Contains(harness.Notes(build.Log("lines")), "gap:")
+	// A rotation between the last line and the container's end leaves nothing to ask for.
+	if notes := harness.Notes(build.Log("lines")); !strings.Contains(notes, lostEnd) && skipsIn(t, build.Log("lines"), 1_000_000) > 0 {
+		h.Contains(notes, "gap:")
 	}
 	expectCutTo5MB(t, h, build.Log("line"))
 	h.Contains(harness.Printed(build.Log("line")), "xxxend\n")

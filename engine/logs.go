@@ -115,6 +115,7 @@ func (r *logReader) run(ctx context.Context) {
 		case ctx.Err() != nil, hurried && err == nil:
 			return
 		case ended && err == nil:
+			r.copier.End()
 			r.unmaskEviction(ctx, atEnd, nil)
 			return
 		case hurried && logIsGone(err) && failedFor < quietWait:

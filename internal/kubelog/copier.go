@@ -27,6 +27,7 @@ var (
 const (
 	gapNote      = "gap: the node rotated this log before it was read, so some lines may be missing here"
 	rotationNote = "gap: the node rotated this log while it was being read, so some lines above may be missing"
+	endNote      = "gap: the node rotated this log before it was read, so its end may be missing"
 )
 
 // Copier copies the log of one container, from any number of answers.
@@ -37,6 +38,8 @@ type Copier struct {
 	// open is the line at which the last answer stopped, and how much of it was copied.
 	open       position
 	openLength int
+	// emptied means that the last answer had no line, not even one that was seen before.
+	emptied bool
 }
 
 // position names a line: its stamp, and how many lines with that stamp came just before.
@@ -73,7 +76,16 @@ func (c *Copier) Copy(answer io.Reader) (copied bool, err error) {
 	if errors.Is(err, io.EOF) {
 		err = pass.complaint
 	}
+	c.emptied = pass.resuming
 	return pass.copied, err
+}
+
+// End says that the last answer was whole, and begun after the container's end.
+// If the kubelet rotated the log after its last line, that answer was empty.
+func (c *Copier) End() {
+	if c.emptied {
+		c.note(endNote)
+	}
 }
 
 // pass is the reading of one answer.

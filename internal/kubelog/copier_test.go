@@ -28,7 +28,7 @@ type recorder struct {
 func newRecorder() *recorder {
 	r := &recorder{}
 	r.Copier = NewCopier(&r.Builder, func(note string) {
-		r.WriteString(map[string]string{gapNote: "<gap>", rotationNote: "<rotated>"}[note])
+		r.WriteString(map[string]string{gapNote: "<gap>", rotationNote: "<rotated>", endNote: "<no end>"}[note])
 	})
 	return r
 }
@@ -71,6 +71,25 @@ func TestAnswersAreJoinedIntoOneLog(t *testing.T) {
 				t.Errorf("got %.200q, want %.200q", got, test.want)
 			}
 		})
+	}
+}
+
+func TestAnEmptyLastAnswerMarksTheEndOfALogThatHadLines(t *testing.T) {
+	a := at(1, "a\n")
+	for want, answers := range map[string][]string{
+		"a\n<no end>":     {a, ""},
+		"a\nha<no end>":   {a + at(2, "ha"), ""},
+		"a\n":             {a, "", a},
+		"a\n<gap>later\n": {a, "", at(2, "later\n")},
+		"":                {"", ""},
+	} {
+		r := newRecorder()
+		for _, answer := range answers {
+			r.mustCopy(t, answer)
+		}
+		if r.End(); r.String() != want {
+			t.Errorf("the answers %q gave %q, want %q", answers, r.String(), want)
+		}
 	}
 }
 

@@ -90,15 +90,18 @@ run_script() {
 		:
 	)
 	exec 3>&-
+	__code=137
 	await_report
+	# SIGTERM may have ended the reader before it could ignore the signal.
+	[ -z "$__stopped" ] || await_report
 }
 
 # Process 1 has to reap the step's orphans, which a shell does in wait but not in read.
 await_report() {
 	(
 		trap '' TERM HUP USR1 USR2
-		read -r __code <&4
-		exit "${__code:-137}"
+		read -r __report <&4
+		exit "${__report:-$__code}"
 	) &
 	__reader=$! __signal=1
 	while [ -n "$__signal" ]; do

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -140,11 +139,7 @@ steps:
 	awaitRotation(h, h.Pod(build), "dropped")
 	finish()
 	refusing.Store(false)
-	h.WaitPod(build, "to show the followed step's end", func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-			return status.Name == "followed" && status.State.Terminated != nil
-		})
-	})
+	h.WaitPod(build, "to show the followed step's end", hasEnded("followed"))
 	time.AfterFunc(500*time.Millisecond, catchUp) // a busy node's pause
 
 	h.Expect(build, "success")

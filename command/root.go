@@ -52,6 +52,8 @@ func newApp(s streams) *kingpin.Application {
 	registerLint(app, s)
 	registerPrune(app, s)
 	registerDoctor(app, s)
+	registerHistory(app, s)
+	registerReport(app, s)
 	return app
 }
 

@@ -40,6 +40,8 @@ type Pod struct {
 	writer   *writer
 	starter  *starter
 	events   *eventLog
+	meter    *meter
+	resizer  *resizer
 	spawn    spawner
 	leave    context.CancelFunc
 	left     <-chan struct{}
@@ -52,7 +54,7 @@ type spawner func(work func(context.Context))
 func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	ctx, leave := context.WithCancel(context.Background())
 	log = log.WithField("pod", p.Pod.Name)
-	api, watcher := podAPI{e.client, p.Pod.Namespace, p.Pod.Name}, newWatcher(p.Steps)
+	api, watcher := podAPI{e.client, p.Pod.Namespace, p.Pod.Name}, newWatcher(p)
 	spawn := func(work func(context.Context)) {
 		go func() {
 			defer failure.Recover(log, watcher.fail)
@@ -71,7 +73,8 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,
 		starter: &starter{api: api, steps: p.Steps, watcher: watcher, writer: writer, streams: streams, events: events},
-		spawn:   spawn, leave: leave, left: ctx.Done(),
+		meter:   newMeter(e, api, watcher, spawn), resizer: &resizer{},
+		spawn: spawn, leave: leave, left: ctx.Done(),
 	}
 }
 

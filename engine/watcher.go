@@ -19,8 +19,8 @@ type watcher struct {
 	latest view
 }
 
-func newWatcher(steps []plan.Step) *watcher {
-	return &watcher{latest: view{Pod: failure.Pod{Steps: steps}, changed: make(chan struct{})}}
+func newWatcher(p *plan.Plan) *watcher {
+	return &watcher{latest: view{Pod: failure.Pod{Steps: p.Steps, Sizes: p.Sizes}, changed: make(chan struct{})}}
 }
 
 func (w *watcher) view() view {

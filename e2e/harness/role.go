@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	typedauthorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	typedcoordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	typedrbac "k8s.io/client-go/kubernetes/typed/rbac/v1"
@@ -34,7 +35,9 @@ func OldRole() Role {
 func FullRole() Role {
 	return OldRole().With("pods/log", "get").With("pods/attach", "get", "create").With("events", "list", "watch").
 		With("limitranges", "list").With("resourcequotas", "list").With("nodes", "list").
-		With("leases", "get", "list", "watch", "create", "update", "delete")
+		With("leases", "get", "list", "watch", "create", "update", "delete").
+		With("configmaps", "get", "list", "watch", "create", "update", "delete").
+		With("pods/resize", "patch").With("pods.metrics.k8s.io", "list")
 }
 
 // With gives a role in which a resource has just these verbs.
@@ -51,14 +54,20 @@ func (r Role) Without(resource string) Role {
 	return changed
 }
 
-// groups has the API group of each resource that is not in the core one.
-var groups = map[string]string{"leases": "coordination.k8s.io"}
+// groupResource reads "pods.metrics.k8s.io" and the like. Leases go by their short name.
+func groupResource(resource string) schema.GroupResource {
+	if resource == "leases" {
+		resource += ".coordination.k8s.io"
+	}
+	return schema.ParseGroupResource(resource)
+}
 
 func (r Role) everywhere() bool { return r["namespaces"] != nil }
 
 func (r Role) rules() (local, clusterWide []rbacv1.PolicyRule) {
 	for _, resource := range slices.Sorted(maps.Keys(r)) {
-		rule := rbacv1.PolicyRule{APIGroups: []string{groups[resource]}, Resources: []string{resource}, Verbs: r[resource]}
+		named := groupResource(resource)
+		rule := rbacv1.PolicyRule{APIGroups: []string{named.Group}, Resources: []string{named.Resource}, Verbs: r[resource]}
 		if r.everywhere() || resource == "nodes" {
 			clusterWide = append(clusterWide, rule)
 		} else {

@@ -30,6 +30,8 @@ type Config struct {
 	Pod        Pod
 	Untrusted  Untrusted
 	Tmate      Tmate
+	Metrics    Metrics
+	Report     Report
 
 	PolicyFile string           `envconfig:"DRONE_POLICY_FILE"`
 	Policies   []*policy.Policy `ignored:"true"`
@@ -115,6 +117,8 @@ type Engine struct {
 	KeepFailed   Duration `envconfig:"DRONE_ENGINE_KEEP_FAILED"`
 	Lease        Duration `envconfig:"DRONE_ENGINE_LEASE"`
 	Measure      bool     `envconfig:"DRONE_ENGINE_MEASURE"`
+	// ShowUsage puts sizes, use and advice in a build's log.
+	ShowUsage bool `envconfig:"DRONE_ENGINE_SHOW_USAGE"`
 	// WaitForLogs is accepted from old set-ups, and has no effect.
 	WaitForLogs string `envconfig:"DRONE_ENGINE_CONTAINER_TIME_TO_WAIT_FOR_LOGS"`
 }
@@ -160,6 +164,18 @@ type Tmate struct {
 	ED25519 string `envconfig:"DRONE_TMATE_FINGERPRINT_ED25519"`
 }
 
+// Metrics says what /metrics has beyond its fixed series.
+type Metrics struct {
+	// Owners is how many repository owners get series of their own.
+	Owners int `envconfig:"DRONE_METRICS_OWNERS"`
+}
+
+// Report has the prices of a core-hour and a GiB-hour, in any currency.
+type Report struct {
+	CPUPrice    float64 `envconfig:"DRONE_REPORT_PRICE_CPU"`
+	MemoryPrice float64 `envconfig:"DRONE_REPORT_PRICE_MEMORY"`
+}
+
 // Default returns the settings of an empty environment. Its images have full
 // names, since CRI-O refuses short ones.
 func Default() *Config {
@@ -177,9 +193,10 @@ func Default() *Config {
 			ProtectPods:  true,
 			Lease:        Duration(30 * time.Second),
 			Measure:      true,
+			ShowUsage:    true,
 		},
 		Prune:     Prune{Interval: Duration(time.Minute)},
-		Resources: Resources{Reserve: sizing.Auto, ReserveWait: Duration(time.Minute)},
+		Resources: Resources{Reserve: sizing.Auto, ReserveWait: Duration(time.Minute), Learn: sizing.Show, Release: true},
 		Images:    Images{Clone: "docker.io/drone/git:latest", Placeholder: "docker.io/drone/placeholder:1"},
 		Namespace: Namespace{Default: "default"},
 		Tmate:     Tmate{Enabled: true, Image: "docker.io/drone/drone-runner-docker:1"},

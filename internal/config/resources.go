@@ -25,6 +25,9 @@ type Resources struct {
 
 	Reserve     sizing.Reserve `envconfig:"DRONE_RESOURCE_RESERVE"`
 	ReserveWait Duration       `envconfig:"DRONE_RESOURCE_RESERVE_WAIT"`
+	Learn       sizing.Learn   `envconfig:"DRONE_RESOURCE_LEARN"`
+	// Release lowers a pod's requests as its steps end.
+	Release bool `envconfig:"DRONE_RESOURCE_RELEASE"`
 	// Extended lists the extended resources that steps may ask for.
 	Extended List `envconfig:"DRONE_RESOURCE_EXTENDED"`
 }

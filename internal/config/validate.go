@@ -25,7 +25,10 @@ func (c *Config) validate() error {
 		oneOf("DRONE_RPC_PROTO", c.RPC.Proto, "http", "https"),
 		oneOf("DRONE_ENGINE_START", c.Engine.Start, StartAuto, StartLate),
 		c.Pod.validate(),
-		c.Resources.parseReserve(),
+		c.Resources.parseWords(),
+		atLeast("DRONE_METRICS_OWNERS", c.Metrics.Owners, 0),
+		price("DRONE_REPORT_PRICE_CPU", c.Report.CPUPrice),
+		price("DRONE_REPORT_PRICE_MEMORY", c.Report.MemoryPrice),
 		atLeast("DRONE_RUNNER_CAPACITY", c.Runner.Capacity, 1),
 		atLeast("DRONE_RUNNER_MAX_WAITING", c.Runner.MaxWaiting, 0),
 		atLeast("DRONE_RUNNER_MAX_PROCS", c.Runner.MaxProcs, 0),
@@ -68,11 +71,18 @@ func (p *Pod) validate() error {
 	)...)
 }
 
-func (r *Resources) parseReserve() (err error) {
-	if r.Reserve, err = sizing.ParseReserve(string(r.Reserve)); err != nil {
-		return fmt.Errorf("DRONE_RESOURCE_RESERVE: %w", err)
+func (r *Resources) parseWords() error {
+	var errReserve, errLearn error
+	r.Reserve, errReserve = sizing.ParseReserve(string(r.Reserve))
+	r.Learn, errLearn = sizing.ParseLearn(string(r.Learn))
+	return errors.Join(in("DRONE_RESOURCE_RESERVE", errReserve), in("DRONE_RESOURCE_LEARN", errLearn))
+}
+
+func price(name string, value float64) error {
+	if value >= 0 && value <= 1e9 {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s: %v is not a price; write a number such as 0.04", name, value)
 }
 
 // in names the variable that has a fault, if there is one.

@@ -100,6 +100,12 @@ func sizeReadings(c *Config) map[string]reading {
 		"DRONE_RESOURCE_LIMIT_MEMORY":                  {"5GiB", r.Limit().Memory, int64(5 << 30)},
 		"DRONE_RESOURCE_LIMIT_EPHEMERAL_STORAGE":       {"6GiB", r.Limit().Storage, int64(6 << 30)},
 		"DRONE_RESOURCE_RESERVE":                       {"Peak", r.Reserve, sizing.Peak},
+		"DRONE_RESOURCE_LEARN":                         {"Apply", r.Learn, sizing.Apply},
+		"DRONE_RESOURCE_RELEASE":                       {"false", r.Release, false},
+		"DRONE_ENGINE_SHOW_USAGE":                      {"false", c.Engine.ShowUsage, false},
+		"DRONE_METRICS_OWNERS":                         {"60", c.Metrics.Owners, 60},
+		"DRONE_REPORT_PRICE_CPU":                       {"0.04", c.Report.CPUPrice, 0.04},
+		"DRONE_REPORT_PRICE_MEMORY":                    {"0.005", c.Report.MemoryPrice, 0.005},
 		"DRONE_RESOURCE_RESERVE_WAIT":                  {"0", r.ReserveWait, seconds(0)},
 		"DRONE_RESOURCE_EXTENDED":                      {"nvidia.com/*", r.Extended, List{"nvidia.com/*"}},
 	}

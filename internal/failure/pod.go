@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // Pod is what is known of a stage's pod.
@@ -17,6 +18,8 @@ type Pod struct {
 	// Gone means that the API server no longer has it, and Pod is its last state.
 	Gone  bool
 	Steps []plan.Step
+	// Sizes has an entry for each of Steps, or none where a stage that was taken over no longer compiles.
+	Sizes sizing.Result
 }
 
 const restartCure = "Restart the build."

@@ -25,6 +25,9 @@ var (
 	ListRanges     = Permission{"list limitranges", "pods are not fitted to LimitRanges"}
 	ListNamespaces = Permission{"list namespaces", "a per-stage namespace that never got its pod is not removed"}
 	UseLeases      = Permission{"get, list, watch, create, update and delete leases", "a stage that has no pod does not survive its runner"}
+	ReadMetrics    = Permission{"list pods.metrics.k8s.io", "plugins and services are not measured"}
+	UseHistory     = Permission{"get, list, watch, create, update and delete configmaps", "no history is kept and no size is learned"}
+	ResizePods     = Permission{"patch pods/resize", "a pod holds all of its requests until its end"}
 )
 
 // RecheckAfter lets a Role that was extended take effect without a restart.

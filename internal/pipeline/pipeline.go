@@ -33,6 +33,8 @@ type Pipeline struct {
 	Resources Resources
 	// Reserve is resources.reserve, or "" if it is not set.
 	Reserve sizing.Reserve
+	// Learn is resources.learn, or "" if it is not set.
+	Learn sizing.Learn
 
 	Environment map[string]string
 	Services    []*Step

@@ -42,6 +42,7 @@ func (p *Pipeline) decodeResources(n node) {
 		"requests": z.Amounts(&p.Resources.Requests),
 		"limits":   z.Amounts(&p.Resources.Limits),
 		"reserve":  yamldoc.Into(&p.Reserve, DecodeReserve),
+		"learn":    yamldoc.Into(&p.Learn, z.DecodeLearn),
 	}, map[string]string{"request": "requests"}) // not limit: that would turn a file that runs into a lint error
 	p.Warnings = z.Warnings
 }
@@ -177,6 +178,19 @@ func DecodeReserve(n yamldoc.Node) sizing.Reserve {
 		n.Errorf("%v", err)
 	}
 	return reserve
+}
+
+// DecodeLearn reads resources.learn. A wrong value only draws a warning, as files that have one ran before the key meant anything.
+func (z *Sizes) DecodeLearn(n yamldoc.Node) sizing.Learn {
+	if n.IsMapping() || n.IsList() {
+		z.warn(n, "is ignored: write off, show or apply")
+		return ""
+	}
+	learn, err := sizing.ParseLearn(n.Text())
+	if err != nil {
+		z.warn(n, "is ignored: %v", err)
+	}
+	return learn
 }
 
 func (z *Sizes) warn(n node, format string, args ...any) { z.Warnings.Add(n.Problem(format, args...)) }

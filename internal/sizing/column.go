@@ -10,6 +10,9 @@ import (
 type column struct {
 	resource                                              quantity.Resource
 	minimum, maximum, total, configuredTotal, runnerLimit int64
+	// learnedTotal is a floor for the pod, like total.
+	learnedTotal int64
+	from         origins
 	// container and pod are what the LimitRanges demand of each.
 	container, pod bounds
 	cells          []*cell
@@ -24,6 +27,9 @@ type cell struct {
 	ownRequest, ownLimit   int64
 	request, limit         int64
 	requestRule, limitRule Rule
+	// estimate stands in for ownRequest, and firm is the request without it.
+	estimate, firm int64
+	estimateRule   Rule
 	// base is the request before it was raised to reach a floor for the pod.
 	base int64
 	// No pass takes the request below least, or the limit above ceiling.
@@ -35,11 +41,16 @@ func newColumn(in Input, r quantity.Resource) *column {
 		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
 		total: in.Total.Get(r), configuredTotal: in.ConfiguredTotal.Get(r), runnerLimit: in.Limit.Get(r),
 	}
+	if c.from = c.readOrigins(in); r == quantity.Storage {
+		c.learnedTotal = learnedDisk(in)
+	}
 	if len(in.Steps) > 0 {
 		c.container, c.pod = readBounds(in.LimitRanges, r)
 	}
 	for _, step := range in.Steps {
-		c.cells = append(c.cells, &cell{name: step.Name, ownRequest: step.Request.Get(r), ownLimit: step.Limit.Get(r)})
+		next := &cell{name: step.Name, ownRequest: step.Request.Get(r), ownLimit: step.Limit.Get(r)}
+		next.estimate, next.estimateRule = estimate(in, step, r)
+		c.cells = append(c.cells, next)
 	}
 	return c
 }
@@ -80,14 +91,15 @@ func (c *column) shareStageTotal() {
 		cell.base = cell.request
 	}
 	c.fillTo(c.total, ShareOfTotal, RaisedToTotal)
+	c.fillTo(c.learnedTotal, DiskFromHistory, DiskFromHistory)
 }
 
 // fillTo raises the requests until they add up to floor, as far as limits and
 // the maximum allow: first those of steps that ask for nothing, then the others.
 func (c *column) fillTo(floor int64, silentRule, askingRule Rule) {
 	rest := roundUp(max(floor-c.requests(), 0), c.unit())
-	rest = c.give(rest, silentRule, func(cell *cell) bool { return cell.ownRequest == 0 })
-	c.give(rest, askingRule, func(cell *cell) bool { return cell.ownRequest > 0 })
+	rest = c.give(rest, silentRule, (*cell).isSilent)
+	c.give(rest, askingRule, func(cell *cell) bool { return !cell.isSilent() })
 }
 
 func (c *column) give(amount int64, rule Rule, takes func(*cell) bool) (left int64) {
@@ -145,6 +157,8 @@ func (c *column) unit() int64 {
 	}
 	return quantity.MiB
 }
+
+func (c *cell) isSilent() bool { return c.ownRequest == 0 && c.estimate == 0 }
 
 func (c *cell) raiseRequest(to int64, rule Rule) {
 	if to > c.request {

@@ -47,6 +47,10 @@ type Step struct {
 	Clone bool
 	// Privileged changes no figure. It is passed on for whoever judges the step's use.
 	Privileged bool
+	// Learned counts under Apply. Default, which a policy gives the step's image, counts where that does not.
+	Learned     Learned
+	Default     quantity.Amounts
+	DefaultFrom Origin
 }
 
 // Input is all that decides a pod's size.
@@ -63,4 +67,9 @@ type Input struct {
 	Reserve         Reserve
 	// LimitRanges are those of the pod's namespace.
 	LimitRanges []corev1.LimitRange
+	// From says who set the figures above. Where it is silent, a variable did.
+	From  struct{ Minimum, Maximum, Total, Limit Origins }
+	Learn Learn
+	// Disk is what the stage's workspace has needed.
+	Disk Learned
 }

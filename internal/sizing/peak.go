@@ -26,26 +26,26 @@ func withoutImplied(steps []Step) ([]Step, error) {
 	return steps, nil
 }
 
-// scaleToPeak shrinks the requests to what can be in use at one moment, and
-// names the steps that are then running.
-func (c *column) scaleToPeak(steps []Step) (names []string) {
+// findPeak gives the most that can be in use at one moment, and names the steps that are then running.
+func (c *column) findPeak(steps []Step) (peak int64, names []string) {
 	if c.resource == quantity.Storage {
-		return nil // what a step wrote stays until the pod is gone
+		return c.requests(), nil // what a step wrote stays until the pod is gone
 	}
 	weights := make([]int64, len(c.cells))
 	for i, cell := range c.cells {
 		weights[i] = cell.base
 	}
-	var peak int64
 	for _, i := range heaviestTogether(steps, weights) {
 		peak += weights[i]
 		names = append(names, steps[i].Name)
 	}
+	return peak, names
+}
+
+func (c *column) scaleToPeak(peak int64) {
 	if !c.filled { // a pod that was raised to its floor has nothing to give back
-		c.holdRatioWhileScaling()
 		c.scaleTo(max(peak, c.total, c.podFloor()), ScaledToPeak)
 	}
-	return names
 }
 
 // heaviestTogether returns the heaviest set of steps of which none has to end

@@ -1,6 +1,8 @@
 package sizing
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -12,6 +14,11 @@ type Result struct {
 	// Steps are in the order of Input.Steps.
 	Steps   []Sized
 	Reserve Reserve
+	Learn   Learn
+	// Disk is what the history proposes for the workspace.
+	Disk Learned
+	// IfApplied is the pod under Apply. It is nil unless Learn is Show and there is a history.
+	IfApplied *Result
 	// Total is what this pod reserves; Sum and Peak are what it would under each.
 	Total, Sum, Peak quantity.Amounts
 	// PeakCPU and PeakMemory name the heaviest steps that can run together.
@@ -22,6 +29,31 @@ type Result struct {
 	LimitRanges []string
 	// Warnings concern the whole stage. Summary and Explain include them.
 	Warnings []string
+
+	// input has only the dependencies that no others imply.
+	input Input
+	floor quantity.Amounts
+}
+
+// IsEstimated reports whether the pod is larger for figures that the pipeline does not write: learned ones, or an image's default.
+func (r Result) IsEstimated() bool {
+	without, err := r.Under(func(in *Input) {
+		in.Learn = Off
+		for i := range in.Steps {
+			in.Steps[i].Default = quantity.Amounts{}
+		}
+	})
+	return err == nil && slices.ContainsFunc(quantity.Resources(), func(resource quantity.Resource) bool {
+		return without.Total.Get(resource) < r.Total.Get(resource)
+	})
+}
+
+// Under sizes the same pod with other settings.
+func (r Result) Under(change func(*Input)) (Result, error) {
+	in := r.input
+	in.Steps = slices.Clone(in.Steps)
+	change(&in)
+	return size(in)
 }
 
 // PeakIsSmaller reports whether reserving the peak would shrink this pod.
@@ -45,6 +77,16 @@ type Sized struct {
 	// Least and Most bound the request that the pipeline can get for this step
 	// by asking, its own limit aside. A zero in Most means no bound.
 	Least, Most quantity.Amounts
+	// MostLimit is the highest limit that the pipeline can get for this step, or zero.
+	MostLimit quantity.Amounts
+	// These say who set Unscaled, Limit, Most and MostLimit.
+	RequestFrom, LimitFrom, MostFrom, MostLimitFrom Origins
+	// Learned is what the history proposes, whether or not it is applied.
+	Learned Learned
+	// Estimated has FromHistory or ImageDefault where Base comes from either.
+	Estimated Rules
+	// firm is Base without an estimate.
+	firm quantity.Amounts
 	// Extended holds a zero where a LimitRange would otherwise fill in its default.
 	Extended map[corev1.ResourceName]int64
 	// Warnings belong in this step's log. Explain includes them, Summary does not.

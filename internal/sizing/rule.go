@@ -19,6 +19,9 @@ const (
 	LoweredToLimit
 	LoweredToMaximum
 	ScaledToPeak
+	FromHistory
+	DiskFromHistory
+	ImageDefault
 
 	// These make a limit.
 	OwnLimit
@@ -53,6 +56,9 @@ var ruleTable = [...]struct {
 	LoweredToLimit:   {ofRunner, "lowered to the limit"},
 	LoweredToMaximum: {ofRunner, "lowered to the maximum"},
 	ScaledToPeak:     {ofRunner, "scaled to the peak"},
+	FromHistory:      {ofRunner, "learned"},
+	DiskFromHistory:  {ofRunner, "share of the learned disk"},
+	ImageDefault:     {ofRunner, "default for the image"},
 	OwnLimit:         {ofRunner, "own limit"},
 	RunnerLimit:      {ofRunner, "runner limit"},
 	RaisedToRequest:  {ofLimitRange, "LimitRange default, raised to the request"},

@@ -16,6 +16,18 @@ func Size(in Input) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	in.Steps = steps
+	result, err := size(in)
+	if in.Learn == Show && in.hasLearned() && err == nil {
+		in.Learn = Apply
+		if applied, err := size(in); err == nil {
+			result.IfApplied = &applied
+		}
+	}
+	return result, err
+}
+
+func size(in Input) (Result, error) {
 	result := newResult(in)
 	for _, r := range quantity.Resources() {
 		c := newColumn(in, r)
@@ -23,7 +35,12 @@ func Size(in Input) (Result, error) {
 			return Result{}, err
 		}
 		c.recordSum(&result)
-		c.recordPeak(&result, c.scaleToPeak(steps))
+		peak, heaviest := c.findPeak(in.Steps)
+		if c.holdRatioWhileScaling(); result.Reserve == Auto {
+			c.withEstimatesAtPeak(peak).recordRequests(&result)
+		}
+		c.scaleToPeak(peak)
+		c.recordPeak(&result, heaviest)
 	}
 	if err := fitExtended(in.LimitRanges, &result); err != nil {
 		return Result{}, err
@@ -45,6 +62,7 @@ func (c *column) sizeAsSum() error {
 	}
 	c.fitLimitsToPodMinimum()
 	c.fitContainerRatio()
+	c.raiseToEstimates()
 	c.shareStageTotal()
 	if err := c.fitPodMinimum(); err != nil {
 		return err
@@ -59,9 +77,9 @@ func (c *column) sizeAsSum() error {
 }
 
 func newResult(in Input) Result {
-	result := Result{Reserve: cmp.Or(in.Reserve, Auto), Steps: make([]Sized, len(in.Steps))}
+	result := Result{Reserve: cmp.Or(in.Reserve, Auto), Learn: cmp.Or(in.Learn, Off), Disk: in.Disk, Steps: make([]Sized, len(in.Steps)), input: in}
 	for i, step := range in.Steps {
-		result.Steps[i] = Sized{Name: step.Name, Clone: step.Clone, Privileged: step.Privileged, OwnRequest: step.Request, OwnLimit: step.Limit}
+		result.Steps[i] = Sized{Name: step.Name, Clone: step.Clone, Privileged: step.Privileged, OwnRequest: step.Request, OwnLimit: step.Limit, Learned: step.Learned}
 		for name, n := range step.Extended {
 			if n > 0 {
 				result.Steps[i].Extended = plus(result.Steps[i].Extended, name, n)
@@ -82,8 +100,15 @@ func (c *column) recordSum(result *Result) {
 		step.Unscaled.Set(r, cell.request)
 		step.Least.Set(r, cell.least)
 		step.Most.Set(r, lower(c.maximum, cell.ceiling))
+		step.MostLimit.Set(r, cell.ceiling)
+		step.firm.Set(r, cell.firm)
+		if cell.base > cell.firm {
+			*step.Estimated.field(r) = cell.estimateRule
+		}
+		c.recordOrigins(cell, result.input.Steps[i], step)
 		step.Warnings = append(step.Warnings, c.stepWarnings(cell)...)
 	}
+	result.floor.Set(r, max(c.total, c.pod.min.value))
 	result.Sum.Set(r, c.requests())
 	result.Warnings = append(result.Warnings, c.warnings...)
 	c.recordRequests(result)

@@ -3,7 +3,6 @@ package stage
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -12,7 +11,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 )
@@ -138,14 +136,6 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 			return schedule.StepEnded{Step: a.Step, ExitCode: exit.Code, Used: exit.Used, Fault: s.logs.masked(err), Dismissed: errors.Is(err, errDismissed)}
 		}
 	})
-}
-
-func (s *Stage) withPeakHint(fault *failure.Failure) *failure.Failure {
-	if sizes := s.plan.Sizes; (fault.Reason == failure.Quota || fault.Reason == failure.Unschedulable) && sizes.PeakIsSmaller() {
-		fault.Cure = fmt.Sprintf("With resources: {reserve: peak} the pod would ask for cpu %s, memory %s. %s",
-			quantity.FormatCPU(sizes.Peak.CPU), quantity.FormatBytes(sizes.Peak.Memory), fault.Cure)
-	}
-	return fault
 }
 
 func (s *Stage) stepReport(number int, result record.Result) drone.Step {

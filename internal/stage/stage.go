@@ -215,6 +215,6 @@ func (s *Stage) job(work func() (answer, error)) {
 		if err == nil {
 			return next
 		}
-		return func() schedule.Event { return schedule.Failed{Fault: s.withPeakHint(s.logs.masked(err))} }
+		return func() schedule.Event { return schedule.Failed{Fault: s.withSizes(s.logs.masked(err))} }
 	})
 }

@@ -1,0 +1,5 @@
+package command
+
+import "github.com/alecthomas/kingpin/v2"
+
+func registerReport(*kingpin.Application, streams) {}

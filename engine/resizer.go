@@ -1,0 +1,4 @@
+package engine
+
+// resizer lowers the requests of a pod whose steps end.
+type resizer struct{}

@@ -1,0 +1,109 @@
+package sizing
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// Learn says what becomes of a pipeline's history.
+type Learn string
+
+const (
+	// Off keeps none.
+	Off Learn = "off"
+	// Show keeps it, and shows what Apply would reserve.
+	Show Learn = "show"
+	// Apply gives each step that requests nothing what it has needed.
+	Apply Learn = "apply"
+)
+
+// ParseLearn reads off, show or apply in any letter case. An empty text stays empty, which means not set.
+func ParseLearn(text string) (Learn, error) {
+	switch learn := Learn(strings.ToLower(strings.TrimSpace(text))); learn {
+	case "", Off, Show, Apply:
+		return learn, nil
+	case "false": // a tool that reads YAML 1.1, such as Helm, makes this of a bare off
+		return Off, nil
+	}
+	return "", fmt.Errorf("%.64q is not a way to learn: write off, show or apply", text)
+}
+
+// Learned is what the history proposes for a step, or for a stage's disk. A zero figure was not learned.
+type Learned struct {
+	Request quantity.Amounts `json:"request"`
+	// Builds counts the builds that it comes from.
+	Builds int `json:"builds"`
+	// CPUAtLeast means that the step may have been kept waiting, and need more.
+	CPUAtLeast bool `json:"cpu_at_least,omitempty"`
+}
+
+func (l Learned) String() string {
+	if l.Builds == 1 {
+		return "learned from 1 build"
+	}
+	return fmt.Sprintf("learned from %d builds", l.Builds)
+}
+
+// estimate stands in for a request that the step does not write.
+func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
+	learned, usual := step.Learned.Request.Get(r), step.Default.Get(r)
+	switch {
+	case step.Request.Get(r) > 0:
+		return 0, NoRule
+	case in.Learn != Apply, learned <= 0, r == quantity.CPU && step.Learned.CPUAtLeast && learned < usual:
+		return usual, ImageDefault
+	}
+	return min(learned, largest), FromHistory
+}
+
+// learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
+func learnedDisk(in Input) int64 {
+	written := in.From.Total.Storage.Kind == OfPipeline || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Request.Storage > 0 })
+	if in.Learn != Apply || written {
+		return 0
+	}
+	return min(max(in.Disk.Request.Storage, 0), largest)
+}
+
+func (in Input) hasLearned() bool {
+	return in.Disk.Builds > 0 || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Learned.Builds > 0 })
+}
+
+// raiseToEstimates comes after the limits are set, so an estimate moves none, and takes no room from a written request.
+func (c *column) raiseToEstimates() {
+	for _, cell := range c.cells {
+		cell.firm = cell.request
+		if cell.estimate > 0 {
+			cell.raiseRequest(lower(cell.estimate, c.mostRequest(cell)), cell.estimateRule)
+		}
+	}
+}
+
+// withEstimatesAtPeak gives a copy in which the estimates add only what the peak needs. Nobody asked for their sum.
+func (c *column) withEstimatesAtPeak(peak int64) *column {
+	trimmed := *c
+	trimmed.cells = nil
+	rooms, rest := make([]int64, len(c.cells)), max(peak, c.total, c.podFloor())
+	var extra int64
+	for i, original := range c.cells {
+		cell := *original
+		cell.request = min(original.request, max(original.firm, original.least))
+		rooms[i] = original.request - cell.request
+		trimmed.cells, extra, rest = append(trimmed.cells, &cell), extra+rooms[i], rest-cell.request
+	}
+	if c.filled || rest >= extra {
+		return c
+	}
+	left := max(rest, 0)
+	for i, cell := range trimmed.cells {
+		part := roundDown(mulDiv(rooms[i], max(rest, 0), max(extra, 1)), c.unit())
+		cell.request, rooms[i], left = cell.request+part, rooms[i]-part, left-part
+	}
+	for i, odd := range spread(left, rooms, c.unit()) {
+		trimmed.cells[i].request += odd
+	}
+	return &trimmed
+}

@@ -147,6 +147,7 @@ func (n notes) sample() *usage.Sample {
 		PeakMemory: n.size("peak", 1),
 		Cache:      n.size("cache", 1),
 		Workspace:  n.size("workspace_kib", 1024),
+		Waited:     -1, Memory: -1, Kills: -1,
 	}
 	// The kernel counts shared memory as cache, but cannot drop it.
 	if shared := n.size("shared", 1); shared > 0 && sample.Cache >= shared {

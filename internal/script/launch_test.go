@@ -271,7 +271,7 @@ func TestUseIsReadFromEitherKindOfCgroup(t *testing.T) {
 					t.Fatalf("closing line %+v has no measurements", closing)
 				}
 				got := *closing.Used
-				want := usage.Sample{Elapsed: got.Elapsed, Workspace: got.Workspace, CPU: 2 * time.Second, Throttled: time.Second / 2, PeakMemory: 9000, Cache: 400}
+				want := usage.Sample{Elapsed: got.Elapsed, Workspace: got.Workspace, CPU: 2 * time.Second, Throttled: time.Second / 2, PeakMemory: 9000, Cache: 400, Waited: -1, Memory: -1, Kills: -1}
 				if got != want {
 					t.Errorf("%s: got %+v, want %+v", name, got, want)
 				}

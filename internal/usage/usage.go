@@ -9,12 +9,29 @@ import (
 )
 
 // Sample is what one step's container used. A negative figure was not measured.
+// For a step that was killed or dismissed, the figures end at its last report.
 type Sample struct {
-	Elapsed, CPU, Throttled time.Duration
-	// PeakMemory includes page cache. Cache is the page cache at the step's end.
+	Elapsed, CPU time.Duration
+	// Throttled is how long its limit held the step back, summed over the node's cores.
+	Throttled time.Duration
+	// Waited is how long the step had work and no core at all, throttling included. Only cgroup v2 shows it.
+	Waited time.Duration
+	// Memory is the highest use that the kernel could not have reclaimed: what the step needs.
+	Memory int64
+	// PeakMemory is the kernel's peak, which includes page cache. Cache is the page cache at the step's end.
 	PeakMemory, Cache int64
-	// Workspace is the size of the workspace at the step's end.
+	// Workspace is the highest size of the workspace that was seen.
 	Workspace int64
+	// Kills is how many of the container's processes the kernel killed for lack of memory.
+	Kills int64
+	// Coarse figures are from metrics.k8s.io, which looks about every 15 s. Their Memory is
+	// the working set, which misses short peaks and includes page cache that is in active use.
+	Coarse bool
+}
+
+// Unmeasured gives a sample with no figure.
+func Unmeasured() Sample {
+	return Sample{Elapsed: -1, CPU: -1, Throttled: -1, Waited: -1, Memory: -1, PeakMemory: -1, Cache: -1, Workspace: -1, Kills: -1}
 }
 
 // Step is a step that has ended.
@@ -31,8 +48,34 @@ func (s Sample) MeanCPU() (milli int64, ok bool) {
 	if s.CPU < 0 || s.Elapsed <= 0 {
 		return 0, false
 	}
-	return int64(min(float64(s.CPU)/float64(s.Elapsed)*1000, mostBelievable)), true
+	return millicores(float64(s.CPU), float64(s.Elapsed)), true
 }
 
-// A step can write its own figures, so the arithmetic on them has a bound.
-const mostBelievable = 1 << 48
+// CPUNeed returns the millicores that the step would have kept busy had it never
+// waited for a core. That is only a lower bound where its waiting cannot be seen.
+func (s Sample) CPUNeed() (milli int64, lowerBound, ok bool) {
+	if _, ok := s.MeanCPU(); !ok {
+		return 0, false, false
+	}
+	if s.Waited >= 0 {
+		return s.cpuWithout(s.Waited), false, true
+	}
+	// Several cores that are throttled at once count the same time several times.
+	// The step cannot have wanted more than to run for all of that.
+	throttled := max(s.Throttled, 0)
+	wanted := millicores(float64(s.CPU)+float64(throttled), float64(s.Elapsed))
+	return min(s.cpuWithout(throttled), wanted), true, true
+}
+
+func (s Sample) cpuWithout(waited time.Duration) int64 {
+	return millicores(float64(s.CPU), max(float64(s.Elapsed-waited), float64(s.Elapsed)*leastUnhindered))
+}
+
+func millicores(cpu, elapsed float64) int64 { return int64(min(cpu/elapsed*1000, mostBelievable)) }
+
+const (
+	// A step can write its own figures, so the arithmetic on them has a bound.
+	mostBelievable = 1 << 48
+	// A smaller part of a step's time is within the error of the clocks, and no base for a division.
+	leastUnhindered = 0.02
+)

@@ -60,12 +60,12 @@ func TestTheLinePutsUseBesideWhatWasReserved(t *testing.T) {
 }
 
 func TestWhatWasNotMeasuredIsNeitherShownNorJudged(t *testing.T) {
-	step := runOne(t, sizing.Step{Request: amounts(4000, 4096)}, Sample{time.Minute, -1, -1, -1, -1, -1})
+	step := runOne(t, sizing.Step{Request: amounts(4000, 4096)}, Sample{Elapsed: time.Minute, CPU: -1, Throttled: -1, PeakMemory: -1, Cache: -1, Workspace: -1})
 	same(t, Line(step), "Used: memory not measured; CPU not measured.")
 	same(t, Advice(step), "")
 	same(t, Suggest([]Step{step}, sizing.Result{}), "No step was measured, so there is nothing to suggest. Only steps with commands are measured.\n")
 
-	step.Sample = Sample{-1, time.Second, -1, 5 * mib, -1, -1}
+	step.Sample = Sample{Elapsed: -1, CPU: time.Second, Throttled: -1, PeakMemory: 5 * mib, Cache: -1, Workspace: -1}
 	same(t, Line(step), "Used: peak memory 5MiB (reserved 4GiB), page cache included; CPU 1s (reserved 4000m).")
 }
 
@@ -130,7 +130,7 @@ func TestAFailedStepIsAdvisedToGrowButNotToShrink(t *testing.T) {
 }
 
 func TestAbsurdFiguresDoNotOverflow(t *testing.T) {
-	step := runOne(t, sizing.Step{}, Sample{2 * time.Second, math.MaxInt64, math.MaxInt64, math.MaxInt64, 0, math.MaxInt64})
+	step := runOne(t, sizing.Step{}, Sample{Elapsed: 2 * time.Second, CPU: math.MaxInt64, Throttled: math.MaxInt64, PeakMemory: math.MaxInt64, Workspace: math.MaxInt64})
 	if text := Line(step) + Advice(step) + Suggest([]Step{step}, sizing.Result{}); strings.Contains(text, ": -") || !strings.Contains(text, "memory: 320TiB") {
 		t.Error(text)
 	}

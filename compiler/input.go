@@ -11,8 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // Input is all that decides a plan.
@@ -46,6 +48,11 @@ type Input struct {
 	Peak bool
 	// LimitRanges are those of the pod's namespace.
 	LimitRanges []corev1.LimitRange
+	// History may be nil. Learn, if it is set, says what becomes of it whatever the settings say.
+	History history.Sizes
+	Learn   sizing.Learn
+	// Unlearned leaves out the history, and the requests that a policy gives to images.
+	Unlearned bool
 }
 
 // Secret is the outcome of looking a secret up.
@@ -70,6 +77,11 @@ func (in Input) Namespace() string {
 		return ""
 	}
 	return name
+}
+
+// HistoryKey names the pipeline's history, unless none is kept.
+func (in Input) HistoryKey() (key history.Key, kept bool) {
+	return history.KeyOf(in.Repo.Slug, in.Pipeline.Name, in.Pipeline.Platform.OS, in.Pipeline.Platform.Arch), in.learn() != sizing.Off
 }
 
 // SecretNames lists the secrets that the steps which can run need.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
@@ -25,7 +26,8 @@ func sizeContainers(d *draft) error {
 		for i, number := range s.After {
 			after[i] = number - 1
 		}
-		in.Steps = append(in.Steps, sizing.Step{
+		next := sizing.Step{
+			Image:      s.image.repository,
 			Name:       s.Name,
 			Request:    s.source.Resources.Requests,
 			Limit:      s.source.Resources.Limits,
@@ -34,7 +36,9 @@ func sizeContainers(d *draft) error {
 			Detached:   s.Detached,
 			Clone:      s.isClone,
 			Privileged: s.source.Privileged || allPrivileged,
-		})
+		}
+		d.estimate(s, &next)
+		in.Steps = append(in.Steps, next)
 	}
 	sizes, err := sizing.Size(in)
 	if err != nil {
@@ -48,10 +52,25 @@ func sizeContainers(d *draft) error {
 	return nil
 }
 
+// estimate gives a step what stands in for the requests that it does not write.
+func (in Input) estimate(s *step, sized *sizing.Step) {
+	if in.consultsHistory() {
+		sized.Learned = in.History.Step(s.Name, s.image.repository)
+	}
+}
+
+func (in Input) learn() sizing.Learn {
+	return cmp.Or(in.Learn, in.Pipeline.Learn, in.Config.Resources.Learn)
+}
+
+func (in Input) consultsHistory() bool {
+	return in.History != nil && !in.Unlearned && in.learn() != sizing.Off
+}
+
 // sizingInput takes each figure from the policy, else the pipeline, else the runner.
 func (in Input) sizingInput() sizing.Input {
 	policy, own, runner := in.policy().Resources, in.Pipeline.Resources.Requests, in.Config.Resources
-	return sizing.Input{
+	sizes := sizing.Input{
 		Minimum:         config.FirstSet(policy.MinRequest, runner.Minimum()),
 		Maximum:         config.FirstSet(policy.MaxRequest, runner.Maximum()),
 		Total:           config.FirstSet(policy.Request, own, runner.Total()),
@@ -59,7 +78,21 @@ func (in Input) sizingInput() sizing.Input {
 		Limit:           config.FirstSet(policy.Limit, runner.Limit()),
 		Reserve:         cmp.Or(onlyIf(in.Peak, sizing.Peak), policy.Reserve, in.Pipeline.Reserve, runner.Reserve),
 		LimitRanges:     in.LimitRanges,
+		Learn:           in.learn(),
 	}
+	if in.consultsHistory() {
+		sizes.Disk = in.History.Disk()
+	}
+	for _, r := range quantity.Resources() {
+		byPolicy := func(set quantity.Amounts) sizing.Origin {
+			return onlyIf(set.Get(r) > 0, sizing.Origin{Kind: sizing.OfPolicy, Name: in.policy().Name})
+		}
+		sizes.From.Minimum.Set(r, byPolicy(policy.MinRequest))
+		sizes.From.Maximum.Set(r, byPolicy(policy.MaxRequest))
+		sizes.From.Limit.Set(r, byPolicy(policy.Limit))
+		sizes.From.Total.Set(r, cmp.Or(byPolicy(policy.Request), onlyIf(own.Get(r) > 0, sizing.Origin{Kind: sizing.OfPipeline})))
+	}
+	return sizes
 }
 
 // allowedExtended refuses a name that the operator's list lacks. With no list

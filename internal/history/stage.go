@@ -1,13 +1,26 @@
 package history
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // Key names a pipeline's history. Platform is as in linux/amd64.
 type Key struct{ Repo, Pipeline, Platform string }
+
+// KeyOf fills in the defaults that the Drone server does.
+func KeyOf(repo, pipeline, os, arch string) Key {
+	return Key{Repo: repo, Pipeline: cmp.Or(pipeline, "default"), Platform: cmp.Or(os, "linux") + "/" + cmp.Or(arch, "amd64")}
+}
+
+// Sizes proposes a pipeline's sizes.
+type Sizes interface {
+	Step(name, image string) sizing.Learned
+	Disk() sizing.Learned
+}
 
 // Stage is what a stage tells at its end.
 type Stage struct {

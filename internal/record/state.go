@@ -42,6 +42,8 @@ type State struct {
 	Retries int `json:"retries,omitempty"`
 	// Crashes counts the holders that have died since the stage last made progress.
 	Crashes int `json:"crashes,omitempty"`
+	// Sizes is what the pod was sized with. It is nil in the records of versions that kept no history.
+	Sizes *Sizes `json:"sizes,omitempty"`
 	// Unlearned means that the pod replaced one that was sized from the history, and found no room.
 	Unlearned bool `json:"unlearned,omitempty"`
 }

@@ -27,6 +27,8 @@ type Step struct {
 
 	Result  Result  `json:"result"`
 	Receipt Receipt `json:"receipt"`
+	// Used is nil until the step has ended, and if it was not measured.
+	Used *Use `json:"used,omitempty"`
 }
 
 // StepOf records a planned step.

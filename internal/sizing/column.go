@@ -18,7 +18,7 @@ type column struct {
 	cells          []*cell
 	// filled is set once requests were raised to reach a floor for the pod.
 	filled   bool
-	warnings []string
+	warnings warnings
 }
 
 // cell is one resource of one container.

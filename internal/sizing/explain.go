@@ -13,7 +13,7 @@ func (r Result) Explain() string {
 	if len(r.Steps) == 0 {
 		return "No step would run, so nothing is reserved.\n"
 	}
-	text := r.explainSteps() + "\n" + r.explainPod() + "\n" + r.explainReserve() + "\n" + r.rangeNote()
+	text := r.explainSteps() + "\n" + r.explainPod() + "\n" + r.explainReserve() + "\n" + r.rangeNote() + r.explainShown()
 	var warnings strings.Builder
 	for _, step := range r.Steps {
 		warnings.WriteString(warningLines(step.Warnings))
@@ -28,12 +28,13 @@ func (r Result) explainSteps() string {
 	rows := [][]string{{"STEP", "RESOURCE", "REQUEST", "RULE", "LIMIT", "RULE"}}
 	resources := r.resources()
 	for _, step := range r.Steps {
+		step = step.promised()
 		label := table.Label(step.Name)
 		for _, resource := range resources {
 			rows = append(rows, []string{
 				label, string(resource),
 				figure(resource, step.Request.Get(resource)), step.explainRequest(resource),
-				figure(resource, step.Limit.Get(resource)), step.LimitRules.Get(resource).String(),
+				figure(resource, step.Limit.Get(resource)), step.LimitRules.Get(resource).plain(),
 			})
 			label = ""
 		}
@@ -46,7 +47,7 @@ func (r Result) explainSteps() string {
 }
 
 func (s Sized) explainRequest(r quantity.Resource) string {
-	rule := s.RequestRules.Get(r).String()
+	rule := s.requestWords(r)
 	if own := s.OwnRequest.Get(r); own > 0 && own != s.Request.Get(r) {
 		return rule + " (asked for " + r.Format(own) + ")"
 	}
@@ -79,5 +80,15 @@ func (r Result) explainReserve() string {
 	case r.Reserve == Sum:
 		return "Reserve is sum. Set resources.reserve: peak in the pipeline to reserve only the peak."
 	}
+	if r.Total != r.Sum {
+		return "Reserve is auto: the pod reserves the written requests, and what the peak needs beyond them."
+	}
 	return "Reserve is auto: the pod reserves the sum, and the peak if the sum finds no room."
+}
+
+func (r Result) explainShown() string {
+	if r.IfApplied == nil {
+		return ""
+	}
+	return "\nLearn is show. With learn: apply the pod would reserve:\n" + r.IfApplied.table()
 }

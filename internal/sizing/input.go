@@ -45,8 +45,9 @@ type Step struct {
 	Detached bool
 	// Clone marks the runner's own clone step, whose resources are set under "clone:".
 	Clone bool
-	// Privileged changes no figure. It is passed on for whoever judges the step's use.
+	// Privileged and Image, which has no tag, change no figure. They are passed on for whoever judges the step's use.
 	Privileged bool
+	Image      string
 	// Learned counts under Apply. Default, which a policy gives the step's image, counts where that does not.
 	Learned     Learned
 	Default     quantity.Amounts

@@ -21,6 +21,9 @@ type (
 		Extended    map[corev1.ResourceName]int64 `json:"extended"`
 		LimitRanges []string                      `json:"limit_ranges"`
 		Warnings    []string                      `json:"warnings"`
+		Learn       Learn                         `json:"learn"`
+		LearnedDisk learnedJSON                   `json:"learned_disk"`
+		IfApplied   quantity.Amounts              `json:"if_applied"`
 	}
 	stepJSON struct {
 		Name         string                        `json:"name"`
@@ -30,6 +33,11 @@ type (
 		LimitRules   rulesJSON                     `json:"limit_rules"`
 		Extended     map[corev1.ResourceName]int64 `json:"extended"`
 		Warnings     []string                      `json:"warnings"`
+		Learned      learnedJSON                   `json:"learned"`
+	}
+	learnedJSON struct {
+		Request quantity.Amounts `json:"request"`
+		Builds  int              `json:"builds"`
 	}
 	rulesJSON struct {
 		CPU     Rule `json:"cpu"`
@@ -48,14 +56,23 @@ func (r Result) MarshalJSON() ([]byte, error) {
 	for i, s := range r.Steps {
 		steps[i] = stepJSON{
 			Name: s.Name, Request: s.Request, RequestRules: rulesJSON(s.RequestRules), Limit: s.Limit, LimitRules: rulesJSON(s.LimitRules),
-			Extended: withoutZeros(s.Extended), Warnings: neverNull(s.Warnings),
+			Extended: withoutZeros(s.Extended), Warnings: s.warnings.inJSON(), Learned: learnedJSON{s.Learned.Request, s.Learned.Builds},
 		}
 	}
 	return json.Marshal(resultJSON{
 		Reserve: r.Reserve, Steps: steps, Total: r.Total, Sum: r.Sum, Peak: r.Peak,
 		PeakSteps: peakJSON{neverNull(r.PeakCPU), neverNull(r.PeakMemory)},
-		Extended:  withoutZeros(r.Extended), LimitRanges: neverNull(r.LimitRanges), Warnings: neverNull(r.Warnings),
+		Extended:  withoutZeros(r.Extended), LimitRanges: neverNull(r.LimitRanges), Warnings: r.warnings.inJSON(),
+		Learn: r.Learn, LearnedDisk: learnedJSON{r.Disk.Request, r.Disk.Builds}, IfApplied: r.applied().Total,
 	})
+}
+
+func (all warnings) inJSON() []string {
+	texts := make([]string, len(all))
+	for i, w := range all {
+		texts[i] = w.inJSON
+	}
+	return texts
 }
 
 func neverNull(list []string) []string { return append([]string{}, list...) }

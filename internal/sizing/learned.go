@@ -72,6 +72,23 @@ func (in Input) hasLearned() bool {
 	return in.Disk.Builds > 0 || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Learned.Builds > 0 })
 }
 
+// keepLimitsOfRatio raises the estimates of steps whose limit follows their request, so that learning lowers no limit.
+func (c *column) keepLimitsOfRatio(in Input) {
+	if in.Learn != Apply || !c.container.ratio.set && !c.pod.ratio.set {
+		return
+	}
+	in.Learn = Off
+	without := newColumn(in, c.resource)
+	if without.sizeAsSum() != nil {
+		return
+	}
+	for i, before := range without.cells {
+		if cell := c.cells[i]; before.limitRule == RangeRatio && before.ownRequest == 0 && before.request > cell.estimate {
+			cell.estimate, cell.estimateRule = before.request, RangeRatio
+		}
+	}
+}
+
 // raiseToEstimates comes after the limits are set, so an estimate moves none, and takes no room from a written request.
 func (c *column) raiseToEstimates() {
 	for _, cell := range c.cells {

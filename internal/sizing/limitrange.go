@@ -11,7 +11,7 @@ import (
 func (c *column) checkSettingsFitRanges() error {
 	for _, b := range []bounds{c.container, c.pod} {
 		if b.max.set && b.max.value < max(b.min.value, 1) {
-			return fmt.Errorf("no pod fits the namespace: LimitRange %q allows at most %s of %s, which is less than %s. Correct the LimitRange",
+			return fmt.Errorf("no pod fits the namespace: LimitRange %q allows at most %s of %s, which is less than %s. Ask the cluster's operator to correct the LimitRange",
 				b.max.from, c.format(b.max.value), c.resource, c.neededBy(b.min))
 		}
 	}
@@ -21,7 +21,7 @@ func (c *column) checkSettingsFitRanges() error {
 		name  string
 	}{{c.runnerLimit, c.variable("LIMIT")}, {c.maximum, c.variable("MAX_REQUEST")}} {
 		if setting.value > 0 && setting.value < least.value {
-			return fmt.Errorf("no pod fits the namespace: LimitRange %q demands %s of %s for each container, and the runner allows %s. Raise %s (or the policy's value), or lower the LimitRange's min",
+			return fmt.Errorf("no pod fits the namespace: LimitRange %q demands %s of %s for each container, and the runner allows %s. Ask the runner's operator to raise %s (or the policy's value), or to lower the LimitRange's min",
 				least.from, c.format(least.value), c.resource, c.format(setting.value), setting.name)
 		}
 	}
@@ -107,7 +107,7 @@ func (c *column) lowerRequestsTo(most bound) error {
 }
 
 func (c *column) tooManySteps(needed int64) error {
-	return fmt.Errorf("no pod fits the namespace: %d steps need at least %s of %s, and LimitRange %q allows a pod %s. Split the pipeline, lower %s, or raise the LimitRange's max",
+	return fmt.Errorf("no pod fits the namespace: %d steps need at least %s of %s, and LimitRange %q allows a pod %s. Split the pipeline, or ask the runner's operator to lower %s or to raise the LimitRange's max",
 		len(c.cells), c.format(needed), c.resource, c.pod.max.from, c.format(c.pod.max.value), c.variable("MIN_REQUEST"))
 }
 
@@ -135,7 +135,7 @@ func (c *column) fitPodMinimum() error {
 	if c.requests() >= least.value {
 		return nil
 	}
-	return fmt.Errorf("no pod fits the namespace: LimitRange %q demands %s of %s for a pod, and the steps can request only %s. Raise their limits, %s or %s, or lower the LimitRange's min",
+	return fmt.Errorf("no pod fits the namespace: LimitRange %q demands %s of %s for a pod, and the steps can request only %s. Raise their limits, or ask the runner's operator to raise %s or %s, or to lower the LimitRange's min",
 		least.from, c.format(least.value), c.resource, c.format(c.requests()), c.variable("LIMIT"), c.variable("MAX_REQUEST"))
 }
 
@@ -174,15 +174,16 @@ func (c *column) addLimitsForRatio() error {
 			continue
 		}
 		if cell.request == 0 {
-			return fmt.Errorf("step %s does not fit the namespace: the ratio of LimitRange %q demands a request and a limit for %s. Set resources.requests.%[3]s for the step, or %s",
+			return fmt.Errorf("step %s does not fit the namespace: the ratio of LimitRange %q demands a request and a limit for %s. Set resources.requests.%[3]s for the step, or ask the runner's operator to set %s",
 				table.Quote(cell.name), ratio.from, c.resource, c.variable("MIN_REQUEST"))
 		}
 		cell.raiseLimit(mostLimit(cell.request, ratio.value, c.unit()), RangeRatio)
 		limited = append(limited, cell.name)
 	}
 	if len(limited) > 0 {
-		c.warn("LimitRange %q demands a %s limit of at most %g times the request, so one was set for %s. If it is too low, set resources.limits.%[2]s, or %[5]s.",
-			ratio.from, c.resource, float64(ratio.value)/1000, nameSteps(limited), c.variable("LIMIT"))
+		text := fmt.Sprintf("LimitRange %q demands a %s limit of at most %g times the request, so one was set for %s. If it is too low, set resources.limits.%[2]s",
+			ratio.from, c.resource, float64(ratio.value)/1000, nameSteps(limited))
+		c.warnings = append(c.warnings, warning{text + ".", text + ", or " + c.variable("LIMIT") + "."})
 	}
 	return nil
 }

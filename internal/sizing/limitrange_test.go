@@ -80,13 +80,13 @@ func TestARatioAllowsForTheAPIServersRounding(t *testing.T) {
 
 func TestWhereNothingFitsTheErrorNamesTheRangeAndTheCure(t *testing.T) {
 	for want, items := range map[string][]string{
-		`less than the 2GiB that LimitRange "r1" demands`:     {"type: Container, max: {memory: 1Gi}", "type: Container, min: {memory: 2Gi}"},
-		"the runner allows 1000m. Raise DRONE_RESOURCE_LIMIT": {"type: Container, min: {cpu: 2}"},
-		"2 steps need at least 200m of cpu":                   {"type: Pod, max: {cpu: 150m}"},
-		"the steps can request only 2000m":                    {"type: Pod, min: {cpu: 3}"},
-		"Set resources.requests.ephemeral-storage":            {"type: Container, maxLimitRequestRatio: {ephemeral-storage: 2}"},
-		`step "train" asks for 2 of nvidia.com/gpu`:           {"type: Container, max: {nvidia.com/gpu: 0}"},
-		"the pod asks for 2 of nvidia.com/gpu":                {"type: Pod, max: {nvidia.com/gpu: 1}"},
+		`less than the 2GiB that LimitRange "r1" demands`:       {"type: Container, max: {memory: 1Gi}", "type: Container, min: {memory: 2Gi}"},
+		"the runner allows 1000m. Ask the runner's operator to": {"type: Container, min: {cpu: 2}"},
+		"2 steps need at least 200m of cpu":                     {"type: Pod, max: {cpu: 150m}"},
+		"the steps can request only 2000m":                      {"type: Pod, min: {cpu: 3}"},
+		"Set resources.requests.ephemeral-storage":              {"type: Container, maxLimitRequestRatio: {ephemeral-storage: 2}"},
+		`step "train" asks for 2 of nvidia.com/gpu`:             {"type: Container, max: {nvidia.com/gpu: 0}"},
+		"the pod asks for 2 of nvidia.com/gpu":                  {"type: Pod, max: {nvidia.com/gpu: 1}"},
 	} {
 		steps := []Step{{}, {Name: "train", Extended: map[corev1.ResourceName]int64{"nvidia.com/gpu": 2}}}
 		_, err := Size(Input{Steps: steps, Minimum: amounts(100, 0), Limit: amounts(1000, 0), LimitRanges: ranges(t, items...)})

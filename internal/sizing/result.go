@@ -31,8 +31,9 @@ type Result struct {
 	Warnings []string
 
 	// input has only the dependencies that no others imply.
-	input Input
-	floor quantity.Amounts
+	input    Input
+	floor    quantity.Amounts
+	warnings warnings
 }
 
 // IsEstimated reports whether the pod is larger for figures that the pipeline does not write: learned ones, or an image's default.
@@ -46,6 +47,14 @@ func (r Result) IsEstimated() bool {
 	return err == nil && slices.ContainsFunc(quantity.Resources(), func(resource quantity.Resource) bool {
 		return without.Total.Get(resource) < r.Total.Get(resource)
 	})
+}
+
+// applied is the pod with what the history proposes, which is the pod itself unless that is only shown.
+func (r Result) applied() Result {
+	if r.IfApplied == nil {
+		return r
+	}
+	return *r.IfApplied
 }
 
 // Under sizes the same pod with other settings.
@@ -63,7 +72,7 @@ func (r Result) PeakIsSmaller() bool {
 
 // Sized is the size of one container.
 type Sized struct {
-	Name              string
+	Name, Image       string
 	Clone, Privileged bool
 	Request, Limit    quantity.Amounts
 	// RequestRules and LimitRules say what made each figure.
@@ -83,7 +92,7 @@ type Sized struct {
 	RequestFrom, LimitFrom, MostFrom, MostLimitFrom Origins
 	// Learned is what the history proposes, whether or not it is applied.
 	Learned Learned
-	// Estimated has FromHistory or ImageDefault where Base comes from either.
+	// Estimated has FromHistory or ImageDefault where either stands in for a request.
 	Estimated Rules
 	// firm is Base without an estimate.
 	firm quantity.Amounts
@@ -91,6 +100,7 @@ type Sized struct {
 	Extended map[corev1.ResourceName]int64
 	// Warnings belong in this step's log. Explain includes them, Summary does not.
 	Warnings []string
+	warnings warnings
 }
 
 // Requirements returns the container's resources. CPU and memory requests are

@@ -69,8 +69,22 @@ var ruleTable = [...]struct {
 	RangePod:         {ofLimitRange, "fitted to a LimitRange for pods"},
 }
 
-// String gives the words that tables and JSON show. They are empty for NoRule.
+// String gives the words that JSON has. They are empty for NoRule.
 func (r Rule) String() string { return ruleTable[r].text }
+
+// plain gives the words that tables show, which a developer knows.
+func (r Rule) plain() string {
+	switch r {
+	case Minimum, ShareOfTotal:
+		return "no request set"
+	case RaisedToTotal:
+		return "raised to the pod's minimum"
+	case DiskFromHistory:
+		return "learned for the workspace"
+	default:
+		return r.String()
+	}
+}
 
 // MarshalText writes the rule as its words.
 func (r Rule) MarshalText() ([]byte, error) { return []byte(r.String()), nil }

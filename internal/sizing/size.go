@@ -31,6 +31,7 @@ func size(in Input) (Result, error) {
 	result := newResult(in)
 	for _, r := range quantity.Resources() {
 		c := newColumn(in, r)
+		c.keepLimitsOfRatio(in)
 		if err := c.sizeAsSum(); err != nil {
 			return Result{}, err
 		}
@@ -79,7 +80,7 @@ func (c *column) sizeAsSum() error {
 func newResult(in Input) Result {
 	result := Result{Reserve: cmp.Or(in.Reserve, Auto), Learn: cmp.Or(in.Learn, Off), Disk: in.Disk, Steps: make([]Sized, len(in.Steps)), input: in}
 	for i, step := range in.Steps {
-		result.Steps[i] = Sized{Name: step.Name, Clone: step.Clone, Privileged: step.Privileged, OwnRequest: step.Request, OwnLimit: step.Limit, Learned: step.Learned}
+		result.Steps[i] = Sized{Name: step.Name, Image: step.Image, Clone: step.Clone, Privileged: step.Privileged, OwnRequest: step.Request, OwnLimit: step.Limit, Learned: step.Learned}
 		for name, n := range step.Extended {
 			if n > 0 {
 				result.Steps[i].Extended = plus(result.Steps[i].Extended, name, n)
@@ -102,15 +103,17 @@ func (c *column) recordSum(result *Result) {
 		step.Most.Set(r, lower(c.maximum, cell.ceiling))
 		step.MostLimit.Set(r, cell.ceiling)
 		step.firm.Set(r, cell.firm)
-		if cell.base > cell.firm {
+		if cell.estimate > 0 && !cell.estimateRule.comesFromRange() {
 			*step.Estimated.field(r) = cell.estimateRule
 		}
 		c.recordOrigins(cell, result.input.Steps[i], step)
-		step.Warnings = append(step.Warnings, c.stepWarnings(cell)...)
+		step.warnings = append(step.warnings, c.stepWarnings(cell)...)
+		step.Warnings = step.warnings.texts()
 	}
 	result.floor.Set(r, max(c.total, c.pod.min.value))
 	result.Sum.Set(r, c.requests())
-	result.Warnings = append(result.Warnings, c.warnings...)
+	result.warnings = append(result.warnings, c.warnings...)
+	result.Warnings = result.warnings.texts()
 	c.recordRequests(result)
 }
 

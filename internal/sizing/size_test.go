@@ -1,12 +1,14 @@
 package sizing
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
@@ -62,7 +64,7 @@ func written(result Result, name corev1.ResourceName) string {
 
 func same[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Result{}, Sized{})); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
 }
@@ -141,11 +143,15 @@ func TestLoweringTheMinimumToALimitIsNoWarning(t *testing.T) {
 	same(t, result.Steps[0].Warnings, nil)
 }
 
-func TestOnlyAConfiguredTotalWarnsOfSmallShares(t *testing.T) {
+func TestOnlyAConfiguredTotalWarnsOfSmallSharesAndOnlyInJSON(t *testing.T) {
 	in := example()
-	same(t, mustSize(t, in).Warnings, nil)
+	same(t, len(mustSize(t, in).warnings), 0)
 	in.Total.CPU, in.ConfiguredTotal.CPU = 1000, 1000
-	mentions(t, mustSize(t, in).Summary(), `1m of cpu for steps "clone", "none"`, "would be 200m", "resources.requests.cpu", "DRONE_RESOURCE_MIN_REQUEST_CPU")
+	result := mustSize(t, in)
+	same(t, result.Warnings, nil)
+	text, err := json.Marshal(result)
+	same(t, err, nil)
+	mentions(t, string(text), `1m of cpu for steps \"clone\", \"none\"`, "would be 200m", "resources.requests.cpu", "DRONE_RESOURCE_MIN_REQUEST_CPU")
 }
 
 func TestAStorageLimitAlwaysHasARequestBesideIt(t *testing.T) {

@@ -14,26 +14,69 @@ import (
 
 const summaryRows = 12
 
-// Summary is the short table that opens a build's log: one row for each step,
-// or for the largest of many. It ends with a newline, or is empty for no steps.
+// Summary opens a build's log: one row for each step, or for the largest of many, or
+// just one line where no step asks for anything. It ends with a newline, or is empty for no steps.
 func (r Result) Summary() string {
-	if len(r.Steps) == 0 {
+	switch {
+	case len(r.Steps) == 0:
+		return ""
+	case !slices.ContainsFunc(r.Steps, Sized.saysSomething):
+		return "Reserved for this stage: " + describe(r.Total) + " (no request set).\n" + r.shownNote() + warningLines(r.Warnings)
+	case slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.Limit != quantity.Amounts{} }):
+		return "Reserved for this stage (request / limit):\n" + r.table() + r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
+	}
+	return "Reserved for this stage:\n" + r.table() + r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
+}
+
+// saysSomething is false of a step that has nothing but its part of the least that any pod reserves.
+func (s Sized) saysSomething() bool {
+	return s.OwnRequest != quantity.Amounts{} || s.Limit != quantity.Amounts{} || s.Estimated != Rules{} ||
+		len(s.ExtendedNames()) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory
+}
+
+func describe(total quantity.Amounts) string {
+	text := quantity.FormatCPU(total.CPU) + " of CPU, " + quantity.FormatBytes(total.Memory) + " of memory"
+	if total.Storage > 0 {
+		text += ", " + quantity.FormatBytes(total.Storage) + " of disk"
+	}
+	return text
+}
+
+// shownNote says what the history would reserve, where that is only shown and would make a difference.
+func (r Result) shownNote() string {
+	if r.applied().Total == r.Total {
 		return ""
 	}
+	most := r.Disk
+	for _, step := range r.Steps {
+		most.Builds = max(most.Builds, step.Learned.Builds)
+	}
+	return fmt.Sprintf("With learn: apply it would be %s (%s).\n", describe(r.IfApplied.Total), most)
+}
+
+func (r Result) table() string {
 	rows := [][]string{r.summaryHeader()}
 	shown, others := r.largestSteps()
 	for _, step := range shown {
-		rows = append(rows, r.summaryRow(table.Label(step.Name), step, step.why()))
+		rows = append(rows, r.summaryRow(table.Label(step.Name), step.promised(), step.why()))
 	}
 	if len(others) > 0 {
+		for i, step := range others {
+			others[i] = step.promised()
+		}
 		rows = append(rows, r.summaryRow(fmt.Sprintf("(%d more)", len(others)), together(others), ""))
 	}
-	rows = append(rows, r.summaryRow("(pod)", Sized{Request: r.Total, Extended: r.Extended}, r.whyTotal()))
-	title := "Reserved for this stage:\n"
-	if slices.ContainsFunc(shown, func(s Sized) bool { return s.Limit != quantity.Amounts{} }) {
-		title = "Reserved for this stage (request / limit):\n"
+	return table.Render("  ", append(rows, r.summaryRow("(pod)", Sized{Request: r.Total, Extended: r.Extended}, r.whyTotal())))
+}
+
+// promised shows an estimate whole. The pod has room for it while the step runs, whatever the step's own container requests.
+func (s Sized) promised() Sized {
+	for _, resource := range quantity.Resources() {
+		if s.Estimated.Get(resource) != NoRule {
+			s.Request.Set(resource, s.Unscaled.Get(resource))
+		}
 	}
-	return title + table.Render("  ", rows) + r.rangeNote() + warningLines(r.Warnings)
+	return s
 }
 
 func (r Result) summaryHeader() []string {
@@ -101,40 +144,50 @@ func together(steps []Sized) (sum Sized) {
 
 // why gives the rules of a step's requests, and of limits that nobody wrote.
 func (s Sized) why() string {
-	why := groupRules(s.RequestRules, func(Rule) bool { return true })
-	if limits := groupRules(s.LimitRules, Rule.comesFromRange); limits != "" {
+	why := groupWords(s.requestWords, func(quantity.Resource) bool { return true })
+	limitWords := func(r quantity.Resource) string { return s.LimitRules.Get(r).plain() }
+	if limits := groupWords(limitWords, func(r quantity.Resource) bool { return s.LimitRules.Get(r).comesFromRange() }); limits != "" {
 		why = strings.TrimPrefix(why+"; limit: "+limits, "; ")
 	}
 	return why
 }
 
-// groupRules names the resources only where their rules differ.
-func groupRules(rules Rules, worthShowing func(Rule) bool) string {
-	var distinct []Rule
-	resources := map[Rule][]string{}
+func (s Sized) requestWords(r quantity.Resource) string {
+	switch s.Estimated.Get(r) {
+	case FromHistory:
+		return s.Learned.String()
+	case ImageDefault:
+		return ImageDefault.plain()
+	default:
+		return s.RequestRules.Get(r).plain()
+	}
+}
+
+// groupWords names the resources only where their words differ.
+func groupWords(wordsOf func(quantity.Resource) string, worthShowing func(quantity.Resource) bool) string {
+	var distinct, shown []string
+	resources := map[string][]string{}
 	for _, r := range quantity.Resources() {
-		if rule := rules.Get(r); rule != NoRule {
-			if resources[rule] == nil {
-				distinct = append(distinct, rule)
+		words := wordsOf(r)
+		if words != "" && resources[words] == nil {
+			if distinct = append(distinct, words); worthShowing(r) {
+				shown = append(shown, words)
 			}
-			resources[rule] = append(resources[rule], shortName(r))
+		}
+		resources[words] = append(resources[words], shortName(r))
+	}
+	for i, words := range shown {
+		if len(distinct) > 1 {
+			shown[i] = fmt.Sprintf("%s (%s)", words, strings.Join(resources[words], ", "))
 		}
 	}
-	var parts []string
-	for _, rule := range distinct {
-		switch {
-		case !worthShowing(rule):
-		case len(distinct) == 1:
-			parts = append(parts, rule.String())
-		default:
-			parts = append(parts, fmt.Sprintf("%s (%s)", rule, strings.Join(resources[rule], ", ")))
-		}
-	}
-	return strings.Join(parts, ", ")
+	return strings.Join(shown, ", ")
 }
 
 func (r Result) whyTotal() string {
 	switch {
+	case r.Total != r.Sum && r.Total != r.Peak:
+		return "the written requests, and what the peak needs beyond them"
 	case r.Total != r.Sum:
 		return fmt.Sprintf("the peak; the sum is %s, %s", quantity.FormatCPU(r.Sum.CPU), quantity.FormatBytes(r.Sum.Memory))
 	case r.PeakIsSmaller():

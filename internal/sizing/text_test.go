@@ -20,7 +20,7 @@ func showcase() Input {
 func TestTheSummaryHasARowForEachStep(t *testing.T) {
 	same(t, mustSize(t, showcase()).Summary(), `Reserved for this stage (request / limit):
   STEP   CPU    MEMORY         OTHER             RULE
-  clone  100m   200MiB / 2GiB                    minimum
+  clone  100m   200MiB / 2GiB                    no request set
   db     100m   250MiB / 2GiB                    raised to the minimum (cpu), own request (memory)
   train  1500m  2GiB / 2GiB    nvidia.com/gpu=1  own request (cpu), lowered to the limit (memory)
   (pod)  1700m  2498MiB        nvidia.com/gpu=1  the sum; the peak is 1611m, 2313MiB
@@ -29,8 +29,8 @@ func TestTheSummaryHasARowForEachStep(t *testing.T) {
 
 func TestExplainGivesEachFigureItsRule(t *testing.T) {
 	same(t, mustSize(t, showcase()).Explain(), `STEP   RESOURCE        REQUEST  RULE                                   LIMIT  RULE
-clone  cpu             100m     minimum                                -
-       memory          200MiB   minimum                                2GiB   runner limit
+clone  cpu             100m     no request set                         -
+       memory          200MiB   no request set                         2GiB   runner limit
 db     cpu             100m     raised to the minimum (asked for 50m)  -
        memory          250MiB   own request                            2GiB   runner limit
 train  cpu             1500m    own request                            -
@@ -44,7 +44,7 @@ nvidia.com/gpu  1         1        1        (always the sum)
 
 Reserve is auto: the pod reserves the sum, and the peak if the sum finds no room.
 
-Warning: step "train": its memory request of 3GiB was lowered to 2GiB, the runner's limit. Ask for less, or have DRONE_RESOURCE_LIMIT_MEMORY (or the policy's limit) raised.
+Warning: step "train": its memory request of 3GiB was lowered to 2GiB, the limit that the runner's DRONE_RESOURCE_LIMIT_MEMORY sets. Ask for less, or ask the runner's operator to raise it.
 `)
 }
 
@@ -59,19 +59,20 @@ func TestTheSummaryOfManyOddStepsIsShortAndPlain(t *testing.T) {
 	if strings.Count(summary, "\n") > 16 || len(summary) > 2000 || strings.Contains(summary+result.Explain(), "\x1b") {
 		t.Errorf("too long, or not plain:\n%s", summary)
 	}
-	mentions(t, summary, "x321  8000m", "(489 more)", "489m", "8499m", "and 496 more")
+	mentions(t, summary, "x321  8000m", "(489 more)", "489m", "8499m")
 }
 
 func TestTheJSONFormHasEveryKeyAndNoNull(t *testing.T) {
 	got, err := json.Marshal(mustSize(t, Input{Steps: []Step{{Name: "a", Request: amounts(5, 0)}}}))
 	same(t, err, nil)
 	const five = `{"cpu_millicores":5,"memory_bytes":0,"ephemeral_storage_bytes":0}`
+	const nothing = `{"request":{"cpu_millicores":0,"memory_bytes":0,"ephemeral_storage_bytes":0},"builds":0}`
 	same(t, string(got), `{"reserve":"auto","steps":[{"name":"a","request":`+five+
 		`,"request_rules":{"cpu":"own request","memory":"","ephemeral_storage":""},`+
 		`"limit":{"cpu_millicores":0,"memory_bytes":0,"ephemeral_storage_bytes":0},`+
-		`"limit_rules":{"cpu":"","memory":"","ephemeral_storage":""},"extended":{},"warnings":[]}],`+
+		`"limit_rules":{"cpu":"","memory":"","ephemeral_storage":""},"extended":{},"warnings":[],"learned":`+nothing+`}],`+
 		`"total":`+five+`,"sum":`+five+`,"peak":`+five+
-		`,"peak_steps":{"cpu":["a"],"memory":[]},"extended":{},"limit_ranges":[],"warnings":[]}`)
+		`,"peak_steps":{"cpu":["a"],"memory":[]},"extended":{},"limit_ranges":[],"warnings":[],"learn":"off","learned_disk":`+nothing+`,"if_applied":`+five+`}`)
 }
 
 func TestNoStepsReserveNothing(t *testing.T) {

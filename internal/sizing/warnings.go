@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -8,35 +9,56 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
 )
 
-// stepWarnings tells a step where it got something other than it wrote.
-func (c *column) stepWarnings(cell *cell) (warnings []string) {
-	if cell.request < cell.ownRequest {
-		warnings = append(warnings, fmt.Sprintf("step %s: its %s request of %s was lowered to %s, %s.",
-			table.Quote(cell.name), c.resource, c.format(cell.ownRequest), c.format(cell.request), c.whyLowered(cell)))
-	}
-	if cell.ownLimit > 0 && cell.limit != cell.ownLimit && cell.limitRule.comesFromRange() {
-		warnings = append(warnings, fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write that in resources.limits.%[2]s, or have the LimitRange changed.",
-			table.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule))
-	}
-	return warnings
+// warning has two wordings, as the JSON form keeps its values, which speak to an operator.
+type warning struct {
+	// text is for a developer. It is empty where there is nothing to do.
+	text, inJSON string
 }
 
-func (c *column) whyLowered(cell *cell) string {
+type warnings []warning
+
+func (all warnings) texts() (texts []string) {
+	for _, w := range all {
+		if w.text != "" {
+			texts = append(texts, w.text)
+		}
+	}
+	return texts
+}
+
+// stepWarnings tells a step where it got something other than it wrote.
+func (c *column) stepWarnings(cell *cell) (all warnings) {
+	if cell.request < cell.ownRequest {
+		lowered := fmt.Sprintf("step %s: its %s request of %s was lowered to %s, ", table.Quote(cell.name), c.resource, c.format(cell.ownRequest), c.format(cell.request))
+		why := c.whyLowered(cell)
+		all = append(all, warning{lowered + cmp.Or(why.text, why.inJSON) + ".", lowered + why.inJSON + "."})
+	}
+	if cell.ownLimit > 0 && cell.limit != cell.ownLimit && cell.limitRule.comesFromRange() {
+		text := fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write that in resources.limits.%[2]s, or have the LimitRange changed.",
+			table.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule)
+		all = append(all, warning{text, text})
+	}
+	return all
+}
+
+func (c *column) whyLowered(cell *cell) warning {
+	const byOperator = "the %s that %s sets. Ask for less, or ask the runner's operator to raise it"
 	switch cell.request {
 	case cell.ownLimit:
-		return fmt.Sprintf("its own limit. Raise resources.limits.%s, or ask for less", c.resource)
+		return warning{inJSON: fmt.Sprintf("its own limit. Raise resources.limits.%s, or ask for less", c.resource)}
 	case c.runnerLimit:
-		return fmt.Sprintf("the runner's limit. Ask for less, or have %s (or the policy's limit) raised", c.variable("LIMIT"))
+		return warning{fmt.Sprintf(byOperator, "limit", c.from.limit), fmt.Sprintf("the runner's limit. Ask for less, or have %s (or the policy's limit) raised", c.variable("LIMIT"))}
 	case c.maximum:
-		return fmt.Sprintf("the runner's maximum. Ask for less, or have %s (or the policy's max_request) raised", c.variable("MAX_REQUEST"))
+		return warning{fmt.Sprintf(byOperator, "maximum", c.from.maximum), fmt.Sprintf("the runner's maximum. Ask for less, or have %s (or the policy's max_request) raised", c.variable("MAX_REQUEST"))}
 	case c.container.max.value:
-		return fmt.Sprintf("the most that LimitRange %q allows a container. Ask for less, or have its max raised", c.container.max.from)
+		return warning{inJSON: fmt.Sprintf("the most that LimitRange %q allows a container. Ask for less, or have its max raised", c.container.max.from)}
 	}
-	return "to fit the namespace's LimitRange for pods. Ask for less, or split the pipeline"
+	return warning{inJSON: "to fit the namespace's LimitRange for pods. Ask for less, or split the pipeline"}
 }
 
 // warnOfSmallShares is for those who set a stage total and count on each step
-// getting an equal part of it.
+// getting an equal part of it. No log shows it: the pod has the total all the
+// same, and any request that a developer writes would draw it.
 func (c *column) warnOfSmallShares() {
 	if len(c.cells) == 0 {
 		return
@@ -45,13 +67,14 @@ func (c *column) warnOfSmallShares() {
 	var short []string
 	least := equal
 	for _, cell := range c.cells {
-		if cell.ownRequest == 0 && cell.request < equal && cell.request < lower(c.mostRequest(cell), equal) {
+		if cell.isSilent() && cell.request < equal && cell.request < lower(c.mostRequest(cell), equal) {
 			short, least = append(short, cell.name), min(least, cell.request)
 		}
 	}
 	if len(short) > 0 {
-		c.warn("the other steps' requests leave as little as %s of %s for %s; an equal share of the stage total would be %s. Set resources.requests.%[2]s there, or raise %[5]s.",
-			c.format(least), c.resource, nameSteps(short), c.format(equal), c.variable("MIN_REQUEST"))
+		c.warnings = append(c.warnings, warning{inJSON: fmt.Sprintf(
+			"the other steps' requests leave as little as %s of %s for %s; an equal share of the stage total would be %s. Set resources.requests.%[2]s there, or raise %[5]s.",
+			c.format(least), c.resource, nameSteps(short), c.format(equal), c.variable("MIN_REQUEST"))})
 	}
 }
 
@@ -72,7 +95,8 @@ func (c *column) warnOfPartialStorageLimits() {
 }
 
 func (c *column) warn(format string, args ...any) {
-	c.warnings = append(c.warnings, fmt.Sprintf(format, args...))
+	text := fmt.Sprintf(format, args...)
+	c.warnings = append(c.warnings, warning{text, text})
 }
 
 func (c *column) format(n int64) string { return c.resource.Format(n) }

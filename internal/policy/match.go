@@ -20,6 +20,12 @@ func conditionKeys() []string {
 // runs one step too many; here it would give every repository the policy's
 // service account and namespace.
 func (p *Policy) decodeMatch(n yamldoc.Node) {
+	if n.IsScalar() {
+		if p.never = n.Text() == "never"; !p.never {
+			n.Errorf("must be a mapping of conditions, such as \"repo: acme/*\", or \"never\" in a policy that is only there to be extended")
+		}
+		return
+	}
 	p.Match = pipeline.DecodeConditions(n)
 	for _, e := range n.Combined() {
 		switch {
@@ -69,7 +75,7 @@ func (p *Policy) checkPatterns(list yamldoc.Node) {
 // findStrayConditions finds conditions that are beside match, or under a key that was meant to be it.
 // It is more suspicious of a policy that has no others. In one that has, an unknown key may only be for anchors.
 func (p *Policy) findStrayConditions(root yamldoc.Node) {
-	known, hasNoOthers := p.fields(), p.MatchesAll()
+	known, hasNoOthers := p.fields(), p.hasNoConditions()
 	for _, e := range root.Combined() {
 		_, isKnown := known[e.Key]
 		switch {
@@ -109,14 +115,40 @@ func warnOfShadows(policies []*Policy) {
 		return
 	}
 	for _, p := range policies[first+1:] {
+		if p.never || p.standsBack() {
+			continue
+		}
 		p.Warnings = append(p.Warnings, p.Place.Problem("",
 			"never applies, because the policy on line %d matches every build; move that one to the end", policies[first].Place.Line))
 	}
 }
 
-// MatchesAll reports whether the policy has no conditions.
-func (p *Policy) MatchesAll() bool {
+// warnOfWideMatches finds the policies that extends has left with more builds than their author may think.
+func warnOfWideMatches(policies []*Policy) {
+	last := fallback(policies)
+	for _, p := range policies {
+		switch {
+		case p.Name == "default":
+		case p == last && !slices.ContainsFunc(policies, (*Policy).MatchesAll):
+			p.Warnings = append(p.Warnings, p.Place.Problem("",
+				"has no conditions, so it serves every build that no other policy matches; name it \"default\" if that is meant, or else write \"match: never\""))
+		case p.MatchesAll() && p.Base != nil && p.Base.isTriedInOrder():
+			p.Warnings = append(p.Warnings, p.Place.Problem("extends",
+				"matches every build, because conditions are not inherited; give it a \"match\" of its own"))
+		}
+	}
+}
+
+// MatchesAll reports whether the policy takes every build that those before it leave.
+func (p *Policy) MatchesAll() bool { return p.hasNoConditions() && !p.extended }
+
+func (p *Policy) isTriedInOrder() bool { return len(p.Mistyped) == 0 && !p.never && !p.standsBack() }
+
+// standsBack is true of a base with no conditions. People write it first, where it would shadow all that extend it.
+func (p *Policy) standsBack() bool { return p.hasNoConditions() && p.extended }
+
+func (p *Policy) hasNoConditions() bool {
 	m := p.Match
-	return len(p.Mistyped) == 0 && !slices.ContainsFunc([]manifest.Condition{m.Action, m.Branch, m.Cron, m.Event, m.Instance, m.Ref, m.Repo, m.Target},
+	return len(p.Mistyped) == 0 && !p.never && !slices.ContainsFunc([]manifest.Condition{m.Action, m.Branch, m.Cron, m.Event, m.Instance, m.Ref, m.Repo, m.Target},
 		func(c manifest.Condition) bool { return len(c.Include)+len(c.Exclude) > 0 })
 }

@@ -14,11 +14,21 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
-func decodePatch(n yamldoc.Node) []byte {
-	if n.IsNull() {
-		return nil
+// Patch has the patches of a policy and of its bases, the furthest base's first.
+type Patch []PatchLayer
+
+// PatchLayer is the patch that one policy has written.
+type PatchLayer struct {
+	// Place is that of the policy.
+	Place yamldoc.Place
+	// JSON is a strategic-merge patch of the whole pod.
+	JSON []byte
+}
+
+func (p *Policy) decodePatch(n yamldoc.Node) {
+	if !n.IsNull() {
+		p.Patch = Patch{{p.Place, yamldoc.Patch[corev1.Pod](n)}}
 	}
-	return yamldoc.Patch[corev1.Pod](n)
 }
 
 // tryPatch finds at start-up what would otherwise fail every build.
@@ -33,7 +43,7 @@ func (p *Policy) tryPatch(faults *yamldoc.Problems) {
 		},
 		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "drone-sample"}}},
 	}
-	if _, err := p.patch(sample); err != nil {
+	if _, err := p.Patch[0].apply(sample); err != nil {
 		faults.Add(p.Place.Problem("patch", "patch: %v", err))
 	}
 }
@@ -42,22 +52,24 @@ func (p *Policy) tryPatch(faults *yamldoc.Problems) {
 // pod itself if the policy is nil or has no patch. The pod's containers keep
 // their places, and any that the patch adds come after them.
 func (p *Policy) PatchPod(pod *corev1.Pod) (*corev1.Pod, error) {
-	if p == nil || p.Patch == nil {
+	if p == nil {
 		return pod, nil
 	}
-	patched, err := p.patch(pod)
-	if err != nil {
-		return nil, p.Place.Problem("patch", "patch: %v", err)
+	for _, layer := range p.Patch {
+		var err error
+		if pod, err = layer.apply(pod); err != nil {
+			return nil, layer.Place.Problem("patch", "patch: %v", err)
+		}
 	}
-	return patched, nil
+	return pod, nil
 }
 
-func (p *Policy) patch(pod *corev1.Pod) (*corev1.Pod, error) {
+func (l PatchLayer) apply(pod *corev1.Pod) (*corev1.Pod, error) {
 	original, err := json.Marshal(pod)
 	if err != nil {
 		return nil, err
 	}
-	merged, err := strategicpatch.StrategicMergePatch(original, p.Patch, corev1.Pod{})
+	merged, err := strategicpatch.StrategicMergePatch(original, l.JSON, corev1.Pod{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot be applied (%w); write it as for kubectl patch pod", err)
 	}

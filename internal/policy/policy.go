@@ -3,22 +3,24 @@
 package policy
 
 import (
+	"slices"
+
 	"github.com/drone/runner-go/manifest"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
-// Policy is one document of the policy file. What it sets overrides the
-// pipeline and the runner's defaults; labels and annotations merge.
+// Policy is one document of the policy file, with all that it inherits. What it
+// sets overrides the pipeline and the runner's defaults; labels and annotations merge.
 type Policy struct {
 	Place pipeline.Place
 
 	Name  string
 	Match manifest.Conditions
+	// Base is the policy that this one extends, or nil.
+	Base *Policy
 
 	Metadata  pipeline.Metadata
 	Resources Resources
@@ -28,8 +30,10 @@ type Policy struct {
 	// Tolerations replace the pipeline's if there are any.
 	Tolerations []corev1.Toleration
 	Controls    pipeline.Controls
-	// Patch is a strategic-merge patch of the whole pod, as JSON, or nil.
-	Patch []byte
+	// Patch is nil if the pod is not patched.
+	Patch Patch
+	// MaxStages is how many stages of one repository may run at once on a replica, or 0 for any number.
+	MaxStages int
 
 	// Mistyped has the faults that would widen Match. With any, the policy matches no build.
 	Mistyped yamldoc.Problems
@@ -37,39 +41,54 @@ type Policy struct {
 	Invalid yamldoc.Problems
 	// Warnings are for the operator: unknown keys and doubtful values.
 	Warnings []pipeline.Problem
+
+	own settings
+	// never marks "match: never", and extended a policy that is another's base.
+	never, extended bool
 }
 
-// Resources are a policy's sizes. A zero figure is not set.
-type Resources struct {
-	// Request is the stage total.
-	Request quantity.Amounts
-	// Limit applies to each container.
-	Limit      quantity.Amounts
-	MinRequest quantity.Amounts
-	MaxRequest quantity.Amounts
-	// Reserve is "" if it is not set.
-	Reserve sizing.Reserve
-}
-
-// Select returns the first policy that matches the build, else the one named
-// default, else nil. A policy without conditions matches every build.
+// Select returns the first policy that matches the build, else the fallback, which may be nil.
 func Select(policies []*Policy, build manifest.Match) *Policy {
 	for _, p := range policies {
-		if len(p.Mistyped) == 0 && pipeline.Matches(p.Match, build) {
+		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) {
 			return p
 		}
 	}
+	return fallback(policies)
+}
+
+// fallback is the policy named default, else the first that stood back for those that extend it, else nil.
+func fallback(policies []*Policy) *Policy {
+	i := slices.IndexFunc(policies, func(p *Policy) bool { return p.Name == "default" })
+	if i < 0 {
+		i = slices.IndexFunc(policies, (*Policy).standsBack)
+	}
+	if i < 0 {
+		return nil
+	}
+	return policies[i]
+}
+
+// Reachable lists the policies that a build can get, and reports whether every build gets one.
+func Reachable(policies []*Policy) (reachable []*Policy, coversAll bool) {
+	last := fallback(policies)
 	for _, p := range policies {
-		if p.Name == "default" {
-			return p
+		if p.isTriedInOrder() {
+			reachable = append(reachable, p)
+		}
+		if p.MatchesAll() {
+			return reachable, true
 		}
 	}
-	return nil
+	if last != nil && !last.isTriedInOrder() {
+		reachable = append(reachable, last)
+	}
+	return reachable, last != nil
 }
 
 // Unconditional returns a copy of the policy that matches every build.
 func (p *Policy) Unconditional() *Policy {
 	always := *p
-	always.Match, always.Mistyped = manifest.Conditions{}, nil
+	always.Match, always.Mistyped, always.never, always.extended = manifest.Conditions{}, nil, false, false
 	return &always
 }

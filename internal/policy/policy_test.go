@@ -23,13 +23,19 @@ match:
 metadata:
   namespace: ci
   labels: {tier: 1}
-  annotations: {note: "${kept} $$"}
+  annotations: {note: "$kept $$"}
 resources:
   request: {cpu: 2000, memory: 4GiB, ephemeral_storage: 10GiB}
   limit: {cpu: 4.0}
   min_request: {cpu: 5}
   max_request: {cpu: 1500m, ephemeral-storage: 20Gi}
   reserve: peak
+  learn: off
+  defaults:
+  - image: golang:*
+    request: {cpu: 1000, memory: 512MiB}
+  - {image: [node, python], request: {memory: 1GiB}}
+max_stages_per_repo: 3
 node_selector: {}
 service_account: builder
 tolerations:
@@ -50,7 +56,7 @@ func mustParse(t *testing.T, text string) []*Policy {
 
 func wantEqual[T any](t *testing.T, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(pipeline.Place{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(pipeline.Place{}), cmpopts.IgnoreUnexported(Policy{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -59,16 +65,21 @@ func TestEveryKeyIsRead(t *testing.T) {
 	wantEqual(t, []*Policy{{
 		Name:     "large",
 		Match:    manifest.Conditions{Repo: manifest.Condition{Include: []string{"acme/*"}}},
-		Metadata: pipeline.Metadata{Namespace: "ci", Labels: map[string]string{"tier": "1"}, Annotations: map[string]string{"note": "${kept} $$"}},
+		Metadata: pipeline.Metadata{Namespace: "ci", Labels: map[string]string{"tier": "1"}, Annotations: map[string]string{"note": "$kept $$"}},
 		Resources: Resources{
 			Request: quantity.Amounts{CPU: 2000, Memory: 4 << 30, Storage: 10 << 30}, Limit: quantity.Amounts{CPU: 4000},
 			MinRequest: quantity.Amounts{CPU: 5}, MaxRequest: quantity.Amounts{CPU: 1500, Storage: 20 << 30}, Reserve: sizing.Peak,
+			Learn: "off", Defaults: []ImageDefault{
+				{Images: []string{"golang:*"}, Request: quantity.Amounts{CPU: 1000, Memory: 512 << 20}},
+				{Images: []string{"node", "python"}, Request: quantity.Amounts{Memory: 1 << 30}},
+			},
 		},
+		MaxStages:      3,
 		NodeSelector:   map[string]string{},
 		ServiceAccount: "builder",
 		Tolerations:    []corev1.Toleration{{Key: "ci", Operator: "Exists", Effect: "NoExecute", TolerationSeconds: new(int64(30))}},
 		Controls:       pipeline.Controls{RuntimeClass: "gvisor"},
-		Patch:          []byte(`{"spec":{"hostUsers":false}}`),
+		Patch:          Patch{{JSON: []byte(`{"spec":{"hostUsers":false}}`)}},
 	}}, mustParse(t, full))
 }
 

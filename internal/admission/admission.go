@@ -1,9 +1,12 @@
 // Package admission says which of a runner's stages may go on: it keeps them
-// within the capacity, and gives them a full quota in the order of their arrival.
+// within the capacity and their repository's cap, and lets those that wait for
+// that cap or for a full quota go in the order of their arrival.
 package admission
 
 import (
+	"cmp"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
@@ -25,7 +28,7 @@ type Control struct {
 	changed, pollStale chan struct{}
 }
 
-// New lets capacity stages run, and maxWaiting more wait for a quota. Metrics may be nil.
+// New lets capacity stages run, and maxWaiting more wait for a quota or their repository. Metrics may be nil.
 func New(capacity, maxWaiting int, clock clock.Clock, counters *metrics.Metrics) *Control {
 	return &Control{
 		capacity: capacity, maxWaiting: maxWaiting, clock: clock, metrics: counters,
@@ -38,7 +41,12 @@ type Ticket struct {
 	control        *Control
 	stage, arrived int64
 	// queue is the namespace whose quota the stage waits for.
-	queue  string
+	queue string
+	// queued is when it first waited for a quota in this runner.
+	queued time.Time
+	// repo is "" until the stage has been read, and capped is true while it waits for others of that repository.
+	repo   string
+	capped bool
 	status status
 	pauses wait.Backoff
 }
@@ -66,7 +74,26 @@ func (c *Control) changeLocked(edit func()) {
 		close(c.pollStale)
 		c.pollStale = make(chan struct{})
 	}
-	c.metrics.SetWaiting(c.count(func(t *Ticket) bool { return t.queue != "" }))
+	c.metrics.SetWaiting(c.waits())
+}
+
+func (c *Control) waits() (w metrics.Waits) {
+	for _, t := range c.held {
+		switch {
+		case t.capped:
+			w.ForRepo++
+		case t.queue != "":
+			if w.ForQuota++; w.ForQuota == 1 || t.queued.Before(w.Since) {
+				w.Since = t.queued
+			}
+		}
+	}
+	return w
+}
+
+// follows reports whether the ticket's stage came after another.
+func (t *Ticket) follows(arrived, stage int64) bool {
+	return cmp.Or(cmp.Compare(arrived, t.arrived), cmp.Compare(stage, t.stage)) < 0
 }
 
 func (c *Control) count(matches func(*Ticket) bool) (n int) {

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -33,6 +32,8 @@ func (t *Ticket) SetQueue(namespace string) {
 	t.control.change(func() {
 		if t.queue = namespace; namespace == "" {
 			t.status = running
+		} else if t.queued.IsZero() {
+			t.queued = t.control.clock.Now()
 		}
 	})
 }
@@ -47,7 +48,7 @@ func (t *Ticket) Ahead(namespace string) int {
 func (t *Ticket) ahead(namespace string) int {
 	c := t.control
 	earlier := func(queue string, arrived, stage int64) bool {
-		return queue == namespace && cmp.Or(cmp.Compare(arrived, t.arrived), cmp.Compare(stage, t.stage)) < 0
+		return queue == namespace && t.follows(arrived, stage)
 	}
 	n := c.count(func(other *Ticket) bool { return earlier(other.queue, other.arrived, other.stage) })
 	for _, lease := range c.others {
@@ -66,19 +67,23 @@ func (t *Ticket) Wait(ctx context.Context) error {
 	if t.Ahead(t.queue) == 0 {
 		retry.Sleep(ctx, t.pauses.Step())
 	}
-	if err := t.enter(ctx, due, isFirst); err != nil {
+	if err := t.when(ctx, isFirst, func() { t.status = due }); err != nil {
 		return err
 	}
-	return t.enter(ctx, running, func() bool { return c.count(func(other *Ticket) bool { return other.status == running }) < c.capacity })
+	return t.when(ctx, c.hasFreePlace, func() { t.status = running })
 }
 
-// enter gives the ticket a status as soon as a condition holds.
-func (t *Ticket) enter(ctx context.Context, status status, allowed func() bool) error {
+func (c *Control) hasFreePlace() bool {
+	return c.count(func(t *Ticket) bool { return t.status == running }) < c.capacity
+}
+
+// when makes a change as soon as a condition holds.
+func (t *Ticket) when(ctx context.Context, allowed func() bool, edit func()) error {
 	for c := t.control; ctx.Err() == nil; {
 		c.mu.Lock()
 		changed, entered := c.changed, allowed()
 		if entered {
-			c.changeLocked(func() { t.status = status })
+			c.changeLocked(edit)
 		}
 		c.mu.Unlock()
 		if entered {

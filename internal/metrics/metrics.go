@@ -1,15 +1,19 @@
 // Package metrics counts what the daemon does and serves the figures to
 // Prometheus. It touches nothing but a registry of its own, and every label
-// has a fixed set of values.
+// has a bounded set of values.
 package metrics
 
 import (
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 // Metrics holds one runner's figures. Every method is safe for concurrent use
@@ -18,12 +22,17 @@ type Metrics struct {
 	registry *prometheus.Registry
 
 	capacity, running, waiting prometheus.Gauge
-	stages                     *prometheus.CounterVec
-	schedule                   prometheus.Histogram
-	stepStart                  *prometheus.HistogramVec
+	capped                     prometheus.Gauge
+	// queuedSince is when the stage that has waited longest for a quota began to, or nil.
+	queuedSince atomic.Pointer[time.Time]
+	stages      *prometheus.CounterVec
+	schedule    prometheus.Histogram
+	stepStart   *prometheus.HistogramVec
 
 	totals map[string]totals // by resource
 	usage  *prometheus.HistogramVec
+	pods   podTotals
+	owners owners
 
 	retries, apiErrors *prometheus.CounterVec
 	orphans, takeovers prometheus.Counter
@@ -40,6 +49,9 @@ func New() *Metrics {
 	m.defineStages(f)
 	m.defineDelays(f)
 	m.defineUsage(f)
+	m.pods = newPodTotals(f, "pod")
+	m.pods.add(quantity.OverTime{}, quantity.OverTime{})
+	m.owners.define(f)
 	m.defineTrouble(f)
 	m.startAtZero()
 	return m
@@ -57,6 +69,8 @@ func (m *Metrics) defineStages(f promauto.Factory) {
 	m.capacity = f.NewGauge(prometheus.GaugeOpts{Name: "capacity", Help: "Stages that this runner may run at once."})
 	m.running = f.NewGauge(prometheus.GaugeOpts{Name: "stages_running", Help: "Stages that this runner holds now."})
 	m.waiting = f.NewGauge(prometheus.GaugeOpts{Name: "stages_waiting", Help: "Stages that this runner holds, and that wait for a quota."})
+	m.capped = f.NewGauge(prometheus.GaugeOpts{Name: "stages_capped", Help: "Stages that this runner holds, and that wait for others of their repository to end."})
+	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "quota_wait_seconds", Help: "The longest wait for a quota that is going on now."}, m.longestWait)
 	m.stages = counters(f, "stages_total", "Stages that ended, by result and reason.", resultLabel.name, reasonLabel.name)
 }
 

@@ -13,11 +13,34 @@ func (m *Metrics) SetCapacity(n int) {
 	}
 }
 
-// SetWaiting records how many stages wait for a quota.
-func (m *Metrics) SetWaiting(n int) {
-	if m != nil {
-		m.waiting.Set(float64(n))
+// Waits describes the stages that a runner holds back.
+type Waits struct {
+	// ForQuota and ForRepo count those that wait for a quota, and for others of their repository.
+	ForQuota, ForRepo int
+	// Since is when the longest of the waits for a quota began.
+	Since time.Time
+}
+
+// SetWaiting records the stages that wait now.
+func (m *Metrics) SetWaiting(w Waits) {
+	if m == nil {
+		return
 	}
+	m.waiting.Set(float64(w.ForQuota))
+	m.capped.Set(float64(w.ForRepo))
+	if w.ForQuota == 0 {
+		m.queuedSince.Store(nil)
+	} else {
+		m.queuedSince.Store(&w.Since)
+	}
+}
+
+// longestWait is worked out at each scrape, so that an alert sees a wait while it lasts.
+func (m *Metrics) longestWait() float64 {
+	if since := m.queuedSince.Load(); since != nil {
+		return seconds(time.Since(*since))
+	}
+	return 0
 }
 
 // StageStarted counts a stage as running, whether it is new or taken over.

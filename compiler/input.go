@@ -81,7 +81,7 @@ func (in Input) Namespace() string {
 
 // HistoryKey names the pipeline's history, unless none is kept.
 func (in Input) HistoryKey() (key history.Key, kept bool) {
-	return history.KeyOf(in.Repo.Slug, in.Pipeline.Name, in.Pipeline.Platform.OS, in.Pipeline.Platform.Arch), in.learn() != sizing.Off
+	return history.KeyOf(in.Repo.Slug, in.Pipeline.Name, in.Pipeline.Platform.OS, in.Pipeline.Platform.Arch), in.Repo.Slug != "" && in.learn() != sizing.Off
 }
 
 // SecretNames lists the secrets that the steps which can run need.

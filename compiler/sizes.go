@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
@@ -57,10 +58,13 @@ func (in Input) estimate(s *step, sized *sizing.Step) {
 	if in.consultsHistory() {
 		sized.Learned = in.History.Step(s.Name, s.image.repository)
 	}
+	if p := in.policy(); !in.Unlearned {
+		sized.Default, sized.DefaultFrom = p.Resources.DefaultFor(s.image.full), sizing.Origin{Kind: sizing.OfPolicy, Name: p.SetsDefault(s.image.full)}
+	}
 }
 
 func (in Input) learn() sizing.Learn {
-	return cmp.Or(in.Learn, in.Pipeline.Learn, in.Config.Resources.Learn)
+	return cmp.Or(in.Learn, in.policy().Resources.Learn, in.Pipeline.Learn, in.Config.Resources.Learn)
 }
 
 func (in Input) consultsHistory() bool {
@@ -83,16 +87,23 @@ func (in Input) sizingInput() sizing.Input {
 	if in.consultsHistory() {
 		sizes.Disk = in.History.Disk()
 	}
-	for _, r := range quantity.Resources() {
-		byPolicy := func(set quantity.Amounts) sizing.Origin {
-			return onlyIf(set.Get(r) > 0, sizing.Origin{Kind: sizing.OfPolicy, Name: in.policy().Name})
-		}
-		sizes.From.Minimum.Set(r, byPolicy(policy.MinRequest))
-		sizes.From.Maximum.Set(r, byPolicy(policy.MaxRequest))
-		sizes.From.Limit.Set(r, byPolicy(policy.Limit))
-		sizes.From.Total.Set(r, cmp.Or(byPolicy(policy.Request), onlyIf(own.Get(r) > 0, sizing.Origin{Kind: sizing.OfPipeline})))
-	}
+	in.nameOrigins(&sizes)
 	return sizes
+}
+
+// nameOrigins says which figures a policy or the pipeline sets.
+func (in Input) nameOrigins(sizes *sizing.Input) {
+	p := in.policy()
+	for _, r := range quantity.Resources() {
+		byPolicy := func(key policy.Figures, set quantity.Amounts) sizing.Origin {
+			return onlyIf(set.Get(r) > 0, sizing.Origin{Kind: sizing.OfPolicy, Name: p.Sets(key, r)})
+		}
+		byPipeline := onlyIf(in.Pipeline.Resources.Requests.Get(r) > 0, sizing.Origin{Kind: sizing.OfPipeline})
+		sizes.From.Minimum.Set(r, byPolicy(policy.MinRequest, p.Resources.MinRequest))
+		sizes.From.Maximum.Set(r, byPolicy(policy.MaxRequest, p.Resources.MaxRequest))
+		sizes.From.Limit.Set(r, byPolicy(policy.Limit, p.Resources.Limit))
+		sizes.From.Total.Set(r, cmp.Or(byPolicy(policy.Request, p.Resources.Request), byPipeline))
+	}
 }
 
 // allowedExtended refuses a name that the operator's list lacks. With no list

@@ -11,7 +11,7 @@ import (
 // needs in order to find the pod and start its steps.
 func applyPatch(d *draft) error {
 	policy := d.policy()
-	if policy.Patch == nil {
+	if len(policy.Patch) == 0 {
 		return nil
 	}
 	pod, err := policy.PatchPod(d.pod)
@@ -48,7 +48,7 @@ func stepsFirst(d *draft, patched []corev1.Container) ([]corev1.Container, error
 	}
 	for i, s := range d.steps {
 		if c := ordered[i]; c.Image != s.container.Image || !slices.Equal(c.Command, s.container.Command) {
-			return nil, d.policy().Place.Problem("patch", "the patch removes the container of step %q, or sets its image or command, which the runner needs to start it", s.Name)
+			return nil, d.policy().Patch.PlaceOf(s.Container).Problem("patch", "the patch removes the container of step %q, or sets its image or command, which the runner needs to start it", s.Name)
 		}
 	}
 	return slices.Concat(ordered, sidecars), nil

@@ -3,6 +3,7 @@ package compiler
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/drone/drone-go/drone"
 
@@ -12,15 +13,20 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 )
 
-// CheckPolicies lists what makes a policy match no build, or fail every build that gets it.
+// CheckPolicies lists what makes a policy match no build, or fail every build that gets it. An inherited fault comes once.
 func CheckPolicies(c *config.Config) []error {
 	var faults []error
-	for _, p := range c.Policies {
-		for _, fault := range slices.Concat(p.Mistyped, p.Invalid) {
+	add := func(fault error) {
+		if !slices.ContainsFunc(faults, func(old error) bool { return old.Error() == fault.Error() }) {
 			faults = append(faults, fault)
 		}
+	}
+	for _, p := range c.Policies {
+		for _, fault := range slices.Concat(p.Mistyped, p.Invalid) {
+			add(fault)
+		}
 		if err := tryPolicy(c, p); err != nil && len(p.Invalid) == 0 {
-			faults = append(faults, err)
+			add(err)
 		}
 	}
 	return faults
@@ -42,11 +48,11 @@ func policyFault(in Input, err error) error {
 	if isAt(p, err) {
 		return err
 	}
-	if p.Patch != nil {
+	for i, layer := range slices.Backward(p.Patch) {
 		unpatched := p.Unconditional()
-		unpatched.Patch = nil
+		unpatched.Patch = p.Patch[:i]
 		if _, remaining := compile(in.under(unpatched)); remaining == nil {
-			return p.Place.Problem("patch", "patch: %s", withoutPlace(err))
+			return layer.Place.Problem("patch", "patch: %s", withoutPlace(err))
 		}
 	}
 	return tryPolicy(in.Config, p)
@@ -64,6 +70,11 @@ func tryPolicy(c *config.Config, p *policy.Policy) error {
 	}
 	if _, without := compile(in.under(&policy.Policy{})); without != nil {
 		return nil //nolint:nilerr // The runner's settings are at fault, not the policy.
+	}
+	if p.Base != nil {
+		if inherited := tryPolicy(c, p.Base); inherited != nil && strings.HasSuffix(inherited.Error(), withoutPlace(err)) {
+			return inherited
+		}
 	}
 	return p.Place.Problem("", "no build can run under it: %s", withoutPlace(err))
 }

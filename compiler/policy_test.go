@@ -72,3 +72,21 @@ func TestABadPolicyFailsOnlyItsOwnBuilds(t *testing.T) {
 	equal(t, "reason", reasonOf(in), failure.None)
 	equal(t, "faults at start", len(compiler.CheckPolicies(in.Config)), 2)
 }
+
+func TestAnInheritedFaultIsBlamedOnceOnThePolicyThatWroteIt(t *testing.T) {
+	const heir = "\n---\nname: team\nextends: default\nmatch: {repo: octocat/*}\npatch: {spec: {schedulerName: batch}}\n"
+	for _, body := range []string{
+		"service_account: Builder",
+		"pod_security_context: {runAsUser: 0}",
+		"patch: {spec: {hostNetwork: true}}",
+		"patch: {spec: {containers: [{name: clone, command: [other]}]}}",
+	} {
+		in := input(t, oneStep)
+		in.Config.Pod.Security = config.Restricted
+		setPolicy(t, in, body+heir)
+		if text := refused(t, in, `policy "default"`); strings.Contains(text, `"team"`) {
+			t.Errorf("%s is blamed on the heir: %s", body, text)
+		}
+		equal(t, body+": faults at start", len(compiler.CheckPolicies(in.Config)), 1)
+	}
+}

@@ -55,3 +55,20 @@ func TestTheReferencesPolicyFileIsClean(t *testing.T) {
 	equal(t, "policies", len(c.Policies), 2)
 	equal(t, "doubts", c.Doubts(), nil)
 }
+
+func TestAPolicyFileWithNoPolicyDrawsAWarning(t *testing.T) {
+	for _, text := range []string{"", "---\n---\n", "# name: default\n"} {
+		for form, saved := range asSaved(text) {
+			path := write(t, saved)
+			c := load(t, "DRONE_POLICY_FILE="+path)
+			equal(t, form+": doubts", len(c.Doubts()), 1)
+			mentions(t, strings.Join(c.Warnings(), "\n"), path+" holds no policy")
+		}
+	}
+	equal(t, "with no file", load(t).Doubts(), nil)
+}
+
+func TestAnInheritedFaultIsToldOnce(t *testing.T) {
+	c := load(t, "DRONE_POLICY_FILE="+write(t, "name: default\nservice_account: A\n---\n{name: a, extends: default, match: {repo: a/*}}"))
+	equal(t, "doubts", len(c.Doubts()), 1)
+}

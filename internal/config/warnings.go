@@ -16,7 +16,7 @@ func (c Config) Warnings() []string {
 			"set DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE, for example to 2GiB")
 	}
 	if c.Server.Acme {
-		warnings = append(warnings, "DRONE_SERVER_ACME has no effect: serve the dashboard over TLS through an Ingress")
+		warnings = append(warnings, "DRONE_SERVER_ACME has no effect: serve the runner's pages over TLS through an Ingress")
 	}
 	return warnings
 }
@@ -27,7 +27,9 @@ func (c Config) Doubts() []string {
 	doubts := c.doubtfulValues()
 	for _, p := range c.Policies {
 		for _, fault := range slices.Concat(p.Mistyped, p.Invalid) {
-			doubts = append(doubts, fault.String())
+			if !slices.Contains(doubts, fault.String()) { // a base's fault is that of all its heirs
+				doubts = append(doubts, fault.String())
+			}
 		}
 	}
 	return doubts
@@ -50,6 +52,9 @@ func (c Config) doubtfulValues() []string {
 		}
 	}
 	slices.Sort(doubts)
+	if c.PolicyFile != "" && len(c.Policies) == 0 {
+		doubts = append(doubts, fmt.Sprintf("the policy file %s holds no policy, so none applies to any build; check that it is the right file, or unset DRONE_POLICY_FILE", c.PolicyFile))
+	}
 	for _, p := range c.Policies {
 		for _, warning := range p.Warnings {
 			doubts = append(doubts, warning.String())

@@ -30,14 +30,10 @@ type sample struct {
 
 // samples has one for each policy that a build can get, and one for builds that get none.
 func samples(settings config.Config) (all []sample) {
-	policies, covered := settings.Policies, false
+	policies, covered := policy.Reachable(settings.Policies)
 	for _, p := range policies {
 		settings.Policies = []*policy.Policy{p.Unconditional()}
 		all = append(all, sample{"pod of policy " + table.Quote(p.Name), settings})
-		if p.MatchesAll() {
-			return all
-		}
-		covered = covered || p.Name == "default"
 	}
 	if settings.Policies = nil; !covered {
 		all = append(all, sample{"default pod", settings})

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,16 @@ type PatchLayer struct {
 	Place yamldoc.Place
 	// JSON is a strategic-merge patch of the whole pod.
 	JSON []byte
+}
+
+// PlaceOf gives the place of the last layer that names a container, else that of the last layer.
+func (p Patch) PlaceOf(container string) yamldoc.Place {
+	for _, layer := range slices.Backward(p) {
+		if bytes.Contains(layer.JSON, fmt.Appendf(nil, `"name":%q`, container)) {
+			return layer.Place
+		}
+	}
+	return p[len(p)-1].Place
 }
 
 func (p *Policy) decodePatch(n yamldoc.Node) {

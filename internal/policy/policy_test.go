@@ -113,12 +113,22 @@ func second(text string) string { return "name: a\nmatch: {repo: a}\n---\nname: 
 
 func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
 	for written, want := range map[string]string{
-		"resources: {limit: {memory: much}}":         `policy "b": resources.limit.memory: "much"`,
-		"node_selector: [a]":                         `policy "b": node_selector: must be a mapping`,
-		"affinity: {node: {}}":                       `policy "b": affinity.node: Kubernetes has no such key`,
-		"a: b: c":                                    "this is not valid YAML",
-		"patch: text":                                `policy "b": patch: must be a mapping`,
-		"patch: {spec: {hostNetwrk: true}}":          `policy "b": patch.spec.hostNetwrk: Kubernetes has no such key; did you mean "hostNetwork"?`,
+		"resources: {limit: {memory: much}}": `policy "b": resources.limit.memory: "much"`,
+		"node_selector: [a]":                 `policy "b": node_selector: must be a mapping`,
+		"affinity: {node: {}}":               `policy "b": affinity.node: Kubernetes has no such key`,
+		"extends: z":                         `policy "b": extends: no policy in the file is named "z"`,
+		"extends: A":                         `policy "b": extends: no policy in the file is named "A"; did you mean "a"?`,
+		"extends: b":                         `policy "b": extends: goes in a circle ("b" extends "b")`,
+		"extends: [a]":                       `policy "b": extends: must be text, not a list`,
+		"match: acme/*":                      `policy "b": match: must be a mapping of conditions`,
+		"max_stages_per_repo: -1":            `policy "b": max_stages_per_repo: "-1" cannot be used`,
+		"resources: {defaults: {golang: {memory: 1GiB}}}":        `policy "b": resources.defaults: must be a list`,
+		"resources: {defaults: [{request: {memory: 1GiB}}]}":     `policy "b": resources.defaults[0]: names no image`,
+		"resources: {defaults: [{image: golang, memory: 1GiB}]}": `policy "b": resources.defaults[0]: has no request`,
+		"resources: {defaults: [{image: 'a, b', request: {}}]}":  `policy "b": resources.defaults[0].image: "a, b" is not a pattern`,
+		"a: b: c":                           "this is not valid YAML",
+		"patch: text":                       `policy "b": patch: must be a mapping`,
+		"patch: {spec: {hostNetwrk: true}}": `policy "b": patch.spec.hostNetwrk: Kubernetes has no such key; did you mean "hostNetwork"?`,
 		"patch: {spec: {volumes: [{emptyDir: {}}]}}": `policy "b": patch.spec.volumes[0]: entries of this list are merged by "name"`,
 		"patch: {spec: {overhead: {cpu: much}}}":     `policy "b": patch.spec.overhead.cpu: quantities must`,
 		"patch: {spec: {$patch: sideways}}":          `policy "b": patch: cannot be applied`,
@@ -135,11 +145,15 @@ func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
 
 func TestDoubtfulKeysAreWarnings(t *testing.T) {
 	for written, want := range map[string]string{
-		"service_account_name: a":           `did you mean "service_account"?`,
-		"resources: {requests: {cpu: 100}}": `is read as "request"`,
-		"resources: {limit: {cpu: 2}}":      "2000",
-		"match: {status: failure}":          "has no effect in a policy",
-		"kind: pipeline":                    "read as a policy",
+		"service_account_name: a":                               `did you mean "service_account"?`,
+		"resources: {requests: {cpu: 100}}":                     `is read as "request"`,
+		"resources: {limit: {cpu: 2}}":                          "2000",
+		"match: {status: failure}":                              "has no effect in a policy",
+		"resources: {learn: always}":                            "off, show or apply",
+		"metadata: {annotations: {team: 'x-${TEAM:-hunter2}'}}": "metadata.annotations.team: ${TEAM} stays as it is written",
+		"match: {repo: ['${ORG}/*']}":                           "${ORG} stays",
+		"patch: {spec: {schedulerName: '${S}', containers: [{name: a, image: b, args: ['${HOME}']}]}}": "${S} stays",
+		"kind: pipeline": "read as a policy",
 	} {
 		got := mustParse(t, second(written))[1].Warnings
 		if len(got) != 1 || got[0].Line != 5 || !strings.Contains(got[0].Text, want) {

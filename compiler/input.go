@@ -84,6 +84,12 @@ func (in Input) HistoryKey() (key history.Key, kept bool) {
 	return history.KeyOf(in.Repo.Slug, in.Pipeline.Name, in.Pipeline.Platform.OS, in.Pipeline.Platform.Arch), in.Repo.Slug != "" && in.learn() != sizing.Off
 }
 
+// MaxStages gives how many stages of the repository may run at once, or 0 for any number, and the name of the policy that says so.
+func (in Input) MaxStages() (most int, setBy string) {
+	p := in.policy()
+	return p.MaxStages, p.SetsMaxStages()
+}
+
 // SecretNames lists the secrets that the steps which can run need.
 func (in Input) SecretNames() []string {
 	names := slices.Clone(in.Pipeline.PullSecrets)

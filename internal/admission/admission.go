@@ -44,7 +44,7 @@ type Ticket struct {
 	queue string
 	// queued is when it first waited for a quota in this runner.
 	queued time.Time
-	// repo is "" until the stage has been read, and capped is true while it waits for others of that repository.
+	// repo is "" until the stage has been read, and capped is true until it has passed that repository's cap.
 	repo   string
 	capped bool
 	status status
@@ -75,12 +75,13 @@ func (c *Control) changeLocked(edit func()) {
 		c.pollStale = make(chan struct{})
 	}
 	c.metrics.SetWaiting(c.waits())
+	c.metrics.SetFull(!c.fits())
 }
 
 func (c *Control) waits() (w metrics.Waits) {
 	for _, t := range c.held {
 		switch {
-		case t.capped:
+		case t.capped && t.status != running:
 			w.ForRepo++
 		case t.queue != "":
 			if w.ForQuota++; w.ForQuota == 1 || t.queued.Before(w.Since) {

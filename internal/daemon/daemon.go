@@ -43,6 +43,7 @@ type Daemon struct {
 func New(settings *config.Config, logger *logrus.Logger) *Daemon {
 	log, counters := logrus.NewEntry(logger), metrics.New()
 	counters.SetCapacity(settings.Runner.Capacity)
+	counters.SetOwners(settings.Metrics.Owners)
 	return &Daemon{settings: settings, log: log, metrics: counters, server: server.New(settings, log, counters), dashboard: dashboard.New(settings.UI, logger)}
 }
 

@@ -22,7 +22,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 
 	capacity, running, waiting prometheus.Gauge
-	capped                     prometheus.Gauge
+	capped, full               prometheus.Gauge
 	// queuedSince is when the stage that has waited longest for a quota began to, or nil.
 	queuedSince atomic.Pointer[time.Time]
 	stages      *prometheus.CounterVec
@@ -67,6 +67,7 @@ func (m *Metrics) Handler() http.Handler {
 
 func (m *Metrics) defineStages(f promauto.Factory) {
 	m.capacity = f.NewGauge(prometheus.GaugeOpts{Name: "capacity", Help: "Stages that this runner may run at once."})
+	m.full = f.NewGauge(prometheus.GaugeOpts{Name: "full", Help: "1 while this runner has no room for a new stage, else 0."})
 	m.running = f.NewGauge(prometheus.GaugeOpts{Name: "stages_running", Help: "Stages that this runner holds now."})
 	m.waiting = f.NewGauge(prometheus.GaugeOpts{Name: "stages_waiting", Help: "Stages that this runner holds, and that wait for a quota."})
 	m.capped = f.NewGauge(prometheus.GaugeOpts{Name: "stages_capped", Help: "Stages that this runner holds, and that wait for others of their repository to end."})

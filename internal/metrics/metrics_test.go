@@ -7,9 +7,12 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 // scrape returns the runner's own series, as Prometheus would read them.
@@ -52,6 +55,11 @@ func recordOneOfEach(m *Metrics) {
 	m.StepStarted("gate", 40*time.Millisecond)
 	m.Used("cpu", 2, 0.5)
 	m.Used("memory", 100, 150)
+	m.SetFull(true)
+	m.SetWaiting(Waits{ForQuota: 2, ForRepo: 3, Since: time.Now()})
+	m.SetOwners(0)
+	m.OwnerSeen("acme")
+	m.StageUsed("acme", "success", "none", quantity.OverTime{CoreSeconds: 8, ByteSeconds: 400}, quantity.OverTime{CoreSeconds: 2, ByteSeconds: 88})
 	m.Retried("rejected")
 	m.OrphanRemoved()
 	m.TakenOver()
@@ -63,8 +71,15 @@ func TestEachEventShowsInItsSeries(t *testing.T) {
 	m := New()
 	recordOneOfEach(m)
 	wantSeries(t, m, map[string]string{
-		`capacity`:       "7",
-		`stages_running`: "1",
+		`capacity`:                               "7",
+		`stages_running`:                         "1",
+		`stages_waiting`:                         "2",
+		`stages_capped`:                          "3",
+		`full`:                                   "1",
+		`pod_cpu_reserved_core_seconds_total`:    "8",
+		`pod_cpu_used_core_seconds_total`:        "2",
+		`pod_memory_reserved_byte_seconds_total`: "400",
+		`pod_memory_used_byte_seconds_total`:     "88",
 		`stages_total{reason="out_of_memory",result="failure"}`: "1",
 		`pod_schedule_seconds_sum`:                              "3",
 		`step_start_seconds_sum{way="gate"}`:                    "0.04",
@@ -120,12 +135,15 @@ func TestImpossibleFiguresAreDropped(t *testing.T) {
 	for _, bad := range []float64{-1, math.NaN(), math.Inf(1)} {
 		m.Used("cpu", 1, bad)
 		m.Used("cpu", bad, 1)
+		m.StageUsed("", "success", "none", quantity.OverTime{CoreSeconds: 1, ByteSeconds: bad}, quantity.OverTime{CoreSeconds: bad, ByteSeconds: 1})
 	}
 	m.Used("cpu", 0, 1)
 	m.Scheduled(-time.Second)
 	wantSeries(t, m, map[string]string{
 		`step_cpu_reserved_cores_total`:          "0",
 		`step_cpu_used_cores_total`:              "0",
+		`pod_cpu_reserved_core_seconds_total`:    "0",
+		`pod_memory_used_byte_seconds_total`:     "0",
 		`step_usage_ratio_count{resource="cpu"}`: "0",
 		`pod_schedule_seconds_sum`:               "0",
 	})
@@ -135,5 +153,51 @@ func TestNilMetricsRecordAndServeNothing(t *testing.T) {
 	recordOneOfEach(nil)
 	if code := get(t, nil).Code; code != http.StatusNotFound {
 		t.Errorf("status %d, want 404", code)
+	}
+}
+
+func TestTheLongestWaitForAQuotaGrowsWhileItLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := New()
+		m.SetWaiting(Waits{ForQuota: 1, Since: time.Now()})
+		time.Sleep(90 * time.Second)
+		wantSeries(t, m, map[string]string{"quota_wait_seconds": "90"})
+		m.SetWaiting(Waits{ForRepo: 1})
+		wantSeries(t, m, map[string]string{"quota_wait_seconds": "0"})
+	})
+}
+
+func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
+	m := New()
+	if recordOneOfEach(m); strings.Contains(get(t, m).Body.String(), "acme") {
+		t.Error("the owner is in the metrics")
+	}
+}
+
+func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
+	const seriesOfAnOwner = 35 // as the manual has it
+	m := New()
+	fixed := len(scrape(t, m))
+	m.SetOwners(2)
+	m.OwnerSeen("acme")
+	wantSeries(t, m, map[string]string{`owner_failures_total{owner="acme",reason="evicted"}`: "0"})
+	second := quantity.OverTime{CoreSeconds: 1, ByteSeconds: 1}
+	m.StageUsed("a\"b\n\xff", "success", "none", second, second)
+	for i := range 100 {
+		m.StageUsed(fmt.Sprint("team-", i), "failure", "step_failed", second, second)
+	}
+	m.StageUsed("acme", "error", "evicted", second, second)
+	m.StageUsed("acme", "handed_over", "shutdown", second, second)
+	wantSeries(t, m, map[string]string{
+		`owner_stages_total{owner="a\"b\n` + "\uFFFD" + `",result="success"}`: "1",
+		`owner_failures_total{owner="acme",reason="evicted"}`:                 "1",
+		`owner_failures_total{owner="acme",reason="shutdown"}`:                "0",
+		`owner_failures_total{owner="(other)",reason="step_failed"}`:          "100",
+		`owner_memory_reserved_byte_seconds_total{owner="acme"}`:              "2",
+		`owner_cpu_used_core_seconds_total{owner="(other)"}`:                  "100",
+		`pod_cpu_used_core_seconds_total`:                                     "103",
+	})
+	if got := len(scrape(t, m)) - fixed; got != 3*seriesOfAnOwner {
+		t.Errorf("two owners and the rest have %d series, want %d", got, 3*seriesOfAnOwner)
 	}
 }

@@ -13,6 +13,17 @@ func (m *Metrics) SetCapacity(n int) {
 	}
 }
 
+// SetFull records whether the runner lacks room for a new stage.
+func (m *Metrics) SetFull(full bool) {
+	switch {
+	case m == nil:
+	case full:
+		m.full.Set(1)
+	default:
+		m.full.Set(0)
+	}
+}
+
 // Waits describes the stages that a runner holds back.
 type Waits struct {
 	// ForQuota and ForRepo count those that wait for a quota, and for others of their repository.

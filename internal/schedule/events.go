@@ -31,6 +31,8 @@ type (
 	}
 	// Announced means that the server has the steps.
 	Announced struct{ Receipts []record.Receipt }
+	// Admitted answers a CreatePod that has only waited for the cap on the repository's stages.
+	Admitted struct{}
 	// PodCreated means that the pod exists. It can start no step without its Secrets.
 	PodCreated struct{ Name record.PodName }
 	// Saved means that a successor would find the record as it was.

@@ -96,6 +96,8 @@ func (t *transition) saveBefore(job Action) {
 
 func (Saved) apply(t *transition) { t.proceed(t.afterSave) }
 
+func (Admitted) apply(t *transition) { t.proceed(CreatePod{}) }
+
 func (e PodCreated) apply(t *transition) {
 	t.Record.Pod, t.Record.Queue = &e.Name, ""
 	t.saveBefore(t.placePod())

@@ -73,6 +73,8 @@ func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
 	}
 	if l.job != nil {
 		s.log = s.log.WithFields(LogFields(*l.job))
+		s.joinRepo(*l.job)
+		s.runner.Metrics.OwnerSeen(l.job.Repo.Namespace)
 	}
 	if event.Stop != nil {
 		event.Stop = s.logs.masked(event.Stop)

@@ -19,6 +19,10 @@ import (
 // This file performs the jobs that get a stage a pod on a node.
 
 func (s *Stage) createPod(ctx context.Context) {
+	if s.ticket.IsCapped() {
+		s.awaitRepo(ctx)
+		return
+	}
 	p, log := s.plan, s.logOf(s.state.Lead())
 	if ahead := s.ticket.Ahead(p.Pod.Namespace); ahead > 0 {
 		s.job(func() (answer, error) { return nil, s.tryBehind(ctx, p, ahead) })

@@ -38,6 +38,8 @@ type Learned struct {
 	Builds int `json:"builds"`
 	// CPUAtLeast means that the step may have been kept waiting, and need more.
 	CPUAtLeast bool `json:"cpu_at_least,omitempty"`
+	// MemoryAtLeast means that no run of the step has passed, so it may need more.
+	MemoryAtLeast bool `json:"memory_at_least,omitempty"`
 }
 
 func (l Learned) String() string {
@@ -47,13 +49,17 @@ func (l Learned) String() string {
 	return fmt.Sprintf("learned from %d builds", l.Builds)
 }
 
+func (l Learned) mayBeLow(r quantity.Resource) bool {
+	return r == quantity.CPU && l.CPUAtLeast || r == quantity.Memory && l.MemoryAtLeast
+}
+
 // estimate stands in for a request that the step does not write.
 func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
 	learned, usual := step.Learned.Request.Get(r), step.Default.Get(r)
 	switch {
 	case step.Request.Get(r) > 0:
 		return 0, NoRule
-	case in.Learn != Apply, learned <= 0, r == quantity.CPU && step.Learned.CPUAtLeast && learned < usual:
+	case in.Learn != Apply, learned <= 0, step.Learned.mayBeLow(r) && learned < usual:
 		return usual, ImageDefault
 	}
 	return min(learned, largest), FromHistory

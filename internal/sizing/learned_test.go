@@ -68,6 +68,7 @@ func TestAnImagesDefaultHoldsUntilALearnedFigureIsApplied(t *testing.T) {
 		{Show, learned(20, 40), amounts(500, 300)},
 		{Apply, learned(20, 40), amounts(20, 40)},
 		{Apply, Learned{Request: amounts(20, 40), Builds: 1, CPUAtLeast: true}, amounts(500, 40)},
+		{Apply, Learned{Request: amounts(20, 40), Builds: 1, MemoryAtLeast: true}, amounts(20, 300)},
 	} {
 		same(t, mustSize(t, Input{Learn: c.learn, Steps: []Step{{Name: "a", Default: amounts(500, 300), Learned: c.learned}}}).Total, c.want)
 	}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// cache has the needs of every entry, which are small. It has the much larger
+// totals and runs only while it has room, and they only save a write its read.
+type cache struct {
+	mu      sync.Mutex
+	entries map[string]*entry
+	// room is how many more bytes of totals and runs it takes.
+	room int
+	// synced means that an entry which it lacks does not exist, or has only just been made.
+	synced bool
+}
+
+func (c *cache) get(name string) (e *entry, synced bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[name], c.synced
+}
+
+func (c *cache) all() []*entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.entries))
+}
+
+// put ignores an entry that is older than its own, as the watch lags behind this runner's writes.
+func (c *cache) put(e entry) {
+	if p, err := e.sizes(); err == nil {
+		e.taught = p.Taught()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.drop(e.name, e.version); c.entries[e.name] != nil {
+		return
+	}
+	if len(e.usage) > c.room {
+		e.usage = nil
+	}
+	c.entries[e.name], c.room = &e, c.room-len(e.usage)
+}
+
+// remove drops an entry, unless the cache has a later version than the given one. Every version is before "".
+func (c *cache) remove(name, version string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drop(name, version)
+}
+
+func (c *cache) drop(name, version string) {
+	old := c.entries[name]
+	if old == nil {
+		return
+	}
+	if order, err := resourceversion.CompareResourceVersion(old.version, version); err != nil || order <= 0 {
+		c.room += len(old.usage)
+		delete(c.entries, name)
+	}
+}
+
+// sync drops the entries that a listing of the given version lacked.
+func (c *cache) sync(listed map[string]bool, version string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name := range c.entries {
+		if !listed[name] {
+			c.drop(name, version)
+		}
+	}
+	c.synced = true
+}

@@ -8,20 +8,26 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strconv"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/streaming/pkg/httpstream"
 )
 
+const metricsGroup = "metrics.k8s.io"
+
 var (
-	route = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?$`)
-	verbs = map[string]string{http.MethodGet: "get", http.MethodPost: "create", http.MethodPut: "update", http.MethodDelete: "delete"}
+	route = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:beta1)?(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?$`)
+	verbs = map[string]string{http.MethodGet: "get", http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}
 )
 
 // RoundTrip answers in JSON.
@@ -58,6 +64,9 @@ func (l *Link) serve(r *http.Request, body []byte) (io.ReadCloser, error) {
 	}
 	at := address{parts[2], parts[1], parts[3]}
 	request := Request{verbs[r.Method], at.resource + parts[4], at.namespace}
+	if strings.HasPrefix(r.URL.Path, "/apis/"+metricsGroup+"/") {
+		request.Resource += "." + metricsGroup
+	}
 	switch {
 	case request.Resource == "pods/attach" && request.Verb == "get":
 		return nil, &httpstream.UpgradeFailureError{Cause: Forbidden(request)} // as the WebSocket transport gives it
@@ -70,49 +79,87 @@ func (l *Link) serve(r *http.Request, body []byte) (io.ReadCloser, error) {
 		return nil, err
 	}
 	selector, err := labels.Parse(query.Get("labelSelector"))
+	if name, named := strings.CutPrefix(query.Get("fieldSelector"), "metadata.name="); named {
+		at.name = name
+	}
 	switch {
 	case err != nil:
 		return nil, apierrors.NewBadRequest(err.Error())
+	case strings.HasSuffix(request.Resource, metricsGroup):
+		list, err := l.cluster.metrics(at.namespace, selector)
+		return encoded(list), err
 	case request.Verb == "watch":
 		return l.watch(r.Context(), at, selector, query), nil
 	case request.Resource == "pods/log":
 		return l.log(r.Context(), at, query)
+	case request.Verb == "patch" && (request.Resource != "pods/resize" || r.Header.Get("Content-Type") != string(types.StrategicMergePatchType)),
+		request.Verb == "delete" && at.name == "":
+		return nil, apierrors.NewMethodNotSupported(at.group(), request.Verb)
 	}
-	var sent object
-	if request.Verb == "create" || request.Verb == "update" {
-		decoded, kind, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
-		if err != nil {
-			return nil, apierrors.NewBadRequest(err.Error())
-		}
-		decoded.GetObjectKind().SetGroupVersionKind(*kind)
-		sent = decoded.(object)
+	c := call{verb: request.Verb, at: at, selector: selector, query: query, body: body}
+	if err := c.decode(); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	if review, ok := sent.(*authorizationv1.SelfSubjectAccessReview); ok {
-		asked := review.Spec.ResourceAttributes
-		review.Status.Allowed = !apierrors.IsForbidden(l.check(Request{asked.Verb, asked.Resource, asked.Namespace}))
+	if review, ok := c.sent.(*authorizationv1.SelfSubjectAccessReview); ok {
+		review.Status.Allowed = !apierrors.IsForbidden(l.check(requestOf(review.Spec.ResourceAttributes)))
 		return encoded(review), nil
 	}
-	return l.cluster.do(request.Verb, at, sent, selector, query.Has("dryRun"))
+	return l.cluster.do(c)
 }
 
-func (c *Cluster) do(verb string, at address, sent object, selector labels.Selector, dryRun bool) (answer io.ReadCloser, err error) {
-	c.change(func() {
-		found := c.objects[at]
+func requestOf(asked *authorizationv1.ResourceAttributes) Request {
+	resource := path.Join(asked.Resource, asked.Subresource)
+	if asked.Group == metricsGroup {
+		resource += "." + metricsGroup
+	}
+	return Request{asked.Verb, resource, asked.Namespace}
+}
+
+// call is a request that reads or changes the store.
+type call struct {
+	verb     string
+	at       address
+	selector labels.Selector
+	query    url.Values
+	body     []byte
+	// The body of a creation or an update is sent, and that of a deletion its options.
+	sent    object
+	options metav1.DeleteOptions
+}
+
+func (c *call) decode() error {
+	decoder := scheme.Codecs.UniversalDeserializer()
+	if c.verb == "delete" && len(c.body) > 0 {
+		return runtime.DecodeInto(decoder, c.body, &c.options)
+	} else if c.verb != "create" && c.verb != "update" {
+		return nil
+	}
+	decoded, kind, err := decoder.Decode(c.body, nil, nil)
+	if err == nil {
+		decoded.GetObjectKind().SetGroupVersionKind(*kind)
+		c.sent = decoded.(object)
+		c.sent.SetNamespace(c.at.namespace)
+	}
+	return err
+}
+
+func (c *Cluster) do(r call) (answer io.ReadCloser, err error) {
+	c.changeOf(r.at.resource, func() {
+		found := c.objects[r.at]
 		switch {
-		case verb == "list":
-			answer = encoded(struct {
-				Metadata metav1.ListMeta `json:"metadata"`
-				Items    []object        `json:"items"`
-			}{metav1.ListMeta{ResourceVersion: strconv.Itoa(len(c.history))}, c.list(at, selector)})
+		case r.verb == "list":
+			answer = encoded(c.page(r.at, r.selector, r.query))
 			return
-		case verb == "create":
-			found, err = c.create(at, sent, dryRun)
+		case r.verb == "create":
+			found, err = c.create(r.at, r.sent, r.query.Has("dryRun"))
+		case r.verb == "patch":
+			found, err = c.resize(r.at, r.body)
 		case found == nil:
-			err = apierrors.NewNotFound(at.group(), at.name)
-		case verb == "update":
-			found, err = c.update(at, sent)
-		case verb == "delete":
-			c.remove(at)
+			err = apierrors.NewNotFound(r.at.group(), r.at.name)
+		case r.verb == "update":
+			found, err = c.update(r.at, r.sent)
+		case r.verb == "delete":
+			err = c.delete(r.at, r.options.Preconditions)
 		}
 		answer = encoded(found)
 	})
@@ -123,7 +170,7 @@ func (l *Link) watch(ctx context.Context, at address, selector labels.Selector, 
 	seen, _ := strconv.Atoi(query.Get("resourceVersion")) // with none, it begins at the first change
 	return l.stream(ctx, func(out io.Writer) bool {
 		for ; seen < len(l.cluster.history); seen++ {
-			if next := l.cluster.history[seen]; at.selects(next.at, next.Object, selector) {
+			if next, visible := l.cluster.history[seen].seenBy(at, selector); visible {
 				_ = json.NewEncoder(out).Encode(next) // into memory
 			}
 		}

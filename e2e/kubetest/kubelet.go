@@ -28,6 +28,8 @@ type process struct {
 	id           int
 	begun, ended bool
 	lines        []line
+	// A process starts with its container, and begins at its step's turn.
+	startedAt, begunAt, endedAt time.Time
 }
 
 type line struct {
@@ -55,11 +57,17 @@ func (c *Cluster) pods() (pods []*corev1.Pod) {
 	return pods
 }
 
+// syncPods takes the pods that have a node first, as a resize may make room for the others.
 func (c *Cluster) syncPods() {
-	for _, pod := range c.pods() {
-		pod.Spec.NodeName, pod.Status = "node", corev1.PodStatus{Phase: corev1.PodRunning}
-		for i := range pod.Spec.Containers {
-			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, c.syncContainer(pod, i))
+	pods := c.pods()
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(b.Spec.NodeName, a.Spec.NodeName) })
+	for _, pod := range pods {
+		before := pod.Status.ContainerStatuses
+		if hasNode := c.schedule(pod); hasNode {
+			for i := range pod.Spec.Containers {
+				pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, c.syncContainer(pod, i))
+			}
+			c.allocate(pod, before)
 		}
 		if at := addressOf(pod); !equality.Semantic.DeepEqual(c.objects[at], pod) {
 			c.store(at, pod)
@@ -90,7 +98,7 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 			status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 			return status
 		}
-		c.processes[key] = &process{id: len(c.processes) + 1}
+		c.processes[key] = &process{id: len(c.processes) + 1, startedAt: time.Now()}
 	}
 	p := c.processes[key]
 	atGate := container.Stdin && !slices.Contains(script.Opened(pod.Annotations[plan.AnnotationGate]), index+1)
@@ -105,15 +113,19 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 	return status
 }
 
+func stepOf(container corev1.Container) string {
+	return container.Env[slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "DRONE_STEP_NAME" })].Value
+}
+
 func (c *Cluster) advance(p *process, pod *corev1.Pod, container corev1.Container) {
-	name := container.Env[slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "DRONE_STEP_NAME" })].Value
+	name := stepOf(container)
 	launcher := func(text string) {
 		if len(container.Command) > 0 {
 			p.print("\x1edrone:" + script.Token(pod.Name, container.Name) + " " + text)
 		}
 	}
 	if !p.begun {
-		p.begun, c.begun = true, append(c.begun, name)
+		p.begun, p.begunAt, c.begun = true, time.Now(), append(c.begun, name)
 		launcher("begins")
 		p.print(name + " runs")
 		for _, v := range container.Env {
@@ -123,7 +135,7 @@ func (c *Cluster) advance(p *process, pod *corev1.Pod, container corev1.Containe
 		}
 	}
 	if !p.ended && (!strings.HasPrefix(name, "held") || slices.Contains(c.released, name)) {
-		p.ended = true
+		p.ended, p.endedAt = true, time.Now()
 		launcher("exit=0")
 	}
 }

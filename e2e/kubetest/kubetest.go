@@ -29,6 +29,10 @@ type Cluster struct {
 	processes map[processKey]*process
 	begun     []string
 	released  []string
+	resizing  Resizing
+	usage     Usage
+	// nodeMemory is zero for a node that takes every pod.
+	nodeMemory int64
 }
 
 // New gives an empty cluster, in which every namespace exists.
@@ -38,10 +42,16 @@ func New() *Cluster {
 
 // change runs edit under the lock, and lets the kubelet act on the result.
 func (c *Cluster) change(edit func()) {
+	c.changeOf("pods", edit)
+}
+
+// changeOf spares the kubelet a look at a change that cannot concern it.
+func (c *Cluster) changeOf(resource string, edit func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	edit()
-	c.syncPods()
+	if edit(); resource == "pods" || resource == "secrets" {
+		c.syncPods()
+	}
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
@@ -63,6 +73,13 @@ func (c *Cluster) Names(resources ...string) (names []string) {
 	return names
 }
 
+// Pods gives copies of all pods.
+func (c *Cluster) Pods() []*corev1.Pod {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pods()
+}
+
 // EditPods changes every pod, or deletes those for which edit gives false, with what they own.
 func (c *Cluster) EditPods(edit func(*corev1.Pod) (keep bool)) {
 	c.change(func() {
@@ -81,7 +98,7 @@ func (c *Cluster) EditPods(edit func(*corev1.Pod) (keep bool)) {
 	})
 }
 
-// Request is a request in the terms of a Role. Resource may be as in "pods/log".
+// Request is a request in the terms of a Role. Resource may be as in "pods/log" or "pods.metrics.k8s.io".
 type Request struct{ Verb, Resource, Namespace string }
 
 // A Rule gives the error with which a request is answered, or nil. An error

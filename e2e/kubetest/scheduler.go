@@ -1,0 +1,47 @@
+package kubetest
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// SetNodeMemory gives the node a size in bytes. Pods whose requests do not fit wait for room.
+func (c *Cluster) SetNodeMemory(bytes int64) { c.change(func() { c.nodeMemory = bytes }) }
+
+func memoryOf(pod *corev1.Pod) int64 {
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+	return requests.Memory().Value()
+}
+
+// schedule gives the pod the node if it fits, and a new status that says which.
+func (c *Cluster) schedule(pod *corev1.Pod) (hasNode bool) {
+	mark := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
+	phase := corev1.PodRunning
+	if pod.Spec.NodeName != "" || c.fits(pod) {
+		pod.Spec.NodeName = "node"
+	} else {
+		phase, mark.Status = corev1.PodPending, corev1.ConditionFalse
+		mark.Reason, mark.Message = corev1.PodReasonUnschedulable, "0/1 nodes are available: 1 Insufficient memory."
+	}
+	if i := slices.IndexFunc(pod.Status.Conditions, func(old corev1.PodCondition) bool { return old.Type == mark.Type && old.Status == mark.Status }); i >= 0 {
+		mark = pod.Status.Conditions[i]
+	}
+	pod.Status = corev1.PodStatus{Phase: phase, QOSClass: qosOf(pod), Conditions: []corev1.PodCondition{mark}}
+	return pod.Spec.NodeName != ""
+}
+
+func (c *Cluster) fits(pod *corev1.Pod) bool {
+	if c.nodeMemory == 0 {
+		return true
+	}
+	needed := memoryOf(pod)
+	for _, other := range c.pods() {
+		if other.Spec.NodeName != "" {
+			needed += memoryOf(other)
+		}
+	}
+	return needed <= c.nodeMemory
+}

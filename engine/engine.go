@@ -24,6 +24,7 @@ type Engine struct {
 	metrics      *metrics.Metrics
 	startTimeout time.Duration
 	ranges       *cache.Expiring
+	resizing     resizeSupport
 }
 
 // Connect reads the credentials that kubectl would use, or those of the
@@ -38,7 +39,10 @@ func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metri
 
 // New is Connect with a client that exists.
 func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics) *Engine {
-	return &Engine{client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring()}
+	return &Engine{
+		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(),
+		resizing: resizeSupport{enabled: settings.Resources.Release},
+	}
 }
 
 // Ping fails if the API server does not answer, or does not know the runner.

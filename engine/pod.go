@@ -70,16 +70,20 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	})
 	writer, events := newWriter(api, holder, watcher, log), &eventLog{api: api, watcher: watcher, spawn: spawn}
 	streams := &attachStreams{api: api, watcher: watcher, spawn: spawn, log: log, open: map[int]*attachStream{}}
+	starter := &starter{api: api, steps: p.Steps, watcher: watcher, writer: writer, streams: streams, events: events}
+	resizer := &resizer{api: api, support: &e.resizing, holder: holder, watcher: watcher, starter: starter, log: log, pacer: kube.NewPacer(time.Hour)}
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,
-		starter: &starter{api: api, steps: p.Steps, watcher: watcher, writer: writer, streams: streams, events: events},
-		meter:   newMeter(e, api, watcher, spawn), resizer: &resizer{},
+		starter: starter, meter: newMeter(e, api, watcher, spawn), resizer: resizer,
 		spawn: spawn, leave: leave, left: ctx.Done(),
 	}
 }
 
 // Leave stops all work on the pod, and leaves it as it is.
-func (p *Pod) Leave() { p.leave() }
+func (p *Pod) Leave() {
+	p.leave()
+	p.watcher.change(func(next *view) { next.held.end(time.Now()) })
+}
 
 // Left gives a channel that is closed once the pod is removed or left.
 func (p *Pod) Left() <-chan struct{} { return p.left }

@@ -24,6 +24,7 @@ type view struct {
 	statuses map[string]*corev1.ContainerStatus
 	// placeholders has the ID of the placeholder of each container that was given its real image.
 	placeholders url.Values
+	held         reservation
 }
 
 func (v *view) setPod(pod *corev1.Pod) {

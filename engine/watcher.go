@@ -34,7 +34,11 @@ func (w *watcher) observe(pod *corev1.Pod, gone bool) {
 	w.change(func(next *view) {
 		next.Gone = next.Gone || gone
 		if next.Pod.Pod == nil || !isOlder(pod, next.Pod.Pod) {
+			next.held.observe(pod, next.Pod.Pod == nil, time.Now())
 			next.setPod(pod)
+		}
+		if next.Gone || next.finished() {
+			next.held.end(time.Now())
 		}
 		if next.fault == nil {
 			next.fault = next.Classify()

@@ -6,6 +6,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
 )
 
@@ -67,6 +68,11 @@ type (
 		Status          plan.Status
 		Mode            Mode
 		Slot, Inherited bool
+	}
+	// Release has the pod lowered to what its remaining steps need. Without Progress it withdraws one that has yet to be done.
+	Release struct {
+		action
+		Progress []sizing.Progress
 	}
 	// Note adds a message to a step's log.
 	Note struct {

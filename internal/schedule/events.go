@@ -96,6 +96,10 @@ type Outline struct {
 	BuildStatus string
 	// CanShrink means that a pod which reserves the peak would be smaller, and is allowed.
 	CanShrink bool
+	// Learned means that a pod without the learned sizes would be smaller.
+	Learned bool
+	// Sizes is what the pod was sized with.
+	Sizes *record.Sizes
 }
 
 // Facts are how things stand at the moment of an event.

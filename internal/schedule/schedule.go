@@ -13,6 +13,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // Rules are the settings that decisions depend on.
@@ -20,6 +21,8 @@ type Rules struct {
 	PodRetries int
 	// LimitSteps means that each step needs a slot.
 	LimitSteps bool
+	// ReserveWait is how long a stage waits for a quota before it gives up its learned sizes.
+	ReserveWait time.Duration
 }
 
 // State is where a stage stands. Next never changes one.
@@ -41,6 +44,8 @@ type State struct {
 	queued, unsaved bool
 	// afterSave is the job that waits for the record to be written.
 	afterSave Action
+	// smaller is how the next pod will differ. The record has that only once this pod is gone, so that a successor knows what it finds.
+	smaller fallback
 	// adopted marks a pod that another runner made, and podGone one that no longer exists.
 	adopted, podGone bool
 	// podFault is that of the present pod, and lastFault why the one before did not start.
@@ -50,6 +55,8 @@ type State struct {
 	slotAsked, slotSpare bool
 	// deaths are the notes on services that have ended early.
 	deaths []string
+	// released is what the last Release said.
+	released []sizing.Progress
 }
 
 type phase int
@@ -105,6 +112,7 @@ func Next(s State, event Event, facts Facts) (State, []Action) {
 		if t.phase == running {
 			t.run()
 		}
+		t.release()
 	}
 	return t.State, t.actions
 }

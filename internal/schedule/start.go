@@ -104,7 +104,7 @@ func (e PodCreated) apply(t *transition) {
 }
 
 func (t *transition) placePod() PlacePod {
-	return PlacePod{Impatient: t.outline != nil && t.outline.CanShrink}
+	return PlacePod{Impatient: t.outline != nil && (t.outline.CanShrink || t.outline.Learned)}
 }
 
 func (PodPlaced) apply(t *transition) {
@@ -137,10 +137,9 @@ func (t *transition) retry(fault *failure.Failure) {
 	case t.leave():
 	case t.stop != nil, t.outline == nil, !t.facts.MayReplace:
 		t.giveUp(fault)
-	case tooLarge && t.outline.CanShrink:
-		t.Record.Peak = true
-		t.do(Note{Step: lead, Text: fault.Cause + "\nA new pod reserves the peak of the steps instead of their sum. " +
-			"To skip this first try, add to the pipeline: resources: {reserve: peak}"})
+	case t.fallbackAfter(fault) != fallback{}:
+		t.smaller = t.fallbackAfter(fault)
+		t.do(Note{Step: lead, Text: fault.Cause + t.smaller.String()})
 		t.do(RemovePod{Reason: fault.Reason})
 	case fault.Reason == failure.Quota && fault.Retry:
 		t.wait(fault)
@@ -152,6 +151,38 @@ func (t *transition) retry(fault *failure.Failure) {
 		// The old pod stays during the pause, as without a Lease it has the stage's only record.
 		t.do(RemovePod{Reason: fault.Reason, After: min(time.Second<<min(t.Record.Retries-1, 4), 15*time.Second)})
 	}
+}
+
+// fallback is the ways in which a new pod is smaller than one that found no room.
+type fallback struct{ unlearned, peak bool }
+
+// fallbackAfter takes both ways at once where it can, so that learning adds no second wait for a node.
+func (t *transition) fallbackAfter(fault *failure.Failure) fallback {
+	var tooLarge bool
+	switch fault.Reason {
+	case failure.Quota:
+		// A full quota is likely to have room soon.
+		tooLarge = !fault.Retry || time.Duration(t.facts.Now-t.Record.Stage.Started)*time.Second >= t.rules.ReserveWait
+	case failure.Unschedulable, failure.Rejected:
+		tooLarge = fault.Retry
+	case failure.Refused:
+		tooLarge = t.Record.Pod == nil // as by a LimitRange that the runner may not read
+	default:
+	}
+	return fallback{
+		unlearned: tooLarge && t.outline.Learned,
+		peak:      t.outline.CanShrink && (fault.Reason == failure.Quota || fault.Reason == failure.Unschedulable),
+	}
+}
+
+func (f fallback) String() (lines string) {
+	if f.unlearned {
+		lines += "\nA new pod does without the learned sizes and the images' defaults, and reserves what the pipeline writes."
+	}
+	if f.peak {
+		lines += "\nA new pod reserves the peak of the steps instead of their sum. To skip this first try, add to the pipeline: resources: {reserve: peak}"
+	}
+	return lines
 }
 
 // wait joins the queue for a full quota. A pod whose Secret was refused holds a share of that quota, so it goes.
@@ -168,6 +199,7 @@ func (t *transition) wait(fault *failure.Failure) {
 
 func (PodRemoved) apply(t *transition) {
 	unsaved := t.unsaved || t.Record.Pod != nil
+	t.Record.Unlearned, t.Record.Peak, t.smaller = t.Record.Unlearned || t.smaller.unlearned, t.Record.Peak || t.smaller.peak, fallback{}
 	t.Record.Pod, t.adopted, t.podFault, t.unsaved = nil, false, nil, false
 	if unsaved {
 		t.saveBefore(Replan{})
@@ -187,7 +219,7 @@ func (e Planned) apply(t *transition) {
 
 // adopt takes the outline of a new pod, whose steps keep their results and receipts.
 func (t *transition) adopt(outline Outline) {
-	t.outline, t.Record.Secrets, t.Record.Masks = &outline, outline.Secrets, outline.Masks
+	t.outline, t.Record.Secrets, t.Record.Masks, t.Record.Sizes = &outline, outline.Secrets, outline.Masks, outline.Sizes
 	for i, step := range outline.Steps {
 		step.Result, step.Receipt = t.Record.Steps[i].Result, t.Record.Steps[i].Receipt
 		t.Record.Steps[i] = step

@@ -146,7 +146,7 @@ func (t *transition) conclude(e StepEnded) {
 	for _, text := range slices.DeleteFunc(notes, func(text string) bool { return text == "" }) {
 		t.do(Note{Step: e.Step, Text: text})
 	}
-	t.steps[e.Step-1] = progress{}
+	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{}, cmp.Or(record.UseOf(e.Used), step.Used)
 	t.do(CloseLog{Step: e.Step, Used: e.Used, Passed: result.Status == drone.StatusPassing})
 	t.setResult(e.Step, result)
 }

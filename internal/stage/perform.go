@@ -46,6 +46,8 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 		s.runner.slots.Release(1)
 	case schedule.RunStep:
 		s.runStep(life, work, a)
+	case schedule.Release:
+		s.attempt.pod.Shrink(s.plan.Sizes, a.Progress)
 	case schedule.Note:
 		s.logOf(a.Step).Note(a.Text)
 	case schedule.CloseLog:

@@ -80,7 +80,7 @@ func NewRunner(settings *config.Config, client *kube.Client, keeper record.Keepe
 }
 
 func (r *Runner) rules() schedule.Rules {
-	return schedule.Rules{PodRetries: r.Config.Engine.PodRetries, LimitSteps: r.Config.Runner.MaxProcs > 0}
+	return schedule.Rules{PodRetries: r.Config.Engine.PodRetries, LimitSteps: r.Config.Runner.MaxProcs > 0, ReserveWait: r.Config.Resources.ReserveWait.Value()}
 }
 
 // Prepare compiles a stage that has no server, and changes nothing anywhere.

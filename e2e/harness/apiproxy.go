@@ -31,7 +31,7 @@ import (
 //
 // A kind of request is a verb and a resource, as in a Role: "update pods",
 // "create secrets", "list events". A subresource stands as the verb: "log pods",
-// "attach pods". The empty kind matches every request.
+// "attach pods", "resize pods". The empty kind matches every request.
 type APIProxy struct {
 	// Env is the variable that sends a daemon through the proxy, and Kubeconfig the file that it names.
 	Env, Kubeconfig string

@@ -8,7 +8,9 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
@@ -18,6 +20,8 @@ import (
 type podRecord struct {
 	mu   sync.Mutex
 	pods []*corev1.Pod
+	// sizes has each pod as it was made, and as each resize left it.
+	sizes map[types.UID][]*corev1.Pod
 }
 
 func (r *podRecord) note(object any) {
@@ -27,11 +31,38 @@ func (r *podRecord) note(object any) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	pod = r.noteSize(pod)
 	if i := slices.IndexFunc(r.pods, func(known *corev1.Pod) bool { return known.UID == pod.UID }); i >= 0 {
 		r.pods[i] = pod
 	} else {
 		r.pods = append(r.pods, pod)
 	}
+}
+
+// noteSize gives the pod with the resources that it was made with, so that a test of those does not race with a release.
+func (r *podRecord) noteSize(pod *corev1.Pod) *corev1.Pod {
+	if r.sizes == nil {
+		r.sizes = map[types.UID][]*corev1.Pod{}
+	}
+	sameSize := func(a, b corev1.Container) bool { return equality.Semantic.DeepEqual(a.Resources, b.Resources) }
+	sizes := r.sizes[pod.UID]
+	if len(sizes) == 0 || !slices.EqualFunc(sizes[len(sizes)-1].Spec.Containers, pod.Spec.Containers, sameSize) {
+		r.sizes[pod.UID] = append(sizes, pod)
+	}
+	pod = pod.DeepCopy()
+	for i, made := range r.sizes[pod.UID][0].Spec.Containers {
+		pod.Spec.Containers[i].Resources = made.Resources
+	}
+	return pod
+}
+
+// Sizes gives a build's newest pod as it was made, and then as each resize has left it.
+func (h *Harness) Sizes(build *dronetest.Build) []*corev1.Pod {
+	h.t.Helper()
+	uid := h.Pod(build).UID
+	h.pods.mu.Lock()
+	defer h.pods.mu.Unlock()
+	return slices.Clone(h.pods.sizes[uid])
 }
 
 func (h *Harness) recordPods(namespace, selector string) {
@@ -53,7 +84,7 @@ func (h *Harness) recordPods(namespace, selector string) {
 }
 
 // Pods gives every pod that the test has had, oldest first, each as it was last
-// seen, also after it is gone. They are not to be changed.
+// seen, also after it is gone, but with the resources that it was made with. They are not to be changed.
 func (h *Harness) Pods() []*corev1.Pod {
 	h.pods.mu.Lock()
 	defer h.pods.mu.Unlock()

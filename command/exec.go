@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/term"
 	"k8s.io/utils/clock"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/console"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
@@ -24,13 +26,14 @@ import (
 
 type execFlags struct {
 	*pipelineFlags
-	suggest, dump, pretty, prettySet bool
+	suggest, teach, dump, pretty, prettySet bool
 }
 
 func registerExec(app *kingpin.Application, s streams) {
 	cmd := app.Command("exec", "Run a pipeline on the cluster that kubectl would use.")
 	f := &execFlags{}
 	cmd.Flag("suggest", "End with what each step reserved and used, and the resources to ask for.").BoolVar(&f.suggest)
+	cmd.Flag("teach", "Add this run to the history of the pipeline, as a push would. Needs --repo-slug.").BoolVar(&f.teach)
 	cmd.Flag("pretty", "Use colours. That is the default on a terminal, unless NO_COLOR is set.").IsSetByUser(&f.prettySet).BoolVar(&f.pretty)
 	cmd.Flag("dump", "End with the stage and its steps as JSON.").BoolVar(&f.dump)
 	f.pipelineFlags = addPipelineFlags(cmd)
@@ -68,26 +71,41 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err != nil {
 		return nil, err
 	}
-	if _, err := intake.New(cfg).Check(job); err != nil {
+	in, err := intake.New(cfg).Check(job)
+	if err != nil {
 		return nil, err
+	}
+	if _, kept := in.HistoryKey(); f.teach && job.Repo.Slug == "" {
+		return nil, errors.New("--teach: a history belongs to a repository; name it with --repo-slug OWNER/NAME")
+	} else if f.teach && !kept {
+		return nil, errors.New("--teach: learning is off for this pipeline; set resources.learn, or --learn, to show or apply")
 	}
 	s.warn(cfg.Doubts()...)
 	s.warnOfServer(job)
 
-	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
-	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	runner, log, err := s.connect(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	runner := stage.NewRunner(cfg, client, record.Keeper{}, clock.RealClock{}, nil)
-	if err := runner.Engine.Ping(ctx); err != nil {
+	prepared, err := runner.Prepare(ctx, job, out, log)
+	if err != nil {
 		return nil, err
 	}
-	prepared, err := runner.Prepare(ctx, job, out, log)
-	if err == nil && !prepared.HasSteps() {
+	if prepared.Teach = f.teach; !prepared.HasSteps() {
 		s.warn(noStepWouldRun)
 	}
-	return prepared, err
+	return prepared, nil
+}
+
+// connect gives a runner with no Drone server, once the cluster has answered.
+func (s streams) connect(ctx context.Context, cfg *config.Config) (*stage.Runner, *logrus.Entry, error) {
+	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
+	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	runner := stage.NewRunner(cfg, client, record.Keeper{}, clock.RealClock{}, nil, log)
+	return runner, log, runner.Engine.Ping(ctx)
 }
 
 func (f *execFlags) colours(out io.Writer) bool {

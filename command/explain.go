@@ -1,6 +1,8 @@
 package command
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -14,18 +16,22 @@ import (
 )
 
 func registerExplain(app *kingpin.Application, s streams) {
-	cmd := app.Command("explain", "Show what each step of a pipeline reserves, and the rule behind each figure. Needs no cluster.")
+	cmd := app.Command("explain", "Show what each step of a pipeline reserves, and the rule behind each figure. Needs no cluster, but for --cluster.")
 	output := cmd.Flag("output", "text or json.").Short('o').Default("text").Enum("text", "json")
+	cluster := cmd.Flag("cluster", "Ask the cluster for the namespace's LimitRanges, and for the history of the repository that --repo-slug names.").Bool()
 	f := addPipelineFlags(cmd)
-	cmd.Action(func(*kingpin.ParseContext) error { return explain(s, f, *output) })
+	cmd.Action(func(*kingpin.ParseContext) error { return explain(context.Background(), s, f, *output, *cluster) })
 }
 
-func explain(s streams, f *pipelineFlags, output string) error {
+func explain(ctx context.Context, s streams, f *pipelineFlags, output string, cluster bool) error {
 	cfg, job, err := f.loadPreview()
 	if err != nil {
 		return err
 	}
 	in, err := intake.New(cfg).Check(job)
+	if err == nil && cluster {
+		in, err = s.askCluster(ctx, in)
+	}
 	if err != nil {
 		return err
 	}
@@ -49,6 +55,22 @@ func explain(s streams, f *pipelineFlags, output string) error {
 		_, err = io.WriteString(s.out, p.Sizes.Explain())
 	}
 	return err
+}
+
+// askCluster adds what a build would find there, and says why that has no history.
+func (s streams) askCluster(ctx context.Context, in compiler.Input) (compiler.Input, error) {
+	runner, _, err := s.connect(ctx, in.Config)
+	if err != nil {
+		return in, err
+	}
+	in = runner.WithLimitRanges(ctx, runner.WithHistory(ctx, in))
+	switch key, kept := in.HistoryKey(); {
+	case in.Repo.Slug == "":
+		s.report("note", "no history is read; name the repository with --repo-slug OWNER/NAME")
+	case kept && in.History == nil:
+		s.report("note", fmt.Sprintf("the pipeline %q of %s has no history in the namespace %s", key.Pipeline, key.Repo, in.Config.StateNamespace()))
+	}
+	return in, nil
 }
 
 // leftOut quotes the names of the steps that have no row in the table.

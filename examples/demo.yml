@@ -2,6 +2,8 @@ kind: pipeline
 type: kubernetes
 name: demo
 
+# No step says what it needs. dd stands in for real work: it holds so much memory until the sleep ends.
+
 clone:
   disable: true
 
@@ -18,27 +20,16 @@ steps:
 - name: build
   image: alpine
   commands:
-  - seq 1000000 > numbers.txt
-  - sort -r numbers.txt | gzip > numbers.gz
-  - ls -lh
-  resources:
-    requests:
-      cpu: 500 # millicores
-      memory: 128MiB
-      ephemeral-storage: 64MiB
-    limits:
-      memory: 256MiB
+  - dd if=/dev/zero bs=300M count=1 2>/dev/null | sleep 3
+  - seq 1000000 | gzip > numbers.gz
   depends_on: [web]
 
 # These two run at the same time.
 - name: unit
   image: alpine
   commands:
+  - dd if=/dev/zero bs=180M count=1 2>/dev/null | sleep 3
   - gunzip -c numbers.gz | wc -l
-  resources:
-    requests:
-      cpu: 250
-      memory: 32MiB
   depends_on: [build]
 
 - name: integration
@@ -47,8 +38,8 @@ steps:
   - wget -qO- http://web:8080
   depends_on: [build]
 
-- name: package
+- name: publish
   image: alpine
   commands:
-  - sha256sum numbers.gz
+  - sha256sum numbers.gz && sleep 3
   depends_on: [unit, integration]

@@ -44,6 +44,7 @@ func scenarios() []scenario {
 		{name: "logs", about: "the daemon's memory with 200 steps that each print 6 MiB, and its successor's", every: 100, alone: true, run: (*bench).logs},
 		{name: "waiting", about: "the CPU of 20 waiting steps", every: 3, run: (*bench).waiting},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
+		{name: "fleet", about: "learned sizes and release on a small node, against 0.1.0 and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, alone: true, run: (*bench).compile},
 	}
 }

@@ -49,8 +49,14 @@ func (h *Harness) FaultNode(name string) (yaml string) {
 	h.t.Helper()
 	h.needLab()
 	h.reserve(name)
-	h.Until(name+" to be ready and free", func() bool { return h.isHealthy(name) && h.isEmpty(name) })
+	h.AwaitHealth(name)
 	return onNode(name, faultTaint)
+}
+
+// AwaitHealth waits until a node has no pod, and is under no pressure.
+func (h *Harness) AwaitHealth(node string) {
+	h.t.Helper()
+	h.Until(node+" to be ready and free", func() bool { return h.isHealthy(node) && h.isEmpty(node) })
 }
 
 func onNode(name, taint string) (yaml string) {

@@ -76,6 +76,9 @@ func (d *Daemon) runStages(ctx context.Context, hurry <-chan struct{}) {
 		return err
 	}, d.log)
 	d.runner.Watches = controller.Watches
+	if d.settings.MayLearn() {
+		go d.runner.History.Run(holding)
+	}
 	d.stages.Go(controller.Start(ctx))
 	d.stages.Go(func() { d.poll(ctx, holding) })
 	<-ctx.Done()
@@ -99,7 +102,7 @@ func (d *Daemon) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.runner = stage.NewRunner(d.settings, client, record.NewKeeper(d.settings.RPC.Host, d.settings.RPC.Secret), clock.RealClock{}, d.metrics)
+	d.runner = stage.NewRunner(d.settings, client, record.NewKeeper(d.settings.RPC.Host, d.settings.RPC.Secret), clock.RealClock{}, d.metrics, d.log)
 	return d.runner.Engine.Ping(ctx)
 }
 

@@ -3,11 +3,9 @@ package stage
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -72,7 +70,7 @@ func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
 		s.plan = &plan.Plan{Pod: s.plan.Pod, Steps: s.plan.Steps}
 	}
 	if l.job != nil {
-		s.log = s.log.WithFields(LogFields(*l.job))
+		s.details, s.log = l.job, s.log.WithFields(LogFields(*l.job))
 		s.joinRepo(*l.job)
 		s.runner.Metrics.OwnerSeen(l.job.Repo.Namespace)
 	}
@@ -202,6 +200,7 @@ func (l loader) fresh(ctx context.Context, job intake.Job) *loaded {
 	out := &loaded{event: schedule.Loaded{Stage: row}}
 	in, err := l.read(ctx, job)
 	if err == nil {
+		in = l.runner.WithHistory(ctx, in)
 		out.input, out.masks = &in, in.Masks()
 		out.plan, err = l.runner.compile(ctx, in, "")
 	}
@@ -237,7 +236,7 @@ func (l loader) again(ctx context.Context, job intake.Job) *loaded {
 	if l.record.Pod != nil {
 		name = l.record.Pod.Name
 	}
-	out.masks, in.Peak = in.Masks(), l.record.Peak
+	out.masks, in = in.Masks(), asRecorded(in, l.record)
 	p, err := l.runner.compile(ctx, in, name)
 	if err != nil || !slices.EqualFunc(p.Steps, l.record.Steps, func(a plan.Step, b record.Step) bool { return a.Name == b.Name }) {
 		return out
@@ -249,30 +248,11 @@ func (l loader) again(ctx context.Context, job intake.Job) *loaded {
 			step.Warnings = p.Steps[i].Warnings
 			p.Steps[i] = step
 		}
-		p.Pod = l.found.Pod
+		if p.Pod = l.found.Pod; l.record.Sizes != nil && l.record.Sizes.Total != p.Sizes.Total {
+			p.Sizes = sizing.Result{} // the settings have changed, so these say nothing of the pod
+		}
 	}
 	return out
-}
-
-// compile makes the plan for a pod, under a fresh name unless it is given one.
-func (r *Runner) compile(ctx context.Context, in compiler.Input, name string) (*plan.Plan, error) {
-	in.Name, in.Now = cmp.Or(name, "drone-"+strings.ToLower(rand.Text()[:20])), r.clock.Now()
-	if namespace := in.Namespace(); namespace != "" {
-		in.LimitRanges = r.Engine.LimitRanges(ctx, namespace)
-	}
-	return compiler.Compile(in)
-}
-
-func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
-	outline := &schedule.Outline{
-		Secrets: p.SecretNames(), Masks: r.Leases.Keeper.Masks(in.Stage.ID, secretsInPod(p)), Timeout: int64(p.Timeout / time.Second), BuildStatus: p.BuildStatus,
-		CanShrink: !in.Peak && p.Sizes.Reserve == sizing.Auto && p.Sizes.PeakIsSmaller(),
-	}
-	for _, step := range p.Steps {
-		outline.Namespace = p.Pod.Namespace
-		outline.Steps = append(outline.Steps, record.StepOf(step, record.Result{Status: drone.StatusPending}, record.Receipt{}))
-	}
-	return outline
 }
 
 // recordedPlan has as much of a stage's plan as it takes to follow and remove its pod, which may be nil.

@@ -104,8 +104,9 @@ func (s *Stage) removePod(work context.Context, a schedule.RemovePod) {
 }
 
 func (s *Stage) replan(ctx context.Context) {
-	in, queued, shrinks := *s.input, s.state.Record.Queue != "", s.state.Record.Peak && !s.input.Peak
-	in.Peak = s.state.Record.Peak
+	in, queued := *s.input, s.state.Record.Queue != ""
+	in.Peak, in.Unlearned = s.state.Record.Peak, s.state.Record.Unlearned
+	shrinks := in.Peak != s.input.Peak || in.Unlearned != s.input.Unlearned
 	s.job(func() (answer, error) {
 		if queued {
 			if err := s.ticket.Wait(ctx); err != nil {

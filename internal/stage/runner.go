@@ -15,6 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
@@ -59,6 +60,7 @@ type Runner struct {
 	Leases    *lease.Issuer
 	Admission *admission.Control
 	Metrics   *metrics.Metrics
+	History   *store.Store
 	// Watches reports whether runners with these settings would find a pod in a namespace.
 	Watches func(namespace string) bool
 
@@ -69,11 +71,12 @@ type Runner struct {
 }
 
 // NewRunner sends no request. The zero Keeper is for stages with no server, and counters may be nil.
-func NewRunner(settings *config.Config, client *kube.Client, keeper record.Keeper, clock clock.WithTicker, counters *metrics.Metrics) *Runner {
+func NewRunner(settings *config.Config, client *kube.Client, keeper record.Keeper, clock clock.WithTicker, counters *metrics.Metrics, log *logrus.Entry) *Runner {
 	return &Runner{
 		Config: settings, Engine: engine.New(client, settings, counters), Metrics: counters,
 		Leases:    &lease.Issuer{Client: client, Keeper: keeper, Clock: clock, Runner: settings.Runner.Name, Length: settings.Engine.Lease.Value()},
 		Admission: admission.New(settings.Runner.Capacity, settings.Runner.MaxWaiting, clock, counters),
+		History:   store.New(client, settings.StateNamespace(), clock, log),
 		Watches:   func(string) bool { return false },
 		clock:     clock, intake: intake.New(settings), slots: semaphore.NewWeighted(int64(settings.Runner.MaxProcs)),
 	}
@@ -88,6 +91,7 @@ func (r *Runner) Prepare(ctx context.Context, job intake.Job, reporter Reporter,
 	state, first := schedule.Accept(record.State{Stage: *job.Stage}, r.rules())
 	s := r.newStage(state, first, reporter, log)
 	s.prepared = s.loader().fresh(ctx, job)
+	s.details = &job
 	if why := s.prepared.event.Stop; why != nil {
 		s.close()
 		return nil, why
@@ -102,6 +106,9 @@ func (r *Runner) Reserve(ctx context.Context, row drone.Stage, server Server, lo
 	state, first := schedule.Accept(record.State{Stage: row, Arrived: r.clock.Now().UnixMilli()}, r.rules())
 	s := r.newStage(state, first, server, log)
 	if s != nil {
+		if row.Updated != 0 {
+			s.times.Offered = time.Unix(row.Updated, 0)
+		}
 		s.lease.Acquire(ctx)
 	}
 	return s

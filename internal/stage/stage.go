@@ -10,7 +10,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/ledger"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
@@ -20,6 +22,9 @@ import (
 // Stage is one stage in the hands of this process. Only its loop uses its
 // fields. Work in the background gets what it needs as arguments, and answers with an event.
 type Stage struct {
+	// Teach adds a stage that has no server to its pipeline's history.
+	Teach bool
+
 	runner   *Runner
 	log      *logrus.Entry
 	reporter Reporter
@@ -36,6 +41,8 @@ type Stage struct {
 	// found is nil unless the stage was taken over, and prepared unless it was loaded before Run.
 	found    *Found
 	prepared *loaded
+	// details is nil unless the stage's repository and build are known.
+	details *intake.Job
 	// input is nil if the stage cannot be compiled again.
 	input   *compiler.Input
 	plan    *plan.Plan
@@ -44,6 +51,10 @@ type Stage struct {
 	spareSlots int64
 	// result has no status until the stage is known to want one.
 	result Result
+	times  ledger.Times
+	// totals are for the line about the stage's end, and remembering counts the writes of the history.
+	totals      logrus.Fields
+	remembering sync.WaitGroup
 
 	// unfenced is closed, by unfence, once reports may pass a lapsed lease.
 	unfenced chan struct{}
@@ -83,6 +94,9 @@ func (r *Runner) newStage(state schedule.State, first []schedule.Action, reporte
 		state: state, first: first, answers: make(chan answer), stops: make(chan *failure.Failure, 1),
 		unfenced: make(chan struct{}), closed: make(chan struct{}),
 	}
+	if arrived := state.Record.Arrived; arrived != 0 {
+		s.times.Accepted = time.UnixMilli(arrived)
+	}
 	s.unfence = sync.OnceFunc(func() { close(s.unfenced) })
 	if s.server, _ = reporter.(Server); s.server != nil {
 		s.server.Guard(func(ctx context.Context) error { return s.lease.Valid(ctx, s.unfenced) })
@@ -112,12 +126,25 @@ func (s *Stage) Stop(why *failure.Failure) {
 // Run takes the stage to its end. One that has not begun when taking ends is handed back.
 // When holding ends, it is handed over to another runner, or ended where none would find it.
 func (s *Stage) Run(taking, holding context.Context) Result {
+	s.loop(taking, holding)
+	if s.result.Used, s.result.Sizes = s.logs.used, s.plan.Sizes; s.result.Status != "" {
+		s.runner.Metrics.StageEnded(s.result.Status, string(s.result.Reason))
+		s.remembering.Wait()
+		s.log.WithFields(s.totals).WithFields(logrus.Fields{"result": s.result.Status, "reason": s.result.Reason}).Info("done with the stage")
+	}
+	return s.result
+}
+
+func (s *Stage) loop(taking, holding context.Context) {
 	defer s.close()
 	life, endLife := context.WithCancel(context.Background())
 	defer endLife()
 	work, interrupt := context.WithCancelCause(life)
 	defer interrupt(nil)
-	perform := func(action schedule.Action) { s.perform(taking, holding, life, work, interrupt, action) }
+	perform := func(action schedule.Action) {
+		s.perform(taking, holding, life, work, interrupt, action)
+		s.account(holding, action)
+	}
 	var cancelled, confirmed <-chan struct{}
 	if s.server != nil {
 		cancelled, confirmed = s.server.Cancelled(), s.server.Confirmed()
@@ -145,11 +172,6 @@ func (s *Stage) Run(taking, holding context.Context) Result {
 		leaseChanged = s.lease.Standing().Changed
 		ok = s.step(next, perform)
 	}
-	if s.result.Used, s.result.Sizes = s.logs.used, s.plan.Sizes; s.result.Status != "" {
-		s.runner.Metrics.StageEnded(s.result.Status, string(s.result.Reason))
-		s.log.WithFields(logrus.Fields{"result": s.result.Status, "reason": s.result.Reason}).Info("done with the stage")
-	}
-	return s.result
 }
 
 // step applies one event. After a panic it aborts the stage. After a second one it
@@ -173,6 +195,7 @@ func (s *Stage) apply(next answer, perform func(schedule.Action)) {
 	}
 	if s.lease.Record(s.state.Record); s.state.Record.Queue != queue {
 		s.ticket.SetQueue(s.state.Record.Queue)
+		s.times.Queued(s.state.Record.Queue != "", s.runner.clock.Now())
 	}
 	for _, action := range actions {
 		perform(action)

@@ -113,7 +113,7 @@ func newRunner(t *testing.T, cluster *kubetest.Cluster, settings *config.Config)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewRunner(settings, client, record.Keeper{}, clock.RealClock{}, nil)
+	return NewRunner(settings, client, record.Keeper{}, clock.RealClock{}, nil, quietLog())
 }
 
 // prepare gives a stage of steps that run in turn, with a timeout of five minutes.

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/resource"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+)
+
+const (
+	// lessons is how many builds of each pipeline the history has before the measured ones.
+	lessons = 5
+	// copies is how many builds of each pipeline are offered to the small node at once.
+	copies = 4
+	// A build with nothing to wait for that has not ended after hangsAfter is lost.
+	hangsAfter, queuesFor = 3 * time.Minute, 20 * time.Minute
+)
+
+// fleetRun is what became of builds that were offered at once.
+type fleetRun struct {
+	offered, passed int
+	took            time.Duration
+	// reserved and used are memory-time, in byte-seconds.
+	reserved, used float64
+}
+
+func (r fleetRun) perMinute() float64 { return float64(r.passed) / r.took.Minutes() }
+
+// fleet compares learned sizes, with no number written, against the last release with correct numbers and with none.
+func (b *bench) fleet(r runner) {
+	small := b.smallNode()
+	release := runner{released, os.Getenv("E2E_RELEASED_BINARY"), harness.FullRole()}
+	add := func(label string, value float64) { b.results.add(figure{label: "the fleet: " + label}, ours, value) }
+	lost := func(label string, run fleetRun) {
+		add(fmt.Sprintf("builds of %d lost with no number written, %s", run.offered, label), float64(run.offered-run.passed))
+	}
+
+	b.teach(r)
+	learned := b.offer(r, small, false, queuesFor, "DRONE_RESOURCE_LEARN=apply")
+	add("memory-time reserved over used, learned (target 1.5 at most)", learned.reserved/learned.used)
+	add("stages a minute, learned", learned.perMinute())
+	lost("learned", learned)
+
+	written := b.offer(release, small, true, queuesFor)
+	add("memory-time reserved over used, 0.1.0 with written requests", written.reserved/written.used)
+	add("stages a minute, 0.1.0 with written requests", written.perMinute())
+	add("memory-time reserved, learned over written (target 0.333 at most)", learned.reserved/written.reserved)
+	add("stages a minute, learned over written (target 2)", learned.perMinute()/written.perMinute())
+
+	lost("0.1.0", b.offer(release, small, false, hangsAfter))
+	if other := os.Getenv(otherVariable); other != "" {
+		lost("the other runner", b.offer(runner{theirs, other, harness.OldRole()}, small, false, hangsAfter))
+	}
+}
+
+// teach runs the first builds on the large node, as under the default of learn: show.
+func (b *bench) teach(r runner) {
+	daemon := b.daemon(r, 8)
+	var builds []*dronetest.Build
+	for range lessons {
+		for _, w := range workloads() {
+			builds = append(builds, b.h.Push(w.yaml("", false)))
+		}
+	}
+	for _, build := range builds {
+		b.h.Expect(build, "success")
+	}
+	b.h.Until("the history to be written", func() bool { return strings.Count(daemon.Output(), "done with the stage") == len(builds) })
+	daemon.Stop()
+	b.settle()
+}
+
+// offer queues the fleet, and follows it through the API server, so that no figure is the runner's own.
+func (b *bench) offer(r runner, placement string, written bool, limit time.Duration, env ...string) (run fleetRun) {
+	var builds []*dronetest.Build
+	for range copies {
+		for _, w := range workloads() {
+			builds, run.used = append(builds, b.h.Push(w.yaml(placement, written))), run.used+w.byteSeconds()
+		}
+	}
+	daemon := b.daemon(r, len(builds), append(env, fmt.Sprintf("DRONE_ENGINE_CONTAINER_START_TIMEOUT=%.0f", queuesFor.Seconds()))...)
+	run.offered = len(builds)
+	began := time.Now()
+	for last := began; len(builds) > 0 && run.took < limit; run.took = time.Since(began) {
+		time.Sleep(250 * time.Millisecond)
+		held, now := b.reservedMemory(), time.Now()
+		run.reserved, last = run.reserved+float64(held)*now.Sub(last).Seconds(), now
+		builds = slices.DeleteFunc(builds, func(build *dronetest.Build) bool {
+			status := build.Show().Status
+			if status == drone.StatusPassing {
+				run.passed++
+			}
+			return status != drone.StatusPending && status != drone.StatusRunning
+		})
+	}
+	b.t.Logf("the fleet under %s: %d of %d passed in %s, and %d hung", r.binary, run.passed, run.offered, run.took.Round(time.Second), len(builds))
+	b.cancel(builds)
+	daemon.Stop()
+	b.h.AwaitHealth(harness.PressureNode)
+	return run
+}
+
+// reservedMemory counts as the scheduler does.
+func (b *bench) reservedMemory() (sum int64) {
+	pods, err := b.h.Core.Pods(b.h.Namespace).List(context.Background(), metav1.ListOptions{})
+	b.must(err)
+	for _, pod := range pods.Items {
+		if pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			requests := resource.PodRequests(&pod, resource.PodResourcesOptions{UseStatusResources: true})
+			sum += requests.Memory().Value()
+		}
+	}
+	return sum
+}

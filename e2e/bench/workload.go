@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// work is a step that holds a known amount of memory for a known time.
+type work struct {
+	name         string
+	mib, seconds int64
+}
+
+// workload is a pipeline whose use is known: heavy early steps, and a long light tail.
+type workload struct {
+	name string
+	// serviceMiB, if not 0, is held by a service throughout.
+	serviceMiB int64
+	// Each phase waits for the one before, and its steps run together.
+	phases [][]work
+}
+
+func workloads() []workload {
+	return []workload{
+		{"backend", 40, [][]work{{{"compile", 280, 4}}, {{"test", 220, 4}}, {{"package", 160, 3}}, {{"rollout", 40, 40}}}},
+		{"frontend", 0, [][]work{{{"install", 180, 3}}, {{"bundle", 260, 4}}, {{"lint", 160, 3}}, {{"browser-tests", 80, 40}}}},
+		{"library", 0, [][]work{{{"build", 240, 4}}, {{"unit", 130, 4}, {"race", 150, 4}}, {{"docs", 120, 2}}, {{"soak", 80, 35}}}},
+	}
+}
+
+// byteSeconds is the memory-time that the steps use.
+func (w workload) byteSeconds() (sum float64) {
+	for _, phase := range w.phases {
+		var longest int64
+		for _, step := range phase {
+			sum += step.held()
+			longest = max(longest, step.seconds)
+		}
+		sum += work{mib: w.serviceMiB, seconds: longest}.held()
+	}
+	return sum
+}
+
+func (w work) held() float64 {
+	return quantity.Amounts{Memory: w.mib * quantity.MiB}.For(time.Duration(w.seconds) * time.Second).ByteSeconds
+}
+
+// yaml gives the pipeline. A written request is the step's use and a tenth.
+func (w workload) yaml(placement string, written bool) string {
+	entry := func(step work, after []string) string {
+		// dd keeps its buffer while the pipe is full, and the count shows whether it was killed.
+		command := fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (sleep %d; wc -c) | grep -x %d", step.mib, step.seconds, step.mib*quantity.MiB)
+		text := fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s]", step.name, command, strings.Join(after, ", "))
+		if written {
+			text += fmt.Sprintf(", resources: {requests: {memory: %dMiB}}", step.mib*11/10)
+		}
+		return text + "}\n"
+	}
+	text := "kind: pipeline\ntype: kubernetes\nname: " + w.name + "\nclone: {disable: true}\n" + placement
+	if w.serviceMiB > 0 {
+		text += "services:\n" + entry(work{"database", w.serviceMiB, 3600}, nil)
+	}
+	text += "steps:\n"
+	var before []string
+	for _, phase := range w.phases {
+		after := before
+		before = nil
+		for _, step := range phase {
+			text, before = text+entry(step, after), append(before, step.name)
+		}
+	}
+	return text
+}

@@ -1,0 +1,64 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+// This file gives the compiler what only the cluster knows, and the schedule what it needs of a plan.
+
+// WithHistory adds the pipeline's history, if one is kept and can be read at once.
+func (r *Runner) WithHistory(ctx context.Context, in compiler.Input) compiler.Input {
+	if key, kept := in.HistoryKey(); kept {
+		if found := r.History.Get(ctx, key); found != nil {
+			in.History = found
+		}
+	}
+	return in
+}
+
+// WithLimitRanges adds those of the pod's namespace.
+func (r *Runner) WithLimitRanges(ctx context.Context, in compiler.Input) compiler.Input {
+	if namespace := in.Namespace(); namespace != "" {
+		in.LimitRanges = r.Engine.LimitRanges(ctx, namespace)
+	}
+	return in
+}
+
+// asRecorded gives the input from which a stage's pod was made, whatever the history says by now.
+func asRecorded(in compiler.Input, state record.State) compiler.Input {
+	if in.Peak, in.Unlearned = state.Peak, state.Unlearned; state.Sizes != nil {
+		in.History, in.Learn = state.Sizes, state.Sizes.Learn
+	}
+	return in
+}
+
+// compile makes the plan for a pod, under a fresh name unless it is given one.
+func (r *Runner) compile(ctx context.Context, in compiler.Input, name string) (*plan.Plan, error) {
+	in.Name, in.Now = cmp.Or(name, "drone-"+strings.ToLower(rand.Text()[:20])), r.clock.Now()
+	return compiler.Compile(r.WithLimitRanges(ctx, in))
+}
+
+func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
+	outline := &schedule.Outline{
+		Secrets: p.SecretNames(), Masks: r.Leases.Keeper.Masks(in.Stage.ID, secretsInPod(p)), Timeout: int64(p.Timeout / time.Second), BuildStatus: p.BuildStatus,
+		CanShrink: !in.Peak && p.Sizes.Reserve == sizing.Auto && p.Sizes.PeakIsSmaller(),
+		Learned:   !in.Unlearned && p.Sizes.IsEstimated(), Sizes: record.SizesOf(p.Sizes),
+	}
+	for _, step := range p.Steps {
+		outline.Namespace = p.Pod.Namespace
+		outline.Steps = append(outline.Steps, record.StepOf(step, record.Result{Status: drone.StatusPending}, record.Receipt{}))
+	}
+	return outline
+}

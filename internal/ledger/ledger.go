@@ -33,7 +33,7 @@ type Stage struct {
 func Teaches(build *drone.Build) bool {
 	// A promotion of a pull request's build has another event, and keeps the ref.
 	ofPull := func(prefix string) bool { return strings.HasPrefix(build.Ref, prefix) }
-	return build.Event != drone.EventPullRequest && !slices.ContainsFunc([]string{"refs/pull/", "refs/merge-requests/", "refs/pull-requests/"}, ofPull)
+	return build.Event != drone.EventPullRequest && !slices.ContainsFunc([]string{"refs/pull/", "refs/merge-requests/", "refs/pull-requests/", "refs/pull-request/"}, ofPull)
 }
 
 // leastDiskTooSmall lets a pod that reserved no disk get some after an eviction.

@@ -12,9 +12,10 @@ type Times struct {
 	Offered, Accepted time.Time
 	// Created and Placed are when the last pod was made, and got its node. Kubernetes gives whole seconds.
 	Created, Placed time.Time
+	// Started is the first step's turn.
+	Started time.Time
 
 	began, ended map[int]time.Time
-	first        time.Time
 	queuedSince  time.Time
 	queued       time.Duration
 }
@@ -22,7 +23,7 @@ type Times struct {
 // Began notes a step's turn. Steps count from 1.
 func (t *Times) Began(step int, now time.Time) {
 	if t.began == nil {
-		t.began, t.first = map[int]time.Time{}, now
+		t.began = map[int]time.Time{}
 	}
 	t.began[step-1] = now
 }

@@ -27,6 +27,9 @@ func (s *Stage) account(holding context.Context, action schedule.Action) {
 		if !a.Inherited {
 			s.times.Began(a.Step, now)
 		}
+		if s.found == nil {
+			s.times.Started = cmp.Or(s.times.Started, now)
+		}
 	case schedule.ReportStep:
 		if !a.Result.IsOver() {
 			return

@@ -117,7 +117,7 @@ func (w *world) newRunner(rule kubetest.Rule, edits ...func(*config.Config)) *ru
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	r.runner = stage.NewRunner(settings, client, record.NewKeeper(w.Address, w.Secret), clock.RealClock{}, r.metrics)
+	r.runner = stage.NewRunner(settings, client, record.NewKeeper(w.Address, w.Secret), clock.RealClock{}, r.metrics, r.log)
 	w.runners = append(w.runners, r)
 	w.t.Cleanup(func() {
 		r.kill()

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 var keeper = NewKeeper("Drone.example.com", "the-rpc-secret")
@@ -87,16 +89,36 @@ func TestARecordReadsBackWhole(t *testing.T) {
 func TestEveryFormatStillOpensWhole(t *testing.T) {
 	leases, states := []Lease{format1Lease(), exampleLease()}, []State{format1State(), exampleState()}
 	for i := range Format {
-		text, err := os.ReadFile(fmt.Sprintf("testdata/format-%d.json", i+1))
-		if err != nil {
-			t.Fatal(err)
-		}
-		var pod metav1.ObjectMeta
-		if err := json.Unmarshal(text, &pod); err != nil {
-			t.Fatal(err)
-		}
-		expectRecord(t, &pod, leases[i], states[i])
+		expectRecord(t, readFixture(t, fmt.Sprint(i+1)), leases[i], states[i])
 	}
+}
+
+func sizedState() State {
+	state, learned := exampleState(), sizing.Learned{Request: quantity.Amounts{CPU: 700, Memory: 1 << 29}, Builds: 12, CPUAtLeast: true}
+	state.Unlearned, state.Sizes = true, &Sizes{
+		Learn: sizing.Apply, Steps: map[string]sizing.Learned{"db": learned},
+		Workspace: sizing.Learned{Request: quantity.Amounts{Storage: 1 << 30}, Builds: 3}, Total: quantity.Amounts{CPU: 701, Memory: 1 << 30, Storage: 1 << 30},
+	}
+	state.Steps[0].Used = &Use{Elapsed: 1500, CPUTime: 300, CPU: 250, CPUAtLeast: true, Memory: 1 << 28, MemoryAtLeast: true, Workspace: -1, Kills: 1}
+	return state
+}
+
+// Version 0.3.0 added fields to format 2, which earlier versions pass over.
+func TestARecordWithSizesStillOpensWhole(t *testing.T) {
+	expectRecord(t, readFixture(t, "2-sizes"), exampleLease(), sizedState())
+}
+
+func readFixture(t *testing.T, format string) *metav1.ObjectMeta {
+	t.Helper()
+	text, err := os.ReadFile("testdata/format-" + format + ".json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var pod metav1.ObjectMeta
+	if err := json.Unmarshal(text, &pod); err != nil {
+		t.Fatal(err)
+	}
+	return &pod
 }
 
 func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {

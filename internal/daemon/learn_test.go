@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	"github.com/sirupsen/logrus"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+var pipelineKey = history.KeyOf("lab/app", "", "", "")
+
+func learn(how sizing.Learn) func(*config.Config) {
+	return func(c *config.Config) { c.Resources.Learn = how }
+}
+
+// teach stores a run of one step, through a runner that takes no stages.
+func (w *world) teach(step string, memory int64) {
+	stage := history.Stage{Key: pipelineKey, Teaches: true, Reason: history.Passed, Disk: -1, Steps: []history.Step{
+		{Name: step, Image: "alpine", Elapsed: time.Minute, Reason: history.Passed, CPU: 10, Memory: memory},
+	}}
+	if err := w.newRunner(nil).runner.History.Add(w.t.Context(), stage); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) stored() *history.Pipeline {
+	time.Sleep(time.Minute)
+	p, err := w.newRunner(nil).runner.History.Read(w.t.Context(), pipelineKey)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return p
+}
+
+// lineOf gives the fields of the line about a step's end.
+func (r *runner) lineOf(step string) logrus.Fields {
+	for _, entry := range slices.Backward(r.hook.AllEntries()) {
+		if entry.Message == "done with the step" && entry.Data["step"] == step {
+			return entry.Data
+		}
+	}
+	return nil
+}
+
+func TestATakeoverKeepsTheSizesThatThePodWasMadeWith(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.teach("one", 400*quantity.MiB)
+		w.teach("held", 400*quantity.MiB)
+		first := w.start(nil, learn(sizing.Apply))
+		build := w.push("", "one", "held")
+		first.kill()
+		w.teach("held", 9*quantity.GiB)
+		second := w.start(nil, learn(sizing.Off))
+		time.Sleep(takeover)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+
+		want, got := first.lineOf("one")["memory.requested"], second.lineOf("held")["memory.requested"]
+		if asked, _ := want.(int64); got != want || asked < 400*quantity.MiB {
+			t.Errorf("the successor says that the step had %v, and the first runner gave its like %v", got, want)
+		}
+		steps := w.stored().Steps
+		if len(steps) != 2 || len(steps[0].Runs) != 2 || len(steps[1].Runs) != 3 {
+			t.Errorf("the stage is not in the history once and whole: %+v", steps)
+		}
+	})
+}
+
+func TestAHistoryThatCannotBeReadGivesTheSizesOfNone(t *testing.T) {
+	for name, trouble := range map[string]func(kubetest.Request) error{
+		"forbidden": kubetest.Forbidden,
+		"failing":   down,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.teach("a", quantity.GiB)
+				r := w.start(func(r kubetest.Request) error {
+					if r.Resource == "configmaps" {
+						return trouble(r)
+					}
+					return nil
+				}, learn(sizing.Apply))
+				build := w.push("", "a")
+				if got := build.Stage().Status; got != drone.StatusPassing || r.lineOf("a")["memory.requested"] != 100*quantity.MiB {
+					t.Errorf("after 5 s the stage is %s, and its step had %v", got, r.lineOf("a"))
+				}
+			})
+		})
+	}
+}
+
+func TestEveryStageCountsInTheHistoryUnlessLearningIsOff(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(nil)
+		w.expect(w.push("resources: {learn: off}", "a"), drone.StatusPassing, "")
+		if p := w.stored(); p != nil {
+			t.Fatalf("with learning off, the history is %+v", p)
+		}
+		w.expect(w.push("", "b"), drone.StatusPassing, "")
+		w.expect(w.push("volumes: [{name: host, host: {path: /}}]", "c"), drone.StatusError, "trusted")
+		day := w.stored().Days[0]
+		if day.Runs != 2 || !slices.Equal(day.Failures, []history.Failures{{Reason: "invalid_pipeline", Count: 1}}) {
+			t.Errorf("the totals are %+v", day)
+		}
+	})
+}

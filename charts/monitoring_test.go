@@ -75,17 +75,24 @@ func TestAlertsUseMetricsThatExist(t *testing.T) {
 	}
 }
 
-func TestTheDashboardUsesMetricsThatExist(t *testing.T) {
-	var dashboard struct {
-		Templating struct {
-			List []struct{ Type, Query string }
-		}
-		Panels []struct {
-			Title   string
-			Targets []struct{ Expr, LegendFormat string }
-		}
+type grafanaDashboard struct {
+	Templating struct {
+		List []struct{ Type, Query string }
 	}
+	Panels []struct {
+		Title   string
+		Targets []struct{ Expr, LegendFormat string }
+	}
+}
+
+func readDashboard(t *testing.T) (dashboard grafanaDashboard) {
+	t.Helper()
 	check(t, json.Unmarshal([]byte(read(t, chart+"/files/dashboard.json")), &dashboard))
+	return dashboard
+}
+
+func TestTheDashboardUsesMetricsThatExist(t *testing.T) {
+	dashboard := readDashboard(t)
 	served := scrape(t)
 	equal(t, "has panels", len(dashboard.Panels) > 0, true)
 	for _, panel := range dashboard.Panels {

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 // These read as much PromQL as the dashboard and the alerts use. Anything more
@@ -24,15 +26,33 @@ var (
 // targetLabels are added by Prometheus.
 var targetLabels = []string{"namespace", "job", "instance"}
 
-// served maps each metric of a new runner to its labels, and those to their values.
+// served maps each metric of a runner to its labels, and those to their values.
 type served map[string]map[string][]string
+
+// exposition is what a runner serves once one of each thing has happened. Its pod has used 22% of the memory that it held.
+func exposition(t *testing.T) string {
+	t.Helper()
+	m := metrics.New()
+	m.SetOwners(1)
+	m.SetCapacity(7)
+	m.StageStarted()
+	m.StageStarted()
+	m.StageEnded("error", "evicted")
+	m.StageUsed("acme", "error", "evicted", quantity.OverTime{CoreSeconds: 4, ByteSeconds: 100 << 30}, quantity.OverTime{CoreSeconds: 1, ByteSeconds: 22 << 30})
+	m.Used("memory", 100, 89)
+	m.Scheduled(time.Second)
+	m.StepStarted("gate", time.Second)
+	m.Retried("rejected")
+	m.APIError("drone", 0)
+	w := httptest.NewRecorder()
+	m.Handler().ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	return w.Body.String()
+}
 
 func scrape(t *testing.T) served {
 	t.Helper()
-	w := httptest.NewRecorder()
-	metrics.New().Handler().ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	s := served{}
-	for line := range strings.Lines(w.Body.String()) {
+	for line := range strings.Lines(exposition(t)) {
 		if strings.HasPrefix(line, "#") {
 			continue
 		}

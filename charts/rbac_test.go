@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 )
 
-const nothingOptional = "leases: false, attach: false, events: false, limitRanges: false, resourceQuotas: false"
+const nothingOptional = "leases: false, history: false, attach: false, events: false, limitRanges: false, resourceQuotas: false"
 
 // grants follows the release's bindings, and lists what the runner's account
 // may do, as "namespace resource verbs". The whole cluster is "*".
@@ -27,7 +28,8 @@ func grants(t *testing.T, r release) []string {
 			where = "*"
 		}
 		for _, rule := range role.Rules {
-			all = append(all, where+" "+strings.Join(rule.Resources, ",")+" "+strings.Join(rule.Verbs, ","))
+			resource := schema.GroupResource{Group: strings.Join(rule.APIGroups, ","), Resource: strings.Join(rule.Resources, ",")}
+			all = append(all, where+" "+resource.String()+" "+strings.Join(rule.Verbs, ","))
 		}
 	}
 	return all
@@ -45,11 +47,14 @@ func TestEachBuildNamespaceGetsOnlyWhatIsNeeded(t *testing.T) {
 
 func TestEachSwitchAddsOnePermission(t *testing.T) {
 	for value, want := range map[string]string{
-		"leases":         "default leases get,list,watch,create,update,delete",
+		"leases":         "default leases.coordination.k8s.io get,list,watch,create,update,delete",
 		"attach":         "default pods/attach get,create",
 		"events":         "default events list,watch",
 		"limitRanges":    "default limitranges list",
 		"resourceQuotas": "default resourcequotas list",
+		"history":        "default configmaps get,list,watch,create,update,delete",
+		"resize":         "default pods/resize patch",
+		"metrics":        "default pods.metrics.k8s.io list",
 		"nodes":          "* nodes list",
 	} {
 		r := render(t, required+"rbac: {"+nothingOptional+"}", "--set=rbac."+value+"=true")
@@ -75,11 +80,45 @@ func TestLeasesAreGrantedOnlyWhereTheRunnerKeepsThem(t *testing.T) {
 		"env: {DRONE_STATE_NAMESPACE: mine}":                                    "mine",
 	} {
 		r := render(t, required+values)
-		leases := slices.DeleteFunc(grants(t, r), func(grant string) bool { return !strings.Contains(grant, " leases ") })
-		equal(t, values, leases, []string{want + " leases get,list,watch,create,update,delete"})
+		leases := slices.DeleteFunc(grants(t, r), func(grant string) bool { return !strings.Contains(grant, " leases.") })
+		equal(t, values, leases, []string{want + " leases.coordination.k8s.io get,list,watch,create,update,delete"})
 		settings := r.settings(t)
 		runner := config.Config{Namespace: config.Namespace{Default: settings["DRONE_NAMESPACE_DEFAULT"], State: settings["DRONE_STATE_NAMESPACE"]}}
 		equal(t, values+": the runner's namespace for them", runner.StateNamespace(), want)
+	}
+}
+
+func TestConfigMapsAreGrantedBesideTheDroneServerOnlyOnRequest(t *testing.T) {
+	const byHand = "\nenv: {DRONE_NAMESPACE_DEFAULT: by-hand}"
+	for values, want := range map[string]string{
+		"rbac: {buildNamespaces: [a, b]}":                "a",
+		"rbac: {buildNamespaces: [a, b], history: null}": "a",
+		"rbac: {buildNamespaces: [a], leases: false}":    "a",
+		"rbac: {perStageNamespaces: true}":               "drone",
+		"env: {DRONE_STATE_NAMESPACE: mine}":             "mine",
+		"env: {DRONE_STATE_NAMESPACE: drone}":            "",
+		"rbac: {buildNamespaces: [a]}" + byHand:          "",
+		"rbac: {leases: false}" + byHand:                 "",
+		"rbac: {history: true}" + byHand:                 "drone",
+	} {
+		var got string
+		for _, grant := range grants(t, render(t, required+values)) {
+			if where, _, found := strings.Cut(grant, " configmaps "); found {
+				got += where
+			}
+		}
+		equal(t, values, got, want)
+		equal(t, values+": the notes warn", strings.Contains(notes(t, required+values), "no history is kept"), want == "")
+	}
+}
+
+func TestWhatAnAdministratorCannotGrantIsOffAndTheNotesSaySo(t *testing.T) {
+	byDefault := strings.Join(grants(t, render(t, required)), "\n")
+	equal(t, "granted by default", strings.Contains(byDefault, "resize") || strings.Contains(byDefault, "metrics"), false)
+	for _, value := range []string{"resize", "metrics"} {
+		hint := "rbac." + value + "=true"
+		equal(t, hint+" is proposed", strings.Contains(notes(t, required), hint), true)
+		equal(t, hint+" is proposed once set", strings.Contains(notes(t, required+"rbac: {"+value+": true}"), hint), false)
 	}
 }
 

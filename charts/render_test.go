@@ -1,5 +1,5 @@
 // Package charts tests the Helm chart, the manifests made from it, and its
-// dashboard and alerts. It runs helm, and needs no cluster.
+// Grafana dashboard and alerts. It runs helm and promtool, and needs no cluster.
 package charts
 
 import (
@@ -49,14 +49,19 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
+func need(t *testing.T, program string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatal(program, "is not on PATH")
+		}
+		t.Skip(program, "is not on PATH; scripts/test unit installs it")
+	}
+}
+
 func needHelm(t *testing.T) {
 	t.Helper()
-	if _, err := exec.LookPath("helm"); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal("helm is not on PATH")
-		}
-		t.Skip("helm is not on PATH")
-	}
+	need(t, "helm")
 	// The test cache sees only the files that this process opens.
 	check(t, filepath.WalkDir(chart, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -78,6 +83,21 @@ func template(t *testing.T, values string, flags ...string) (string, error) {
 		return "", errors.Join(err, errors.New(stderr.String()))
 	}
 	return string(out), nil
+}
+
+// notes renders NOTES.txt. Only "helm install" does, which asks a cluster, so a copy of the chart has it as a template.
+func notes(t *testing.T, values string) string {
+	t.Helper()
+	needHelm(t)
+	copied := filepath.Join(t.TempDir(), chart)
+	check(t, os.CopyFS(copied, os.DirFS(chart)))
+	const object = `{{ dict "text" (include "drone-runner-kube/templates/NOTES.txt" .) | toYaml }}`
+	check(t, os.WriteFile(copied+"/templates/notes.yaml", []byte(object), 0o600))
+	cmd := exec.CommandContext(t.Context(), "helm", "template", "r", copied, "--namespace=drone", "--values=-", "--show-only=templates/notes.yaml")
+	cmd.Stdin = strings.NewReader(values)
+	out, err := cmd.Output()
+	check(t, err)
+	return string(out)
 }
 
 // A release maps "Kind namespace/name" to each object's YAML.

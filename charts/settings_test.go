@@ -1,6 +1,8 @@
 package charts
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,13 +12,16 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 func TestAnAddressAndASecretAreEnough(t *testing.T) {
 	r := render(t, required)
 	equal(t, "objects", r.keys(""), []string{
-		"ConfigMap drone/" + name, "Deployment drone/" + name, "Role default/" + name, "Role default/" + name + "-leases",
-		"RoleBinding default/" + name, "RoleBinding default/" + name + "-leases", "Service drone/" + name, "ServiceAccount drone/" + name,
+		"ConfigMap drone/" + name, "Deployment drone/" + name,
+		"Role default/" + name, "Role default/" + name + "-history", "Role default/" + name + "-leases",
+		"RoleBinding default/" + name, "RoleBinding default/" + name + "-history", "RoleBinding default/" + name + "-leases",
+		"Service drone/" + name, "ServiceAccount drone/" + name,
 	})
 	equal(t, "settings", r.settings(t), map[string]string{
 		"DRONE_RPC_PROTO":                          "https",
@@ -33,8 +38,16 @@ func TestAnAddressAndASecretAreEnough(t *testing.T) {
 	equal(t, "the name", env[1].Name+" "+env[1].ValueFrom.FieldRef.FieldPath, "DRONE_RUNNER_NAME metadata.name")
 }
 
-func TestTheRunnerReadsTheChartsSettingsWithoutAWarning(t *testing.T) {
-	settings := render(t, required+"rbac: {buildNamespaces: [a, b]}").settings(t)
+// loaded gives the settings and the policies of a release, as its runner reads them.
+func loaded(t *testing.T, values string, flags ...string) *config.Config {
+	t.Helper()
+	r := render(t, required+values, flags...)
+	settings := r.settings(t)
+	if settings["DRONE_POLICY_FILE"] != "" {
+		settings["DRONE_POLICY_FILE"] = filepath.Join(t.TempDir(), "policy.yml")
+		file := object[corev1.ConfigMap](t, r, "ConfigMap drone/"+name+"-policy").Data["policy.yml"]
+		check(t, os.WriteFile(settings["DRONE_POLICY_FILE"], []byte(file), 0o600))
+	}
 	for _, variable := range config.Variables() {
 		t.Setenv(variable, settings[variable])
 		delete(settings, variable)
@@ -42,6 +55,26 @@ func TestTheRunnerReadsTheChartsSettingsWithoutAWarning(t *testing.T) {
 	equal(t, "variables that the runner does not know", settings, map[string]string{})
 	cfg, err := config.Load()
 	check(t, err)
+	return cfg
+}
+
+func TestLearningIsSetHoweverHelmReadsTheWord(t *testing.T) {
+	for values, want := range map[string]sizing.Learn{
+		"": sizing.Show, "learn: null": sizing.Show, "learn: apply": sizing.Apply, "learn: off": sizing.Off, "learn: 'off'": sizing.Off,
+		"learn: apply\nenv: {DRONE_RESOURCE_LEARN: off}": sizing.Off,
+	} {
+		equal(t, values, loaded(t, values).Resources.Learn, want)
+	}
+	equal(t, "in a policy", loaded(t, "policies: [{resources: {learn: off}}]").Policies[0].Resources.Learn, sizing.Off)
+}
+
+func TestAnHeirInAListCanClearAValue(t *testing.T) {
+	cfg := loaded(t, "policies: [{name: default, service_account: a, priority_class: b}, {extends: default, match: {repo: a/*}, service_account: null}]")
+	equal(t, "the heir", cfg.Policies[1].ServiceAccount+"/"+cfg.Policies[1].Controls.PriorityClass, "/b")
+}
+
+func TestTheRunnerReadsTheChartsSettingsWithoutAWarning(t *testing.T) {
+	cfg := loaded(t, "rbac: {buildNamespaces: [a, b]}")
 	equal(t, "warnings", strings.Join(cfg.Warnings(), "\n"), "")
 	equal(t, "namespaces", cfg.BuildNamespaces(), []string{"a", "b"})
 	equal(t, "knows its account", cfg.Runner.ServiceAccount.Is("drone", name), true)
@@ -66,6 +99,7 @@ func TestBadValuesNameTheCure(t *testing.T) {
 		required + "env: {DRONE_RUNNER_DRAIN_TIMEOUT: 1m}\nterminationGracePeriodSeconds: 60": "the runner needs 75",
 		required + "image: {repository: drone/drone-runner-kube}":                             "the old runner's image",
 		required + "ingress: {enabled: true}":                                                 "ingress.hosts is required",
+		required + "learn: on":                                                                "learn",
 		required + "replicas: 2":                                                              "replicas",
 		required + "rbac: {buildNamespaces: [Builds]}":                                        "buildNamespaces",
 	} {
@@ -89,7 +123,7 @@ func TestValuesOfDronesChartKeepTheirMeaning(t *testing.T) {
 		"DRONE_RUNNER_DRAIN_TIMEOUT":               "3585s",
 		"DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE": "1GiB",
 	})
-	equal(t, "roles", r.keys("Role "), []string{"Role ci/" + name, "Role default/" + name, "Role default/" + name + "-leases"})
+	equal(t, "roles", r.keys("Role "), []string{"Role ci/" + name, "Role default/" + name, "Role default/" + name + "-history", "Role default/" + name + "-leases"})
 
 	pod := r.pod(t)
 	runner := pod.Spec.Containers[0]

@@ -78,6 +78,12 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -91,6 +97,20 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+    verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "drone-runner-kube-history"
+  namespace: "drone-builds"
+  labels:
+    app.kubernetes.io/component: drone-runner-kube
+    app.kubernetes.io/instance: drone-runner-kube
+    app.kubernetes.io/name: drone-runner-kube
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -124,6 +144,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "drone-runner-kube-leases"
+subjects:
+  - kind: ServiceAccount
+    name: "drone-runner-kube"
+    namespace: "drone"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "drone-runner-kube-history"
+  namespace: "drone-builds"
+  labels:
+    app.kubernetes.io/component: drone-runner-kube
+    app.kubernetes.io/instance: drone-runner-kube
+    app.kubernetes.io/name: drone-runner-kube
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "drone-runner-kube-history"
 subjects:
   - kind: ServiceAccount
     name: "drone-runner-kube"
@@ -206,7 +244,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: runner
-          image: "ghcr.io/dronerunnerkube/drone-runner-kube:0.2.0"
+          image: "ghcr.io/dronerunnerkube/drone-runner-kube:0.3.0"
           imagePullPolicy: IfNotPresent
           envFrom:
             - configMapRef:
@@ -247,7 +285,7 @@ spec:
             requests:
               cpu: 100m
               ephemeral-storage: 64Mi
-              memory: 128Mi
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

@@ -4,4 +4,6 @@ rpc:
   existingSecret: drone-rpc
 rbac:
   buildNamespaces: [drone-builds]
+  resize: true
+  metrics: true
 replicaCount: 2

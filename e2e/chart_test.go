@@ -14,7 +14,7 @@ import (
 
 const twoReplicas = `
 replicaCount: 2
-rbac: {nodes: true}
+rbac: {nodes: true, resize: true, metrics: true}
 env: {DRONE_RUNNER_DRAIN_TIMEOUT: 1s, DRONE_RUNNER_CAPACITY: 10, DRONE_RESOURCE_REQUEST_CPU: 10m, DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE: 10MiB}
 policies: [{name: default, metadata: {labels: {release: %s}}}]
 `

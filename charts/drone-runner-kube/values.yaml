@@ -24,10 +24,14 @@ env:
   # evicts the pods that use more than they reserved.
   DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE: 1GiB
 
+# Whether steps that write no request are sized from their history: off, show or
+# apply (docs/sizing.md). Empty: the runner's default, show. A policy overrides it.
+learn: ""
+
 # Secrets whose keys become variables. They win over env.
 extraSecretNamesForEnvFrom: []
 
-# The policy file: a list of policies, or the file's text as one string.
+# The policy file (docs/policies.md): a list of policies, or its text as one string.
 # In a list, write cores as "2.0" or 2000m: Helm turns a bare 2.0 into 2, which
 # is 2 millicores.
 policies: []
@@ -51,6 +55,13 @@ rbac:
   limitRanges: true     # pods are sized to fit the namespace's LimitRanges
   resourceQuotas: true  # doctor compares quotas with the configured sizes
   nodes: false          # doctor checks that the default pod fits a node; cluster-wide
+  # ConfigMaps in the state namespace, for the history. True, false or auto: not
+  # where that is the release's namespace and builds cannot run there.
+  history: auto
+  # Set these two if you may. The built-in role "admin" cannot always grant them,
+  # so as defaults they would fail an upgrade by a namespace's administrator.
+  resize: false         # pods/resize: a pod releases what its finished steps held
+  metrics: false        # metrics.k8s.io: plugins and services are measured
 
 serviceAccount:
   create: true
@@ -68,7 +79,7 @@ podDisruptionBudget:
 # Set this alone, and the drain timeout becomes 15 s less than it.
 terminationGracePeriodSeconds:
 
-# The runner's own. Empty: requests of 100m CPU, 128Mi of memory and 64Mi of
+# The runner's own. Empty: requests of 100m CPU, 256Mi of memory and 64Mi of
 # ephemeral storage, and a memory limit of 1Gi. Yours replace all of these.
 resources: {}
 
@@ -83,7 +94,7 @@ monitoring:
   prometheusRule:
     enabled: auto
     labels: {}
-  # A ConfigMap for Grafana's dashboard sidecar.
+  # A ConfigMap with the Grafana dashboard, for Grafana's sidecar.
   dashboard:
     enabled: auto
     labels:
@@ -94,7 +105,7 @@ service:
   port: 3000
   annotations: {}
 
-# For the runner's web pages. /metrics is on the same port and asks for no password.
+# For the runner's pages. /metrics is on the same port and asks for no password.
 ingress:
   enabled: false
   className: ""

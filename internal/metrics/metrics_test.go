@@ -175,7 +175,7 @@ func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
 }
 
 func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
-	const seriesOfAnOwner = 35 // as the manual has it
+	const seriesOfAnOwner = 34 // as the manual has it
 	m := New()
 	fixed := len(scrape(t, m))
 	m.SetOwners(2)
@@ -187,11 +187,11 @@ func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
 		m.StageUsed(fmt.Sprint("team-", i), "failure", "step_failed", second, second)
 	}
 	m.StageUsed("acme", "error", "evicted", second, second)
-	m.StageUsed("acme", "handed_over", "shutdown", second, second)
+	m.StageUsed("acme", "success", "none", second, second)
 	wantSeries(t, m, map[string]string{
 		`owner_stages_total{owner="a\"b\n` + "\uFFFD" + `",result="success"}`: "1",
 		`owner_failures_total{owner="acme",reason="evicted"}`:                 "1",
-		`owner_failures_total{owner="acme",reason="shutdown"}`:                "0",
+		`owner_failures_total{owner="acme",reason="timeout"}`:                 "0",
 		`owner_failures_total{owner="(other)",reason="step_failed"}`:          "100",
 		`owner_memory_reserved_byte_seconds_total{owner="acme"}`:              "2",
 		`owner_cpu_used_core_seconds_total{owner="(other)"}`:                  "100",

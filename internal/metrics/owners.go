@@ -70,7 +70,7 @@ func (o *owners) admit(owner string) string {
 
 func (o *owners) startAtZero(value string) {
 	o.pods.add(quantity.OverTime{}, quantity.OverTime{}, value)
-	for _, result := range resultLabel.values {
+	for _, result := range []string{"success", "failure", "error", "killed"} {
 		o.stages.WithLabelValues(value, result)
 	}
 	for _, reason := range reasonLabel.values {
@@ -87,7 +87,7 @@ func (o *owners) record(owner, result, reason string, reserved, used quantity.Ov
 	}
 	o.pods.add(reserved, used, value)
 	o.stages.WithLabelValues(value, resultLabel.bound(result)).Inc()
-	if result != "success" && result != "handed_over" {
+	if result != "success" {
 		o.failures.WithLabelValues(value, reasonLabel.bound(reason)).Inc()
 	}
 }

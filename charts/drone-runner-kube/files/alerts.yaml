@@ -22,15 +22,13 @@ groups:
           description: Run "drone-runner-kube doctor" in the runner's pod.
 
       - alert: DroneRunnerAtCapacity
-        expr: |
-          sum by (namespace, job) (drone_runner_stages_running{job!=""})
-            >= sum by (namespace, job) (drone_runner_capacity{job!=""})
+        expr: min by (namespace, job) (drone_runner_full{job!=""}) == 1
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: Every runner is full, so new stages wait.
-          description: Raise DRONE_RUNNER_CAPACITY or add a replica.
+          description: Raise DRONE_RUNNER_CAPACITY or add a replica. If many stages wait for a quota or their repository, raise DRONE_RUNNER_MAX_WAITING.
 
       - alert: DroneRunnerSlowScheduling
         expr: histogram_quantile(0.9, sum by (namespace, job, le) (rate(drone_runner_pod_schedule_seconds_bucket{job!=""}[15m]))) > 120
@@ -51,6 +49,22 @@ groups:
         annotations:
           summary: Stages keep ending as {{ $labels.reason }}, which is no failure of their steps.
           description: Each stage's error names the cause and the cure. For invalid_policy, so does "drone-runner-kube doctor".
+
+      - alert: DroneRunnerFailureBurst
+        expr: sum by (namespace, job, reason) (increase(drone_runner_stages_total{job!="",reason=~"refused|image_pull"}[15m])) >= 5
+        labels:
+          severity: warning
+        annotations:
+          summary: Many stages have ended as {{ $labels.reason }} in a short time.
+          description: So many point to a new admission rule, or to a registry that is down or limits pulls. Each stage's error has the cluster's words.
+
+      - alert: DroneRunnerQuotaWait
+        expr: max by (namespace, job) (drone_runner_quota_wait_seconds{job!=""}) > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A stage has waited more than ten minutes for a ResourceQuota.
+          description: Its log names the quota. Raise that, or find unused requests with "drone-runner-kube report".
 
       - alert: DroneRunnerOrphans
         expr: sum by (namespace, job) (increase(drone_runner_orphans_removed_total{job!=""}[1h])) >= 3

@@ -14,6 +14,10 @@ from other values. Each pass takes a dict (root, env) and adds what env lacks.
 {{- include "drone-runner-kube.settings.namespaces" $pass -}}
 {{- include "drone-runner-kube.settings.state" $pass -}}
 {{- include "drone-runner-kube.settings.drain" $pass -}}
+{{- /* Helm reads a bare off as false. */ -}}
+{{- with kindIs "bool" .Values.learn | ternary "off" .Values.learn -}}
+  {{- $_ := merge $env (dict "DRONE_RESOURCE_LEARN" .) -}}
+{{- end -}}
 {{- if .Values.assignedIDs -}}
   {{- $_ := merge $env (dict "DRONE_POD_ASSIGNED_IDS" "true") -}}
 {{- end -}}
@@ -61,7 +65,7 @@ from other values. Each pass takes a dict (root, env) and adds what env lacks.
 {{- end }}
 
 {{/*
-Leases go to the default build namespace. If that is per stage, or one in which
+Leases and the history go to the default build namespace. If that is per stage, or one in which
 this release makes no Role and so may lack the right to, they go to the release's.
 */}}
 {{- define "drone-runner-kube.settings.state" -}}
@@ -75,6 +79,24 @@ this release makes no Role and so may lack the right to, they go to the release'
 {{/* Not empty if the release grants Leases. With --reuse-values, rbac.leases may be absent. */}}
 {{- define "drone-runner-kube.grantsLeases" -}}
 {{- if and .Values.rbac.create (ne (toString .Values.rbac.leases) "false") }}on{{ end -}}
+{{- end }}
+
+{{- define "drone-runner-kube.stateNamespace" -}}
+{{- $env := include "drone-runner-kube.settings" . | fromJson -}}
+{{ $env.DRONE_STATE_NAMESPACE | default $env.DRONE_NAMESPACE_DEFAULT | trim }}
+{{- end }}
+
+{{/*
+Not empty if the release grants ConfigMaps. Where the runner can make pods, it can mount any
+of them already. The release's namespace may hold the Drone server's, so there auto grants none.
+*/}}
+{{- define "drone-runner-kube.grantsHistory" -}}
+{{- $rbac := .Values.rbac -}}
+{{- $state := include "drone-runner-kube.stateNamespace" . -}}
+{{- $switch := toString $rbac.history -}}
+{{- $runsPods := or $rbac.perStageNamespaces (has $state ($rbac.buildNamespaces | default list)) -}}
+{{- $isApart := and (include "drone-runner-kube.grantsLeases" .) (ne $state .Release.Namespace) -}}
+{{- if and $rbac.create (ne $switch "false") (or (eq $switch "true") $runsPods $isApart) }}on{{ end -}}
 {{- end }}
 
 {{/* After its drain the runner needs at most 10 s to hand stages over; 5 s more are a margin. */}}

@@ -2,7 +2,7 @@
 {{- $env := include "drone-runner-kube.settings" . | fromJson }}
 {{- $port := $env.DRONE_SERVER_PORT | default "3000" | regexFind "[0-9]+$" | required "env.DRONE_SERVER_PORT must end in a port number, such as :3000." }}
 {{- $resources := .Values.resources | default (dict
-  "requests" (dict "cpu" "100m" "memory" "128Mi" "ephemeral-storage" "64Mi")
+  "requests" (dict "cpu" "100m" "memory" "256Mi" "ephemeral-storage" "64Mi")
   "limits" (dict "memory" "1Gi")) }}
 {{- /* The runner reads its settings once, so a change must replace the pods. */}}
 {{- $annotations := dict "checksum/settings" (list $env .Values.policies | toJson | sha256sum) }}

@@ -28,6 +28,16 @@
   resources: [resourcequotas]
   verbs: [list]
 {{- end }}
+{{- if .resize }}
+- apiGroups: [""]
+  resources: [pods/resize]
+  verbs: [patch]
+{{- end }}
+{{- if .metrics }}
+- apiGroups: [metrics.k8s.io]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
 {{- end }}
 
 {{- /* Binds a role to the runner. Takes the dict of the role's metadata. */}}
@@ -70,19 +80,22 @@ rules:
 {{- end }}
 {{- end }}
 
-{{- if include "drone-runner-kube.grantsLeases" . }}
-{{- $env := include "drone-runner-kube.settings" . | fromJson }}
-{{- $role := dict "root" . "name" (print $name "-leases") "namespace" ($env.DRONE_STATE_NAMESPACE | default $env.DRONE_NAMESPACE_DEFAULT | trim) }}
+{{- range $state := list
+  (dict "name" "leases" "group" "coordination.k8s.io" "resource" "leases" "granted" (include "drone-runner-kube.grantsLeases" .))
+  (dict "name" "history" "group" "" "resource" "configmaps" "granted" (include "drone-runner-kube.grantsHistory" .)) }}
+{{- if $state.granted }}
+{{- $role := dict "root" $ "name" (print $name "-" $state.name) "namespace" (include "drone-runner-kube.stateNamespace" $) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "drone-runner-kube.metadata" $role }}
 rules:
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
+  - apiGroups: [{{ $state.group | default (quote "") }}]
+    resources: [{{ $state.resource }}]
     verbs: [get, list, watch, create, update, delete]
 ---
 {{ include "drone-runner-kube.binding" $role }}
+{{- end }}
 {{- end }}
 
 {{- if and $rbac.create (or $rbac.perStageNamespaces $rbac.nodes) }}

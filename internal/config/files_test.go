@@ -44,16 +44,19 @@ func TestAFaultInAFileIsNamedWithItsLine(t *testing.T) {
 	}
 }
 
-func TestTheReferencesPolicyFileIsClean(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/configuration.md")
+func TestTheReferencesPolicyFilesAreClean(t *testing.T) {
+	reference, err := os.ReadFile("../../docs/policies.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, sample, _ := strings.Cut(string(reference), "```yaml\n")
-	sample, _, _ = strings.Cut(sample, "```")
-	c := load(t, "DRONE_POLICY_FILE="+write(t, sample))
-	equal(t, "policies", len(c.Policies), 2)
-	equal(t, "doubts", c.Doubts(), nil)
+	var counts []int
+	for _, sample := range strings.Split(string(reference), "```yaml\n")[1:] {
+		sample, _, _ = strings.Cut(sample, "```")
+		c := load(t, "DRONE_POLICY_FILE="+write(t, sample))
+		counts = append(counts, len(c.Policies))
+		equal(t, "doubts", c.Doubts(), nil)
+	}
+	equal(t, "policies", counts, []int{2, 1})
 }
 
 func TestAPolicyFileWithNoPolicyDrawsAWarning(t *testing.T) {

@@ -1,0 +1,56 @@
+package compiler_test
+
+import (
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+)
+
+// byImage has learned the memory, in MiB, of any step with an image.
+type byImage map[string]int64
+
+func (h byImage) Step(_, image string) sizing.Learned {
+	return sizing.Learned{Request: quantity.Amounts{Memory: h[image] * quantity.MiB}, Builds: int(min(h[image], 1))}
+}
+
+func (byImage) Disk() sizing.Learned {
+	return sizing.Learned{Request: quantity.Amounts{Storage: quantity.GiB}, Builds: 1}
+}
+
+func TestWhatStandsInForARequest(t *testing.T) {
+	const steps = `
+services: [{name: db, image: "postgres:17"}]
+steps:
+- {name: known, image: "golang:1.26", commands: [go test]}
+- {name: plugin, image: plugins/slack}
+- {name: new, image: "node:24", commands: [npm test]}
+- {name: written, image: golang, commands: [go vet], resources: {requests: {memory: 50MiB}}}
+`
+	const defaults = "defaults: [{image: [\"node:*\", \"golang:*\"], request: {memory: 70MiB}}]"
+	learned, usual := []int64{10, 20, 30, 40, 70, 50, 1024}, []int64{4, 4, 70, 4, 70, 50, 0}
+	for name, c := range map[string]struct {
+		runner           sizing.Learn
+		pipeline, policy string
+		unlearned        bool
+		// want is the memory of the clone step and of each step, and the pod's disk.
+		want []int64
+	}{
+		"the default":                  {runner: sizing.Show, want: usual},
+		"the runner applies":           {runner: sizing.Apply, want: learned},
+		"the pipeline over the runner": {runner: sizing.Off, pipeline: "apply", want: learned},
+		"the policy over the pipeline": {runner: sizing.Apply, pipeline: "apply", policy: "off", want: usual},
+		"after a fallback":             {runner: sizing.Apply, unlearned: true, want: []int64{4, 4, 4, 4, 4, 50, 0}},
+	} {
+		in := input(t, "resources: {learn: '"+c.pipeline+"'}"+steps)
+		setPolicy(t, in, "resources: {learn: '"+c.policy+"', "+defaults+"}")
+		in.Config.Resources.Learn, in.Unlearned = c.runner, c.unlearned
+		in.History = byImage{"drone/git": 10, "postgres": 20, "golang": 30, "plugins/slack": 40}
+		sizes := compile(t, in).Sizes
+		var got []int64
+		for _, step := range sizes.Steps {
+			got = append(got, step.Base.Memory/quantity.MiB)
+		}
+		equal(t, name, append(got, sizes.Total.Storage/quantity.MiB), c.want)
+	}
+}

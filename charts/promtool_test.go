@@ -17,7 +17,6 @@ import (
 // These types are the parts of promtool's test file that are used here.
 type (
 	promTest struct {
-		Name     string      `json:"name"`
 		Interval string      `json:"interval"`
 		Series   []series    `json:"input_series"`
 		Queries  []promQuery `json:"promql_expr_test"`
@@ -108,11 +107,12 @@ func alertCases() []alertCase {
 func TestEachAlertFiresOnItsTroubleAndOnNoOther(t *testing.T) {
 	var tests []promTest
 	for _, c := range alertCases() {
-		firing := promQuery{Expr: `count by (alertname) (ALERTS{alertstate="firing"})`, At: "40m"}
+		// The comment names the case in promtool's output.
+		firing := promQuery{Expr: `count by (alertname) (ALERTS{alertstate="firing"}) # ` + c.name, At: "40m"}
 		if c.fires != "" {
 			firing.Samples = []sample{{fmt.Sprintf("{alertname=%q}", c.fires), 1}}
 		}
-		test := promTest{Name: c.name, Interval: "1m", Queries: []promQuery{firing}}
+		test := promTest{Interval: "1m", Queries: []promQuery{firing}}
 		for _, line := range c.series {
 			words := strings.SplitN(line, " ", 3)
 			test.Series = append(test.Series, scraped(words[0], "drone_runner_"+words[1], words[2]))

@@ -76,9 +76,12 @@ func TestWaitingStagesLeaveTheCapacityFreeUpToTheirBound(t *testing.T) {
 		if !r.hasMetric("stages_waiting 2") {
 			w.t.Error("the gauge does not count two waiting stages")
 		}
+		if !r.hasMetric("drone_runner_full 1") || r.hasMetric("quota_wait_seconds 0") {
+			w.t.Error("the gauges do not show a full runner and a wait")
+		}
 		w.Release("held")
 		w.expect(last, drone.StatusPassing, "")
-		if time.Sleep(takeover); !r.hasMetric("stages_waiting 0") {
+		if time.Sleep(takeover); !r.hasMetric("stages_waiting 0") || !r.hasMetric("quota_wait_seconds 0") {
 			w.t.Error("the gauge still counts a stage")
 		}
 	})

@@ -65,6 +65,7 @@ type rig struct {
 	holder  *holder
 	steps   []plan.Step
 	pod     *Pod
+	logged  *logtest.Hook
 }
 
 // withPod also checks that Remove leaves nothing.
@@ -87,7 +88,8 @@ func withPod(t *testing.T, steps string, test func(*rig)) {
 		must(err)
 		r := &rig{t: t, cluster: kubetest.New(), holder: &holder{}, steps: p.Steps}
 		r.link = r.cluster.Link()
-		logger, _ := logtest.NewNullLogger()
+		logger, logged := logtest.NewNullLogger()
+		r.logged = logged
 		client, err := kube.New(r.link.Config(), logrus.NewEntry(logger), nil)
 		must(err)
 		r.pod = New(client, settings, nil).NewPod(p, r.holder, logrus.NewEntry(logger))

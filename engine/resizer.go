@@ -147,11 +147,15 @@ func (r *resizer) awaitMoment(ctx context.Context) (view, wantedSize) {
 	}
 }
 
-// containers counts a step that has a result as running while its container does, such as a service that never got ready.
+// containers goes by the kubelet for a step that has a result. A service that never got
+// ready still runs, and a step that never got its image has left an idle placeholder.
 func (v view) containers(progress []sizing.Progress) (steps []sizing.Container) {
 	for i, state := range progress {
-		if state == sizing.Ended && v.own(v.Steps[i]).Running != nil {
+		switch own := v.own(v.Steps[i]); {
+		case state == sizing.Ended && own.Running != nil:
 			state = sizing.Running
+		case state == sizing.Ended && own.Terminated == nil:
+			state = sizing.Skipped
 		}
 		steps = append(steps, sizing.Container{Name: v.Steps[i].Container, Progress: state})
 	}

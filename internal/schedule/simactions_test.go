@@ -10,6 +10,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 func (r *runner) job(work func(*task) schedule.Event) {
@@ -37,7 +38,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			return schedule.Saved{}
 		})
 	case schedule.PlacePod:
-		r.job(r.placePod)
+		r.job(func(t *task) schedule.Event { return r.placePod(t, a.Impatient && r.w.planted != waitsForLearnedPod) })
 	case schedule.RemovePod:
 		r.job(func(t *task) schedule.Event {
 			if r.w.sleep(t, a.After); r.interrupted || !r.may(t, "replaces the pod", &r.interrupted) {
@@ -59,7 +60,11 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			return schedule.SlotGranted{}
 		})
 	case schedule.RunStep:
+		r.hasRun = true
 		r.job(func(t *task) schedule.Event { return r.runStep(t, a) })
+	case schedule.Release:
+		r.released = a.Progress
+		r.job(r.release)
 	case schedule.ReportStep:
 		r.job(func(t *task) schedule.Event { return r.reportStep(t, a) })
 	case schedule.Interrupt:
@@ -67,6 +72,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 	case schedule.Unfence:
 		r.unfenced = true
 	case schedule.ReportStage:
+		r.reporting = true
 		r.job(func(t *task) schedule.Event { return r.reportStage(t, a.Result) })
 	case schedule.CleanUp:
 		if r.removePod(t, r.object == nil); !r.fence.Lost() {
@@ -92,6 +98,10 @@ func (r *runner) failed() schedule.Event {
 
 func (r *runner) outline() *schedule.Outline {
 	outline := &schedule.Outline{Namespace: "builds", Timeout: r.w.timeout, CanShrink: !r.state.Record.Peak && len(r.w.steps) > 3}
+	if r.sizes = (&record.Sizes{}); r.w.learned && !r.state.Record.Unlearned {
+		r.sizes, outline.Learned = learnedSizes, true
+	}
+	outline.Sizes = r.sizes
 	for _, step := range r.w.steps {
 		outline.Steps = append(outline.Steps, step.Step)
 	}
@@ -134,6 +144,10 @@ func (r *runner) createPod(t *task) schedule.Event {
 	if !r.may(t, "makes a pod", &r.interrupted) || r.interrupted {
 		return r.failed()
 	}
+	if w.hinders(r.sizes, failure.Refused) || w.hinders(r.sizes, failure.Quota) {
+		// A quota is too small, or never has that much room.
+		return schedule.Failed{Fault: &failure.Failure{Reason: w.obstacle, Cause: "the pod is too large.", OfPod: true, Retry: w.obstacle == failure.Quota && len(w.steps)%2 == 0}}
+	}
 	if w.now.Before(w.quotaFull) {
 		return schedule.Failed{Fault: &failure.Failure{Reason: failure.Quota, Cause: "the quota is full.", OfPod: true, Retry: true}}
 	}
@@ -141,13 +155,15 @@ func (r *runner) createPod(t *task) schedule.Event {
 	return schedule.PodCreated{Name: record.PodName{Name: r.pod.name}}
 }
 
-func (r *runner) placePod(t *task) schedule.Event {
+func (r *runner) placePod(t *task, impatient bool) schedule.Event {
 	pod := r.pod
 	if !r.may(t, "makes the Secrets", &r.interrupted) || r.interrupted {
 		return r.failed()
 	}
 	pod.hasSecrets = true
-	t.await(func() bool { return pod.placed || pod.fault != nil || pod.gone || r.interrupted })
+	until := r.w.now.Add(map[bool]time.Duration{true: reserveWait, false: startTimeout}[impatient])
+	waitedInVain := func() bool { return r.w.hinders(pod.sizes, failure.Unschedulable) && !r.w.now.Before(until) }
+	t.await(func() bool { return pod.placed || pod.fault != nil || pod.gone || r.interrupted || waitedInVain() })
 	switch r.observe(pod); {
 	case pod.fault != nil:
 		fault := *pod.fault
@@ -155,6 +171,8 @@ func (r *runner) placePod(t *task) schedule.Event {
 		return schedule.Failed{Fault: &fault}
 	case pod.placed:
 		return schedule.PodPlaced{}
+	case waitedInVain():
+		return schedule.Failed{Fault: &failure.Failure{Reason: failure.Unschedulable, Cause: "no node took the pod.", OfPod: true, Retry: impatient}}
 	}
 	return r.failed()
 }
@@ -209,6 +227,21 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 		ended.ExitCode = w.steps[i].exitCode
 	}
 	return ended
+}
+
+// release comes at any later time, and from a runner that may have lost the stage.
+func (r *runner) release(t *task) schedule.Event {
+	w, pod, progress := r.w, r.pod, r.released
+	w.sleep(t, pick(w, 0, time.Second))
+	for i, state := range progress {
+		if !state.IsOver() && (state != sizing.Running || w.planted != releasesRunningStep) || pod.gone || pod.fault != nil {
+			continue
+		}
+		if pod.released[i] = true; !pod.ends[i].IsZero() && !w.hasEnded(pod, i) {
+			w.violate("%s runs without its request", w.steps[i].Name)
+		}
+	}
+	return nil
 }
 
 // reportStep may overtake the step's earlier report, which internal/server rules out.

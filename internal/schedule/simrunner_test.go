@@ -12,6 +12,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // runner is one runner's hold on the stage. It does with the schedule and the
@@ -26,10 +27,13 @@ type runner struct {
 	events      []schedule.Event
 	// podGone is why the pod that it found no longer exists.
 	podGone *failure.Failure
+	// sizes are those of its plan, and released what it last told its pod.
+	sizes    *record.Sizes
+	released []sizing.Progress
 
-	interrupted, unfenced, leaving, removing, exited bool
-	why                                              *failure.Failure
-	frozenUntil                                      time.Time
+	interrupted, unfenced, leaving, removing, exited, hasRun, reporting bool
+	why                                                                 *failure.Failure
+	frozenUntil                                                         time.Time
 }
 
 func (w *world) newRunner() *runner {
@@ -109,6 +113,9 @@ func (r *runner) takeOver(t *task, claim lease.Claim) {
 	case claim.Pod != nil && !claim.Pod.Gone:
 		r.pod = w.named(claim.Pod.Name)
 		r.fence.TakeFrom(lease.Pod, claim.Pod.Lease)
+		if made := isLearned(r.pod.sizes); claim.State.Pod != nil && claim.State.Pod.Name == r.pod.name && (isLearned(claim.State.Sizes) != made || claim.State.Unlearned && made) {
+			w.violate("the record does not have the sizes that %s was made with", r.pod.name)
+		}
 	case claim.State.Pod != nil:
 		r.podGone = failure.New(failure.Deleted, "the pod was deleted.", "")
 		w.excused, w.reached = true, append(w.reached, "takeover of a deleted pod")
@@ -143,6 +150,7 @@ func (r *runner) create(t *task, store lease.Store) *object {
 	w := r.w
 	w.names++
 	o := &object{store: store, name: fmt.Sprint([]string{"lease ", "pod "}[store], w.names), ends: make([]time.Time, len(w.steps))}
+	o.sizes, o.released = r.sizes, make([]bool, len(w.steps))
 	o.header, _ = r.stamp(o)
 	o.state, w.objects = r.state.Record, append(w.objects, o)
 	w.log("%s makes %s", r.name, o.name)
@@ -227,6 +235,7 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 		if r.exited = r.state.IsDone(); r.exited {
 			return
 		}
+		r.checkReleased()
 		t.await(func() bool { return len(r.events) > 0 || r.fence.Lost() || cancelled() || timedOut() })
 		var event schedule.Event = schedule.Changed{}
 		switch {
@@ -241,6 +250,15 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 		r.state, actions = schedule.Next(r.state, event, schedule.Facts{
 			Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now), Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod),
 		})
+	}
+}
+
+// checkReleased checks that a stage whose steps go on has told its pod of each that is over.
+func (r *runner) checkReleased() {
+	for i, step := range r.state.Record.Steps {
+		if r.hasRun && !r.interrupted && !r.reporting && step.Result.IsOver() && (r.released == nil || !r.released[i].IsOver()) {
+			r.w.violate("%s is not released", step.Name)
+		}
 	}
 }
 

@@ -55,12 +55,15 @@ const (
 	retriesAnyLostPod   bug = "a lost pod is replaced though a step may have run"
 	releasesBeforePod   bug = "a handover deletes the Lease"
 	forgetsExitCode     bug = "an inherited step's exit code is lost"
+	releasesRunningStep bug = "a step is released when it begins"
+	waitsForLearnedPod  bug = "a pod with learned sizes waits for a node like any other"
 )
 
 func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 	for planted, want := range map[bug]string{
 		acceptsBeforeLease: "stranded", secretsBeforeRecord: "ran twice", ignoresLapse: "acted after", ignoresVersion: "acted after",
 		unreadMeansUnbegun: "untrue", retriesAnyLostPod: "ran twice", releasesBeforePod: "stranded", forgetsExitCode: "untrue",
+		releasesRunningStep: "without its request", waitsForLearnedPod: "learning failed",
 	} {
 		t.Run(string(planted), func(t *testing.T) {
 			t.Parallel()
@@ -83,7 +86,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 		}
 	}
 	for _, what := range []string{
-		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "takeover without a pod", "takeover of a deleted pod",
+		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Release", "takeover without a pod", "takeover of a deleted pod",
 	} {
 		if !reached[what] {
 			t.Errorf("no seed reaches %q", what)

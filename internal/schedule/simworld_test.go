@@ -13,11 +13,14 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 const (
-	leaseLength = 9 * time.Second
-	secondLook  = 2 * time.Second
+	leaseLength  = 9 * time.Second
+	secondLook   = 2 * time.Second
+	reserveWait  = 4 * time.Second
+	startTimeout = time.Minute
 )
 
 // world is a Drone server with one stage, a cluster, and the runners.
@@ -34,7 +37,10 @@ type world struct {
 	stage     simStage
 	objects   []*object
 	quotaFull time.Time
-	runners   []*runner
+	// learned means that the pipeline has a history, and obstacle what a pod that is sized by it runs into, if anything.
+	learned  bool
+	obstacle failure.Reason
+	runners  []*runner
 	// holder is the last runner to have taken the stage.
 	holder *runner
 	names  int
@@ -77,7 +83,10 @@ type object struct {
 	lastTrace bool
 
 	hasSecrets, placed bool
-	fault              *failure.Failure
+	// sizes is what the pod was made with, and released marks the steps whose requests it has given up.
+	sizes    *record.Sizes
+	released []bool
+	fault    *failure.Failure
 	// ends has the moment of each step's end, and is zero for one that has not begun.
 	ends []time.Time
 }
@@ -85,7 +94,7 @@ type object struct {
 func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	w := &world{
 		random: random, planted: planted, traced: traced, now: time.Unix(1_000_000, 0), stage: simStage{status: drone.StatusPending},
-		hasLeases: random.IntN(4) > 0, rules: schedule.Rules{PodRetries: 2, LimitSteps: random.IntN(5) == 0},
+		hasLeases: random.IntN(4) > 0, rules: schedule.Rules{PodRetries: 2, ReserveWait: reserveWait, LimitSteps: random.IntN(5) == 0},
 		timeout: 3600, faults: random.IntN(7), calm: []int{6, 15, 40}[random.IntN(3)],
 	}
 	if w.oneIn(12) {
@@ -93,6 +102,9 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	}
 	if w.oneIn(4) {
 		w.quotaFull = w.now.Add(w.upTo(20 * time.Second))
+	}
+	if w.learned = w.oneIn(3); w.learned {
+		w.obstacle = pick(w, "", failure.Unschedulable, failure.Unschedulable, failure.Quota, failure.Refused)
 	}
 	for i := range 1 + random.IntN(6) {
 		w.steps = append(w.steps, w.drawStep(i))
@@ -198,10 +210,19 @@ func (w *world) disturb() {
 	w.faults--
 }
 
+// learnedSizes stands for the sizes of a pod that is larger through its history.
+var learnedSizes = &record.Sizes{Learn: sizing.Apply}
+
+func isLearned(sizes *record.Sizes) bool { return sizes != nil && sizes.Learn == sizing.Apply }
+
+func (w *world) hinders(sizes *record.Sizes, obstacle failure.Reason) bool {
+	return isLearned(sizes) && w.obstacle == obstacle
+}
+
 // kubelet starts the steps that do not wait, as soon as the pod has its Secrets.
 func (w *world) kubelet(pod *object) func(*task) {
 	return func(t *task) {
-		t.await(func() bool { return pod.hasSecrets || pod.gone })
+		t.await(func() bool { return pod.hasSecrets && !w.hinders(pod.sizes, failure.Unschedulable) || pod.gone })
 		if w.sleep(t, pick(w, 0, w.upTo(2*time.Second))); pod.gone {
 			return
 		}
@@ -228,7 +249,9 @@ func (w *world) begin(pod *object, i int) {
 	if step.runs++; step.runs > 1 {
 		w.violate("%s ran twice", step.Name)
 	}
-	pod.ends[i] = w.now.Add(step.length)
+	if pod.ends[i] = w.now.Add(step.length); pod.released[i] {
+		w.violate("%s runs without its request", step.Name)
+	}
 	for _, number := range step.After {
 		if end := pod.ends[number-1]; !w.steps[number-1].Detached && w.now.Before(end) {
 			w.violate("%s began before the end of step %d", step.Name, number)
@@ -257,6 +280,8 @@ func (w *world) judge() {
 	switch status := w.stage.status; {
 	case !w.isOver():
 		w.violate("the stage is stranded as %s", status)
+	case w.stage.reason == w.obstacle && w.obstacle != "" && w.hasLeases:
+		w.violate("learning failed the stage: %s", w.stage.reason)
 	case status == drone.StatusKilled && (w.stage.cancelled || w.stage.reason == failure.Timeout && w.timeout < 3600):
 		return
 	case status == drone.StatusError && (w.excused || w.stage.reason == failure.Orphaned && w.crashes >= schedule.MostCrashes):

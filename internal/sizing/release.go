@@ -189,7 +189,7 @@ func (s shrinking) touchLiveContainer(requests []int64) {
 		case step.Progress == Ended:
 		case requests[i] != request:
 			return
-		case most == 0 || request < most:
+		case (most == 0 || request < most) && (chosen < 0 || step.Progress == Running):
 			chosen = i
 		}
 	}

@@ -17,7 +17,7 @@ func TestExplainGivesEachFigureWithItsRule(t *testing.T) {
 	inProject(t, everyRule)
 	got := invoke(t, 0, "explain", "--min-request-cpu=100")
 	hasWords(t, strings.Join(strings.Fields(got.out), " "),
-		"clone cpu 1100m share of the stage total", "own cpu 300m own request",
+		"clone cpu 1100m no request set", "own cpu 300m own request",
 		"small cpu 100m raised to the minimum", "large cpu 500m lowered to the limit (asked for 900m) 500m own limit", "cpu 2000m")
 	hasWords(t, got.err, `not in this build: "release"`)
 	same(t, "warnings of the lowered request", strings.Count(got.out+got.err, "was lowered"), 1)

@@ -7,9 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
-
-const notePrefix = "[runner] "
 
 // Expect waits for a build's end, and stops the test unless it has this status.
 func (h *Harness) Expect(build *dronetest.Build, status string) {
@@ -54,10 +53,10 @@ func (h *Harness) Lacks(text string, words ...string) {
 	}
 }
 
-// HasLines checks that a text has these whole lines, in this order, with any others between.
+// HasLines checks that a text has these whole lines, in this order, with any others between. It ignores the colour of the runner's.
 func (h *Harness) HasLines(text string, want ...string) {
 	h.t.Helper()
-	rest := strings.Split(text, "\n")
+	rest := strings.Split(keepLines(text, func(string) bool { return true }), "\n")
 	for _, line := range want {
 		i := slices.Index(rest, line)
 		if i < 0 {
@@ -74,16 +73,20 @@ func Printed(log string) string {
 	return keepLines(log, func(line string) bool { return !strings.HasPrefix(line, "+ ") && !isNote(line) })
 }
 
-// Notes gives the lines that the runner added to a step's log.
+// Notes gives the lines that the runner added to a step's log, without their colour.
 func Notes(log string) string { return keepLines(log, isNote) }
 
-func isNote(line string) bool { return strings.HasPrefix(line, notePrefix) }
+func isNote(line string) bool {
+	_, painted := steplog.Plain(line)
+	return painted || strings.HasPrefix(line, "[runner] ")
+}
 
 func keepLines(text string, keep func(string) bool) string {
 	var kept strings.Builder
 	for line := range strings.Lines(text) {
 		if keep(line) {
-			kept.WriteString(line)
+			plain, _ := steplog.Plain(line)
+			kept.WriteString(plain)
 		}
 	}
 	return kept.String()

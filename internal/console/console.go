@@ -13,6 +13,7 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
 
 // Console prints one stage. It is safe for concurrent use.
@@ -67,7 +68,14 @@ func (c *Console) Line(step int, text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for line := range strings.Lines(text) {
-		if c.open != step {
+		plain, isNote := steplog.Plain(line)
+		if !c.colour {
+			line = plain
+		}
+		switch {
+		case isNote && steplog.IsIndented(plain): // YAML can be pasted as it stands
+			c.endLine()
+		case c.open != step:
 			c.endLine()
 			line = c.progress(step, fmt.Sprint("step ", step)).prefix + line
 		}
@@ -80,7 +88,7 @@ func (c *Console) Line(step int, text string) {
 
 // Card says that the step made a card, which only the Drone server can show.
 func (c *Console) Card(step int, json []byte) {
-	c.Line(step, fmt.Sprintf("[runner] the step published a card of %d bytes\n", len(json)))
+	c.Line(step, steplog.Noted(fmt.Sprintf("the step published a card of %d bytes", len(json))))
 }
 
 // End prints the closing table. It returns the first error that printing met.

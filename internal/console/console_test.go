@@ -10,6 +10,8 @@ import (
 
 	"github.com/drone/drone-go/drone"
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
 
 func begin(t *testing.T, colour bool, names ...string) (*Console, *strings.Builder, drone.Stage) {
@@ -41,6 +43,17 @@ func TestEachLineCarriesItsStepsName(t *testing.T) {
 	c.Line(1, "short\n")
 	c.Card(2, []byte("{}"))
 	expect(t, out, "[build] a long line\n[build] cut \n[unit tests] 100%s\n[build] short\n[unit tests] [runner] the step published a card of 2 bytes\n")
+}
+
+func TestTheRunnersLinesAreDimOnlyInColourAndYAMLHasNoPrefix(t *testing.T) {
+	const own = "\x1b[31mred\x1b[0m\n"
+	note := steplog.Noted("add:\n  resources: {}")
+	c, out, _ := begin(t, false, "a")
+	c.Line(1, own+note)
+	expect(t, out, "[a] "+own+"[a] [runner] add:\n  resources: {}\n")
+	c, out, _ = begin(t, true, "a")
+	c.Line(1, note)
+	expect(t, out, "\x1b[36m[a]\x1b[0m "+note)
 }
 
 func TestEachStepHasAColour(t *testing.T) {

@@ -18,7 +18,7 @@ func (p Pod) Ended(step plan.Step, end *corev1.ContainerStateTerminated) *Failur
 	case end.ExitCode == 0:
 		return nil // also if a child process was killed for memory
 	case end.Reason == "OOMKilled":
-		return p.outOfMemory(step, "was killed: it ran out of memory")
+		return p.OutOfMemory(step)
 	case end.Reason == "StartError" || end.Reason == "ContainerCannotRun":
 		return cannotStart(step, end.Message)
 	case end.Reason == "ContainerStatusUnknown":
@@ -34,31 +34,9 @@ const killedExitCode = 137
 // reports it as a plain error.
 func (p Pod) EndedWithoutClosing(step plan.Step, end *corev1.ContainerStateTerminated) *Failure {
 	if end.ExitCode == killedExitCode && end.Reason == "Error" {
-		return p.outOfMemory(step, "was killed (exit code 137): most likely it ran out of memory")
+		return p.outOfMemory(step, "was killed (exit code 137): most likely")
 	}
 	return p.Ended(step, end)
-}
-
-func (p Pod) outOfMemory(step plan.Step, what string) *Failure {
-	const memory = corev1.ResourceMemory
-	resources := p.container(step.Container).Resources
-	request, limit := amount(resources.Requests, memory), amount(resources.Limits, memory)
-	key := "resources"
-	if isClone(step) {
-		key = "clone.resources"
-	}
-	if limit == 0 {
-		return &Failure{
-			Reason: OutOfMemory,
-			Cause:  fmt.Sprintf("step %q %s (no limit, request %s), because the node ran out.", step.Name, what, format(memory, request)),
-			Cure:   fmt.Sprintf("Raise %s.requests.memory for this step to what it needs.", key),
-		}
-	}
-	return &Failure{
-		Reason: OutOfMemory,
-		Cause:  fmt.Sprintf("step %q %s (limit %s, request %s).", step.Name, what, format(memory, limit), format(memory, request)),
-		Cure:   fmt.Sprintf("Raise %s.limits.memory for this step. If the limit is not the step's own, an operator has to raise it.", key),
-	}
 }
 
 func isClone(step plan.Step) bool { return step.Name == plan.CloneStep && step.Token == "" }
@@ -123,7 +101,7 @@ func PlaceholderEnded(step plan.Step, image string, end *corev1.ContainerStateTe
 		Reason: StartFailed,
 		Cause: sentence("step %q could not start: its placeholder %s ended early with exit code %d (%s) %s",
 			step.Name, image, end.ExitCode, end.Reason, end.Message),
-		Cure: "Check the step's volumes, user and memory limit, and the runner's DRONE_IMAGE_PLACEHOLDER.",
+		Cure: "Check the step's volumes, user and memory limit. If they are right, ask the runner's operator to check DRONE_IMAGE_PLACEHOLDER.",
 	}
 }
 

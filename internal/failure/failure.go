@@ -55,6 +55,8 @@ type Failure struct {
 	OfPod bool
 	// Retry means that no step has begun and a new pod may fare better.
 	Retry bool
+	// Scarce is set where a quota refused the pod.
+	Scarce Scarce
 }
 
 // New makes a failure that ends the whole stage.

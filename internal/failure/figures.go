@@ -120,5 +120,3 @@ func doubled(bytes int64) string {
 	}
 	return quantity.FormatBytes((bytes + mebibyte - 1) / mebibyte * 2 * mebibyte)
 }
-
-func atLeastGiB(bytes, gibibytes int64) string { return doubled(max(bytes, gibibytes<<29)) }

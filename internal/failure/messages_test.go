@@ -54,7 +54,7 @@ func words(all ...string) []string { return all }
 
 func messages() map[string]message {
 	all := podMessages()
-	for _, more := range []map[string]message{containerMessages(), placementMessages(), refusalMessages(), stageMessages()} {
+	for _, more := range []map[string]message{containerMessages(), memoryMessages(), evictionMessages(), quotaMessages(), placementMessages(), refusalMessages(), stageMessages()} {
 		maps.Copy(all, more)
 	}
 	return all
@@ -65,15 +65,15 @@ func podMessages() map[string]message {
 	return map[string]message{
 		"a volume's limit": {
 			classify(tempVolume, failedWith("Evicted", `Usage of EmptyDir volume "volume-cache" exceeds the limit "10Mi". `)),
-			Evicted, "Usage of EmptyDir volume", words("requested 5MiB", `volume "cache"`, "size_limit: 20MiB"), nil,
+			Evicted, "Usage of EmptyDir volume", words(`volume "cache"`, "size_limit: 20MiB"), nil,
 		},
 		"a container's disk limit": {
 			classify(failedWith("Evicted", `Container unit-tests exceeded its local ephemeral storage limit "10Mi". `)),
-			Evicted, "exceeded its local ephemeral storage limit", words("requested 5MiB of disk", `step "Unit tests"`, "limits: {ephemeral-storage: 20MiB}"), nil,
+			Evicted, "exceeded its local ephemeral storage limit", words(`resources.limits.ephemeral-storage of "Unit tests" to 20MiB`), nil,
 		},
 		"the pod's disk limit": {
 			classify(failedWith("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 10Mi. ")),
-			Evicted, "exceeds the total limit of containers", words("workspace counts", "limits: {ephemeral-storage: 20MiB}"), nil,
+			Evicted, "exceeds the total limit of containers", words("workspace counts", `"Unit tests" to 20MiB`), nil,
 		},
 		"a disk limit that only an event names": {
 			podWith(succeeded, tempVolume).HiddenEviction(`Usage of EmptyDir volume "volume-cache" exceeds the limit "10Mi". `),
@@ -82,14 +82,14 @@ func podMessages() map[string]message {
 		"a disk limit that nothing names": {podWith(succeeded).HiddenEviction(""), Evicted, "passed one of its disk limits", words("size_limit", "events"), nil},
 		"disk pressure": {
 			classify(failedWith("Evicted", lowOnDisk), disruptedBy("TerminationByKubelet", lowOnDisk)),
-			Evicted, "low on resource: ephemeral-storage", words("requested 5MiB", "requests: {ephemeral-storage: 2GiB}"), words("was using"),
+			Evicted, "low on resource: ephemeral-storage", words("requested 5MiB", `requests.ephemeral-storage of "Unit tests" to 2GiB`), words("was using"),
 		},
 		"disk pressure, and an exit with 0": {
 			classify(succeeded, disruptedBy("TerminationByKubelet", lowOnDisk)), Evicted, "low on resource: ephemeral-storage", nil, words("was using"),
 		},
 		"memory pressure": {
 			classify(failedWith("Evicted", lowOnMemory)),
-			Evicted, "low on resource: memory", words("was using 909372Ki", "requested 256MiB", "requests: {memory: 2GiB}"), nil,
+			Evicted, "low on resource: memory", words(`step "Unit tests" used 888MiB`, "to 1152MiB"), words("Threshold", "unit-tests"),
 		},
 		"a disruption with a new name": {classify(disruptedBy("Descheduled", "balance")), Evicted, "the pod was evicted", words("Descheduled", "balance"), nil},
 		"deletion":                     {classify(deleting), Deleted, "was deleted by someone other than the runner", words("drone-abc", "audit log"), nil},
@@ -120,14 +120,14 @@ func containerMessages() map[string]message {
 	return map[string]message{
 		"out of memory": {
 			pod.Ended(testStep, killed), OutOfMemory, "ran out of memory",
-			words(`step "Unit tests"`, "limit 256MiB, request 250MiB", "Raise resources.limits.memory"), nil,
+			words(`step "Unit tests"`, "limit of 256MiB.", `Raise resources.limits.memory of "Unit tests" to 512MiB`), nil,
 		},
 		"out of memory with no limit": {
-			pod.Ended(cloneStep, killed), OutOfMemory, "the node ran out", words("no limit, request 6MiB", "clone.resources.requests.memory"), nil,
+			pod.Ended(cloneStep, killed), OutOfMemory, "the node ran out", words("no limit, and a request of 6MiB", "clone.resources.requests.memory"), nil,
 		},
 		"a kill with no reason and no closing line": {
 			pod.EndedWithoutClosing(testStep, exit(137, "Error", "")), OutOfMemory, "most likely it ran out of memory",
-			words("limit 256MiB, request 250MiB", "Raise resources.limits.memory"), nil,
+			words("limit of 256MiB", "to 512MiB"), nil,
 		},
 		"no shell, under CRI-O": {
 			pod.Hopeless(testStep, waitingFor("CreateContainerError", crunNoProgram)), StartFailed, "could not start in image", words("or an entrypoint needs /bin/sh"), nil,
@@ -291,6 +291,11 @@ func TestEachMessageGivesTheCauseAndTheCureWithinTheServersLimit(t *testing.T) {
 			for _, word := range append(m.lacks, "..", " .", "%!", "…") {
 				if strings.Contains(brief, word) {
 					t.Errorf("%q should not be there", word)
+				}
+			}
+			for _, sentence := range strings.Split(m.got.Cure, ". ") {
+				if strings.Contains(sentence, "DRONE_") && !strings.Contains(sentence, "operator") && !strings.Contains(sentence, " allows, ") {
+					t.Errorf("%q leaves an operator's variable to the developer", sentence)
 				}
 			}
 			if m.got.Cure == "" && !m.got.Retry && m.reason != Cancelled {

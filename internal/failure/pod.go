@@ -2,8 +2,6 @@ package failure
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,72 +43,6 @@ func (p Pod) rejected() *Failure {
 	return New(Rejected,
 		sentence("node %s refused the pod (%s): %s", p.Spec.NodeName, p.Status.Reason, strings.TrimPrefix(p.Status.Message, "Pod was rejected: ")),
 		fmt.Sprintf("The pod asks for %s. Lower the steps' resources.requests, or let it run on another node.", p.total()))
-}
-
-func (p Pod) evicted() *Failure {
-	words := p.Status.Message
-	if p.Status.Reason != "Evicted" {
-		mark := p.disruption()
-		if mark.Reason != corev1.PodReasonTerminationByKubelet || !strings.Contains(mark.Message, "low on resource") {
-			return nil
-		}
-		words = mark.Message
-	}
-	return p.eviction(words)
-}
-
-func (p Pod) eviction(words string) *Failure {
-	return New(Evicted, sentence("the pod was evicted: %s", withoutUse(words)), p.evictionCure(words))
-}
-
-// MayHideEviction reports whether the pod would look the same had it been evicted for its own disk limit.
-func (p Pod) MayHideEviction() bool {
-	limited := func(v corev1.Volume) bool {
-		return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault
-	}
-	return p.Status.Phase == corev1.PodSucceeded && (p.sum(corev1.ResourceEphemeralStorage, limitsOf) > 0 || slices.ContainsFunc(p.Spec.Volumes, limited))
-}
-
-// HiddenEviction explains an eviction that the pod does not show. Event is empty where there is none.
-func (p Pod) HiddenEviction(event string) *Failure {
-	if event != "" {
-		return p.eviction(event)
-	}
-	return New(Evicted, "the pod was evicted: it passed one of its disk limits.",
-		"Raise resources.limits.ephemeral-storage, or a temp volume's size_limit. To say which, the runner needs the permission to list and watch events.")
-}
-
-// The kubelet's figures of use count a container's own files and leave out
-// the workspace, which is usually what filled the disk.
-var figuresOfUse = regexp.MustCompile(`Container \S+ was using \S+, request is \S+, has larger consumption of ephemeral-storage\. ?`)
-
-func withoutUse(words string) string { return figuresOfUse.ReplaceAllString(words, "") }
-
-var (
-	volumeInWords    = regexp.MustCompile(`EmptyDir volume "([^"]*)"`)
-	containerInWords = regexp.MustCompile(`Container (\S+) exceeded its local ephemeral storage limit`)
-)
-
-func (p Pod) evictionCure(words string) string {
-	const storage = corev1.ResourceEphemeralStorage
-	switch volume, container := volumeInWords.FindStringSubmatch(words), containerInWords.FindStringSubmatch(words); {
-	case volume != nil:
-		return fmt.Sprintf("The pod requested %s disk. Raise the limit of volume %q, as in temp: {size_limit: %s}",
-			p.requested(storage), pipelineName(volume[1]), p.largerVolume(volume[1]))
-	case container != nil:
-		return fmt.Sprintf("The pod requested %s disk. Raise the limit of step %q, as in resources: {limits: {ephemeral-storage: %s}}",
-			p.requested(storage), p.stepName(container[1]), doubled(amount(limitsOf(p.container(container[1])), storage)))
-	case strings.Contains(words, "ephemeral local storage"):
-		return fmt.Sprintf("The pod requested %s disk, and the workspace counts against the sum of the steps' limits. Raise one, as in resources: {limits: {ephemeral-storage: %s}}",
-			p.requested(storage), doubled(p.sum(storage, limitsOf)))
-	case strings.Contains(words, "resource: memory"):
-		return fmt.Sprintf("The pod requested %s memory, and used more. Reserve what the step needs, as in resources: {requests: {memory: %s}}",
-			p.requested(corev1.ResourceMemory), atLeastGiB(p.sum(corev1.ResourceMemory, requestsOf), 2))
-	case strings.Contains(words, "resource: ephemeral-storage"):
-		return fmt.Sprintf("The pod requested %s disk, and the workspace counts. Reserve what the build needs, as in resources: {requests: {ephemeral-storage: %s}}",
-			p.requested(storage), atLeastGiB(p.sum(storage, requestsOf), 2))
-	}
-	return restartCure
 }
 
 func (p Pod) pastDeadline() *Failure {

@@ -3,10 +3,13 @@ package failure
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 // Refusal explains why the API server did not make or change an object.
@@ -34,12 +37,24 @@ func overQuota(quota, requested, used, limited string, secrets int) *Failure {
 			needed = *resource.NewQuantity(int64(secrets), resource.DecimalSI)
 		}
 		if needed.Cmp(limit) > 0 {
-			return New(Quota, fmt.Sprintf("the pod can never fit ResourceQuota %s: it needs %s=%s, and the quota allows %s.", quota, name, &needed, &limit), quotaCure(name))
+			never := New(Quota, fmt.Sprintf("the pod can never fit ResourceQuota %s: it needs %s=%s, and the quota allows %s.", quota, name, &needed, &limit), quotaCure(name))
+			never.Scarce = scarceOf(name)
+			return never
 		}
 	}
 	full := New(Quota, fmt.Sprintf("ResourceQuota %s is full (the pod needs %s; in use %s of %s).", quota, requested, used, limited), "")
-	full.Retry = true
+	first, _, _ := strings.Cut(requested, "=")
+	full.Retry, full.Scarce = true, scarceOf(first)
 	return full
+}
+
+// scarceOf reads a quota's name for a figure, such as limits.memory. A bare cpu is the request.
+func scarceOf(name string) Scarce {
+	name, limits := strings.CutPrefix(strings.TrimPrefix(name, "requests."), "limits.")
+	if !slices.Contains(quantity.Resources(), quantity.Resource(name)) {
+		return Scarce{}
+	}
+	return Scarce{quantity.Resource(name), limits}
 }
 
 func figures(list string) map[string]resource.Quantity {
@@ -56,7 +71,7 @@ func figures(list string) map[string]resource.Quantity {
 func quotaCure(name string) string {
 	switch {
 	case strings.HasPrefix(name, "limits."):
-		return "The steps' limits add up. Lower resources.limits, or ask an operator for a larger quota."
+		return "The steps' limits add up. Give them lower resources.limits, or ask an operator for a larger quota."
 	case strings.HasSuffix(name, "secrets"), strings.HasSuffix(name, "pods"):
 		return "Ask an operator for a larger quota."
 	}
@@ -98,7 +113,7 @@ func refusalCure(err error, words string) string {
 	case apierrors.IsUnauthorized(err):
 		return credentialsCure
 	case apierrors.IsNotFound(err):
-		return "Create the namespace, or change metadata.namespace or DRONE_NAMESPACE_DEFAULT."
+		return "Check metadata.namespace, or ask an operator to create the namespace or change DRONE_NAMESPACE_DEFAULT."
 	}
 	return "Change what it names in the pipeline, or ask an operator."
 }
@@ -109,5 +124,5 @@ func setting(kind, name string) string {
 	if kind == "limits" {
 		variable = "DRONE_RESOURCE_LIMIT_"
 	}
-	return fmt.Sprintf("the step's resources.%s.%s, or %s%s.", kind, name, variable, strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
+	return fmt.Sprintf("the step's resources.%s.%s, or ask an operator to set %s%s.", kind, name, variable, strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
 }

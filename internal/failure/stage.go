@@ -29,7 +29,7 @@ func Unreachable(host string, err error) *Failure {
 		return New(Cluster, fmt.Sprintf("the Kubernetes cluster at %s refuses the runner's credentials.", host), credentialsCure)
 	}
 	return New(Cluster, sentence("cannot reach the Kubernetes cluster at %s: %v", host, err),
-		"Check that it is up, and that the kubeconfig (--kubeconfig, DRONE_KUBERNETES_CONFIG or KUBECONFIG) names it.")
+		"The runner's operator has to check that it is up, and that the kubeconfig (--kubeconfig, DRONE_KUBERNETES_CONFIG or KUBECONFIG) names it.")
 }
 
 // Orphan explains a stage whose runner is gone, and why no other carries it on.
@@ -42,7 +42,7 @@ func StoppedEarly(hadPod bool) *Failure {
 	const cure = "Restart the build. With the permission to use leases, another runner would have carried the stage on."
 	if hadPod {
 		return New(Shutdown, "the runner was stopped, and no other watches the namespace of the stage's pod.",
-			cure+" So it would with the namespace in DRONE_PRUNE_NAMESPACES.")
+			cure+" An operator can also list the namespace in DRONE_PRUNE_NAMESPACES.")
 	}
 	return New(Shutdown, "the runner was stopped while the stage had no pod yet.", cure)
 }

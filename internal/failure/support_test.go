@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 var (
@@ -36,6 +38,29 @@ func podWith(marks ...mark) Pod {
 	}
 	return pod
 }
+
+const mib = quantity.MiB
+
+// sizedAs sizes the pod as the compiler would. Unless change says otherwise, the steps write the figures that podWith gives.
+func sizedAs(change func(in *sizing.Input, test *sizing.Step)) mark {
+	return func(p *Pod) {
+		in := sizing.Input{Minimum: quantity.Amounts{CPU: 100, Memory: 6 * mib}, Steps: []sizing.Step{{Name: "clone", Clone: true}, {
+			Name: testStep.Name, After: []int{0},
+			Request: quantity.Amounts{CPU: 2000, Memory: 250 * mib, Storage: 5 * mib}, Limit: quantity.Amounts{Memory: 256 * mib, Storage: 10 * mib},
+		}}}
+		change(&in, &in.Steps[1])
+		sizes, err := sizing.Size(in)
+		if err != nil {
+			panic(err)
+		}
+		p.Sizes = sizes
+		for i, step := range sizes.Steps {
+			p.Spec.Containers[i].Resources = step.Requirements()
+		}
+	}
+}
+
+var asWritten = sizedAs(func(*sizing.Input, *sizing.Step) {})
 
 func amounts(text string) corev1.ResourceList {
 	list := corev1.ResourceList{}

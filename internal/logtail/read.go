@@ -10,6 +10,7 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
 
 const (
@@ -73,11 +74,11 @@ func (t *Tail) last(limit int64) iter.Seq[drone.Line] {
 				continue
 			}
 			if missing > 0 {
-				note := fmt.Sprintf("[runner] this log was cut to its last %s: the first %s are missing", quantity.FormatBytes(min(t.held, limit)), quantity.FormatBytes(missing))
+				note := fmt.Sprintf("this log was cut to its last %s: the first %s are missing", quantity.FormatBytes(min(t.held, limit)), quantity.FormatBytes(missing))
 				if limit < Largest || t.held < Largest {
 					note += ", as " + t.whyCut(limit)
 				}
-				if !yield(drone.Line{Number: t.lines, Message: note + "\n", Timestamp: line.Timestamp}) {
+				if !yield(drone.Line{Number: t.lines, Message: steplog.Noted(note), Timestamp: line.Timestamp}) {
 					return
 				}
 				missing = 0
@@ -150,7 +151,7 @@ func (t *Tail) load(b block) []byte {
 	data, err := t.file.read(b)
 	if err != nil {
 		var note block
-		note.add(fmt.Sprintf("[runner] gap: %s are missing here, as the runner cannot read them from its disk: %v\n", quantity.FormatBytes(b.textSize), err), 0)
+		note.add(steplog.Noted(fmt.Sprintf("gap: %s are missing here, as the runner cannot read them from its disk: %v", quantity.FormatBytes(b.textSize), err)), 0)
 		return note.data
 	}
 	return data

@@ -76,7 +76,7 @@ func TestWithoutRoomTheLongestLogIsCutAndSaysWhy(t *testing.T) {
 
 			same(t, joined(stored(short)), printedShort)
 			note, kept := stored(long)[0].Message, joined(stored(long)[1:])
-			if !strings.HasPrefix(note, "[runner] this log was cut") || !strings.Contains(note, c.words) {
+			if !strings.Contains(note, "[runner] this log was cut") || !strings.Contains(note, c.words) {
 				t.Errorf("the log begins with %.400q", note)
 			}
 			if !strings.HasSuffix(printedLong, kept) || len(kept) < 600<<10 {

@@ -74,11 +74,12 @@ type (
 		action
 		Progress []sizing.Progress
 	}
-	// Note adds a message to a step's log.
+	// Note adds a message to a step's log. Alert marks the cause of a failure.
 	Note struct {
 		action
-		Step int
-		Text string
+		Step  int
+		Text  string
+		Alert bool
 	}
 	// CloseLog ends a step's log with what the step has used, which may be nil.
 	CloseLog struct {

@@ -144,7 +144,7 @@ func (t *transition) conclude(e StepEnded) {
 		notes = slices.Concat(t.deaths, notes)
 	}
 	for _, text := range slices.DeleteFunc(notes, func(text string) bool { return text == "" }) {
-		t.do(Note{Step: e.Step, Text: text})
+		t.do(Note{Step: e.Step, Text: text, Alert: true})
 	}
 	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{}, cmp.Or(record.UseOf(e.Used), step.Used)
 	t.do(CloseLog{Step: e.Step, Used: e.Used, Passed: result.Status == drone.StatusPassing})
@@ -163,7 +163,7 @@ func (t *transition) judge(step record.Step, e StepEnded) (result record.Result,
 	case step.Detached && (fault == nil || fault.Reason == failure.OutOfMemory):
 		note = fmt.Sprintf("service %q ended early, with exit code %d.", step.Name, e.ExitCode)
 		if fault != nil {
-			note = fmt.Sprintf("service %q ended early: %s", step.Name, fault)
+			note = fault.Error()
 		}
 		t.deaths = append(t.deaths, note)
 		// Only a service that was waited for in vain fails the stage. Any other may not be needed any more.

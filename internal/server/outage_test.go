@@ -270,7 +270,7 @@ func TestACardWithNoRoomIsLeftOutAndTheLogSaysSo(t *testing.T) {
 
 		r.pass()
 
-		if log := r.build.Log("one"); !strings.HasPrefix(log, "[runner] a card was left out: the runner's") || len(r.Calls(dronetest.Card)) > 0 {
+		if log := r.build.Log("one"); !strings.Contains(log, "[runner] a card was left out: the runner's") || len(r.Calls(dronetest.Card)) > 0 {
 			t.Errorf("the log is %q", log)
 		}
 	})

@@ -73,7 +73,7 @@ func TestALogThatAProxyFindsTooLargeKeepsItsEnd(t *testing.T) {
 
 		r.pass()
 
-		if log := r.build.Log("one"); !strings.HasPrefix(log, "[runner] this log was cut") || !strings.HasSuffix(log, "\nd\ne\n") {
+		if log := r.build.Log("one"); !strings.Contains(strings.SplitN(log, "\n", 2)[0], "[runner] this log was cut") || !strings.HasSuffix(log, "\nd\ne\n") {
 			t.Errorf("the log is %q", log)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/logtail"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
 
 const (
@@ -153,7 +154,7 @@ func (s *stepReport) store(ctx context.Context, result drone.Step) error {
 		s.edit(func() { s.state.Schema = schema })
 		s.warn(ctx, "store the step's card", err)
 		if isCardLost(err) {
-			s.addLine("[runner] " + err.Error() + "\n")
+			s.addLine(steplog.Noted(err.Error()))
 		}
 	}
 	// A log that the server keeps refusing must not leave its step shown as running.

@@ -67,11 +67,14 @@ func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
 
 // learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
 func learnedDisk(in Input) int64 {
-	written := in.From.Total.Storage.Kind == OfPipeline || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Request.Storage > 0 })
-	if in.Learn != Apply || written {
+	if in.Learn != Apply || in.writesStorage() {
 		return 0
 	}
 	return min(max(in.Disk.Request.Storage, 0), largest)
+}
+
+func (in Input) writesStorage() bool {
+	return in.From.Total.Storage.Kind == OfPipeline || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Request.Storage > 0 })
 }
 
 func (in Input) hasLearned() bool {

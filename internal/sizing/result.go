@@ -65,6 +65,15 @@ func (r Result) Under(change func(*Input)) (Result, error) {
 	return size(in)
 }
 
+// WarnsOnlyAs reports whether neither the stage nor any step has more warnings than in another sizing of the same steps.
+func (r Result) WarnsOnlyAs(other Result) bool {
+	return len(r.Warnings) <= len(other.Warnings) &&
+		slices.EqualFunc(r.Steps, other.Steps, func(a, b Sized) bool { return len(a.Warnings) <= len(b.Warnings) })
+}
+
+// WritesStorage reports whether the pipeline says how much disk it needs, so that none is learned.
+func (r Result) WritesStorage() bool { return r.input.writesStorage() }
+
 // PeakIsSmaller reports whether reserving the peak would shrink this pod.
 func (r Result) PeakIsSmaller() bool {
 	return r.Peak.CPU < r.Total.CPU || r.Peak.Memory < r.Total.Memory

@@ -14,24 +14,38 @@ import (
 
 const summaryRows = 12
 
-// Summary opens a build's log: one row for each step, or for the largest of many, or
-// just one line where no step asks for anything. It ends with a newline, or is empty for no steps.
+// Summary opens a build's log. It is one line, unless the runner chose a step's size or had to change it:
+// then it has a row for each step, or for the largest of many. It ends with a newline, or is empty for no steps.
 func (r Result) Summary() string {
+	notes := r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
 	switch {
 	case len(r.Steps) == 0:
 		return ""
-	case !slices.ContainsFunc(r.Steps, Sized.saysSomething):
-		return "Reserved for this stage: " + describe(r.Total) + " (no request set).\n" + r.shownNote() + warningLines(r.Warnings)
+	case !slices.ContainsFunc(r.Steps, Sized.needsRow):
+		return "Reserved for this stage: " + r.oneLine() + ".\n" + notes
 	case slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.Limit != quantity.Amounts{} }):
-		return "Reserved for this stage (request / limit):\n" + r.table() + r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
+		return "Reserved for this stage (request / limit):\n" + r.table() + notes
 	}
-	return "Reserved for this stage:\n" + r.table() + r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
+	return "Reserved for this stage:\n" + r.table() + notes
 }
 
-// saysSomething is false of a step that has nothing but its part of the least that any pod reserves.
-func (s Sized) saysSomething() bool {
-	return s.OwnRequest != quantity.Amounts{} || s.Limit != quantity.Amounts{} || s.Estimated != Rules{} ||
-		len(s.ExtendedNames()) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory
+// needsRow is false of a step whose size its author can tell from the pipeline.
+func (s Sized) needsRow() bool {
+	return s.Estimated != Rules{} || len(s.Warnings) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory
+}
+
+func (r Result) oneLine() string {
+	text := describe(r.Total)
+	if extended := listExtended(r.Extended); extended != "" {
+		text += ", " + extended
+	}
+	switch {
+	case !slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.OwnRequest != quantity.Amounts{} }):
+		return text + " (no request set)"
+	case r.Total != r.Sum:
+		return text + " (" + r.whyTotal() + ")"
+	}
+	return text
 }
 
 func describe(total quantity.Amounts) string {

@@ -27,6 +27,14 @@ func TestTheSummaryHasARowForEachStep(t *testing.T) {
 `)
 }
 
+func TestTheSummaryIsOneLineWhereEachStepGetsWhatItWrites(t *testing.T) {
+	in := showcase()
+	in.Limit = amounts(0, 4096)
+	same(t, mustSize(t, in).Summary(), "Reserved for this stage: 1700m of CPU, 3522MiB of memory, nvidia.com/gpu=1.\n")
+	in.Reserve = Peak
+	mentions(t, mustSize(t, in).Summary(), "gpu=1 (the peak; the sum is 1700m, 3522MiB).\n")
+}
+
 func TestExplainGivesEachFigureItsRule(t *testing.T) {
 	same(t, mustSize(t, showcase()).Explain(), `STEP   RESOURCE        REQUEST  RULE                                   LIMIT  RULE
 clone  cpu             100m     no request set                         -
@@ -53,7 +61,7 @@ func TestTheSummaryOfManyOddStepsIsShortAndPlain(t *testing.T) {
 	for i := range in.Steps {
 		in.Steps[i].Name = fmt.Sprintf("\x1b[31m🚀\n%s%d", strings.Repeat("x", 500), i)
 	}
-	in.Steps[321].Request = amounts(8000, 0)
+	in.Steps[321].Default = amounts(8000, 0)
 	result := mustSize(t, in)
 	summary := result.Summary()
 	if strings.Count(summary, "\n") > 16 || len(summary) > 2000 || strings.Contains(summary+result.Explain(), "\x1b") {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
@@ -36,13 +35,31 @@ func (s *Stage) logOf(step int) *steplog.Writer {
 	s.logs.open[step] = log
 	warnings := s.plan.Steps[step-1].Warnings
 	if step == s.state.Lead() && len(s.plan.Sizes.Steps) > 0 {
-		log.Note(s.plan.Sizes.Summary())
+		s.noteSizes(log)
 		warnings = slices.Concat(s.plan.Warnings, warnings)
 	}
 	for _, warning := range warnings {
 		log.Note("warning: " + warning)
 	}
 	return log
+}
+
+func (s *Stage) noteSizes(log *steplog.Writer) {
+	if s.runner.Config.Engine.ShowUsage {
+		log.Note(s.plan.Sizes.Summary())
+		return
+	}
+	for _, warning := range s.plan.Sizes.Warnings {
+		log.Note("warning: " + warning)
+	}
+}
+
+func (s *Stage) note(a schedule.Note) {
+	if a.Alert {
+		s.logOf(a.Step).Alert(a.Text)
+	} else {
+		s.logOf(a.Step).Note(a.Text)
+	}
 }
 
 // output is where a step's own output goes.
@@ -59,22 +76,43 @@ type notesOnly struct{ engine.Log }
 
 func (notesOnly) Write(p []byte) (int, error) { return len(p), nil }
 
-// close ends a step's log with what the step has used.
-func (l *stepLogs) close(a schedule.CloseLog, p *plan.Plan, counters *metrics.Metrics) {
-	log := l.open[a.Step]
+// closeLog ends a step's log with the kills that it may have suffered from, and with what it has needed.
+func (s *Stage) closeLog(a schedule.CloseLog) {
+	log, result := s.logOf(a.Step), s.state.Record.Steps[a.Step-1].Result
 	defer log.Close()
+	delete(s.logs.open, a.Step)
+	sample := usage.Unmeasured()
+	if a.Used != nil {
+		sample = *a.Used
+	}
+	killed := result.Reason == string(failure.OutOfMemory)
+	if sample.Kills > 0 && !killed {
+		s.alertOfKill(log, s.plan.Steps[a.Step-1])
+	}
 	// A stage that was taken over, and could not be compiled again, has no sizes.
-	if delete(l.open, a.Step); a.Used == nil || a.Step > len(p.Sizes.Steps) {
+	if a.Step > len(s.plan.Sizes.Steps) {
 		return
 	}
-	used := usage.Step{Name: p.Steps[a.Step-1].Name, Sized: p.Sizes.Steps[a.Step-1], Sample: *a.Used, Passed: a.Passed}
-	l.used = append(l.used, used)
-	log.Note(usage.Line(used))
-	log.Note(usage.Advice(used))
-	if milli, ok := a.Used.MeanCPU(); ok {
-		counters.Used("cpu", float64(used.Sized.Unscaled.CPU)/1000, float64(milli)/1000)
+	sized := s.plan.Sizes.Steps[a.Step-1]
+	used := usage.Step{Name: sized.Name, Sized: sized, Sample: sample, Passed: a.Passed, OutOfMemory: killed || sample.Kills > 0}
+	s.logs.used = append(s.logs.used, used)
+	// Where the runner has named a cause, that has the last word.
+	if s.runner.Config.Engine.ShowUsage && result.Error == "" && !used.OutOfMemory {
+		log.Note(usage.Report(used, s.plan.Sizes))
 	}
-	counters.Used("memory", float64(used.Sized.Unscaled.Memory), float64(a.Used.PeakMemory))
+	if milli, ok := sample.MeanCPU(); ok {
+		s.runner.Metrics.Used("cpu", float64(sized.Unscaled.CPU)/1000, float64(milli)/1000)
+	}
+	s.runner.Metrics.Used("memory", float64(sized.Unscaled.Memory), float64(sample.PeakMemory))
+}
+
+func (s *Stage) alertOfKill(log *steplog.Writer, step plan.Step) {
+	if s.attempt == nil {
+		return
+	}
+	if pod, _, _ := s.attempt.pod.Current(); pod != nil {
+		log.Alert(failure.Pod{Pod: pod, Steps: s.plan.Steps, Sizes: s.plan.Sizes}.LostProcess(step).Error())
+	}
 }
 
 // masked gives the failure in err, if err is not nil, with its secrets hidden.

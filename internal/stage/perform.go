@@ -49,10 +49,9 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 	case schedule.Release:
 		s.attempt.pod.Shrink(s.plan.Sizes, a.Progress)
 	case schedule.Note:
-		s.logOf(a.Step).Note(a.Text)
+		s.note(a)
 	case schedule.CloseLog:
-		s.logOf(a.Step)
-		s.logs.close(a, s.plan, s.runner.Metrics)
+		s.closeLog(a)
 	case schedule.ReportStep:
 		s.reporter.Step(s.stepReport(a.Step, a.Result))
 	case schedule.Interrupt:

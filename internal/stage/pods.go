@@ -119,7 +119,7 @@ func (s *Stage) replan(ctx context.Context) {
 		}
 		return func() schedule.Event {
 			if s.input, s.plan = &in, next; shrinks {
-				s.logOf(s.state.Lead()).Note(next.Sizes.Summary())
+				s.noteSizes(s.logOf(s.state.Lead()))
 			}
 			return schedule.Planned{Outline: *s.runner.outline(in, next)}
 		}, nil

@@ -238,6 +238,6 @@ func (s *Stage) job(work func() (answer, error)) {
 		if err == nil {
 			return next
 		}
-		return func() schedule.Event { return schedule.Failed{Fault: s.withSizes(s.logs.masked(err))} }
+		return func() schedule.Event { return schedule.Failed{Fault: s.logs.masked(err).WithSizes(s.plan.Sizes)} }
 	})
 }

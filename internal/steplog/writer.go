@@ -9,10 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	notePrefix   = "[runner] "
-	longestPiece = 64 << 10
-)
+const longestPiece = 64 << 10
 
 // Sink receives a step's log and cards, in order. It must not call the Writer.
 type Sink interface {
@@ -58,12 +55,17 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Note adds the runner's own lines, after the step's line if one is unfinished.
-func (w *Writer) Note(text string) {
+// Note adds dim lines of the runner's, after the step's line if one is unfinished.
+func (w *Writer) Note(text string) { w.add(Noted, text) }
+
+// Alert is Note for a failure. Its first line, the cause, is red.
+func (w *Writer) Alert(text string) { w.add(alerted, text) }
+
+func (w *Writer) add(paint func(string) string, text string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.closed {
-		w.note(text)
+		w.queue(paint, text)
 	}
 }
 
@@ -80,13 +82,13 @@ func (w *Writer) Close() {
 	w.endLine()
 }
 
-func (w *Writer) note(text string) {
+func (w *Writer) note(text string) { w.queue(Noted, text) }
+
+func (w *Writer) queue(paint func(string) string, text string) {
 	if text == "" {
 		return
 	}
-	for line := range strings.SplitSeq(strings.TrimSuffix(w.masker.Hide(text), "\n"), "\n") {
-		w.notes.WriteString(notePrefix + line + "\n")
-	}
+	w.notes.WriteString(paint(w.masker.Hide(text)))
 	// A line that never ends must not make notes pile up.
 	if idle := !w.unfinished() && len(w.masks.held) == 0; idle || w.notes.Len() > longestPiece {
 		w.endLine()

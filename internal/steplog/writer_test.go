@@ -60,11 +60,16 @@ func TestAnEndlessLineIsNotKept(t *testing.T) {
 	}
 }
 
-func TestANoteIsMarkedAndMaskedOnEachLine(t *testing.T) {
+func TestANoteIsMarkedDimmedAndMaskedOnEachLine(t *testing.T) {
 	w, r := open("secret")
-	w.Note("a secret\n\n\xffend\n")
+	w.Note("a secret\n\xffend\n")
 	w.Note("")
-	if want := []string{"[runner] a ******\n", "[runner] \n", "[runner] \uFFFDend\n"}; !slices.Equal(r.lines, want) {
+	w.Alert("cause\ncure:\n  key: secret")
+	want := []string{
+		"\x1b[38;5;245m[runner] a ******\x1b[0m\n", "\x1b[38;5;245m[runner] \uFFFDend\x1b[0m\n",
+		"\x1b[31m[runner] cause\x1b[0m\n", "\x1b[38;5;245m[runner] cure:\x1b[0m\n", "\x1b[38;5;245m  key: ******\x1b[0m\n",
+	}
+	if !slices.Equal(r.lines, want) {
 		t.Errorf("the lines are %q, want %q", r.lines, want)
 	}
 }
@@ -82,7 +87,7 @@ func TestANoteWaitsForTheEndOfTheStepsLine(t *testing.T) {
 		w.Note("note")
 		write(w, c.after)
 		w.Close()
-		same(t, r.text(), c.want)
+		same(t, r.text(), strings.Replace(c.want, "[runner] note\n", Noted("note"), 1))
 	}
 }
 
@@ -110,7 +115,7 @@ func TestWritersAtOnceKeepTheirLinesWhole(t *testing.T) {
 	}
 	group.Wait()
 	slices.Sort(r.lines)
-	same(t, r.text(), strings.Repeat("[runner] note\n", 800)+strings.Repeat("line\n", 800))
+	same(t, r.text(), strings.Repeat(Noted("note"), 800)+strings.Repeat("line\n", 800))
 }
 
 type discard struct{}

@@ -5,62 +5,62 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
-// Line is the one line that ends a step's log, without a newline.
-func Line(step Step) string {
-	parts := []string{memoryUsed(step), cpuUsed(step)}
-	if size := step.Sample.Workspace; size >= 0 {
-		parts = append(parts, "workspace "+about(size)+reserved(step, quantity.Storage))
+const (
+	// A step that stays below both is trivial.
+	notableMemory = 32 * quantity.MiB
+	notableCPU    = time.Second
+	// A smaller workspace hardly matters to a node's disk.
+	largeWorkspace = 512 * quantity.MiB
+	// A limit is shown where it is at most this many times the need.
+	nearLimit = 1.25
+)
+
+// Report is what ends a step's log, without a last newline: nothing for a trivial
+// step, one line for one that is sized well, and advice after it for any other.
+func Report(step Step, sizes sizing.Result) string {
+	if advice := Advice(step, sizes); advice != "" {
+		return line(step) + "\n" + advice
 	}
-	line := "Used: " + strings.Join(parts, "; ") + "."
-	if step.Sized.Privileged {
-		line += " Containers that this privileged step started may not be counted."
+	if s := step.Sample; s.Memory < notableMemory && s.CPU < notableCPU {
+		return ""
 	}
-	return line
+	return line(step)
 }
 
-func memoryUsed(step Step) string {
-	s := step.Sample
-	if s.PeakMemory < 0 {
-		return "memory not measured"
-	}
-	cache := "page cache included"
-	if s.Cache >= quantity.MiB {
-		cache = "including about " + about(min(s.Cache, s.PeakMemory)) + " of page cache"
-	}
-	return "peak memory " + about(s.PeakMemory) + reserved(step, quantity.Memory) + ", " + cache
-}
-
-func cpuUsed(step Step) string {
-	s := step.Sample
-	if s.CPU < 0 {
-		return "CPU not measured"
-	}
-	text := "CPU " + seconds(s.CPU)
-	if mean, ok := s.MeanCPU(); ok {
-		text += fmt.Sprintf(" in %s, mean %.2f cores", seconds(s.Elapsed), float64(mean)/1000)
-	}
-	text += reserved(step, quantity.CPU)
-	if s.Throttled >= 0 {
-		text += ", throttled " + seconds(s.Throttled)
-	}
-	return text
-}
-
-func reserved(step Step, r quantity.Resource) string {
+func line(step Step) string {
 	var parts []string
-	if n := step.Sized.Unscaled.Get(r); n > 0 {
-		parts = append(parts, "reserved "+r.Format(n))
-	}
-	if n := step.Sized.Limit.Get(r); n > 0 {
-		parts = append(parts, "limit "+r.Format(n))
+	for _, r := range []quantity.Resource{quantity.Memory, quantity.CPU} {
+		if n, measured := step.need(r); measured && (r == quantity.Memory || step.Sample.Elapsed >= shortestJudged || step.Sample.CPU >= notableCPU) {
+			parts = append(parts, n.format(r)+" of "+noun(r)+" ("+bounds(step.Sized, r, n)+")")
+		}
 	}
 	if len(parts) == 0 {
 		return ""
 	}
-	return " (" + strings.Join(parts, ", ") + ")"
+	text := "Needed " + strings.Join(parts, " and ") + "."
+	if size := step.Sample.Workspace; size >= largeWorkspace {
+		text += " The workspace reached " + about(size) + "."
+	}
+	return text
+}
+
+func bounds(step sizing.Sized, r quantity.Resource, n need) string {
+	text := "reserved " + r.Format(step.Unscaled.Get(r))
+	if limit := step.Limit.Get(r); limit > 0 && !exceeds(limit, n.amount, nearLimit) {
+		return text + ", limit " + r.Format(limit)
+	}
+	return text
+}
+
+func noun(r quantity.Resource) string {
+	if r == quantity.CPU {
+		return "CPU"
+	}
+	return string(r)
 }
 
 // about writes a measured size no more exactly than it is worth.
@@ -72,14 +72,4 @@ func about(n int64) string {
 		return fmt.Sprintf("%.0fMiB", float64(n)/float64(quantity.MiB))
 	}
 	return fmt.Sprintf("%.0fKiB", float64(n)/float64(quantity.KiB))
-}
-
-func seconds(d time.Duration) string {
-	switch {
-	case d >= time.Minute:
-		return d.Round(time.Second).String()
-	case d >= time.Second:
-		return d.Round(100 * time.Millisecond).String()
-	}
-	return d.Round(time.Millisecond).String()
 }

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,34 +11,36 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
 )
 
-const (
-	barWidth = 20
-	// A smaller workspace hardly matters to a node's disk.
-	largeWorkspace = 512 * quantity.MiB
-)
+const barWidth = 20
 
-// Suggest is the report of exec --suggest: bars of reserved against used, and
-// the blocks to paste. It ends with a newline.
+// Suggest is the report of exec --suggest: bars of what was needed against what
+// was reserved, and the YAML to paste. It ends with a newline.
 func Suggest(steps []Step, sizes sizing.Result) string {
-	cpu, memory := bars(steps, quantity.CPU, "CPU, mean"), bars(steps, quantity.Memory, "Memory, peak with page cache")
-	if cpu == "" && memory == "" {
-		return "No step was measured, so there is nothing to suggest. Only steps with commands are measured.\n"
+	charts := bars(steps, quantity.Memory, "Memory") + bars(steps, quantity.CPU, "CPU")
+	if charts != "" {
+		charts += "  # needed   - reserved, not needed   ! needed, not reserved\n\n"
 	}
-	return cpu + memory + "  # used   - reserved, not used   ! used, not reserved\n\n" + blocks(steps) + workspaceAdvice(steps, sizes)
+	switch edits := edits(steps, sizes); {
+	case edits != "":
+		return charts + "Suggested resources:\n" + edits
+	case charts == "":
+		return "No step was measured, so there is nothing to suggest.\n"
+	}
+	return charts + "No request needs to change.\n"
 }
 
 func bars(steps []Step, r quantity.Resource, title string) string {
 	var longest int64 = 1
 	for _, step := range steps {
-		if _, used, ok := step.Sample.used(r); ok {
-			longest = max(longest, used, step.Sized.Unscaled.Get(r))
+		if n, measured := step.need(r); measured {
+			longest = max(longest, n.amount, step.Sized.Unscaled.Get(r))
 		}
 	}
 	var rows [][]string
 	for _, step := range steps {
-		if _, used, ok := step.Sample.used(r); ok {
+		if n, measured := step.need(r); measured {
 			held := step.Sized.Unscaled.Get(r)
-			rows = append(rows, []string{table.Label(step.Name), bar(used, held, longest), measured(r, used) + " of " + r.Format(held)})
+			rows = append(rows, []string{table.Label(step.Name), bar(n.amount, held, longest), n.format(r) + " of " + r.Format(held)})
 		}
 	}
 	if len(rows) == 0 {
@@ -46,56 +49,72 @@ func bars(steps []Step, r quantity.Resource, title string) string {
 	return title + "\n" + table.Render("  ", rows) + "\n"
 }
 
-func measured(r quantity.Resource, n int64) string {
-	if r == quantity.CPU {
-		return quantity.FormatCPU(n)
-	}
-	return about(n)
-}
-
-func bar(used, held, longest int64) string {
+func bar(needed, held, longest int64) string {
 	cells := func(n int64) int { return int((n*barWidth + longest/2) / longest) }
-	both := min(cells(used), cells(held))
-	text := strings.Repeat("#", both) + strings.Repeat("-", cells(held)-both) + strings.Repeat("!", cells(used)-both)
+	both := min(cells(needed), cells(held))
+	text := strings.Repeat("#", both) + strings.Repeat("-", cells(held)-both) + strings.Repeat("!", cells(needed)-both)
 	return fmt.Sprintf("[%-*s]", barWidth, text)
 }
 
-// blocks rewrites nothing unless some step is far off. Then it also rewrites the
+// edits rewrites nothing unless some step is far off. Then it also rewrites the
 // steps that are nearly so, or that live on a share of the stage total which the
 // new requests may take away, so that one round of edits is enough.
-func blocks(steps []Step) string {
-	var b strings.Builder
-	needed := false
-	for _, step := range steps {
-		findings := judge(step)
-		needed = needed || slices.ContainsFunc(findings, finding.isFar)
-		if slices.ContainsFunc(findings, finding.changesRequest) {
-			b.WriteString("\n# " + heading(step) + "\n" + block(step.Sized, findings))
+func edits(steps []Step, sizes sizing.Result) string {
+	var text strings.Builder
+	needed, holder := false, workspaceHolder(steps, sizes)
+	for i, step := range steps {
+		if step.OutOfMemory {
+			needed = true
+			text.WriteString(afterKill(step, sizes))
+			continue
+		}
+		findings, why := judge(step, sizes), ""
+		if i == holder {
+			size := step.Sample.Workspace
+			findings = append(findings, finding{quantity.Storage, risk, allowed(step.Sized, quantity.Storage, RequestFor(quantity.Storage, size))})
+			why = ", which also reserves disk for a workspace of " + about(size)
+		}
+		if len(findings) == 0 {
+			continue
+		}
+		proposal := propose(step.Sized, findings)
+		if pasted, holds := proposal.applyTo(sizes); holds {
+			sizes, needed = pasted, needed || slices.ContainsFunc(findings, finding.isFar)
+			text.WriteString(edit(proposal, why))
 		}
 	}
 	if !needed {
-		return "No request is far from what its step used.\n"
-	}
-	return "Suggested resources:\n" + b.String()
-}
-
-func heading(step Step) string {
-	if step.Sized.Clone {
-		return "in the pipeline"
-	}
-	return "in step " + table.Quote(step.Name)
-}
-
-// workspaceAdvice is for the stage, since all steps share the workspace.
-func workspaceAdvice(steps []Step, sizes sizing.Result) string {
-	var size int64
-	for _, step := range steps {
-		size = max(size, min(step.Sample.Workspace, mostBelievable))
-	}
-	if size < largeWorkspace || !exceeds(size, sizes.Total.Storage, riskAbove) {
 		return ""
 	}
-	request := quantity.Amounts{Storage: roundUp(size+size/4, largeWorkspace)}
-	return fmt.Sprintf("\n# The workspace grew to %s, far more than the pod reserves on disk, so it may be evicted.\n# Add to the pipeline's own resources:\n%s\n",
-		about(size), strings.Join(nest("resources", nest("requests", amountLines(request))), "\n"))
+	return text.String()
+}
+
+func afterKill(step Step, sizes sizing.Result) string {
+	if proposal, allowed := RaiseLimit(sizes, step.Sized, quantity.Memory, 2*step.Sized.Limit.Memory); allowed {
+		return edit(proposal, ", which ran out of memory")
+	}
+	return "\n  # " + table.Quote(step.Name) + " ran out of memory: its log says what to do\n"
+}
+
+func edit(p Proposal, why string) string {
+	place := "in step " + table.Quote(p.step.Name)
+	if p.step.Clone {
+		place = "under clone"
+	}
+	return "\n  # " + place + why + "\n  " + p.yaml() + "\n"
+}
+
+// workspaceHolder gives the index of the step that should request the disk which the
+// pod lacks, or -1. A request in the pipeline's own resources would give way to a policy's.
+func workspaceHolder(steps []Step, sizes sizing.Result) int {
+	if len(steps) == 0 {
+		return -1
+	}
+	step := slices.MaxFunc(steps, func(a, b Step) int { return cmp.Compare(a.Sample.Workspace, b.Sample.Workspace) })
+	size, held := step.Sample.Workspace, step.Sized.Unscaled.Storage
+	if size < largeWorkspace || !exceeds(size, sizes.Total.Storage, riskAbove) || IsLearned(sizes, step.Sized, quantity.Storage) ||
+		allowed(step.Sized, quantity.Storage, size) <= held {
+		return -1
+	}
+	return slices.IndexFunc(steps, func(s Step) bool { return s.Name == step.Name })
 }

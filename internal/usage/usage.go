@@ -2,11 +2,7 @@
 // what to request. It only turns figures into text; others gather them.
 package usage
 
-import (
-	"time"
-
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
-)
+import "time"
 
 // Sample is what one step's container used. A negative figure was not measured.
 // For a step that was killed or dismissed, the figures end at its last report.
@@ -32,14 +28,6 @@ type Sample struct {
 // Unmeasured gives a sample with no figure.
 func Unmeasured() Sample {
 	return Sample{Elapsed: -1, CPU: -1, Throttled: -1, Waited: -1, Memory: -1, PeakMemory: -1, Cache: -1, Workspace: -1, Kills: -1}
-}
-
-// Step is a step that has ended.
-type Step struct {
-	Name   string
-	Sized  sizing.Sized
-	Sample Sample
-	Passed bool
 }
 
 // MeanCPU returns the millicores that the step kept busy on average, if both

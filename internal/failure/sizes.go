@@ -1,0 +1,149 @@
+package failure
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+)
+
+// This file says whose a figure is, and how to get a higher one.
+
+func (p Pod) sized(step plan.Step) (sized sizing.Sized, known bool) {
+	i := slices.IndexFunc(p.Sizes.Steps, func(s sizing.Sized) bool { return s.Name == step.Name })
+	if i < 0 {
+		return sizing.Sized{}, false
+	}
+	return p.Sizes.Steps[i], true
+}
+
+func (p Pod) limit(step plan.Step, r quantity.Resource) int64 {
+	return amount(limitsOf(p.container(step.Container)), corev1.ResourceName(r))
+}
+
+// reserved is the request before any scaling to the peak, as the pod has room for that.
+func (p Pod) reserved(step plan.Step, r quantity.Resource) int64 {
+	if sized, known := p.sized(step); known {
+		return sized.Unscaled.Get(r)
+	}
+	return amount(requestsOf(p.container(step.Container)), corev1.ResourceName(r))
+}
+
+// limitOf gives words such as: its limit of 256MiB, which the policy "default" sets.
+func (p Pod) limitOf(step plan.Step, r quantity.Resource) string {
+	words := "its limit of " + r.Format(p.limit(step, r))
+	switch sized, known := p.sized(step); {
+	case !known:
+		return words
+	case sized.Limit.Get(r) != p.limit(step, r):
+		return words + ", which a LimitRange or a webhook of the cluster sets"
+	default:
+		return words + ", which " + sized.LimitFrom.Get(r).String() + " sets"
+	}
+}
+
+// requestOf gives words such as: a request of 1GiB from the step itself.
+func (p Pod) requestOf(step plan.Step, r quantity.Resource) string {
+	sized, _ := p.sized(step)
+	words, from := "a request of "+r.Format(p.reserved(step, r)), sized.RequestFrom.Get(r)
+	switch {
+	case p.reserved(step, r) == 0:
+		return "no request set"
+	case from.Kind == 0:
+		return words
+	}
+	return words + " from " + from.String()
+}
+
+func (p Pod) raiseLimit(step plan.Step, r quantity.Resource, to int64) string {
+	sized, known := p.sized(step)
+	if !known {
+		return fmt.Sprintf("Raise %s to %s. If the limit is not the step's own, ask the runner's operator.", key(step, "limits", r), r.Format(to))
+	}
+	limit, ceiling := p.limit(step, r), sized.MostLimitFrom.Get(r)
+	foreign := sized.Limit.Get(r) != limit
+	sized.Limit.Set(r, limit)
+	proposal, allowed := usage.RaiseLimit(p.Sizes, sized, r, to)
+	switch most := sized.MostLimit.Get(r); {
+	case allowed && proposal.Limits.Get(r) < to:
+		return fmt.Sprintf("To try %s, the most that %s allows, %s", r.Format(most), ceiling, proposal.Instruction())
+	case allowed && foreign:
+		return fmt.Sprintf("To try %s, if the cluster allows it, %s", r.Format(to), proposal.Instruction())
+	case allowed:
+		return fmt.Sprintf("To try %s, %s", r.Format(to), proposal.Instruction())
+	case most == 0 || most > limit:
+		return fmt.Sprintf("The namespace's LimitRange leaves no room for %s: ask the runner's operator for it.", r.Format(to))
+	case ceiling != sized.LimitFrom.Get(r):
+		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a limit of %s.", ceiling, r.Format(to))
+	}
+	return fmt.Sprintf("Ask the runner's operator for a limit of %s.", r.Format(to))
+}
+
+func (p Pod) raiseRequest(step plan.Step, r quantity.Resource, to int64) string {
+	sized, known := p.sized(step)
+	if !known {
+		return fmt.Sprintf("Raise %s to %s.", key(step, "requests", r), r.Format(to))
+	}
+	proposal, allowed := usage.RaiseRequest(p.Sizes, sized, r, to)
+	switch most := sized.Most.Get(r); {
+	case most > 0 && most <= sized.Unscaled.Get(r):
+		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a request of %s.", sized.MostFrom.Get(r), r.Format(to))
+	case usage.IsLearned(p.Sizes, sized, r):
+		return "Restart the build. The size is learned, and grows after this, unless the build is a pull request."
+	case allowed && proposal.Requests.Get(r) < to:
+		return fmt.Sprintf("To reserve %s, the most that %s allows, %s", r.Format(most), sized.MostFrom.Get(r), proposal.Instruction())
+	case allowed:
+		return fmt.Sprintf("To reserve %s, %s", r.Format(to), proposal.Instruction())
+	}
+	return fmt.Sprintf("The namespace's LimitRange leaves no room for %s: ask the runner's operator for it.", r.Format(to))
+}
+
+func key(step plan.Step, kind string, r quantity.Resource) string {
+	if isClone(step) {
+		return fmt.Sprintf("clone.resources.%s.%s", kind, r)
+	}
+	return fmt.Sprintf("resources.%s.%s of %s", kind, r, table.Quote(step.Name))
+}
+
+// Scarce is the figure of which a quota has too little.
+type Scarce struct {
+	// Resource is empty where the quota counts something else, such as pods.
+	Resource quantity.Resource
+	// Limits means that it counts limits, and not requests.
+	Limits bool
+}
+
+// WithSizes adds to the failure of a pod that is too large which step takes the most of a quota, and what the peak would save.
+func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
+	told := *f
+	if r := f.Scarce.Resource; r != "" && len(sizes.Steps) > 0 {
+		figure := func(s sizing.Sized) int64 { return s.Unscaled.Get(r) }
+		if f.Scarce.Limits {
+			figure = func(s sizing.Sized) int64 { return s.Limit.Get(r) }
+		}
+		step := slices.MaxFunc(sizes.Steps, func(a, b sizing.Sized) int { return cmp.Compare(figure(a), figure(b)) })
+		from := step.RequestFrom.Get(r)
+		if f.Scarce.Limits {
+			from = step.LimitFrom.Get(r)
+		}
+		if figure(step) > 0 {
+			told.Cause += fmt.Sprintf(" The largest step is %s, with %s from %s.", table.Quote(step.Name), r.Format(figure(step)), from)
+		}
+		// A step can lower any limit, and replace an estimate, but has no say in a minimum.
+		if isFloor := from.IsOperators() && figure(step) > step.OwnRequest.Get(r) && step.Estimated.Get(r) == sizing.NoRule; isFloor && !f.Scarce.Limits && !f.Retry {
+			told.Cure = "Ask the runner's operator to lower that, or for a larger quota."
+		}
+	}
+	if (f.Reason == Quota && !f.Scarce.Limits || f.Reason == Unschedulable) && sizes.PeakIsSmaller() {
+		told.Cure = fmt.Sprintf("With resources: {reserve: peak} the pod would ask for cpu %s, memory %s. %s",
+			quantity.FormatCPU(sizes.Peak.CPU), quantity.FormatBytes(sizes.Peak.Memory), told.Cure)
+	}
+	return &told
+}

@@ -23,7 +23,7 @@ const (
 func Label(name string) string {
 	var clusters []string
 	for g := uniseg.NewGraphemes(name); g.Next(); {
-		clusters = append(clusters, escape(g.Str()))
+		clusters = append(clusters, Escape(g.Str()))
 	}
 	if fitting(clusters, 1) == len(clusters) {
 		return strings.Join(clusters, "")
@@ -48,7 +48,8 @@ func fitting(clusters []string, divisor int) int {
 	return len(clusters)
 }
 
-func escape(text string) string {
+// Escape spells out the characters that would not show as themselves.
+func Escape(text string) string {
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) || r == joiner {

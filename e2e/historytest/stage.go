@@ -1,0 +1,65 @@
+package historytest
+
+import (
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// Size gives millicores and MiB.
+func Size(cpu, mebibytes int64) quantity.Amounts {
+	return quantity.Amounts{CPU: cpu, Memory: mebibytes * quantity.MiB}
+}
+
+// Step gives a step that passed, with a request of its own. A negative use was not measured.
+func Step(name string, elapsed time.Duration, request, used quantity.Amounts) history.Step {
+	known := quantity.Amounts{CPU: max(used.CPU, 0), Memory: max(used.Memory, 0)}
+	return history.Step{
+		Name: name, Image: "alpine", Elapsed: elapsed, Reason: history.Passed,
+		Written: request, Reserved: request, CPU: used.CPU, Memory: used.Memory, Used: known.For(elapsed),
+	}
+}
+
+// Killed gives the step as it ends at a memory limit.
+func Killed(step history.Step, limit int64) history.Step {
+	step.Reason, step.Limit.Memory, step.TooSmall, step.Memory = string(failure.OutOfMemory), limit, limit, limit
+	step.Used.ByteSeconds = float64(limit) * step.Elapsed.Seconds()
+	return step
+}
+
+// Stage gives a push whose steps ran one after the other, in a pod that held each request until its step ended.
+// No setting would change that pod.
+func Stage(repo string, ended time.Time, steps ...history.Step) history.Stage {
+	stage := history.Stage{
+		Key:   history.Key{Repo: repo, Pipeline: "default", Platform: "linux/amd64"},
+		Ended: ended, Teaches: true, Reason: history.Passed, Disk: -1, Steps: steps,
+		Reserved: held(steps, func(s history.Step) quantity.Amounts { return s.Reserved }),
+	}
+	for _, step := range steps {
+		if stage.Used = stage.Used.Plus(step.Used); step.Reason != history.Passed {
+			stage.Reason = step.Reason
+		}
+	}
+	stage.IfApplied, stage.IfUnwritten, stage.IfPeak = stage.Reserved, stage.Reserved, stage.Reserved
+	return stage
+}
+
+func held(steps []history.Step, request func(history.Step) quantity.Amounts) (sum quantity.OverTime) {
+	var end time.Duration
+	for _, step := range steps {
+		end += step.Elapsed
+		sum = sum.Plus(request(step).For(end))
+	}
+	return sum
+}
+
+func heldAtPeak(steps []history.Step) (sum quantity.OverTime) {
+	var peak quantity.Amounts
+	for i := len(steps) - 1; i >= 0; i-- {
+		peak = quantity.Amounts{CPU: max(peak.CPU, steps[i].Reserved.CPU), Memory: max(peak.Memory, steps[i].Reserved.Memory)}
+		sum = sum.Plus(peak.For(steps[i].Elapsed))
+	}
+	return sum
+}

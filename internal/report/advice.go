@@ -1,0 +1,262 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+)
+
+// Verdict judges a step's present size by its recent runs.
+type Verdict string
+
+// The verdicts, from the most urgent. The first two count as a step at risk.
+const (
+	Killed     Verdict = "killed"
+	AtRisk     Verdict = "at_risk"
+	TooLarge   Verdict = "too_large"
+	TooSmall   Verdict = "too_small"
+	Unmeasured Verdict = "unmeasured"
+	Fine       Verdict = "fine"
+)
+
+var byUrgency = []Verdict{Killed, AtRisk, TooLarge, TooSmall, Unmeasured, Fine}
+
+func (v Verdict) urgency() int { return -slices.Index(byUrgency, v) }
+
+func (v Verdict) isRisk() bool { return v == Killed || v == AtRisk }
+
+// Words is the verdict for people to read.
+func (v Verdict) Words() string {
+	if v == Unmeasured {
+		return "not measured"
+	}
+	return strings.ReplaceAll(string(v), "_", " ")
+}
+
+// Size is CPU in millicores and memory in bytes. A figure that is not set or not known is 0.
+type Size struct {
+	CPU    int64 `json:"cpu_millicores,omitempty"`
+	Memory int64 `json:"memory_bytes,omitempty"`
+}
+
+func sizeOf(a quantity.Amounts) Size { return Size{a.CPU, a.Memory} }
+
+func (s Size) amounts() quantity.Amounts { return quantity.Amounts{CPU: s.CPU, Memory: s.Memory} }
+
+// Advice is the judgement of a step's size.
+type Advice struct {
+	// Reserves and Limit are its present size.
+	Reserves Size    `json:"reserves"`
+	Limit    Size    `json:"limit"`
+	Needs    Size    `json:"needs"`
+	Verdict  Verdict `json:"verdict"`
+	Why      string  `json:"why"`
+	Write    Write   `json:"write,omitzero"`
+}
+
+// Write has only the figures that should change.
+type Write struct {
+	Requests Size   `json:"requests"`
+	Limits   Size   `json:"limits"`
+	YAML     string `json:"yaml"`
+}
+
+// Brief gives each change from the old figure to the new.
+func (a Advice) Brief() (changes []string) {
+	add := func(what string, r quantity.Resource, old, proposed int64) {
+		if proposed > 0 {
+			changes = append(changes, fmt.Sprintf("%s %s → %s", what, r.Format(old), r.Format(proposed)))
+		}
+	}
+	add("cpu", quantity.CPU, a.Reserves.CPU, a.Write.Requests.CPU)
+	add("memory", quantity.Memory, a.Reserves.Memory, a.Write.Requests.Memory)
+	add("limit", quantity.Memory, a.Limit.Memory, a.Write.Limits.Memory)
+	return changes
+}
+
+// These marks are far enough from what is proposed that a step which follows the advice gets no more of it.
+const (
+	shortAbove = 1.5 // need ÷ reserved
+	wasteAbove = 2.0 // reserved ÷ need
+	// A kill shows only that the need is higher.
+	afterKill = 1.5
+	// A shorter step gains too little from more CPU.
+	shortStep = 10 * time.Second
+	// Smaller needs are no risk, and smaller savings are not worth an edit.
+	tinyCPU, tinyMemory         = 200, 160 * quantity.MiB
+	leastCPUCut, leastMemoryCut = 250, 128 * quantity.MiB
+)
+
+// evidence is what a step's recent runs show.
+type evidence struct {
+	// last has the present size. It is a pull request's run only if all are.
+	last history.Run
+	// cpu is the 90th percentile of the need, and memory its highest. periodMemory is the highest in the period.
+	cpu, memory, periodMemory int64
+	periodRuns                int
+	// whole means that a run passed and was measured in full. Without one, the need may be any higher.
+	whole bool
+	// kills are those of the period that the present size has not cured, and killedAt is the largest size among them.
+	kills    int
+	killedAt int64
+	atLimit  bool
+}
+
+func weigh(runs []history.Run, since time.Time) evidence {
+	e := evidence{last: runs[len(runs)-1], cpu: -1, memory: -1}
+	for _, run := range runs {
+		if run.Teaches {
+			e.last = run
+		}
+	}
+	cpus := make([]int64, 0, len(runs))
+	for _, run := range runs {
+		passed := run.Reason == history.Passed
+		if e.memory = max(e.memory, run.Memory); run.TooSmall > 0 {
+			e.memory = max(e.memory, run.TooSmall)
+		}
+		e.whole = e.whole || passed && run.Memory >= 0 && !run.MemoryAtLeast
+		if passed && run.CPU >= 0 {
+			cpus = append(cpus, run.CPU)
+		}
+		if run.Ended.Before(since) {
+			continue
+		}
+		e.periodRuns, e.periodMemory = e.periodRuns+1, max(e.periodMemory, run.Memory)
+		if atLimit := run.Limit.Memory > 0 && run.TooSmall >= run.Limit.Memory; run.TooSmall > 0 && !e.isCured(run, atLimit) {
+			e.kills, e.killedAt, e.atLimit = e.kills+1, max(e.killedAt, run.TooSmall), e.atLimit || atLimit
+		}
+	}
+	if slices.Sort(cpus); len(cpus) > 0 {
+		e.cpu = cpus[len(cpus)*9/10]
+	}
+	return e
+}
+
+// isCured reports whether the figure that a run died of has been raised since.
+func (e evidence) isCured(killed history.Run, atLimit bool) bool {
+	if atLimit {
+		return e.last.Limit.Memory == 0 || e.last.Limit.Memory > killed.TooSmall
+	}
+	return e.last.Reserved.Memory > max(killed.TooSmall, killed.Reserved.Memory)
+}
+
+// finding is the judgement of one resource. Its request is 0 if there is nothing to write.
+type finding struct {
+	verdict Verdict
+	why     string
+	request int64
+}
+
+func advise(runs []history.Run, since time.Time) Advice {
+	if len(runs) == 0 {
+		return Advice{Verdict: Unmeasured, Why: "The history has none of its runs."}
+	}
+	e := weigh(runs, since)
+	a := Advice{Reserves: sizeOf(e.last.Reserved), Limit: sizeOf(e.last.Limit), Needs: Size{max(e.cpu, 0), max(e.memory, 0)}}
+	memory, cpu := e.judgeMemory(), e.judgeCPU()
+	a.Verdict = slices.MaxFunc([]Verdict{memory.verdict, cpu.verdict}, func(a, b Verdict) int { return a.urgency() - b.urgency() })
+	a.Why = strings.TrimSpace(memory.why + " " + cpu.why)
+	switch {
+	case a.Verdict != Fine:
+	case e.cpu < 0 && e.memory < 0:
+		a.Verdict, a.Why = Unmeasured, "What it uses was not measured."
+	case !e.whole:
+		a.Why = "It has used no more than its size allows for. No run has both passed and been measured in full, so no smaller size is proposed."
+	default:
+		a.Why = "What it reserves is close enough to what it needs."
+	}
+	a.Write.Requests = Size{cpu.request, memory.request}
+	if a.Limit.Memory > 0 && memory.request > a.Limit.Memory {
+		a.Write.Limits.Memory = memory.request
+	}
+	if a.Write != (Write{}) {
+		a.Write.YAML = usage.YAML(a.Write.Requests.amounts(), a.Write.Limits.amounts())
+	}
+	return a
+}
+
+func (e evidence) judgeMemory() finding {
+	const r = quantity.Memory
+	reserved := e.last.Reserved.Memory
+	switch {
+	case e.kills > 0:
+		where, more := "at "+About(r, e.killedAt), usage.RequestFor(r, max(int64(float64(e.killedAt)*afterKill), e.periodMemory))
+		if e.atLimit {
+			where = "at its limit of " + r.Format(e.last.Limit.Memory)
+		}
+		return finding{Killed, fmt.Sprintf("It ran out of memory %s in %s.", where, e.killedBuilds()), max(more, reserved)}
+	case e.periodMemory >= tinyMemory && exceeds(e.periodMemory, reserved, shortAbove):
+		return e.raise(r, e.periodMemory, AtRisk, "so it may be evicted")
+	}
+	return e.lower(r, e.memory, leastMemoryCut)
+}
+
+func (e evidence) killedBuilds() string {
+	if e.periodRuns == 1 {
+		return "its last build"
+	}
+	return fmt.Sprintf("%d of its last %d builds", e.kills, e.periodRuns)
+}
+
+func (e evidence) judgeCPU() finding {
+	if e.cpu >= tinyCPU && e.last.Elapsed >= shortStep && exceeds(e.cpu, e.last.Reserved.CPU, shortAbove) {
+		return e.raise(quantity.CPU, e.cpu, TooSmall, "so it is slow on a busy node")
+	}
+	return e.lower(quantity.CPU, e.cpu, leastCPUCut)
+}
+
+func (e evidence) raise(r quantity.Resource, need int64, verdict Verdict, outcome string) finding {
+	f := finding{verdict, e.compare(r, need) + ", " + outcome + ".", usage.RequestFor(r, need)}
+	if limit := e.last.Limit.CPU; r == quantity.CPU && limit > 0 {
+		f.request = min(f.request, limit)
+	}
+	if written := e.last.Written.Get(r); written > e.last.Reserved.Get(r) {
+		f.why, f.request = f.why+fmt.Sprintf(" It requests %s, which a maximum or a limit lowers.", r.Format(written)), 0
+	} else if f.request <= e.last.Reserved.Get(r) {
+		return finding{verdict: Fine}
+	}
+	return f
+}
+
+func (e evidence) lower(r quantity.Resource, need, leastCut int64) finding {
+	reserved := e.last.Reserved.Get(r)
+	if need < 0 || !e.whole || !exceeds(reserved, need, wasteAbove) {
+		return finding{verdict: Fine}
+	}
+	f := finding{TooLarge, e.compare(r, need) + ".", usage.RequestFor(r, need)}
+	if reserved-f.request < leastCut {
+		return finding{verdict: Fine}
+	}
+	// A lower request would change nothing where a minimum or the stage total makes the figure.
+	if e.last.Written.Get(r) < reserved {
+		f.why, f.request = f.why+" That comes from a default, a minimum or the stage total, not from the step.", 0
+	}
+	return f
+}
+
+func (e evidence) compare(r quantity.Resource, need int64) string {
+	name := string(r)
+	if r == quantity.CPU {
+		name = "CPU"
+	}
+	return fmt.Sprintf("It needs %s of %s and reserves %s", About(r, need), name, About(r, e.last.Reserved.Get(r)))
+}
+
+func exceeds(a, b int64, factor float64) bool { return float64(a) > float64(b)*factor }
+
+// About writes a figure roughly, for a reader to compare with another.
+func About(r quantity.Resource, n int64) string {
+	switch {
+	case r == quantity.CPU:
+		return r.Format(n)
+	case n >= quantity.GiB:
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(n)/float64(quantity.GiB)), ".0") + "GiB"
+	}
+	return fmt.Sprintf("%dMiB", (n+quantity.MiB-1)/quantity.MiB)
+}

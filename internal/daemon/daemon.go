@@ -44,7 +44,7 @@ func New(settings *config.Config, logger *logrus.Logger) *Daemon {
 	log, counters := logrus.NewEntry(logger), metrics.New()
 	counters.SetCapacity(settings.Runner.Capacity)
 	counters.SetOwners(settings.Metrics.Owners)
-	return &Daemon{settings: settings, log: log, metrics: counters, server: server.New(settings, log, counters), dashboard: dashboard.New(settings.UI, logger)}
+	return &Daemon{settings: settings, log: log, metrics: counters, server: server.New(settings, log, counters), dashboard: dashboard.New(settings, logger)}
 }
 
 // Run takes stages until ctx ends. Those that it holds then get the drain time
@@ -103,6 +103,7 @@ func (d *Daemon) connect(ctx context.Context) error {
 		return err
 	}
 	d.runner = stage.NewRunner(d.settings, client, record.NewKeeper(d.settings.RPC.Host, d.settings.RPC.Secret), clock.RealClock{}, d.metrics, d.log)
+	d.dashboard.SetHistory(d.runner.History)
 	return d.runner.Engine.Ping(ctx)
 }
 

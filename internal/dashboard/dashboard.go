@@ -1,5 +1,5 @@
-// Package dashboard serves runner-go's pages of recent stages and log entries.
-// It touches only the logger that it is given.
+// Package dashboard serves the runner's pages: runner-go's, of recent stages and log
+// entries, and those of the report. It touches only the logger and the history that it is given.
 package dashboard
 
 import (
@@ -9,14 +9,17 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/99designs/basicauth-go"
 	"github.com/drone/drone-go/drone"
 	"github.com/drone/runner-go/handler/router"
 	loghistory "github.com/drone/runner-go/logger/history"
 	"github.com/drone/runner-go/pipeline"
 	"github.com/drone/runner-go/pipeline/reporter/history"
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/report"
 )
 
 // mostStages is all that runner-go's History will hold.
@@ -26,7 +29,8 @@ const mostStages = 25
 type Dashboard struct {
 	ui config.UI
 	// logs is nil if the dashboard is off.
-	logs *loghistory.Hook
+	logs   *loghistory.Hook
+	report *reportPages
 
 	mu sync.Mutex
 	// stages has the oldest first. Its states are replaced, never changed.
@@ -35,24 +39,34 @@ type Dashboard struct {
 
 // New starts to keep the logger's recent entries, unless the dashboard is off.
 // A stage's page shows the entries whose int64 field "stage.id" is the stage's ID.
-func New(ui config.UI, logger *logrus.Logger) *Dashboard {
-	d := &Dashboard{ui: ui}
-	if !ui.Disable && ui.Password != "" {
+func New(settings *config.Config, logger *logrus.Logger) *Dashboard {
+	d := &Dashboard{ui: settings.UI, report: &reportPages{settings: settings, listing: semaphore.NewWeighted(1)}}
+	if !d.ui.Disable && d.ui.Password != "" {
 		d.logs = loghistory.New()
 		logger.AddHook(d.logs)
 	}
 	return d
 }
 
-// Handler serves /, /view, /logs and /static/, or 404 if the dashboard is off.
+// SetHistory gives the report its source, once the cluster has answered.
+func (d *Dashboard) SetHistory(source report.Source) { d.report.source.Store(&source) }
+
+// Handler serves /, /view, /logs, /report and /static/, or 404 if the dashboard is off.
 func (d *Dashboard) Handler() http.Handler {
 	if d.logs == nil {
 		return http.NotFoundHandler()
 	}
 	access := router.Config{Username: d.ui.Username, Password: d.ui.Password, Realm: d.ui.Realm}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		router.New(d.history(r.Context()), d.logs, access).ServeHTTP(w, r)
+	login := basicauth.New(access.Realm, map[string][]string{access.Username: {access.Password}})
+	routes := http.NewServeMux()
+	routes.Handle(reportPath, login(d.report))
+	routes.Handle(reportPath+"/{$}", login(d.report))
+	routes.Handle(stepPath, login(d.report))
+	routes.HandleFunc(reportPath+"/style.css", serveStyles)
+	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		router.New(d.history(r.Context()), d.logs, access).ServeHTTP(withReportInMenu{w}, r)
 	})
+	return routes
 }
 
 // Record takes a stage's new state, and keeps a copy.

@@ -20,7 +20,9 @@ var account = config.UI{Username: "admin", Password: "open-sesame", Realm: "runn
 func start(ui config.UI) (*Dashboard, *logrus.Logger) {
 	logger := logrus.New()
 	logger.SetOutput(io.Discard)
-	return New(ui, logger), logger
+	settings := config.Default()
+	settings.UI = ui
+	return New(settings, logger), logger
 }
 
 func get(d *Dashboard, password, path, accept string) (status int, body string) {

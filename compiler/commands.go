@@ -54,7 +54,7 @@ func setScript(d *draft, s *step, workingDir string) script.File {
 		Workspace:  d.workspace,
 		WorkingDir: workingDir,
 		Gated:      s.Start.Gated,
-		Measure:    d.Config.Engine.Measure && !s.Detached,
+		Measure:    d.Config.Engine.Measure,
 		Debug:      d.debugging(),
 		Windows:    d.onWindows(),
 	}
@@ -93,4 +93,19 @@ func setReadiness(d *draft, s *step, workingDir string) {
 		probe.Exec = &corev1.ExecAction{Command: []string{"/bin/sh", "-c", escape(command)}}
 	}
 	s.container.StartupProbe, s.ReadyWithin = probe, ready.Timeout
+}
+
+// watchKills lets the runner see that a service with no launcher has lost a process for lack of memory.
+// A privileged one gets no such probe, which would run a shell there in an environment of the pipeline's.
+func watchKills(d *draft) error {
+	for _, s := range d.steps {
+		privileged := s.container.SecurityContext != nil && isTrue(s.container.SecurityContext.Privileged)
+		if d.Config.Engine.Measure && s.Detached && !s.hasScript() && !d.onWindows() && !privileged {
+			s.container.ReadinessProbe = &corev1.Probe{
+				ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: script.KillWatch()}},
+				TimeoutSeconds: int32(seconds(d.lifetime())), //nolint:gosec // At most a year.
+			}
+		}
+	}
+	return nil
 }

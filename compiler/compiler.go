@@ -54,6 +54,7 @@ func compile(in Input) (*plan.Plan, error) {
 		addTmate,
 		prepareClone,
 		secureContainers,
+		watchKills,
 		markWorkspaceSafe,
 		assemble,
 		applyPatch,

@@ -52,3 +52,8 @@ func (i Inspector) Try(ctx context.Context, p *plan.Plan) (*corev1.Pod, error) {
 	admitted := &corev1.Pod{}
 	return admitted, request.Namespace(p.Pod.Namespace).Resource("pods").Body(p.Pod).Do(ctx).Into(admitted)
 }
+
+// CheckMetrics fails if metrics.k8s.io does not tell what the pods of a namespace use.
+func (i Inspector) CheckMetrics(ctx context.Context, namespace string) error {
+	return i.client.Usage.Check(ctx, namespace)
+}

@@ -1,6 +1,144 @@
 package engine
 
-// meter measures the containers that no launcher does.
-type meter struct{}
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
 
-func newMeter(*Engine, podAPI, *watcher, spawner) *meter { return &meter{} }
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+)
+
+const (
+	// firstReading is the least age of a container of which metrics-server has figures.
+	firstReading = 10 * time.Second
+	// killsKnownWithin covers one look of a service's launcher or probe, and its way to the runner.
+	killsKnownWithin = 1500 * time.Millisecond
+	// clocksDiffer is the most by which the API server's clock is taken to be ahead of the runner's.
+	clocksDiffer = time.Minute
+)
+
+// meter keeps what each of a pod's containers has used so far: the last report
+// of its launcher, or the readings of metrics.k8s.io where it has none.
+type meter struct {
+	enabled bool
+	api     podAPI
+	watcher *watcher
+	mu      sync.Mutex
+	samples map[int]usage.Sample
+}
+
+func newMeter(e *Engine, api podAPI, watcher *watcher) *meter {
+	return &meter{enabled: e.measure, api: api, watcher: watcher, samples: map[int]usage.Sample{}}
+}
+
+// Kills gives the number of the step's processes that are known to have been killed for lack of
+// memory. A step that fails returns from Run only when the services have had time to tell theirs.
+func (p *Pod) Kills(step plan.Step) int64 { return p.meter.kills(p.watcher.view(), step) }
+
+func (m *meter) report(step plan.Step, sample usage.Sample) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.samples[step.Number] = sample
+}
+
+func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if sample, ok = m.samples[step.Number]; !ok {
+		sample = usage.Unmeasured()
+	}
+	return sample, ok
+}
+
+// used gives nil if nothing is known of the step.
+func (m *meter) used(step plan.Step) *usage.Sample {
+	now := m.watcher.view()
+	sample, ok := m.reported(step)
+	if kills := m.kills(now, step); kills > 0 {
+		sample.Kills = kills
+	} else if !ok {
+		return nil
+	}
+	if end := now.own(step).Terminated; end != nil && sample.Coarse {
+		sample = sample.Over(max(sample.Elapsed, end.FinishedAt.Sub(end.StartedAt.Time)))
+	}
+	// A step can forge its figures, but it is no older than its pod.
+	if age := time.Since(now.CreationTimestamp.Add(-clocksDiffer)); sample.Elapsed > age {
+		sample = sample.Over(max(age, 0))
+	}
+	security := containerOf(now, step).SecurityContext
+	sample.TooLow = security != nil && security.Privileged != nil && *security.Privileged
+	return &sample
+}
+
+// kills adds what the pod's status shows to the launcher's count, since on cgroup v2 a kill takes the launcher too.
+func (m *meter) kills(now view, step plan.Step) int64 {
+	if !m.enabled || now.Pod.Pod == nil {
+		return 0
+	}
+	sample, _ := m.reported(step)
+	state := now.own(step)
+	if state.Terminated != nil && state.Terminated.Reason == "OOMKilled" || state.Running != nil && now.status(step).Ready && hasKillWatch(now, step) {
+		return max(sample.Kills, 1)
+	}
+	return max(sample.Kills, 0)
+}
+
+func hasKillWatch(now view, step plan.Step) bool {
+	probe := containerOf(now, step).ReadinessProbe
+	return probe != nil && probe.Exec != nil && script.IsKillWatch(probe.Exec.Command)
+}
+
+func containerOf(now view, step plan.Step) corev1.Container {
+	if i := slices.IndexFunc(now.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Container }); i >= 0 {
+		return now.Spec.Containers[i]
+	}
+	return corev1.Container{}
+}
+
+// awaitServices waits for news of a kill in a running service, which a step that uses it notices first.
+func (m *meter) awaitServices(ctx context.Context) {
+	m.watcher.until(ctx, killsKnownWithin, func(now view) bool {
+		return !m.enabled || now.fault != nil || !slices.ContainsFunc(now.Steps, func(step plan.Step) bool {
+			return step.Detached && (step.Token != "" || hasKillWatch(now, step)) && now.own(step).Running != nil && m.kills(now, step) == 0
+		})
+	})
+}
+
+// poll reads the figures of a running container that has no launcher, until ctx ends.
+// It looks twice in the life of each shared list, so as to miss none.
+func (m *meter) poll(ctx context.Context, step plan.Step) {
+	if !m.enabled || step.Token != "" {
+		return
+	}
+	var series usage.Series
+	for pause := firstReading; ; pause = kube.UsageFresh / 2 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		running := m.watcher.view().own(step).Running
+		if running == nil {
+			return
+		}
+		pod := m.api.client.Usage.Of(ctx, m.api.namespace, m.api.name)
+		if pod == nil {
+			continue
+		}
+		for _, container := range pod.Containers {
+			if container.Name == step.Container && series.Add(usage.Reading{
+				Age: pod.Timestamp.Sub(running.StartedAt.Time), Window: pod.Window.Duration,
+				Cores: container.Usage.Cpu().AsApproximateFloat64(), WorkingSet: container.Usage.Memory().Value(),
+			}) {
+				m.report(step, series.Sample())
+			}
+		}
+	}
+}

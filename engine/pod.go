@@ -74,7 +74,7 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	resizer := &resizer{api: api, support: &e.resizing, holder: holder, watcher: watcher, starter: starter, log: log, pacer: kube.NewPacer(time.Hour)}
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,
-		starter: starter, meter: newMeter(e, api, watcher, spawn), resizer: resizer,
+		starter: starter, meter: newMeter(e, api, watcher), resizer: resizer,
 		spawn: spawn, leave: leave, left: ctx.Done(),
 	}
 }

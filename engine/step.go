@@ -26,7 +26,7 @@ type Turn struct {
 // Exit is how a step's process ended.
 type Exit struct {
 	Code int
-	// Used is nil if the step was not measured.
+	// Used is nil if the step was not measured. A step that was cut short has its last figures.
 	Used *usage.Sample
 }
 
@@ -37,7 +37,7 @@ type Exit struct {
 func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	defer p.starter.done(turn.Step)
 	run := &stepRun{
-		Turn: turn, watcher: p.watcher, starter: p.starter,
+		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter,
 		began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1),
 	}
 	starting := ctx.Err() == nil
@@ -56,7 +56,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	}
 	out := io.Writer(turn.Log)
 	if turn.Step.Token != "" {
-		scanner := script.NewScanner(out, turn.Step.Token, run.onClosing)
+		scanner := script.NewScanner(out, turn.Step.Token, run.onReport, run.onClosing)
 		defer scanner.Flush()
 		out = script.SkipOpening(scanner, turn.Step.Token, run.onOpening)
 	}
@@ -68,7 +68,13 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	p.spawn(func(context.Context) { run.afterStart(ctx, cancel) })
-	return run.awaitEnd(ctx, follower)
+	p.spawn(func(context.Context) { p.meter.poll(ctx, turn.Step) })
+	exit, err := run.awaitEnd(ctx, follower)
+	if exit.Code != 0 && exit.Code != plan.ExitEarly && !turn.Step.Detached {
+		p.meter.awaitServices(ctx)
+	}
+	exit.Used = p.meter.used(turn.Step)
+	return exit, err
 }
 
 // wayOf is a step's label in the metrics.
@@ -87,6 +93,7 @@ type stepRun struct {
 	Turn
 	watcher     *watcher
 	starter     *starter
+	meter       *meter
 	began       time.Time
 	running     chan struct{} // closed once the step is known to be past its wait
 	markRunning func()
@@ -151,8 +158,13 @@ func (r *stepRun) onOpening(whole bool) {
 	}
 }
 
+func (r *stepRun) onReport(sample usage.Sample) { r.meter.report(r.Step, sample) }
+
 // onClosing leaves a step that got SIGTERM to the pod's status, which an eviction reaches after the log.
 func (r *stepRun) onClosing(closing script.Closing) {
+	if closing.Used != nil {
+		r.onReport(*closing.Used)
+	}
 	if r.stopped.Store(closing.Stopped); !closing.Stopped {
 		r.closing <- closing
 	}
@@ -182,7 +194,7 @@ const (
 )
 
 func (r *stepRun) closed(ctx context.Context, closing script.Closing) (Exit, error) {
-	exit, limit := Exit{Code: closing.ExitCode, Used: closing.Used}, causeWithin
+	exit, limit := Exit{Code: closing.ExitCode}, causeWithin
 	switch exit.Code {
 	case 0, plan.ExitEarly:
 		return exit, nil
@@ -240,8 +252,8 @@ func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) 
 		return
 	}
 	if limit := r.Step.ReadyWithin; limit > 0 {
-		now := r.watcher.until(ctx, limit, func(v view) bool { return v.status(r.Step).Ready || v.ended(r.Step) })
-		if !now.status(r.Step).Ready {
+		now := r.watcher.until(ctx, limit, func(v view) bool { return r.isUp(v) || v.ended(r.Step) })
+		if !r.isUp(now) {
 			if !now.ended(r.Step) {
 				fail(failure.Unready(r.Step, fmt.Sprintf("was not ready within %s", limit)))
 			}
@@ -249,4 +261,10 @@ func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) 
 		}
 	}
 	r.Up()
+}
+
+// isUp reports whether the step has passed its check, which is its container's startup probe.
+func (r *stepRun) isUp(now view) bool {
+	started := now.status(r.Step).Started
+	return started != nil && *started
 }

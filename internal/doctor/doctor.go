@@ -74,5 +74,6 @@ func checkCluster(ctx context.Context, r *report, settings *config.Config) {
 	r.add(ok, "cluster", "the API server answers")
 	c := checkup{r, settings, cluster.Inspector()}
 	c.checkPermissions(ctx)
+	c.checkMetrics(ctx)
 	c.checkPods(ctx)
 }

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // need is a rule of the runner's Role.
@@ -39,19 +41,47 @@ const withoutLeases = "a stage is stranded if its runner dies before its pod exi
 
 var leaseNeed = need{"leases.coordination.k8s.io", "get list watch create update delete", warning, withoutLeases, "rbac.leases"}
 
+const withoutMetrics = "plugins and services are not measured"
+
+// These are needed only where their feature is on.
+var (
+	metricsNeed = need{"pods.metrics.k8s.io", "list", warning, withoutMetrics, "rbac.metrics"}
+	resizeNeed  = need{"pods/resize", "patch", warning, "a pod holds all of its requests until its end", "rbac.resize"}
+	historyNeed = need{"configmaps", "get list watch create update delete", warning, "no history is kept and no size is learned", "rbac.history"}
+)
+
 func (c checkup) checkPermissions(ctx context.Context) {
-	needs := buildNeeds
-	if usesPerStageNamespaces(*c.settings) {
-		needs = slices.Concat(needs, perStageNeeds)
-	}
 	for _, namespace := range c.settings.BuildNamespaces() {
-		c.checkRole(ctx, namespace, needs)
+		c.checkRole(ctx, namespace, needsOfBuilds(*c.settings))
 	}
 	if namespace := c.settings.StateNamespace(); namespace != "" {
-		c.checkRole(ctx, namespace, []need{leaseNeed})
+		c.checkRole(ctx, namespace, needsOfState(*c.settings))
 	} else {
-		c.add(warning, "settings", "no namespace is set for Leases, so "+withoutLeases+": set DRONE_STATE_NAMESPACE, for example to the runner's own")
+		c.add(warning, "settings", "no namespace is set for Leases and the history, so "+withoutLeases+", and no size is learned: "+
+			"set DRONE_STATE_NAMESPACE, for example to the runner's own")
 	}
+}
+
+func needsOfBuilds(settings config.Config) []need {
+	needs := slices.Clone(buildNeeds)
+	if settings.Engine.Measure {
+		needs = append(needs, metricsNeed)
+	}
+	if settings.Resources.Release {
+		needs = append(needs, resizeNeed)
+	}
+	if usesPerStageNamespaces(settings) {
+		needs = append(needs, perStageNeeds...)
+	}
+	return needs
+}
+
+func needsOfState(settings config.Config) []need {
+	learns := func(p *policy.Policy) bool { return p.Resources.Learn != "" && p.Resources.Learn != sizing.Off }
+	if settings.Resources.Learn != sizing.Off || slices.ContainsFunc(settings.Policies, learns) {
+		return []need{leaseNeed, historyNeed}
+	}
+	return []need{leaseNeed}
 }
 
 func usesPerStageNamespaces(settings config.Config) bool {

@@ -32,6 +32,7 @@ type Client struct {
 	Core        *coreclient.CoreV1Client
 	Leases      coordinationclient.LeasesGetter
 	Pods        *PodInformers
+	Usage       *Usage
 	Permissions *Permissions
 }
 
@@ -70,9 +71,14 @@ func New(access *rest.Config, log *logrus.Entry, counters *metrics.Metrics) (*Cl
 		return nil, fmt.Errorf("cannot use the cluster's credentials: %w", err)
 	}
 	leases, err := coordinationclient.NewForConfig(guarded)
+	if err != nil {
+		return nil, err
+	}
+	permissions := &Permissions{log: log, outage: outage, refused: cache.NewExpiring()}
+	// An extension that is down answers with 503, which the guard would take for an outage of the API server.
+	usage, err := newUsage(access, permissions, log)
 	return &Client{
-		Config: access, Core: core, Leases: leases,
-		Pods:        &PodInformers{core: core, running: map[string]*sharedInformer{}},
-		Permissions: &Permissions{log: log, outage: outage, refused: cache.NewExpiring()},
+		Config: access, Core: core, Leases: leases, Usage: usage, Permissions: permissions,
+		Pods: &PodInformers{core: core, running: map[string]*sharedInformer{}},
 	}, err
 }

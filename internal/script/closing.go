@@ -5,16 +5,16 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
 )
 
-// The closing line begins with this byte. The launcher makes it with printf,
+// The launcher's lines begin with this byte. It makes it with printf,
 // so no listing of a script, a command line or the environment holds it.
 const closingMark = '\x1e'
 
-const longestClosing = 512
+// longestLine bounds a line of the launcher's, after its mark.
+const longestLine = 512
 
 // Closing is what the last line of a step's output says.
 type Closing struct {
@@ -26,20 +26,22 @@ type Closing struct {
 	Used *usage.Sample
 }
 
-// Scanner passes a step's output on, up to its closing line. That line may
-// follow other text directly, and may come in pieces.
+// Scanner passes a step's output on, without the launcher's reports and up to its
+// closing line. Those may follow other text directly, and may come in pieces.
 type Scanner struct {
-	out     io.Writer
-	prefix  []byte
-	held    []byte
-	found   bool
-	onFound func(Closing)
+	out      io.Writer
+	mark     []byte
+	held     []byte
+	found    bool
+	reported usage.Sample
+	onReport func(usage.Sample)
+	onFound  func(Closing)
 }
 
-// NewScanner looks for the closing line that has token, and calls found once
-// all that came before it has been written to out.
-func NewScanner(out io.Writer, token string, found func(Closing)) *Scanner {
-	return &Scanner{out: out, prefix: []byte(string(closingMark) + "drone:" + token + " exit="), onFound: found}
+// NewScanner looks for the lines that have token. It calls report with what the step has
+// used so far, and found once all that came before the closing line has been written to out.
+func NewScanner(out io.Writer, token string, report func(usage.Sample), found func(Closing)) *Scanner {
+	return &Scanner{out: out, mark: markOf(token), reported: usage.Unmeasured(), onReport: report, onFound: found}
 }
 
 func (s *Scanner) Write(p []byte) (int, error) {
@@ -51,8 +53,8 @@ func (s *Scanner) Write(p []byte) (int, error) {
 	for len(text) > 0 && !s.found {
 		plain := s.plainLength(text)
 		if plain == 0 {
-			s.examine(text)
-			break
+			text = s.take(text)
+			continue
 		}
 		if _, err := s.out.Write(text[:plain]); err != nil {
 			return 0, err
@@ -62,7 +64,7 @@ func (s *Scanner) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Flush passes on what looked like the beginning of a closing line.
+// Flush passes on what looked like the beginning of a line of the launcher's.
 func (s *Scanner) Flush() error {
 	held := s.held
 	s.held = nil
@@ -70,49 +72,66 @@ func (s *Scanner) Flush() error {
 	return err
 }
 
-// plainLength gives the number of bytes before the first that may begin the closing line.
+// plainLength gives the number of bytes before the first that may begin a line of the launcher's.
 func (s *Scanner) plainLength(text []byte) int {
 	for at := 0; ; at++ {
 		next := bytes.IndexByte(text[at:], closingMark)
 		if next < 0 {
 			return len(text)
 		}
-		if at += next; s.mayClose(text[at:]) {
+		if at += next; s.mayBeginLine(text[at:]) {
 			return at
 		}
 	}
 }
 
-func (s *Scanner) mayClose(text []byte) bool {
-	if len(text) < len(s.prefix) {
-		return bytes.HasPrefix(s.prefix, text)
+func (s *Scanner) mayBeginLine(text []byte) bool {
+	rest, marked := bytes.CutPrefix(text, s.mark)
+	if !marked {
+		return bytes.HasPrefix(s.mark, text)
 	}
-	if !bytes.HasPrefix(text, s.prefix) {
-		return false
-	}
-	line, _, whole := bytes.Cut(text[len(s.prefix):], []byte("\n"))
+	line, _, whole := bytes.Cut(rest[:min(len(rest), longestLine)], []byte("\n"))
 	if !whole {
-		return len(line) < longestClosing
+		return len(line) < longestLine
 	}
-	_, ok := parseClosing(string(line))
-	return ok
+	_, closes := parseClosing(string(line))
+	return closes || bytes.HasPrefix(line, []byte(reportWord))
 }
 
-func (s *Scanner) examine(text []byte) {
-	line, _, whole := bytes.Cut(text, []byte("\n"))
+const reportWord = "used "
+
+// take acts on the line that text begins with, or holds it until it is whole.
+func (s *Scanner) take(text []byte) (rest []byte) {
+	marked, rest, whole := bytes.Cut(text, []byte("\n"))
 	if !whole {
 		s.held = bytes.Clone(text)
-		return
+		return nil
 	}
-	closing, _ := parseClosing(string(line[len(s.prefix):]))
-	s.found = true
+	line := string(marked[len(s.mark):])
+	if figures, isReport := strings.CutPrefix(line, reportWord); isReport {
+		s.onReport(s.withMarks(parseNotes(figures).sample()))
+		return rest
+	}
+	closing, _ := parseClosing(line)
+	if s.found = true; closing.Used != nil {
+		closing.Used = new(s.withMarks(*closing.Used))
+	}
 	s.onFound(closing)
+	return nil
 }
 
-// parseClosing reads "CODE NAME=VALUE ..." or "stopped".
+// withMarks keeps the highest figures of earlier reports, which the launcher loses where /dev/shm is full or missing.
+func (s *Scanner) withMarks(sample usage.Sample) usage.Sample {
+	sample.Memory, sample.Workspace = max(sample.Memory, s.reported.Memory), max(sample.Workspace, s.reported.Workspace)
+	s.reported = sample
+	return sample
+}
+
+// parseClosing reads "exit=CODE NAME=VALUE ..." or "exit=stopped".
 func parseClosing(line string) (Closing, bool) {
-	if line == "stopped" {
-		return Closing{Stopped: true}, true
+	line, closes := strings.CutPrefix(line, "exit=")
+	if !closes || line == "stopped" {
+		return Closing{Stopped: closes}, closes
 	}
 	code, rest, _ := strings.Cut(line, " ")
 	exitCode, err := strconv.Atoi(code)
@@ -122,50 +141,5 @@ func parseClosing(line string) (Closing, bool) {
 	if rest == "" {
 		return Closing{ExitCode: exitCode}, true
 	}
-	return Closing{ExitCode: exitCode, Used: parseNotes(rest).sample()}, true
-}
-
-// notes are the launcher's readings. A counter has two: before and after the step.
-type notes map[string][]float64
-
-func parseNotes(text string) notes {
-	read := notes{}
-	for note := range strings.FieldsSeq(text) {
-		name, value, _ := strings.Cut(note, "=")
-		if number, err := strconv.ParseFloat(value, 64); err == nil && number >= 0 && number < 1<<62 {
-			read[name] = append(read[name], number)
-		}
-	}
-	return read
-}
-
-func (n notes) sample() *usage.Sample {
-	sample := &usage.Sample{
-		Elapsed:    n.growth("uptime", time.Second),
-		CPU:        max(n.growth("cpu_us", time.Microsecond), n.growth("cpu_ns", time.Nanosecond)),
-		Throttled:  max(n.growth("throttled_us", time.Microsecond), n.growth("throttled_ns", time.Nanosecond)),
-		PeakMemory: n.size("peak", 1),
-		Cache:      n.size("cache", 1),
-		Workspace:  n.size("workspace_kib", 1024),
-		Waited:     -1, Memory: -1, Kills: -1,
-	}
-	// The kernel counts shared memory as cache, but cannot drop it.
-	if shared := n.size("shared", 1); shared > 0 && sample.Cache >= shared {
-		sample.Cache -= shared
-	}
-	return sample
-}
-
-func (n notes) growth(name string, unit time.Duration) time.Duration {
-	if len(n[name]) != 2 {
-		return -1
-	}
-	return time.Duration((n[name][1] - n[name][0]) * float64(unit)).Round(time.Microsecond)
-}
-
-func (n notes) size(name string, unit int64) int64 {
-	if len(n[name]) != 1 {
-		return -1
-	}
-	return int64(n[name][0]) * unit
+	return Closing{ExitCode: exitCode, Used: new(parseNotes(rest).sample())}, true
 }

@@ -48,7 +48,7 @@ func TestEveryStopSignalReachesTheStepAsSIGTERMAndItCannotThenExitWith0(t *testi
 	for _, signal := range signals {
 		t.Run(signal.String(), func(t *testing.T) {
 			inEachShell(t, func(t *testing.T, b *box) {
-				b.start(Step{Gated: true, Commands: []string{"trap 'echo bye; exit 0' TERM; sleep 600 & echo ready; wait"}})
+				b.start(Step{Gated: true, Measure: true, Commands: []string{"trap 'echo bye; exit 0' TERM; sleep 600 & echo ready; wait"}})
 				b.openGate()
 				b.awaitLine("ready")
 				b.must(b.process.Process.Signal(signal))

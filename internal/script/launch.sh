@@ -60,7 +60,7 @@ watch_file() {
 
 pass_gate() {
 	trap '__signal=1' URG
-	watch_file &
+	watch_file 3>&- &
 	__watcher=$!
 	until turn_in_file; do
 		read_start_signal || [ -n "$__signal" ] || wait "$__watcher"
@@ -93,7 +93,7 @@ write_netrc_elsewhere() {
 	__helper="$__helper \"get:host:\$host\" | \"get:host:\$host:\"*) printf \"username=%s\\npassword=%s\\n\" \"\$login\" \"\$password\" ;; esac; done; }; f"
 	# shellcheck disable=SC2089,SC2090 # the quotes are for git
 	export NETRC="${NETRC:-$__netrc}" GIT_CONFIG_PARAMETERS="'credential.helper=!$__helper'${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"
-	printf '[runner] HOME is in the workspace or cannot be written, so the clone credentials are in %s instead of ~/.netrc.\n' "$__netrc"
+	printf '\033[38;5;245m[runner] HOME is in the workspace or cannot be written, so the clone credentials are in %s instead of ~/.netrc.\033[0m\n' "$__netrc"
 }
 
 # Git before 2.32 does not know GIT_CONFIG_SYSTEM. This home is the empty one of a restricted step.
@@ -110,19 +110,21 @@ write_netrc() {
 	unset DRONE_NETRC_MACHINE DRONE_NETRC_USERNAME DRONE_NETRC_PASSWORD DRONE_NETRC_FILE
 }
 
+# Descriptors 3 and 4 are the pipe for the step's exit code. Measuring has a silent pipe at 5, and a file at 6.
 open_pipe() {
 	__pipe=/dev/shm/.drone-$__token
-	if mkfifo "$__pipe"; then
+	if mkfifo "$__pipe" "$__pipe.5" && true >"$__pipe.6"; then
 		# shellcheck disable=SC2094 # both ends of one pipe
-		exec 3<>"$__pipe" 4<"$__pipe"
-		rm -f "$__pipe"
+		exec 3<>"$__pipe" 4<"$__pipe" 5<>"$__pipe.5" 6<"$__pipe.6"
+		rm -f "$__pipe" "$__pipe.5" "$__pipe.6"
 	else
 		__pipe=
 	fi
 }
 
 # A shell cannot pass SIGTERM on while it waits for a command, and a command started with &
-# ignores SIGINT for good. So the script runs under an orphan, which reports through the pipe.
+# ignores SIGINT for good. So the script runs under an orphan, which reports through the pipe:
+# the exit code, and then that code again with the kernel's account of what the step read and wrote.
 # shellcheck disable=SC2016,SC2086 # the flags are several words
 run_script() {
 	on_stop '__signal=1 __stopped=1; trap "" TERM; kill -TERM 0'
@@ -133,7 +135,8 @@ run_script() {
 	fi
 	(
 		restore_variables
-		/bin/sh -c 'trap : TERM HUP INT QUIT USR1 USR2; kill -KILL "$PPID"; (exec /bin/sh "$@" "$0" </dev/null 2>&1 3>&-); echo "$?" >&3' "$__file" $__flags 4<&-
+		/bin/sh -c 'trap : TERM HUP INT QUIT USR1 USR2; kill -KILL "$PPID"; (exec /bin/sh "$@" "$0" </dev/null 2>&1 3>&-); __=$?; echo "$__" >&3
+			while read -r __k __v; do __="$__ $__v"; done </proc/$$/io; echo "$__" >&3' "$__file" $__flags 4<&- 5<&- 6<&-
 		:
 	)
 	exec 3>&-
@@ -147,7 +150,7 @@ run_script() {
 await_report() {
 	(
 		trap '' TERM HUP USR1 USR2
-		read -r __report <&4
+		read -r __report __rest <&4
 		exit "${__report:-$__code}"
 	) &
 	__reader=$! __signal=1
@@ -158,65 +161,9 @@ await_report() {
 	done
 }
 
-# A privileged container sees the node's whole tree; any other sees its own group as the root.
-find_groups() {
-	__memory=/sys/fs/cgroup/memory __cpu=/sys/fs/cgroup/cpu __cpuacct=/sys/fs/cgroup/cpuacct __unified=
-	[ ! -f /sys/fs/cgroup/cgroup.controllers ] || __unified=/sys/fs/cgroup
-	while IFS=: read -r __id __controllers __path; do
-		case ,$__controllers, in ,,) [ -z "$__unified" ] || [ ! -d "$__unified$__path" ] || __unified=$__unified$__path ;; esac
-		case ,$__controllers, in *,memory,*) [ ! -d "$__memory$__path" ] || __memory=$__memory$__path ;; esac
-		case ,$__controllers, in *,cpu,*) [ ! -d "$__cpu$__path" ] || __cpu=$__cpu$__path ;; esac
-		case ,$__controllers, in *,cpuacct,*) [ ! -d "$__cpuacct$__path" ] || __cpuacct=$__cpuacct$__path ;; esac
-	done </proc/self/cgroup
-}
-
-# note NAME FILE [KEY] adds NAME=VALUE to the closing line, from a file's first word or its line for KEY.
-note() {
-	[ -r "$2" ] || return
-	while read -r __key __value; do
-		[ -n "${3-}" ] || __value=$__key
-		[ "$__key" != "${3-$__key}" ] || { __notes="$__notes $1=$__value" && return; }
-	done <"$2"
-}
-
-note_cpu() {
-	note uptime /proc/uptime
-	__then=$__now __now=${__value%.*}
-	if [ -n "$__unified" ]; then
-		note cpu_us "$__unified/cpu.stat" usage_usec
-		note throttled_us "$__unified/cpu.stat" throttled_usec
-	else
-		note cpu_ns "$__cpuacct/cpuacct.usage"
-		note throttled_ns "$__cpu/cpu.stat" throttled_time
-	fi
-}
-
-note_memory() {
-	if [ -n "$__unified" ]; then
-		note peak "$__unified/memory.peak"
-		note cache "$__unified/memory.stat" file
-		note shared "$__unified/memory.stat" shmem
-	else
-		note peak "$__memory/memory.max_usage_in_bytes"
-		note cache "$__memory/memory.stat" cache
-		note shared "$__memory/memory.stat" shmem
-	fi
-}
-
-# Counting files takes time, so it gets 0.3 s, or a fiftieth of the step's own, up to 5 s.
-note_workspace() {
-	__limit=$(((${__now:-0} - ${__then:-0}) / 50))
-	case $__limit in 0) __limit=0.3 ;; [1-4]) ;; *) __limit=5 ;; esac
-	__size=$(
-		cd "$__workspace" || exit
-		du -skx . &
-		__du=$!
-		{ sleep "$__limit"; kill -KILL "$__du"; } >/dev/null &
-		wait "$__du"
-		kill -KILL $!
-	)
-	__notes="$__notes workspace_kib=${__size%%[!0-9]*}"
-}
+# script.go puts that file's text in place of this line.
+# shellcheck source=internal/script/measure.sh
+. ./measure.sh
 
 # A container's end keeps the node busy, so a step that passed lets the next one start first.
 # Only process 1 can end the step's other processes now, as the container's end would.
@@ -229,25 +176,25 @@ linger() {
 
 close_log() { printf '\036%s:%s exit=%s\n' drone "$__token" "$1"; }
 
-__signal='' __stopped='' __notes='' __now=''
+__signal='' __stopped='' __notes=''
 on_stop 'exit 143'
 open_pipe
-[ "$__measured" = false ] || find_groups
+[ "$__measured" = false ] || prepare_measuring
 [ "$__gated" = false ] || pass_gate
 # A reader that misses this line knows that the node has rotated the log.
 printf '\036%s:%s begins\n' drone "$__token"
 write_netrc
 mark_workspace_safe
-[ "$__measured" = false ] || note_cpu
+[ "$__measured" = false ] || start_measuring
 run_script
-[ -n "$__stopped" ] || [ "$__measured" = false ] || { note_cpu; note_memory; note_workspace; }
+[ "$__measured" = false ] || stop_measuring
 # After SIGTERM only the pod's status can tell whether the step passed, and an
 # evicted pod whose containers all exit with 0 shows no reason.
 if [ -z "$__stopped" ]; then
 	close_log "$__code$__notes"
 	linger
-elif [ "$__code" = 0 ]; then
-	close_log stopped
-	__code=143
+else
+	[ -z "$__notes" ] || report "$__notes"
+	[ "$__code" != 0 ] || { close_log stopped; __code=143; }
 fi
 exit "$__code"

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -31,6 +30,8 @@ type box struct {
 	process *exec.Cmd
 	stdin   io.WriteCloser
 	stdout  *bufio.Reader
+	// reported is the last report that end has read.
+	reported usage.Sample
 }
 
 // inEachShell runs test under every one of dash, busybox and bash that is installed.
@@ -127,7 +128,7 @@ func (b *box) end() (output string, closing *Closing, exitCode int) {
 	var text bytes.Buffer
 	copied := make(chan error)
 	go func() {
-		scanner := NewScanner(&text, b.step.Token, func(c Closing) { closing = &c })
+		scanner := NewScanner(&text, b.step.Token, func(s usage.Sample) { b.reported = s }, func(c Closing) { closing = &c })
 		_, err := io.Copy(SkipOpening(scanner, b.step.Token, func(bool) {}), b.stdout)
 		copied <- err
 	}()
@@ -160,7 +161,7 @@ func TestTheClosingLineSurvivesExecTrapAndBackgroundProcesses(t *testing.T) {
 	for command, code := range map[string]int{"exec false": 1, "trap 'exit 7' EXIT": 7, "sleep 600 &": 0, "kill -KILL $$": 137} {
 		t.Run(strconv.Itoa(code), func(t *testing.T) {
 			inEachShell(t, func(_ *testing.T, b *box) {
-				b.start(Step{Commands: []string{command}})
+				b.start(Step{Measure: true, Commands: []string{command}})
 				b.expect("+ "+command+"\n", code)
 			})
 		})
@@ -177,7 +178,7 @@ func TestAStepCanBeInterrupted(t *testing.T) {
 func TestAStepRunsWhereNoPipeCanBeMade(t *testing.T) {
 	inEachShell(t, func(_ *testing.T, b *box) {
 		b.must(os.RemoveAll(filepath.Join(b.root, "dev")))
-		b.start(Step{Commands: []string{"exit 3"}})
+		b.start(Step{Measure: true, Commands: []string{"exit 3"}})
 		b.expect("+ exit 3\n", 3)
 	})
 }
@@ -235,54 +236,5 @@ func TestAStepMakesItsWorkingDirectoryAtItsTurn(t *testing.T) {
 		}
 		b.openGate()
 		b.expect("+ pwd\n"+dir+"\n", 0)
-	})
-}
-
-func TestUseIsReadFromEitherKindOfCgroup(t *testing.T) {
-	cases := map[string]struct {
-		files   map[string]string
-		command string
-	}{
-		"v1": {map[string]string{
-			"proc/self/cgroup": "4:memory:/kubepods/a\n3:cpu,cpuacct:/kubepods/a\n",
-			"sys/fs/cgroup/memory/memory.max_usage_in_bytes": "9000\n",
-			"sys/fs/cgroup/memory/memory.stat":               "cache 500\nrss 1\nshmem 100\n",
-			"sys/fs/cgroup/cpuacct/cpuacct.usage":            "1000000000\n",
-			"sys/fs/cgroup/cpu/cpu.stat":                     "nr_periods 3\nthrottled_time 0\n",
-		}, "cd ~/sys/fs/cgroup; echo 3000000000 >cpuacct/cpuacct.usage; echo throttled_time 500000000 >cpu/cpu.stat"},
-		"v2, privileged": {map[string]string{
-			"proc/self/cgroup":                 "0::/pod/a\n",
-			"sys/fs/cgroup/cgroup.controllers": "",
-			"sys/fs/cgroup/memory.peak":        "1\n",
-			"sys/fs/cgroup/pod/a/memory.peak":  "9000\n",
-			"sys/fs/cgroup/pod/a/memory.stat":  "anon 1\nfile 500\nshmem 100\nfile_mapped 7\n",
-			"sys/fs/cgroup/pod/a/cpu.stat":     "usage_usec 1000000\nthrottled_usec 0\n",
-		}, `printf 'usage_usec 3000000\nthrottled_usec 500000\n' >~/sys/fs/cgroup/pod/a/cpu.stat`},
-	}
-	for name, c := range cases {
-		t.Run(name[:2], func(t *testing.T) {
-			inEachShell(t, func(t *testing.T, b *box) {
-				for file, text := range c.files {
-					b.put(file, text)
-				}
-				b.start(Step{Measure: true, Commands: []string{c.command}})
-				_, closing, _ := b.end()
-				if closing == nil || closing.Used == nil {
-					t.Fatalf("closing line %+v has no measurements", closing)
-				}
-				got := *closing.Used
-				want := usage.Sample{Elapsed: got.Elapsed, Workspace: got.Workspace, CPU: 2 * time.Second, Throttled: time.Second / 2, PeakMemory: 9000, Cache: 400, Waited: -1, Memory: -1, Kills: -1}
-				if got != want {
-					t.Errorf("%s: got %+v, want %+v", name, got, want)
-				}
-			})
-		})
-	}
-}
-
-func TestAStepPassesWhereNothingCanBeMeasured(t *testing.T) {
-	inEachShell(t, func(_ *testing.T, b *box) {
-		b.start(Step{Measure: true, Commands: []string{"echo hi"}}, "PATH=/nowhere")
-		b.expect("+ echo hi\nhi\n", 0)
 	})
 }

@@ -9,7 +9,7 @@ import (
 // as bash's complaint about a locale. Any more is the step's own output.
 const LongestPreamble = 4096
 
-// markOf begins both of the launcher's lines.
+// markOf begins each of the launcher's lines.
 func markOf(token string) []byte { return []byte(string(closingMark) + "drone:" + token + " ") }
 
 // HasBegun reports whether the first LongestPreamble bytes of a log show that its step has passed the gate.

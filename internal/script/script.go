@@ -1,6 +1,6 @@
 // Package script is the text that runs in a step's container, and the
-// lines that this text exchanges with the runner: the start signal, and the opening
-// and closing lines. It touches nothing.
+// lines that this text exchanges with the runner: the start signal, the opening
+// and closing lines, and reports of what the step has used. It touches nothing.
 package script
 
 import (
@@ -22,8 +22,14 @@ const (
 // A container's name cannot begin with an underscore, so no step's file has this name.
 const launcherFile = "_launch.sh"
 
-//go:embed launch.sh
-var launcher string
+var (
+	//go:embed launch.sh
+	launching string
+	//go:embed measure.sh
+	measuring string
+
+	launcher = strings.Replace(launching, ". ./measure.sh\n", measuring, 1)
+)
 
 // Step is a step that has commands.
 type Step struct {
@@ -37,7 +43,7 @@ type Step struct {
 	WorkingDir string
 	// Gated makes the step wait for a start signal that names it.
 	Gated bool
-	// Measure adds the step's use of resources to its closing line.
+	// Measure has the step's use of resources reported while it runs, and in its closing line.
 	Measure bool
 	// Debug opens a tmate session when a command fails.
 	Debug   bool

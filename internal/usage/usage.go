@@ -19,10 +19,13 @@ type Sample struct {
 	// Workspace is the highest size of the workspace that was seen.
 	Workspace int64
 	// Kills is how many of the container's processes the kernel killed for lack of memory.
+	// Where no launcher lived to count them, 1 stands for any number.
 	Kills int64
 	// Coarse figures are from metrics.k8s.io, which looks about every 15 s. Their Memory is
 	// the working set, which misses short peaks and includes page cache that is in active use.
 	Coarse bool
+	// TooLow marks a privileged container. Containers that it starts can run outside its cgroup, uncounted.
+	TooLow bool
 }
 
 // Unmeasured gives a sample with no figure.

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
@@ -106,12 +107,14 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 		c.advance(p, pod, container)
 	}
 	if status.ContainerID = fmt.Sprintf("memory://%012d", p.id); p.ended {
-		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed"}
+		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: wholeSecond(p.startedAt), FinishedAt: wholeSecond(p.endedAt)}
 	} else {
-		status.State.Running = &corev1.ContainerStateRunning{}
+		status.State.Running = &corev1.ContainerStateRunning{StartedAt: wholeSecond(p.startedAt)}
 	}
 	return status
 }
+
+func wholeSecond(at time.Time) metav1.Time { return metav1.NewTime(at).Rfc3339Copy() }
 
 func stepOf(container corev1.Container) string {
 	return container.Env[slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "DRONE_STEP_NAME" })].Value

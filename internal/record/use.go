@@ -34,9 +34,9 @@ func UseOf(sample *usage.Sample) *Use {
 		Memory: sample.Memory, Workspace: sample.Workspace, Kills: sample.Kills,
 	}
 	if need, atLeast, ok := sample.CPUNeed(); ok {
-		use.CPU, use.CPUAtLeast = need, atLeast
+		use.CPU, use.CPUAtLeast = need, atLeast || sample.TooLow
 	}
-	use.MemoryAtLeast = sample.Coarse
+	use.MemoryAtLeast = sample.Coarse || sample.TooLow
 	return use
 }
 

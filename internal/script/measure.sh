@@ -19,7 +19,7 @@ find_groups() {
 
 # A step may look for a process called sleep, or kill it. So nap reads from a silent pipe where
 # the shell can time a read, and otherwise runs sleep under another name, if that still works.
-# shellcheck disable=SC3045 # read -t is tried before it is used
+# shellcheck disable=SC3045,SC2329 # read -t is tried before it is used, and nap is called below
 choose_nap() {
 	if [ -z "$(read -r -t 0.001 __nothing 2>&1 <&5)" ]; then
 		nap() { read -r -t "$1" __nothing <&5; }
@@ -101,11 +101,11 @@ count_workspace() {
 	[ -n "$__size" ] && { [ "$__size" -le "$__kib" ] || __kib=$__size; }
 }
 
-# watch_workspace counts only after the step has written 8 MiB, and for a 300th of the time.
+# watch_workspace counts only if the page cache suggests that the step has written 8 MiB, and for a 300th of the time.
 watch_workspace() {
-	[ "$__dirty" -lt 8388608 ] || __wrote=1
+	[ "$__dirty" -lt 8388608 ] && [ $((__cache - __counted_cache)) -lt 8388608 ] || __wrote=1
 	[ -n "$__wrote" ] && [ "$__now" -ge "$__count_due" ] || return 0
-	! count_workspace $((__now < 3000 ? 1 : __now / 3000)) || __wrote=
+	! count_workspace $((__now < 3000 ? 1 : __now / 3000)) || __wrote='' __counted_cache=$__cache
 	__count_began=$__now
 	read_clock
 	__count_due=$((__now + 100 + (__now - __count_began) * 300))
@@ -137,7 +137,7 @@ report_if_due() {
 sample() {
 	trap '' TERM HUP USR1 USR2
 	exec 3>&- 4<&-
-	__wrote='' __count_due=0 __report_due=0
+	__wrote='' __counted_cache=0 __count_due=0 __report_due=0
 	while :; do
 		__before=$__now
 		nap 0.5

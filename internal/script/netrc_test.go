@@ -34,7 +34,7 @@ done`
 				}
 				b.start(Step{Commands: []string{command}}, variable, "DRONE_NETRC_FILE="+netrc,
 					"DRONE_WORKSPACE=/elsewhere", "GIT_CONFIG_PARAMETERS='user.name=kept'", "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0")
-				b.expect("[runner] HOME is in the workspace or cannot be written, so the clone credentials are in "+b.root+"/dev/shm/.netrc-12 instead of ~/.netrc.\n"+
+				b.expect("\x1b[38;5;245m[runner] HOME is in the workspace or cannot be written, so the clone credentials are in "+b.root+"/dev/shm/.netrc-12 instead of ~/.netrc.\x1b[0m\n"+
 					"+ "+command+"\n"+netrc+"\n-rw-------\nkept\n"+answer+answer+"none\n", 0)
 			})
 		})

@@ -195,14 +195,18 @@ const (
 
 func (r *stepRun) closed(ctx context.Context, closing script.Closing) (Exit, error) {
 	exit, limit := Exit{Code: closing.ExitCode}, causeWithin
-	switch exit.Code {
-	case 0, plan.ExitEarly:
+	lostProcess := closing.Used != nil && closing.Used.Kills > 0
+	switch {
+	case exit.Code == 0, exit.Code == plan.ExitEarly:
 		return exit, nil
-	case killedExitCode:
+	case exit.Code == killedExitCode && !lostProcess:
 		limit = killCauseWithin
 	}
 	now := r.watcher.until(ctx, limit, func(v view) bool { return v.fault != nil || v.ended(r.Step) })
-	return exit, r.explain(now)
+	if err := r.explain(now); err != nil || !lostProcess {
+		return exit, err
+	}
+	return exit, now.OutOfMemory(r.Step)
 }
 
 // ended is called once the container has ended and its log is read.

@@ -32,7 +32,7 @@ func (n *needs) teach(stage Stage) {
 	n.taught = max(n.taught, today)
 	disk := reading{passed: passed, day: today}
 	if stage.Disk >= 0 {
-		disk.size = max(stage.Disk, 1)
+		disk.size = max(stage.Disk, quantity.KiB)
 	}
 	n.disk.note(disk, stage.DiskTooSmall, 0)
 

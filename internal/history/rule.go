@@ -8,13 +8,13 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
-// The rule: a step is given the most that it needed in its last 100 runs, plus
-// 8%, plus 50% divided by the number of those runs. A run is forgotten sooner once
-// the latest 20 have all needed a quarter less, or the latest 5 if it is 30 days old.
+// The rule: a step is given the most that it needed in its last 100 runs, plus 8%, plus 50%
+// divided by the number of those runs. A run and all before it are forgotten sooner once
+// the latest 20 have all needed a third less, or the latest 5 if it is 30 days old.
 const (
 	window                     = 100
 	steadyMargin, earlyMargin  = 0.08, 0.5
-	lighter                    = 0.75
+	lighter                    = 2.0 / 3
 	lighterRuns                = 20
 	lighterRunsIfOld, oldAfter = 5, 30
 
@@ -78,12 +78,12 @@ func (s *series) raise(size int64, today day) {
 	}
 }
 
-// mergeClosest lets a peak stand in for the next, which errs on the high side.
+// mergeClosest lets a peak stand in for the next, which errs on the high side. It picks the two that cover the fewest runs.
 func (s *series) mergeClosest() {
-	gap := func(i int) int { return s.peaks[i-1].age - s.peaks[i].age }
-	closest := 1
-	for i := 2; i < len(s.peaks)-1; i++ {
-		if gap(i) <= gap(closest) {
+	covered := func(i int) int { return s.peaks[i-2].age - s.peaks[i].age }
+	closest := 2
+	for i := 3; i < len(s.peaks); i++ {
+		if covered(i) < covered(closest) {
 			closest = i
 		}
 	}

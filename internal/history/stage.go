@@ -9,7 +9,11 @@ import (
 )
 
 // Key names a pipeline's history. Platform is as in linux/amd64.
-type Key struct{ Repo, Pipeline, Platform string }
+type Key struct {
+	Repo     string `json:"repo"`
+	Pipeline string `json:"pipeline"`
+	Platform string `json:"platform"`
+}
 
 // KeyOf fills in the defaults that the Drone server does.
 func KeyOf(repo, pipeline, os, arch string) Key {

@@ -112,11 +112,14 @@ func (s *Store) keepSweeping(ctx context.Context) {
 func (s *Store) sweep(ctx context.Context) {
 	for _, surplus := range s.bounds.surplus(s.cache.all(), s.clock.Now()) {
 		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &surplus.version}}
-		err := kube.Delete(ctx, func(ctx context.Context) error { return s.objects().Delete(ctx, surplus.name, options) })
-		if s.note(err); err != nil {
-			if !lacksPermission(err) && ctx.Err() == nil {
-				s.log.WithError(err).Warn("cannot remove old history")
-			}
+		err := kube.Retry(ctx, kube.IsTransient, func(ctx context.Context) error { return s.objects().Delete(ctx, surplus.name, options) })
+		switch s.note(err); {
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+			continue
+		case lacksPermission(err), ctx.Err() != nil:
+			return
+		case err != nil:
+			s.log.WithError(err).Warn("cannot remove old history")
 			return
 		}
 		s.cache.remove(surplus.name, surplus.version)

@@ -1,0 +1,66 @@
+// Replay runs a trace of tasks' peak memory through the runner's learner and two
+// other rules, and scores them. docs/history.md describes the file and the method.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+)
+
+const usage = `Usage: scripts/replay FILE.csv
+
+Replays recorded runs through the runner's learner, beside the requests that were
+configured and the rule of Kubernetes' VPA. The file has a row for each run, and the
+columns task and peak_memory_bytes. It may have workflow, order, seconds,
+request_memory_bytes and start_unix. docs/history.md has the method.
+`
+
+func main() { os.Exit(replay(os.Args[1:], os.Stdout, os.Stderr)) }
+
+func replay(args []string, out, complaints io.Writer) (code int) {
+	text, to := usage, out
+	switch {
+	case len(args) != 1:
+		to, code = complaints, 2
+	case args[0] != "-h" && args[0] != "--help":
+		var err error
+		if text, err = report(args[0]); err != nil {
+			text, to, code = fmt.Sprintf("error: %s: %v\n", args[0], err), complaints, 1
+		}
+	}
+	if _, err := io.WriteString(to, text); err != nil {
+		return 1
+	}
+	return code
+}
+
+func report(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", errors.Unwrap(err) // the caller names the file
+	}
+	defer file.Close()
+	tasks, err := readTrace(file)
+	if err != nil {
+		return "", err
+	}
+	ours := scoreOf(tasks, newLearner)
+	if ours.later.runs == 0 {
+		return "", fmt.Errorf("no task has more than %d runs, so there is none to score", unscored)
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "tasks: %d, scored runs: %d\n\n", len(tasks), ours.later.runs)
+	text.WriteString(table.Render("", [][]string{
+		{"rule", "over", "ratio", "over in runs 2 to 5"},
+		scoreOf(tasks, newConfigured).row("as configured", ours.later.runs),
+		scoreOf(tasks, newVPA).row("VPA", ours.later.runs),
+		ours.row("this runner", ours.later.runs),
+	}))
+	fmt.Fprintf(&text, "\nover=%s ratio=%s\n", ours.later.share(), ours.ratio())
+	return text.String(), nil
+}

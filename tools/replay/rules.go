@@ -1,0 +1,82 @@
+package main
+
+import (
+	"math"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// leastLearned is the least that a learned request is taken to be.
+const leastLearned = float64(100 * quantity.MiB)
+
+// rule sizes the runs of one task.
+type rule interface {
+	// request gives the memory for the next run, or 0 if the rule has none.
+	request(configured float64) float64
+	observe(run)
+}
+
+type asConfigured struct{}
+
+func newConfigured() rule                               { return asConfigured{} }
+func (asConfigured) request(configured float64) float64 { return configured }
+func (asConfigured) observe(run)                        {}
+
+// learner treats a task as a pipeline of one step.
+type learner struct{ history *history.Pipeline }
+
+func newLearner() rule { return learner{history.New(history.Key{})} }
+
+func (l learner) request(float64) float64 {
+	return max(float64(l.history.Step("", "").Request.Memory), leastLearned)
+}
+
+func (l learner) observe(r run) {
+	l.history.Add(history.Stage{
+		Ended: time.Unix(int64(r.start), 0), Teaches: true, Reason: history.Passed, Disk: -1,
+		Steps: []history.Step{{Reason: history.Passed, CPU: -1, Memory: int64(r.peak)}},
+	})
+}
+
+// The defaults of the Vertical Pod Autoscaler's recommender.
+const (
+	vpaPercentile, vpaMargin          = 0.9, 1.15
+	vpaFirstBucket, vpaGrowth         = 1e7, 1.05
+	vpaHalfLifeSeconds        float64 = 24 * 60 * 60
+)
+
+// vpa is a histogram of peaks, in which each bucket is wider than the last and each weight decays.
+type vpa struct {
+	weights []float64
+	latest  float64
+}
+
+func newVPA() rule { return &vpa{} }
+
+func (v *vpa) observe(r run) {
+	decay := math.Exp2(-max(r.start-v.latest, 0) / vpaHalfLifeSeconds)
+	for i := range v.weights {
+		v.weights[i] *= decay
+	}
+	bucket := int(math.Log(r.peak*(vpaGrowth-1)/vpaFirstBucket+1) / math.Log(vpaGrowth))
+	for len(v.weights) <= bucket {
+		v.weights = append(v.weights, 0)
+	}
+	v.weights[bucket]++
+	v.latest = max(v.latest, r.start)
+}
+
+// request goes by the end of the bucket in which the percentile lies.
+func (v *vpa) request(float64) float64 {
+	var total, below float64
+	for _, weight := range v.weights {
+		total += weight
+	}
+	buckets := 0
+	for ; buckets < len(v.weights) && below < total*vpaPercentile; buckets++ {
+		below += v.weights[buckets]
+	}
+	return max(vpaFirstBucket*(math.Pow(vpaGrowth, float64(buckets))-1)/(vpaGrowth-1)*vpaMargin, leastLearned)
+}

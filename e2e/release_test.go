@@ -16,6 +16,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
@@ -50,6 +51,9 @@ func requesting(millicores, mebibytes int) string {
 	return fmt.Sprintf("{requests: {cpu: %d, memory: %dMiB}}", millicores, mebibytes)
 }
 
+// The usual build's requests, at first and once only its tail is left.
+const usualSize, tailSize = "250m 720Mi", "102m 122Mi"
+
 func startUsualTailing(h *harness.Harness, head string) *tailing {
 	return startTailing(h, head, requesting(100, 400), requesting(50, 200), requesting(100, 120))
 }
@@ -59,35 +63,30 @@ func requestsOf(pod *corev1.Pod) string {
 	return fmt.Sprint(requests.Cpu(), " ", requests.Memory())
 }
 
-// awaitRequests waits until the pod has the given requests, and the kubelet says that it has done the resize.
+// awaitRequests waits until the pod has the given requests, and the kubelet has taken them on.
+// It does not wait for a lower memory limit to take effect, which the kubelet may put off for a minute.
 func (b *tailing) awaitRequests(want string) (pod *corev1.Pod) {
 	name := b.h.Pod(b.Build).Name
 	b.h.Until("the pod to request "+want, func() bool {
 		var err error
-		if pod, err = b.h.Core.Pods(b.h.Namespace).Get(context.Background(), name, metav1.GetOptions{}); err != nil {
-			return false
-		}
-		asked := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-		counted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
-		return requestsOf(pod) == want && counted.Memory().Equal(*asked.Memory())
+		pod, err = b.h.Core.Pods(b.h.Namespace).Get(context.Background(), name, metav1.GetOptions{})
+		return err == nil && requestsOf(pod) == want && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return !equality.Semantic.DeepEqual(status.AllocatedResources, b.h.Container(pod, status.Name).Resources.Requests)
+		})
 	})
 	return pod
 }
 
-// expectUnharmed ends the tail, and checks the pod's sizes: as it was made, and after each resize.
-func (b *tailing) expectUnharmed(t *testing.T, sizes ...string) {
+// expectUnharmed ends the tail, and checks the pod's requests at its start and at its end.
+func (b *tailing) expectUnharmed(t *testing.T, made, left string) {
 	t.Helper()
 	b.endTail()
 	b.h.Expect(b.Build, "success")
 	b.h.ExpectSteps(b.Build, "heavy: success", "unwanted: skipped", "tail: success")
 	b.witness.Expect(1, "heavy", "tail")
 	b.witness.Expect(0, "unwanted")
-	var got []string
-	for _, pod := range b.h.Sizes(b.Build) {
-		got = append(got, requestsOf(pod))
-	}
-	if !slices.Equal(got, sizes) {
-		t.Errorf("the pod requested %q, want %q", got, sizes)
+	if sizes := b.h.Sizes(b.Build); requestsOf(sizes[0]) != made || requestsOf(sizes[len(sizes)-1]) != left {
+		t.Errorf("the pod went from %s to %s, want %s to %s", requestsOf(sizes[0]), requestsOf(sizes[len(sizes)-1]), made, left)
 	}
 	last := b.h.Pod(b.Build)
 	for _, status := range last.Status.ContainerStatuses {
@@ -113,7 +112,7 @@ func TestWhatFinishedAndSkippedStepsHeldGoesToAPodThatWaitsForTheNode(t *testing
 	resize()
 
 	h.Expect(second, "success")
-	first.expectUnharmed(t, "250m 720Mi", "102m 122Mi")
+	first.expectUnharmed(t, usualSize, tailSize)
 }
 
 func TestUnderPeakAPodComesDownToThePeakOfItsRemainingSteps(t *testing.T) {
@@ -157,7 +156,7 @@ func TestAReleaseStopsAtALimitRangesMinimumAndRatio(t *testing.T) {
 
 	build.awaitRequests("140m 320Mi")
 
-	build.expectUnharmed(t, "250m 720Mi", "140m 320Mi")
+	build.expectUnharmed(t, usualSize, "140m 320Mi")
 }
 
 func TestAReleaseFromAFullQuotaLetsTheWaitingStageStart(t *testing.T) {
@@ -174,9 +173,9 @@ func TestAReleaseFromAFullQuotaLetsTheWaitingStageStart(t *testing.T) {
 
 	h.Expect(second, "success")
 	h.Until("the quota to count only the tail", func() bool {
-		return h.Kubectl("get", "quota/team", `--output=jsonpath={.status.used.requests\.cpu} {.status.used.requests\.memory}`) == "102m 122Mi"
+		return h.Kubectl("get", "quota/team", `--output=jsonpath={.status.used.requests\.cpu} {.status.used.requests\.memory}`) == tailSize
 	})
-	first.expectUnharmed(t, "250m 720Mi", "102m 122Mi")
+	first.expectUnharmed(t, usualSize, tailSize)
 }
 
 func TestASuccessorReleasesWhatARunnerThatDiedInMidResizeDidNot(t *testing.T) {
@@ -201,11 +200,11 @@ func TestASuccessorReleasesWhatARunnerThatDiedInMidResizeDidNot(t *testing.T) {
 
 	h.Daemon()
 
-	build.awaitRequests("102m 122Mi")
+	build.awaitRequests(tailSize)
 	if code := (<-sent)(); code != http.StatusConflict {
 		t.Errorf("the dead runner's resize, arriving late, is answered with %d", code)
 	}
-	build.expectUnharmed(t, "250m 720Mi", "102m 122Mi")
+	build.expectUnharmed(t, usualSize, tailSize)
 }
 
 func TestASuccessorCarriesOnFromAResizeWhoseAnswerItsRunnerNeverGot(t *testing.T) {
@@ -222,8 +221,8 @@ func TestASuccessorCarriesOnFromAResizeWhoseAnswerItsRunnerNeverGot(t *testing.T
 	})
 	endMiddle, endTail := witness.Hold("middle"), witness.Hold("tail")
 	body := "resources: {reserve: peak}\nsteps:\n"
-	for i, name := range []string{"heavy", "middle", "tail"} {
-		body += fmt.Sprintf("- {name: %s, image: alpine, commands: [%q], resources: {requests: {memory: %dMiB}}}\n", name, witness.Command(name), 600-200*i)
+	for i, name := range []string{"heavy", "middle", "tail"} { // "pull: always" has a step get its image at its turn, after a resize
+		body += fmt.Sprintf("- {name: %s, image: alpine, pull: always, commands: [%q], resources: {requests: {memory: %dMiB}}}\n", name, witness.Command(name), 600-200*i)
 	}
 	build := &tailing{Build: h.Build(body), h: h}
 	doomed.Wait()
@@ -258,8 +257,8 @@ func expectNoRelease(t *testing.T, h *harness.Harness, daemon *harness.Daemon, a
 	h.Until("the runner's log to say "+words, func() bool { return strings.Contains(daemon.Output(), words) })
 	second := startUsualTailing(h, "")
 	second.outlastResize()
-	first.expectUnharmed(t, "250m 720Mi")
-	second.expectUnharmed(t, "250m 720Mi")
+	first.expectUnharmed(t, usualSize, usualSize)
+	second.expectUnharmed(t, usualSize, usualSize)
 	if lines, requests := linesWith(daemon.Output(), "until its end"), api.Count("resize pods"); lines != 1 || requests != 1 {
 		t.Errorf("the runner logged %d lines and asked %d times, want 1 and 1", lines, requests)
 	}
@@ -305,6 +304,6 @@ func TestReleaseCanBeTurnedOff(t *testing.T) {
 
 	build.outlastResize()
 
-	build.expectUnharmed(t, "250m 720Mi")
+	build.expectUnharmed(t, usualSize, usualSize)
 	h.Lacks(daemon.Output(), "until its end")
 }

@@ -24,9 +24,8 @@ import (
 // Shrink has the pod's requests lowered, in the background, to what its remaining steps need.
 // Progress has an entry for each step. With none, the pod stays as it is.
 func (p *Pod) Shrink(sizes sizing.Result, progress []sizing.Progress) {
-	if p.Releases() {
+	if p.resizer.want(sizes, progress); p.Releases() {
 		p.resizer.started.Do(func() { p.spawn(p.resizer.run) })
-		p.resizer.want(sizes, progress)
 	}
 }
 
@@ -82,6 +81,8 @@ const (
 	resizeWithin = 10 * time.Second
 	// resizePoll is how often a resize that is due looks for its moment.
 	resizePoll = 200 * time.Millisecond
+	// resizeEvery is how often the pod gets a look with no news, as for a container that was slow to end.
+	resizeEvery = time.Minute
 	// verdictWithin is how long the kubelet gets to say that it cannot do a resize.
 	verdictWithin = 5 * time.Second
 )

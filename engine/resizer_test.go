@@ -140,6 +140,8 @@ func TestAStepWithAResultKeepsItsRequestWhileItsContainerRuns(t *testing.T) {
 		r.expectSize(resizes, 1, 601)
 		r.cluster.Release("held")
 		step.Wait()
+		time.Sleep(resizeEvery)
+		r.expectSize(resizes, 2, 302)
 	})
 }
 

@@ -25,7 +25,7 @@ func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
 	h.ExpectSteps(volume, "work: error", "later: skipped")
 	h.HasLines(volume.Log("work"), "working")
 	expectPods(t, h, volume, 1)
-	expectFailure(t, h, workspace, "error", "work", "total limit of containers 10Mi", "requested 5MiB", "limits: {ephemeral-storage: 20MiB}")
+	expectFailure(t, h, workspace, "error", "work", "total limit of containers 10Mi", `step "work"`, "the step itself sets", "limits: {ephemeral-storage: 20MiB}")
 	expectFailure(t, h, container, "error", "work", `local ephemeral storage limit "10Mi"`, `step "work"`, "limits: {ephemeral-storage: 20MiB}")
 }
 
@@ -68,7 +68,7 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 			break
 		}
 	}
-	expectFailure(t, h, atOnce, "failure", "work", "no limit, request 100MiB", "the node ran out", "resources.requests.memory")
+	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out", "requests: {memory: 1GiB}")
 
 	// The kubelet evicts below 100 MiB of the node's 1024, and the kernel kills at none.
 	slowly := h.Build(node + `
@@ -77,7 +77,7 @@ steps:
   image: alpine
   commands: ["dd if=/dev/zero bs=950M count=1 | sleep 600"]
 `)
-	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", "requested 100MiB", "requests: {memory: ")
+	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", `step "work" used`, "100MiB from the runner's DRONE_RESOURCE_REQUEST_MEMORY", "requests: {memory: ")
 
 	disk := h.Build(node + "steps:" + obedientStep("fallocate -l 880M file"))
 	expectFailure(t, h, disk, "error", "work", "evicted", "low on resource: ephemeral-storage", "requested no disk", "requests: {ephemeral-storage: ")

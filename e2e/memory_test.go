@@ -33,10 +33,46 @@ steps:
   resources: {limits: {memory: 32MiB}}
 `)
 
-	expectFailure(t, h, script, "failure", "hungry", "ran out of memory", "limit 32MiB", "request ", "resources.limits.memory")
+	expectFailure(t, h, script, "failure", "hungry", "ran out of memory", "limit of 32MiB, which the step itself sets", "limits: {memory: 64MiB}")
 	h.ExpectSteps(script, "hungry: failure", "deploy: skipped", "notify: success")
-	expectFailure(t, h, plugin, "failure", "hungry", "ran out of memory", "limit 32MiB, request 32MiB")
+	expectFailure(t, h, plugin, "failure", "hungry", "ran out of memory", "limit of 32MiB")
 	h.Until("both to be counted", func() bool { return daemon.Metric("drone_runner_stages_total", `reason="out_of_memory"`) == 2 })
+}
+
+func TestPastingTheCureOfAKillGetsA600MiBJobThroughInTwoRounds(t *testing.T) {
+	harness.Repeat(t, harness.OnCgroupV2)
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	const job = "steps:\n- name: job\n  image: alpine\n  commands: [dd if=/dev/zero of=/dev/null bs=600M count=1]\n"
+	resources := "  resources: {limits: {memory: 200MiB}}"
+	for _, limit := range []string{"200MiB", "400MiB"} {
+		build := h.Build(job + resources)
+		expectFailure(t, h, build, "failure", "job", "out of memory at its limit of "+limit, "It needs more than that.")
+		notes := harness.Notes(build.Log("job"))
+		if lines := strings.Count(notes, "\n"); lines != 4 {
+			t.Errorf("want the pod's size, the cause, the cure and its YAML, got:\n%s", notes)
+		}
+		resources = yamlAfter(t, notes, "with:")
+	}
+
+	build := h.Build(job + resources)
+
+	h.Expect(build, "success")
+	h.Lacks(harness.Notes(build.Log("job")), "arning:", "little memory", "much memory")
+}
+
+func TestAKillAtAnOperatorsLimitNamesItAndProposesNothingBeyondIt(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon("DRONE_POLICY_FILE=" + h.WriteFile("policy.yml", "name: small\nresources: {limit: {memory: 40MiB}}\n"))
+	const job = "steps:\n- name: job\n  image: alpine\n  commands: [" + eatMemory + "]\n"
+	below := h.Build(job + "  resources: {limits: {memory: 32MiB}}")
+	at := h.Build(job)
+
+	expectFailure(t, h, below, "failure", "job", `the most that the policy "small" allows`, "limits: {memory: 40MiB}")
+	expectFailure(t, h, at, "failure", "job", `limit of 40MiB, which the policy "small" sets`, "Ask the runner's operator")
+	h.Lacks(at.Stage().Error, "resources:")
 }
 
 // Under cgroup v2 the kubelet has the kernel kill all of a container's processes together.
@@ -58,11 +94,12 @@ steps:
 	build.Wait()
 	printed := harness.Printed(build.Log("parent"))
 	if strings.Contains(printed, "together 1") {
-		expectFailure(t, h, build, "failure", "parent", "out of memory", "limit 32MiB")
+		expectFailure(t, h, build, "failure", "parent", "out of memory", "limit of 32MiB")
 		h.Lacks(printed, "lost a child")
 	} else {
 		h.Expect(build, "success")
 		h.HasLines(printed, "lost a child")
+		h.Contains(harness.Notes(build.Log("parent")), `step "parent" lost a process`, "limits: {memory: 64MiB}")
 	}
 }
 
@@ -85,7 +122,7 @@ steps:
 `)
 	witness.Wait("test")
 	db := []string{`service "db" ended early, with exit code 3`}
-	cache := []string{`service "cache" ended early`, "ran out of memory", "limit 32MiB"}
+	cache := []string{`service "cache" was killed`, "ran out of memory", "limit of 32MiB"}
 	h.HasLines(build.Log("db"), "bad setting")
 	h.Contains(harness.Notes(build.Log("db")), db...)
 	h.Contains(harness.Notes(build.Log("cache")), cache...)
@@ -94,4 +131,29 @@ steps:
 
 	h.Expect(build, "failure")
 	h.Contains(harness.Notes(build.Log("test")), append(db, cache...)...)
+}
+
+// Under cgroup v2 the service dies with its child, and is named all the same.
+func TestAServiceThatLosesAProcessIsNamedInItsOwnLogAndInThatOfAStepThatFails(t *testing.T) {
+	harness.Repeat(t, harness.OnCgroupV2)
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	build := h.Build(`
+services:
+- name: db
+  image: alpine
+  working_dir: /drone/src
+  commands: ['until [ -e query ]; do sleep 0.1; done', '` + eatMemory + ` || touch lost', sleep 600]
+  resources: {limits: {memory: 32MiB}}
+steps:
+- name: test
+  image: alpine
+  commands: [touch query, 'for _ in $(seq 100); do [ -e lost ] || sleep 0.1; done', exit 1]
+`)
+
+	h.Expect(build, "failure")
+	for _, step := range []string{"db", "test"} {
+		h.Contains(harness.Notes(build.Log(step)), `service "db"`, "ran out of memory at its limit of 32MiB", "limits: {memory: 64MiB}")
+	}
 }

@@ -113,7 +113,7 @@ func TestAStageWaitsItsTurnAtAFullQuotaAndFailsAtOneThatIsTooSmall(t *testing.T)
 	patient, impatient := h.Build(passingStep), h.Build(passingStep)
 	tooLarge := h.Build(endlessStep + "- {name: third, image: alpine, commands: [echo too late]}")
 
-	expectFailure(t, h, tooLarge, "error", "wait", "can never fit ResourceQuota team", "limits.memory=450Mi", "allows 400Mi", "limits add up")
+	expectFailure(t, h, tooLarge, "error", "wait", "can never fit ResourceQuota team", "limits.memory=450Mi", "allows 400Mi", `"wait", with 150MiB from the runner's DRONE_RESOURCE_LIMIT_MEMORY`, "limits add up")
 	expectCancellable(t, h, impatient, "test", "waiting its turn")
 	patient.WaitLive("test", "waiting its turn")
 	holder.Cancel()

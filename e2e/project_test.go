@@ -38,7 +38,7 @@ func TestAGoProjectIsClonedAndTestedAgainstPostgreSQL(t *testing.T) {
 	h.ExpectSteps(build, "clone: success", "database: success", "test: success", "balances: success")
 	h.Contains(build.Log("database"), "database system is ready to accept connections")
 	h.Contains(build.Log("test"), "go: downloading github.com/lib/pq", "--- PASS: TestAnAccountCannotBeOverdrawn")
-	h.Contains(harness.Notes(build.Log("test")), "Used: peak memory")
+	h.Contains(harness.Notes(build.Log("test")), "MiB of memory (reserved")
 	h.HasLines(build.Log("balances"), "shop|30", "supplier|70")
 	t.Log(harness.Notes(build.Log("test")))
 }

@@ -43,8 +43,8 @@ steps:
 		t.Errorf("the containers' requests (-want +got):\n%s", diff)
 	}
 	opening, _, _ := strings.Cut(build.Log("asks"), "+ true")
-	h.Contains(opening, "asks", "250MiB", "silent", "200MiB", "450MiB")
-	h.Lacks(build.Log("silent"), "250MiB")
+	h.Contains(opening, "Reserved for this stage: 100m of CPU, 450MiB of memory, 74MiB of disk.")
+	h.Lacks(build.Log("silent"), "Reserved")
 }
 
 // No node takes the pod, as starting 500 containers would hold up every other test.

@@ -7,7 +7,6 @@ import (
 	"math"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
@@ -39,18 +38,25 @@ func expectWithin15Percent(t *testing.T, what string, got, want float64) {
 	}
 }
 
+// recorded gives a figure of the daemon's line about a step's end.
+func recorded(t *testing.T, h *harness.Harness, daemon *harness.Daemon, step, field string) float64 {
+	t.Helper()
+	pattern := regexp.MustCompile(`(?m)^.*done with the step.* step=` + step + `\b.*$`)
+	h.Until("the daemon's line about "+step, func() bool { return pattern.MatchString(daemon.Output()) })
+	return figuresIn(t, pattern.FindString(daemon.Output()), ` `+regexp.QuoteMeta(field)+`=(\d+)`)[0]
+}
+
 // Other tests share the cores, so the CPU is held against the kernel's account of the process, which time prints.
-// The kernel's figure of page cache can lag by 2 s, and it may drop the cache meanwhile.
 func TestAStepsMemoryCPUAndWorkspaceAreReportedWithin15Percent(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode, harness.OnCgroupV2)
 	t.Parallel()
 	h := harness.New(t)
-	h.Daemon()
+	daemon := h.Daemon()
 	build := h.Build(`
 steps:
 - name: write
   image: alpine
-  commands: [dd if=/dev/zero of=artifact bs=1M count=20, sleep 2.5, cat artifact >/dev/null]
+  commands: [dd if=/dev/zero of=artifact bs=1M count=20]
 - name: busy
   image: alpine
   commands:
@@ -58,21 +64,20 @@ steps:
   resources: {requests: {cpu: 100, memory: 250MiB}, limits: {memory: 300MiB}}
 - name: limited
   image: alpine
-  commands: ["timeout 2 sh -c 'while :; do :; done' || :"]
+  commands: ["timeout 3 sh -c 'while :; do :; done' || :"]
   resources: {limits: {cpu: 50}}
 `)
 
 	h.Expect(build, "success")
 	log := build.Log("busy")
 	timed := figuresIn(t, harness.Printed(log), `took (\S+) s, (\S+) \+ (\S+) of CPU`)
-	used := figuresIn(t, harness.Notes(log), `Used: peak memory (\d+)MiB \(reserved 250MiB, limit 300MiB\).* mean (\S+) cores \(reserved 100m\), throttled 0s; workspace (\d+)MiB`)
-	t.Logf("time: %v; reported: %v", timed, used)
-	expectWithin15Percent(t, "the peak memory in MiB", used[0], 200)
-	expectWithin15Percent(t, "the mean of cores", used[1], (timed[1]+timed[2])/timed[0])
-	expectWithin15Percent(t, "the workspace in MiB", used[2], 20)
-	h.Contains(harness.Notes(build.Log("write")), "MiB of page cache")
-	h.Lacks(harness.Notes(build.Log("limited")), "throttled 0s")
-	h.Contains(harness.Notes(build.Log("limited")), "limit 50m), throttled")
+	needed := figuresIn(t, harness.Notes(log), `Needed (\d+)MiB of memory \(reserved 250MiB\)`)
+	expectWithin15Percent(t, "the memory in MiB", needed[0], 200)
+	expectWithin15Percent(t, "the mean of cores", recorded(t, h, daemon, "busy", "cpu.used")/1000, (timed[1]+timed[2])/timed[0])
+	expectWithin15Percent(t, "the workspace in MiB", recorded(t, h, daemon, "busy", "workspace")/(1<<20), 20)
+	if used, needed := recorded(t, h, daemon, "limited", "cpu.used"), recorded(t, h, daemon, "limited", "cpu.needed"); needed < 2*used {
+		t.Errorf("a busy loop under a limit used %gm and is said to need %gm", used, needed)
+	}
 }
 
 // Such a container sees the cgroups of the whole node, where a neighbour has used far more.
@@ -87,40 +92,33 @@ steps:
 - name: privileged
   image: alpine
   privileged: true
-  commands: [mount -t tmpfs none /tmp, dd if=/dev/zero of=/dev/null bs=60M count=1]
+  commands: [mount -t tmpfs none /tmp, dd if=/dev/zero of=/tmp/file bs=1M count=60]
 `, dronetest.Trusted())
 
 	h.Expect(build, "success")
-	used := figuresIn(t, harness.Notes(build.Log("privileged")), `Used: peak memory (\d+)MiB`)
-	expectWithin15Percent(t, "the peak memory in MiB", used[0], 60)
+	used := figuresIn(t, harness.Notes(build.Log("privileged")), `Needed at least (\d+)MiB of memory`)
+	expectWithin15Percent(t, "the memory in MiB", used[0], 60)
 }
 
-// missized has one step that reserves far too little memory, and one far too much of both.
+// missized has one step that reserves far too little memory, and one far too much.
 const missized = `
 steps:
 - name: hungry
   image: alpine
-  commands: [dd if=/dev/zero of=/dev/null bs=200M count=1, sleep 2]
-  %s
+  commands: ['dd if=/dev/zero bs=200M count=1 | (sleep 2; wc -c)']
+%s
 - name: idle
   image: alpine
   commands: [sleep 2.1]
-  %s
+%s
 `
 
-func withBlocks(hungry, idle string) string {
-	indent := strings.NewReplacer("\n", "\n  ")
-	return fmt.Sprintf(missized, indent.Replace(hungry), indent.Replace(idle))
-}
+var missizedAtFirst = fmt.Sprintf(missized, "  resources: {requests: {cpu: 150, memory: 32MiB}, limits: {cpu: 200}}", "  resources: {requests: {memory: 512MiB}}")
 
-func missizedAtFirst() string {
-	return withBlocks("resources: {requests: {cpu: 150, memory: 32MiB}, limits: {cpu: 200}}", "resources: {requests: {cpu: 300, memory: 512MiB}}")
-}
-
-// blockAfter gives the resources key that follows a text.
-func blockAfter(t *testing.T, text, opening string) string {
+// yamlAfter gives the whole line that follows a text, as a person would copy it.
+func yamlAfter(t *testing.T, text, opening string) string {
 	t.Helper()
-	match := regexp.MustCompile(regexp.QuoteMeta(opening) + `\n(resources:(\n  .+)+)`).FindStringSubmatch(text)
+	match := regexp.MustCompile(regexp.QuoteMeta(opening) + `\n(.*resources: .*)`).FindStringSubmatch(text)
 	if match == nil {
 		t.Fatalf("no resources follow %q in:\n%s", opening, text)
 	}
@@ -130,49 +128,54 @@ func blockAfter(t *testing.T, text, opening string) string {
 func TestAdviceCanBePastedAndThenDrawsNoMore(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	h.Daemon()
-	build := h.Build(missizedAtFirst())
+	h.Daemon("DRONE_RESOURCE_REQUEST_MEMORY=128MiB")
+	build := h.Build(missizedAtFirst)
 	h.Expect(build, "success")
-	advice := func(step string) string { return strings.ReplaceAll(harness.Notes(build.Log(step)), "[runner] ", "") }
-	h.Contains(advice("hungry"), "Advice:", "reserved 32MiB", "evicted")
-	h.Contains(advice("idle"), "Advice:", "reserved 300m", "reserved 512MiB", "other builds cannot use")
+	notes := func(step string) string { return harness.Notes(build.Log(step)) }
+	h.Contains(notes("hungry"), "reserved 32MiB", "too little memory")
+	h.Contains(notes("idle"), "reserved 512MiB", "too much memory")
 
-	build = h.Build(withBlocks(blockAfter(t, advice("hungry"), "Give it:"), blockAfter(t, advice("idle"), "Give it:")))
+	build = h.Build(fmt.Sprintf(missized, yamlAfter(t, notes("hungry"), "with:"), yamlAfter(t, notes("idle"), "with:")))
 
 	h.Expect(build, "success")
-	for _, step := range []string{"hungry", "idle"} {
-		h.Contains(advice(step), "Used:")
-		h.Lacks(advice(step), "Advice:")
+	figuresIn(t, notes("hungry"), `^\[runner\] Reserved for this stage: .*\n\[runner\] Needed .*\n$`)
+	if trivial := notes("idle"); trivial != "" {
+		t.Errorf("a trivial step's log has:\n%s", trivial)
 	}
 }
 
 func TestExecSuggestsResourcesThatTheServerAccepts(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	run := h.Exec(missizedAtFirst(), "--suggest")
+	run := h.Exec(missizedAtFirst, "--suggest")
 	if code := run.Wait(); code != 0 {
 		t.Fatalf("exec exited with %d", code)
 	}
-	for _, bar := range []string{`hungry +\[#+!+ *\] +2\d\dMiB of 32MiB`, `idle +\[-+\] +\S+ of 512MiB`} {
+	for _, bar := range []string{`hungry +\[#+!+ *\] +\d\d\dMiB of 32MiB`, `idle +\[-+\] +\S+ of 512MiB`} {
 		figuresIn(t, run.Output(), bar)
 	}
 
 	h.Daemon()
-	build := h.Build(withBlocks(blockAfter(t, run.Output(), `# in step "hungry"`), blockAfter(t, run.Output(), `# in step "idle"`)))
+	build := h.Build(fmt.Sprintf(missized, yamlAfter(t, run.Output(), `# in step "hungry"`), yamlAfter(t, run.Output(), `# in step "idle"`)))
 
 	h.Expect(build, "success")
-	h.Contains(build.Log("idle"), "Used:")
-	h.Lacks(build.Log("hungry")+build.Log("idle"), "Advice:")
+	h.Contains(build.Log("hungry"), "Needed ")
+	h.Lacks(build.Log("hungry")+build.Log("idle"), "Advice:", "arning:")
 }
 
-func TestMeasuringCanBeTurnedOff(t *testing.T) {
+func TestMeasuringOrOnlyItsLinesCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	const step = "steps:\n- {name: idle, image: alpine, commands: [sleep 2.1], resources: {requests: {memory: 512MiB, cpu: 2}}}\n"
 	h.Daemon("DRONE_ENGINE_MEASURE=false")
-	build := h.Build("steps:\n- {name: idle, image: alpine, commands: [sleep 2.1, echo done], resources: {requests: {memory: 512MiB}}}\n")
+	silent := h.Daemon("DRONE_ENGINE_SHOW_USAGE=false", "DRONE_RUNNER_LABELS=lines:off")
+	unmeasured, unshown := h.Build(step), h.Build("node: {lines: 'off'}\n"+step)
 
-	h.Expect(build, "success")
-	if log := build.Log("idle"); !strings.HasSuffix(log, "\ndone\n") {
-		t.Errorf("the log goes on after the step's last line:\n%s", log)
+	h.Expect(unmeasured, "success")
+	h.Expect(unshown, "success")
+	h.Lacks(unmeasured.Log("idle"), "Needed", "Advice")
+	figuresIn(t, harness.Notes(unshown.Log("idle")), `^\[runner\] warning: .*2 means 2 millicores.*\n$`)
+	if recorded(t, h, silent, "idle", "memory.used") == 0 {
+		t.Error("the step was not measured")
 	}
 }

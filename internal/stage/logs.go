@@ -3,6 +3,8 @@ package stage
 import (
 	"slices"
 
+	"github.com/drone/drone-go/drone"
+
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
@@ -86,6 +88,9 @@ func (s *Stage) closeLog(a schedule.CloseLog) {
 		sample = *a.Used
 	}
 	killed := result.Reason == string(failure.OutOfMemory)
+	if result.Status == drone.StatusFailing && !s.plan.Steps[a.Step-1].Detached {
+		s.alertOfServices(log)
+	}
 	if sample.Kills > 0 && !killed {
 		s.alertOfKill(log, s.plan.Steps[a.Step-1])
 	}
@@ -104,6 +109,16 @@ func (s *Stage) closeLog(a schedule.CloseLog) {
 		s.runner.Metrics.Used("cpu", float64(sized.Unscaled.CPU)/1000, float64(milli)/1000)
 	}
 	s.runner.Metrics.Used("memory", float64(sized.Unscaled.Memory), float64(sample.PeakMemory))
+}
+
+// alertOfServices leaves out a service that the kill has ended, of which the schedule tells.
+func (s *Stage) alertOfServices(log *steplog.Writer) {
+	for i, service := range s.plan.Steps {
+		ended := s.state.Record.Steps[i].Result.Reason == string(failure.OutOfMemory)
+		if service.Detached && !ended && s.attempt != nil && s.attempt.pod.Kills(service) > 0 {
+			s.alertOfKill(log, service)
+		}
+	}
 }
 
 func (s *Stage) alertOfKill(log *steplog.Writer, step plan.Step) {

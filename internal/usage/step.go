@@ -24,7 +24,7 @@ type need struct {
 
 func (s Step) need(r quantity.Resource) (n need, measured bool) {
 	// A privileged step's own containers run outside its cgroup.
-	partial := !s.Passed || s.OutOfMemory || s.Sized.Privileged || s.Sample.Coarse
+	partial := !s.Passed || s.OutOfMemory || s.Sized.Privileged || s.Sample.TooLow || s.Sample.Coarse
 	if r == quantity.CPU {
 		milli, lowerBound, ok := s.Sample.CPUNeed()
 		return need{milli, partial || lowerBound}, ok

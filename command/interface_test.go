@@ -34,6 +34,7 @@ func TestEverythingThatWasReleasedIsStillThere(t *testing.T) {
 		metricNames(),
 		prefixed("json explain ", outputKeys(t, "explain")),
 		prefixed("json compile ", slices.DeleteFunc(outputKeys(t, "compile"), belongsToKubernetes)),
+		prefixed("json report ", reportKeys(t)),
 		prefixed("chart ", schemaKeys(t, "../charts/drone-runner-kube/values.schema.json", "")),
 		prefixed("pipeline ", schemaKeys(t, "../schema/pipeline.json", "#/definitions/pipeline")),
 	)

@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -50,6 +51,20 @@ func reportOn(t testing.TB, pipelines []*history.Pipeline) (args []string) {
 		t.Fatal(err)
 	}
 	return []string{"report", "--kubeconfig", file}
+}
+
+// reportKeys is outputKeys for a report that has every key.
+func reportKeys(t *testing.T) []string {
+	step := historytest.Step("test", time.Hour, historytest.Size(4000, 512), historytest.Size(500, 512))
+	step.Limit.CPU = 4000
+	source := new(historytest.Store).Add(historytest.Stage("acme/app", time.Now(), step), historytest.Stage("acme/app", time.Now(), historytest.Killed(step, step.Memory)))
+	var out bytes.Buffer
+	run(append(reportOn(t, source.Pipelines), "--namespace=state", "--by=step", "--price-cpu=1", "--output=json"), streams{out: &out, err: &out})
+	var value any
+	if err := json.Unmarshal(out.Bytes(), &value); err != nil {
+		t.Fatalf("%v in %s", err, &out)
+	}
+	return keysBelow("", value)
 }
 
 func TestReport(t *testing.T) {

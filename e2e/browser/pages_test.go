@@ -169,8 +169,8 @@ func explainEmptiness(t *testing.T, b *Browser) {
 func fitAnyScreen(t *testing.T, b *Browser) {
 	source, long := historytest.Teams(60, 8, time.Now()), strings.Repeat("unbroken", 20)
 	url := serve(t, source, priced)
-	b.Resize(1200, 700)
-	b.Open(url + "/report")
+	b.Open(url + "/report?top=6")
+	b.Resize(1200, Evaluate[int64](b, "document.querySelector('#at-risk').offsetTop"))
 	picture(t, b, "report.png")
 
 	source.Add(historytest.Stage(long+"/app", time.Now(), historytest.Step(long, time.Hour, size(500, 100), size(500, 900))))

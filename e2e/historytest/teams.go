@@ -71,6 +71,9 @@ func jobsOf(random *rand.Rand, generosity float64) []job {
 		j.need = scaled(j.need, 0.4+random.Float64(), 0.4+random.Float64())
 		asked := scaled(j.need, generosity, generosity)
 		j.written = quantity.Amounts{CPU: (asked.CPU + 249) / 250 * 250, Memory: (asked.Memory + 256*quantity.MiB - 1) / (256 * quantity.MiB) * 256 * quantity.MiB}
+		if j.name == "install" && random.IntN(4) == 0 {
+			j.written = quantity.Amounts{}
+		}
 		if j.name == "test" && generosity == 1.3 && random.IntN(6) == 0 {
 			j.limit, j.need.Memory = j.written.Memory, j.written.Memory*9/10
 		}

@@ -16,9 +16,11 @@ const fewestSlots = 12
 // chart has a column for each run of a step. Its positions are percentages, so it takes any width and its text keeps its size.
 type chart struct {
 	ID, Title, Summary string
-	Ticks, Builds      []label
-	Columns            []column
-	Kills              []mark
+	// Use is "needed" for CPU, whose figure leaves out the time in which a step was kept waiting.
+	Use           string
+	Ticks, Builds []label
+	Columns       []column
+	Kills         []mark
 	// Has says what the legend must explain.
 	Has struct{ Over, Unknown, Limit, Kill bool }
 
@@ -47,7 +49,10 @@ func percentage(part, whole float64) string {
 }
 
 func newChart(title string, r quantity.Resource, runs []history.Run) chart {
-	c := chart{ID: string(r), Title: title, resource: r, slots: float64(max(len(runs), fewestSlots))}
+	c := chart{ID: string(r), Title: title, Use: "used", resource: r, slots: float64(max(len(runs), fewestSlots))}
+	if r == quantity.CPU {
+		c.Use = "needed"
+	}
 	c.scale(runs)
 	var highest int64 = -1
 	for i, run := range runs {
@@ -87,7 +92,7 @@ func (c *chart) scale(runs []history.Run) {
 	}
 	c.top = max((highest+step-1)/step, 1) * step
 	for at := int64(0); at <= c.top; at += step {
-		c.Ticks = append(c.Ticks, label{At: c.y(at), Text: r.Format(at)})
+		c.Ticks = append(c.Ticks, label{At: c.y(at), Text: report.About(r, at)})
 	}
 	c.Ticks[0].Text = "0"
 }
@@ -96,7 +101,7 @@ func (c *chart) addColumn(slot float64, run history.Run) {
 	r := c.resource
 	used, reserved, limit := usedBy(run, r), run.Reserved.Get(r), run.Limit.Get(r)
 	col := column{Left: c.x(slot), Right: c.x(slot + 1), Levels: []level{{"reserved", c.y(reserved)}}}
-	col.Text = fmt.Sprintf("%s: used %s, reserved %s", dated(run), measured(r, used), r.Format(reserved))
+	col.Text = fmt.Sprintf("%s: %s %s, reserved %s", dated(run), c.Use, measured(r, used), r.Format(reserved))
 	fill := func(class string, from, to int64) bool {
 		if to > from {
 			col.Boxes = append(col.Boxes, box{class, c.x(slot + 0.12), c.y(to), c.x(0.76), percentage(float64(to-from), float64(c.top))})

@@ -20,11 +20,12 @@ import (
 var files embed.FS
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"name":    table.Escape,
-	"number":  report.Number,
-	"count":   report.Count,
-	"percent": report.Percent,
-	"part":    func(n, of int) string { return percentage(float64(n), float64(of)) },
+	"name":       table.Escape,
+	"number":     report.Number,
+	"count":      report.Count,
+	"percent":    report.Percent,
+	"howToWrite": func() string { return report.HowToWrite },
+	"part":       func(n, of int) string { return percentage(float64(n), float64(of)) },
 }).ParseFS(files, "pages/*.html"))
 
 // onlyOurStyles lets a page run no script, and load nothing from elsewhere.

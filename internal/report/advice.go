@@ -79,17 +79,11 @@ func (a Advice) Brief() (changes []string) {
 	return changes
 }
 
-// These marks are far enough from what is proposed that a step which follows the advice gets no more of it.
 const (
-	shortAbove = 1.5 // need ÷ reserved
-	wasteAbove = 2.0 // reserved ÷ need
 	// A kill shows only that the need is higher.
 	afterKill = 1.5
 	// A shorter step gains too little from more CPU.
 	shortStep = 10 * time.Second
-	// Smaller needs are no risk, and smaller savings are not worth an edit.
-	tinyCPU, tinyMemory         = 200, 160 * quantity.MiB
-	leastCPUCut, leastMemoryCut = 250, 128 * quantity.MiB
 )
 
 // evidence is what a step's recent runs show.
@@ -153,11 +147,11 @@ type finding struct {
 	request int64
 }
 
-func advise(runs []history.Run, since time.Time) Advice {
-	if len(runs) == 0 {
+func advise(step *history.StepHistory, since time.Time) Advice {
+	if len(step.Runs) == 0 {
 		return Advice{Verdict: Unmeasured, Why: "The history has none of its runs."}
 	}
-	e := weigh(runs, since)
+	e := weigh(step.Runs, since)
 	a := Advice{Reserves: sizeOf(e.last.Reserved), Limit: sizeOf(e.last.Limit), Needs: Size{max(e.cpu, 0), max(e.memory, 0)}}
 	memory, cpu := e.judgeMemory(), e.judgeCPU()
 	a.Verdict = slices.MaxFunc([]Verdict{memory.verdict, cpu.verdict}, func(a, b Verdict) int { return a.urgency() - b.urgency() })
@@ -175,8 +169,11 @@ func advise(runs []history.Run, since time.Time) Advice {
 	if a.Limit.Memory > 0 && memory.request > a.Limit.Memory {
 		a.Write.Limits.Memory = memory.request
 	}
-	if a.Write != (Write{}) {
-		a.Write.YAML = usage.YAML(a.Write.Requests.amounts(), a.Write.Limits.amounts())
+	if a.Write == (Write{}) {
+		return a
+	}
+	if a.Write.YAML = usage.YAML(a.Write.Requests.amounts(), a.Write.Limits.amounts()); step.Clone {
+		a.Write.YAML = "clone: {" + a.Write.YAML + "}"
 	}
 	return a
 }
@@ -191,10 +188,10 @@ func (e evidence) judgeMemory() finding {
 			where = "at its limit of " + r.Format(e.last.Limit.Memory)
 		}
 		return finding{Killed, fmt.Sprintf("It ran out of memory %s in %s.", where, e.killedBuilds()), max(more, reserved)}
-	case e.periodMemory >= tinyMemory && exceeds(e.periodMemory, reserved, shortAbove):
+	case usage.IsTooLow(r, reserved, e.periodMemory):
 		return e.raise(r, e.periodMemory, AtRisk, "so it may be evicted")
 	}
-	return e.lower(r, e.memory, leastMemoryCut)
+	return e.lower(r, e.memory)
 }
 
 func (e evidence) killedBuilds() string {
@@ -205,10 +202,10 @@ func (e evidence) killedBuilds() string {
 }
 
 func (e evidence) judgeCPU() finding {
-	if e.cpu >= tinyCPU && e.last.Elapsed >= shortStep && exceeds(e.cpu, e.last.Reserved.CPU, shortAbove) {
+	if e.last.Elapsed >= shortStep && usage.IsTooLow(quantity.CPU, e.last.Reserved.CPU, e.cpu) {
 		return e.raise(quantity.CPU, e.cpu, TooSmall, "so it is slow on a busy node")
 	}
-	return e.lower(quantity.CPU, e.cpu, leastCPUCut)
+	return e.lower(quantity.CPU, e.cpu)
 }
 
 func (e evidence) raise(r quantity.Resource, need int64, verdict Verdict, outcome string) finding {
@@ -224,18 +221,15 @@ func (e evidence) raise(r quantity.Resource, need int64, verdict Verdict, outcom
 	return f
 }
 
-func (e evidence) lower(r quantity.Resource, need, leastCut int64) finding {
+func (e evidence) lower(r quantity.Resource, need int64) finding {
 	reserved := e.last.Reserved.Get(r)
-	if need < 0 || !e.whole || !exceeds(reserved, need, wasteAbove) {
+	if need < 0 || !e.whole || !usage.IsTooHigh(r, reserved, need) {
 		return finding{verdict: Fine}
 	}
 	f := finding{TooLarge, e.compare(r, need) + ".", usage.RequestFor(r, need)}
-	if reserved-f.request < leastCut {
-		return finding{verdict: Fine}
-	}
 	// A lower request would change nothing where a minimum or the stage total makes the figure.
 	if e.last.Written.Get(r) < reserved {
-		f.why, f.request = f.why+" That comes from a default, a minimum or the stage total, not from the step.", 0
+		f.why, f.request = f.why+" That comes from a default, a minimum, the stage total or learning, not from the step.", 0
 	}
 	return f
 }
@@ -247,8 +241,6 @@ func (e evidence) compare(r quantity.Resource, need int64) string {
 	}
 	return fmt.Sprintf("It needs %s of %s and reserves %s", About(r, need), name, About(r, e.last.Reserved.Get(r)))
 }
-
-func exceeds(a, b int64, factor float64) bool { return float64(a) > float64(b)*factor }
 
 // About writes a figure roughly, for a reader to compare with another.
 func About(r quantity.Resource, n int64) string {

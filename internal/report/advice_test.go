@@ -86,6 +86,12 @@ func TestAStepIsToldWhatToWrite(t *testing.T) {
 	}
 }
 
+func TestTheCloneStepsSizeIsWrittenUnderClone(t *testing.T) {
+	stage := run(size(4000, 512), size(500, 400))
+	stage.Steps[0].Clone = true
+	equal(t, "YAML", adviceOn(t, stage).Step.Write.YAML, "clone: {resources: {requests: {cpu: 500}}}")
+}
+
 func TestAStepThatFollowsTheAdviceGetsNoMore(t *testing.T) {
 	sizes, advised := []int64{1, 90, 210, 700, 1500, 5000, 33000}, 0
 	for _, reserved := range sizes {

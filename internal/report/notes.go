@@ -7,6 +7,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 )
 
+// HowToWrite goes with advice. The history does not tell whose a limit is.
+const HowToWrite = "Advice has only the figures to change, so keep a step's others. A limit that the runner or a policy sets has to be raised there."
+
 // notes say what the figures leave out.
 func (r *ranking) notes() []string {
 	report, notes := r.report, []string{}
@@ -41,6 +44,9 @@ func (r *ranking) notes() []string {
 	}
 	if report.By == ByStep && len(report.Rows) > 0 {
 		note("A step's row counts only the time in which it ran. The totals are those of the pods, which also reserve for steps that wait.")
+	}
+	if len(report.AtRisk) > 0 || report.By == ByStep && len(report.Rows) > 0 {
+		note("%s", HowToWrite)
 	}
 	if report.Total.Cost == nil && len(report.Rows) > 1 {
 		note("With no prices set, a core weighs as much as %v GiB in the ranking.", usualNode.CPU/usualNode.Memory)

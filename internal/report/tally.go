@@ -72,7 +72,7 @@ func podFigures(p *history.Pipeline, since time.Time) (f Figures, unmeasuredBuil
 // stepRow counts only the time in which the step ran.
 func stepRow(key history.Key, s *history.StepHistory, since time.Time, prices Prices) *Row {
 	var t tally
-	step := &Step{Name: s.Name, Image: s.Image, Clone: s.Clone, Advice: advise(s.Runs, since)}
+	step := &Step{Name: s.Name, Image: s.Image, Clone: s.Clone, Advice: advise(s, since)}
 	for _, day := range s.Days {
 		if !day.Date.Before(since) {
 			t.add(day.Totals)

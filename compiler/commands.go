@@ -104,6 +104,8 @@ func watchKills(d *draft) error {
 			s.container.ReadinessProbe = &corev1.Probe{
 				ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: script.KillWatch()}},
 				TimeoutSeconds: int32(seconds(d.lifetime())), //nolint:gosec // At most a year.
+				// The kubelet also tries it whenever it looks at the pod. In an image with no shell, each try costs an event.
+				PeriodSeconds: 60,
 			}
 		}
 	}

@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
@@ -26,6 +28,7 @@ type stepLine struct {
 	Message    string `json:"msg"`
 	Build      int64
 	Step       string
+	Seconds    float64
 	CPUUsed    int64 `json:"cpu.used"`
 	CPUNeeded  int64 `json:"cpu.needed"`
 	LowerBound bool  `json:"cpu.lower_bound"`
@@ -65,7 +68,9 @@ func holding(mib int, until string) string {
 func awaitReport(h *harness.Harness, build *dronetest.Build, container, name string, least int64) {
 	pod := h.Pod(build)
 	h.Until(fmt.Sprint("a report of ", name, " from ", container), func() bool {
-		log := h.Kubectl("logs", pod.Name, container)
+		// The node serves no log until it has started all containers.
+		text, _ := h.Core.Pods(h.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container}).DoRaw(context.Background())
+		log := string(text)
 		var figure int64
 		_, err := fmt.Sscanf(log[max(strings.LastIndex(log, " "+name+"="), 0):], " "+name+"=%d", &figure)
 		return err == nil && figure >= least
@@ -98,22 +103,26 @@ func TestCPUNeedLeavesOutTheTimeThatAStepWasKeptWaiting(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	daemon := h.Daemon(jsonLogs)
+	const untilThrottledFor1s = `until grep -Eqs '^throttled_(time .{10}|usec .{7})' /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat; do :; done`
 	const spin = `taskset 1 timeout %d sh -c 'while :; do :; done' || :`
 	build := h.Build(fmt.Sprintf(`
 steps:
-- {name: limited, image: alpine, privileged: true, commands: [%q], resources: {limits: {cpu: 30}}}
-- {name: heavy, image: alpine, detach: true, depends_on: [limited], commands: [touch busy, %q], resources: {requests: {cpu: 300}}}
+- {name: limited, image: alpine, commands: [%q], resources: {limits: {cpu: 30}}}
+- {name: heavy, image: alpine, detach: true, privileged: true, depends_on: [limited], commands: [touch busy, %q], resources: {requests: {cpu: 300}}}
 - name: light
   image: alpine
   depends_on: [limited]
   commands: ['until [ -e busy ]; do sleep 0.1; done', %q, 'test -e /sys/fs/cgroup/cpu.pressure && echo has pressure || :']
   resources: {requests: {cpu: 50}}
-`, fmt.Sprintf(spin, 3), fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 5)), dronetest.Trusted())
+`, untilThrottledFor1s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 5)), dronetest.Trusted())
 
 	h.Expect(build, "success")
 	limited, light := awaitStepLine(t, h, daemon, build, "limited"), awaitStepLine(t, h, daemon, build, "light")
-	if limited.CPUUsed > 40 || limited.CPUNeeded < 2*limited.CPUUsed || !limited.LowerBound {
-		t.Errorf("a privileged thread that is limited to 30m used %dm and needs %dm (a lower bound: %t)", limited.CPUUsed, limited.CPUNeeded, limited.LowerBound)
+	if limited.CPUUsed > 40 || float64(limited.CPUNeeded+1) < float64(limited.CPUUsed)*(1+0.8/limited.Seconds) {
+		t.Errorf("a step of %g s that was throttled for one of them used %dm and needs %dm", limited.Seconds, limited.CPUUsed, limited.CPUNeeded)
+	}
+	if heavy := awaitStepLine(t, h, daemon, build, "heavy"); heavy.CPUUsed <= light.CPUUsed || !heavy.LowerBound {
+		t.Errorf("the privileged neighbour, which was dismissed, has %+v", heavy)
 	}
 	seesWaiting := strings.Contains(harness.Printed(build.Log("light")), "has pressure")
 	if light.CPUUsed > 400 || light.LowerBound == seesWaiting || seesWaiting && (light.CPUNeeded < 600 || light.CPUNeeded > 1150) {

@@ -25,12 +25,12 @@ type timedLine struct {
 }
 
 // exec runs a pipeline, which must pass and print each of the marks, with the flags that both runners know.
-func (b *bench) exec(r runner, body string, marks int) (run timing) {
+func (b *bench) exec(r runner, body string, marks int, env ...string) (run timing) {
 	ctx, cancel := context.WithTimeout(context.Background(), dronetest.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, r.binary, "exec", "--kubeconfig", b.h.Kubeconfig(r.role), "--namespace", b.h.Namespace,
 		b.h.WriteFile("pipeline.yml", harness.Pipeline(body)))
-	cmd.Env = []string{"DRONE_ENGINE_START=" + os.Getenv("DRONE_ENGINE_START")}
+	cmd.Env = append([]string{"DRONE_ENGINE_START=" + os.Getenv("DRONE_ENGINE_START")}, env...)
 	output, err := cmd.StdoutPipe()
 	b.must(err)
 	cmd.Stderr = cmd.Stdout

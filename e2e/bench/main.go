@@ -43,6 +43,8 @@ func scenarios() []scenario {
 		{name: "daemon", about: "the daemon's memory and CPU with 4 and 40 stages", every: 3, run: (*bench).footprint},
 		{name: "logs", about: "the daemon's memory with 200 steps that each print 6 MiB, and its successor's", every: 100, alone: true, run: (*bench).logs},
 		{name: "waiting", about: "the CPU of 20 waiting steps", every: 3, run: (*bench).waiting},
+		{name: "sampling", about: "the CPU of measuring a running step", every: 3, alone: true, run: (*bench).sampling},
+		{name: "measured", about: "from step to step, with and without measuring", every: 1, alone: true, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
 		{name: "fleet", about: "learned sizes and release on a small node, against 0.1.0 and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, alone: true, run: (*bench).compile},

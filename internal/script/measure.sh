@@ -101,14 +101,24 @@ count_workspace() {
 	[ -n "$__size" ] && { [ "$__size" -le "$__kib" ] || __kib=$__size; }
 }
 
-# watch_workspace counts only if the page cache suggests that the step has written 8 MiB, and for a 300th of the time.
+# read_cost sets __cost to the CPU time of this shell's ended children, in hundredths of a second.
+# shellcheck disable=SC2086 # the file's fields
+read_cost() {
+	read -r __value </proc/self/stat
+	set -- $__value
+	__cost=$((${16} + ${17}))
+}
+
+# watch_workspace counts only if the page cache suggests that the step has written 8 MiB,
+# and then rests for a second and 300 times what the count has cost.
 watch_workspace() {
 	[ "$__dirty" -lt 8388608 ] && [ $((__cache - __counted_cache)) -lt 8388608 ] || __wrote=1
 	[ -n "$__wrote" ] && [ "$__now" -ge "$__count_due" ] || return 0
+	read_cost
+	__cost_before=$__cost
 	! count_workspace $((__now < 3000 ? 1 : __now / 3000)) || __wrote='' __counted_cache=$__cache
-	__count_began=$__now
-	read_clock
-	__count_due=$((__now + 100 + (__now - __count_began) * 300))
+	read_cost
+	__count_due=$((__now + 100 + (__cost - __cost_before) * 300))
 }
 
 note_figures() {

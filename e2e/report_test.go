@@ -1,0 +1,93 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/browser"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/report"
+)
+
+const (
+	pagesUser, pagesPassword = "admin", "open-sesame"
+	wasteful                 = `
+steps:
+- {name: =idle <b>, image: alpine, commands: [sleep 3], resources: {requests: {cpu: 100, memory: 400MiB}}}
+- {name: hungry, image: alpine, commands: ['exec dd if=/dev/zero of=/dev/null bs=200M count=1'], resources: {limits: {memory: 64MiB}}}
+`
+)
+
+func withPages(h *harness.Harness, role harness.Role) *harness.Daemon {
+	return h.DaemonAs(role, "DRONE_UI_USERNAME="+pagesUser, "DRONE_UI_PASSWORD="+pagesPassword)
+}
+
+func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	first, second := withPages(h, harness.FullRole()), withPages(h, harness.FullRole())
+	_, empty := first.GetAs(pagesUser, pagesPassword, "/report")
+	h.Contains(empty, "There is no history yet")
+	one, two := h.Build(wasteful), h.Build(wasteful)
+	h.Expect(one, "failure")
+	h.Expect(two, "failure")
+	h.Until("both stages to be stored", func() bool { return strings.Count(first.Output()+second.Output(), "done with the stage") == 2 })
+
+	command := h.Start("report", "--by=step", "--output=json")
+	var got struct {
+		Total report.Figures
+		Rows  []report.Row
+	}
+	if code := command.Wait(); code != 0 || json.Unmarshal([]byte(command.Stdout()), &got) != nil || len(got.Rows) != 2 {
+		t.Fatalf("report exited with %d:\n%s", code, command.Output())
+	}
+	if total := got.Total; total.Builds != 2 || total.Failures["out_of_memory"] != 2 || total.StepsAtRisk != 1 || total.Memory.Waste < got.Rows[0].Memory.Waste*0.9 {
+		t.Errorf("the total is %+v", total)
+	}
+	// Twice 400MiB for at least 3 s are 0.00065 GiB-hours.
+	if idle := got.Rows[0]; idle.Step.Name != "=idle <b>" || idle.Step.Verdict != report.TooLarge || idle.Memory.Waste < 0.0006 || idle.Memory.Used > idle.Memory.Reserved/10 {
+		t.Errorf("the most waste is %+v, of %+v", idle.Memory, idle.Step)
+	}
+	if hungry := got.Rows[1].Step; hungry.Kills != 2 || hungry.Verdict != report.Killed || hungry.Write.Limits.Memory <= hungry.Limit.Memory {
+		t.Errorf("the step that was killed has %+v", hungry)
+	}
+
+	first.Stop()
+	b := browser.Start(t)
+	b.LogIn(pagesUser, pagesPassword)
+	var shown []string
+	for _, replica := range []*harness.Daemon{second, withPages(h, harness.FullRole())} {
+		h.Until("the replica to be ready", func() bool { status, _ := replica.Get("/readyz"); return status == http.StatusOK })
+		b.Open("http://" + replica.Address + "/report?by=step")
+		ranking := b.Texts("#ranking")[0]
+		h.Contains(ranking, "=idle <b>", "too large", testRepo)
+		b.Follow("#at-risk tbody a")
+		if kills := b.Texts("#memory .plot .kill"); len(kills) != 2 {
+			t.Errorf("the chart marks %d kills, want 2", len(kills))
+		}
+		shown = append(shown, ranking+b.Texts("#advice")[0])
+	}
+	if shown[0] != shown[1] {
+		t.Errorf("one replica shows\n%s\nand one that has started since\n%s", shown[0], shown[1])
+	}
+	h.Contains(shown[0], got.Rows[1].Step.Write.YAML)
+}
+
+func TestTheReportNamesThePermissionThatItLacks(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	daemon := withPages(h, harness.OldRole())
+	h.Until("the page to name the permission", func() bool {
+		_, page := daemon.GetAs(pagesUser, pagesPassword, "/report")
+		return strings.Contains(page, "no permission") && strings.Contains(page, "configmaps")
+	})
+	command := h.Start("report", "--kubeconfig", h.Kubeconfig(harness.OldRole()))
+	if code := command.Wait(); code != 1 {
+		t.Errorf("report exited with %d", code)
+	}
+	h.Contains(command.Output(), "configmaps", h.Namespace)
+}

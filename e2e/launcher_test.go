@@ -146,7 +146,7 @@ func TestStepsRunAsANonRootUserOnAReadOnlyRoot(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode, harness.OnCgroupV2)
 	t.Parallel()
 	h := harness.New(t)
-	daemon := h.Daemon("DRONE_POLICY_FILE=" + h.WriteFile("policy.yml",
+	daemon := h.Daemon(jsonLogs, "DRONE_POLICY_FILE="+h.WriteFile("policy.yml",
 		"name: default\nsecurity_context: {readOnlyRootFilesystem: true, runAsNonRoot: true, runAsUser: 1000, capabilities: {drop: [ALL]}}\n"))
 	build := h.Build(`
 steps:
@@ -161,7 +161,7 @@ steps:
 	h.Expect(build, "success")
 	h.HasLines(build.Log("second"), "1000", "kept", "read-only")
 	h.Contains(harness.Notes(build.Log("second")), ".netrc")
-	if recorded(t, h, daemon, "second", "memory.used") == 0 {
+	if awaitStepLine(t, h, daemon, build, "second").Memory <= 0 {
 		t.Error("the step was not measured")
 	}
 }

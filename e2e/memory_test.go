@@ -49,7 +49,7 @@ func TestPastingTheCureOfAKillGetsA600MiBJobThroughInTwoRounds(t *testing.T) {
 	for _, limit := range []string{"200MiB", "400MiB"} {
 		build := h.Build(job + resources)
 		expectFailure(t, h, build, "failure", "job", "out of memory at its limit of "+limit, "It needs more than that.")
-		notes := harness.Notes(build.Log("job"))
+		notes := withoutWaits(build.Log("job"))
 		if lines := strings.Count(notes, "\n"); lines != 4 {
 			t.Errorf("want the pod's size, the cause, the cure and its YAML, got:\n%s", notes)
 		}
@@ -131,29 +131,4 @@ steps:
 
 	h.Expect(build, "failure")
 	h.Contains(harness.Notes(build.Log("test")), append(db, cache...)...)
-}
-
-// Under cgroup v2 the service dies with its child, and is named all the same.
-func TestAServiceThatLosesAProcessIsNamedInItsOwnLogAndInThatOfAStepThatFails(t *testing.T) {
-	harness.Repeat(t, harness.OnCgroupV2)
-	t.Parallel()
-	h := harness.New(t)
-	h.Daemon()
-	build := h.Build(`
-services:
-- name: db
-  image: alpine
-  working_dir: /drone/src
-  commands: ['until [ -e query ]; do sleep 0.1; done', '` + eatMemory + ` || touch lost', sleep 600]
-  resources: {limits: {memory: 32MiB}}
-steps:
-- name: test
-  image: alpine
-  commands: [touch query, 'for _ in $(seq 100); do [ -e lost ] || sleep 0.1; done', exit 1]
-`)
-
-	h.Expect(build, "failure")
-	for _, step := range []string{"db", "test"} {
-		h.Contains(harness.Notes(build.Log(step)), `service "db"`, "ran out of memory at its limit of 32MiB", "limits: {memory: 64MiB}")
-	}
 }

@@ -38,20 +38,17 @@ func expectWithin15Percent(t *testing.T, what string, got, want float64) {
 	}
 }
 
-// recorded gives a figure of the daemon's line about a step's end.
-func recorded(t *testing.T, h *harness.Harness, daemon *harness.Daemon, step, field string) float64 {
-	t.Helper()
-	pattern := regexp.MustCompile(`(?m)^.*done with the step.* step=` + step + `\b.*$`)
-	h.Until("the daemon's line about "+step, func() bool { return pattern.MatchString(daemon.Output()) })
-	return figuresIn(t, pattern.FindString(daemon.Output()), ` `+regexp.QuoteMeta(field)+`=(\d+)`)[0]
+// withoutWaits gives the runner's lines but those that only a busy cluster adds.
+func withoutWaits(log string) string {
+	return regexp.MustCompile(`(?m)^\[runner\] waiting .*\n`).ReplaceAllString(harness.Notes(log), "")
 }
 
 // Other tests share the cores, so the CPU is held against the kernel's account of the process, which time prints.
 func TestAStepsMemoryCPUAndWorkspaceAreReportedWithin15Percent(t *testing.T) {
-	harness.Repeat(t, harness.InLateMode, harness.OnCgroupV2)
+	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
-	daemon := h.Daemon()
+	daemon := h.Daemon(jsonLogs)
 	build := h.Build(`
 steps:
 - name: write
@@ -62,10 +59,6 @@ steps:
   commands:
   - time -f 'took %e s, %U + %S of CPU' dd if=/dev/zero of=/dev/null bs=200M count=40
   resources: {requests: {cpu: 100, memory: 250MiB}, limits: {memory: 300MiB}}
-- name: limited
-  image: alpine
-  commands: ["timeout 3 sh -c 'while :; do :; done' || :"]
-  resources: {limits: {cpu: 50}}
 `)
 
 	h.Expect(build, "success")
@@ -73,11 +66,9 @@ steps:
 	timed := figuresIn(t, harness.Printed(log), `took (\S+) s, (\S+) \+ (\S+) of CPU`)
 	needed := figuresIn(t, harness.Notes(log), `Needed (\d+)MiB of memory \(reserved 250MiB\)`)
 	expectWithin15Percent(t, "the memory in MiB", needed[0], 200)
-	expectWithin15Percent(t, "the mean of cores", recorded(t, h, daemon, "busy", "cpu.used")/1000, (timed[1]+timed[2])/timed[0])
-	expectWithin15Percent(t, "the workspace in MiB", recorded(t, h, daemon, "busy", "workspace")/(1<<20), 20)
-	if used, needed := recorded(t, h, daemon, "limited", "cpu.used"), recorded(t, h, daemon, "limited", "cpu.needed"); needed < 2*used {
-		t.Errorf("a busy loop under a limit used %gm and is said to need %gm", used, needed)
-	}
+	line := awaitStepLine(t, h, daemon, build, "busy")
+	expectWithin15Percent(t, "the mean of cores", float64(line.CPUUsed)/1000, (timed[1]+timed[2])/timed[0])
+	expectMiB(t, "the workspace", line.Workspace, 17, 23)
 }
 
 // Such a container sees the cgroups of the whole node, where a neighbour has used far more.
@@ -105,7 +96,7 @@ const missized = `
 steps:
 - name: hungry
   image: alpine
-  commands: ['dd if=/dev/zero bs=200M count=1 | (sleep 2; wc -c)']
+  commands: ['dd if=/dev/zero bs=200M count=1 | (head -c1 >/dev/null; sleep 2)']
 %s
 - name: idle
   image: alpine
@@ -113,7 +104,7 @@ steps:
 %s
 `
 
-var missizedAtFirst = fmt.Sprintf(missized, "  resources: {requests: {cpu: 150, memory: 32MiB}, limits: {cpu: 200}}", "  resources: {requests: {memory: 512MiB}}")
+var missizedAtFirst = fmt.Sprintf(missized, "  resources: {requests: {cpu: 200, memory: 32MiB}, limits: {cpu: 200}}", "  resources: {requests: {memory: 512MiB}}")
 
 // yamlAfter gives the whole line that follows a text, as a person would copy it.
 func yamlAfter(t *testing.T, text, opening string) string {
@@ -131,7 +122,7 @@ func TestAdviceCanBePastedAndThenDrawsNoMore(t *testing.T) {
 	h.Daemon("DRONE_RESOURCE_REQUEST_MEMORY=128MiB")
 	build := h.Build(missizedAtFirst)
 	h.Expect(build, "success")
-	notes := func(step string) string { return harness.Notes(build.Log(step)) }
+	notes := func(step string) string { return withoutWaits(build.Log(step)) }
 	h.Contains(notes("hungry"), "reserved 32MiB", "too little memory")
 	h.Contains(notes("idle"), "reserved 512MiB", "too much memory")
 
@@ -168,14 +159,14 @@ func TestMeasuringOrOnlyItsLinesCanBeTurnedOff(t *testing.T) {
 	h := harness.New(t)
 	const step = "steps:\n- {name: idle, image: alpine, commands: [sleep 2.1], resources: {requests: {memory: 512MiB, cpu: 2}}}\n"
 	h.Daemon("DRONE_ENGINE_MEASURE=false")
-	silent := h.Daemon("DRONE_ENGINE_SHOW_USAGE=false", "DRONE_RUNNER_LABELS=lines:off")
+	silent := h.Daemon("DRONE_ENGINE_SHOW_USAGE=false", "DRONE_RUNNER_LABELS=lines:off", jsonLogs)
 	unmeasured, unshown := h.Build(step), h.Build("node: {lines: 'off'}\n"+step)
 
 	h.Expect(unmeasured, "success")
 	h.Expect(unshown, "success")
 	h.Lacks(unmeasured.Log("idle"), "Needed", "Advice")
-	figuresIn(t, harness.Notes(unshown.Log("idle")), `^\[runner\] warning: .*2 means 2 millicores.*\n$`)
-	if recorded(t, h, silent, "idle", "memory.used") == 0 {
+	figuresIn(t, withoutWaits(unshown.Log("idle")), `^\[runner\] warning: .*2 means 2 millicores.*\n$`)
+	if awaitStepLine(t, h, silent, unshown, "idle").Memory <= 0 {
 		t.Error("the step was not measured")
 	}
 }

@@ -44,6 +44,8 @@ func (p Pod) limitOf(step plan.Step, r quantity.Resource) string {
 		return words
 	case sized.Limit.Get(r) != p.limit(step, r):
 		return words + ", which a LimitRange or a webhook of the cluster sets"
+	case step.Detached && sized.LimitFrom.Get(r).Kind == sizing.OfStep:
+		return words + ", which the service itself sets"
 	default:
 		return words + ", which " + sized.LimitFrom.Get(r).String() + " sets"
 	}

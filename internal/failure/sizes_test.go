@@ -66,7 +66,7 @@ It needs more than that. To try 512MiB, replace the resources of "Unit tests" wi
 		"a node's memory, and learned": killed(words("300MiB from the history", "is learned"), noYAML, learned),
 		"a service's process": {
 			podWith(asWritten).LostProcess(plan.Step{Name: testStep.Name, Container: testStep.Container, Detached: true}), OutOfMemory, "lost a process",
-			words(`service "Unit tests"`, "limit of 256MiB", "limits: {memory: 512MiB"), nil,
+			words(`service "Unit tests"`, "limit of 256MiB, which the service itself sets", "limits: {memory: 512MiB"), nil,
 		},
 	}
 }

@@ -26,7 +26,7 @@ func Advice(step Step, sizes sizing.Result) string {
 		}
 	}
 	instruction := proposal.Instruction()
-	return "Advice: it reserves " + strings.Join(reasons, " and ") + ". " + strings.ToUpper(instruction[:1]) + instruction[1:]
+	return "Advice: this step reserves " + strings.Join(reasons, " and ") + ". " + strings.ToUpper(instruction[:1]) + instruction[1:]
 }
 
 func (f finding) reason() string {

@@ -97,7 +97,7 @@ func TestWhatWasNotMeasuredIsNeitherShownNorJudged(t *testing.T) {
 func TestNeedingFarMoreIsARiskAndRaisesATightLimit(t *testing.T) {
 	step := sizing.Step{Request: amounts(500, 100), Limit: amounts(0, 450), Extended: map[corev1.ResourceName]int64{"nvidia.com/gpu": 1}}
 	same(t, report(t, step, needing(480, 400)), `Needed 400MiB of memory (reserved 100MiB, limit 450MiB) and 480m of CPU (reserved 500m).
-Advice: it reserves too little memory (it may be evicted). Replace the resources of "test" with:
+Advice: this step reserves too little memory (it may be evicted). Replace the resources of "test" with:
   resources: {requests: {cpu: 500, memory: 512MiB}, limits: {memory: 512MiB, nvidia.com/gpu: 1}}`)
 }
 
@@ -105,14 +105,14 @@ func TestAStarvedStepIsAdvisedWhatItNeedsAndNotWhatItGot(t *testing.T) {
 	sample := needing(140, 10)
 	sample.Waited = 8100 * time.Millisecond
 	same(t, report(t, sizing.Step{}, sample), `Needed 10MiB of memory (reserved 100MiB) and 736m of CPU (reserved 100m).
-Advice: it reserves too little CPU (it is slow on a busy node). Add to "test":
+Advice: this step reserves too little CPU (it is slow on a busy node). Add to "test":
   resources: {requests: {cpu: 750}}`)
 	same(t, pasted(report(t, asking(750, 0), sample)), "")
 }
 
 func TestAdviceForTheCloneStepGoesUnderClone(t *testing.T) {
 	same(t, report(t, sizing.Step{Clone: true, Request: amounts(2000, 0)}, needing(120, 50)), `Needed 50MiB of memory (reserved 100MiB) and 120m of CPU (reserved 2000m).
-Advice: it reserves too much CPU (other builds cannot use it). Replace the resources of the pipeline's clone key with:
+Advice: this step reserves too much CPU (other builds cannot use it). Replace the resources of the pipeline's clone key with:
   resources: {requests: {cpu: 150}}`)
 }
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 const (

@@ -58,7 +58,9 @@ func describe(total quantity.Amounts) string {
 
 // shownNote says what the history would reserve, where that is only shown and would make a difference.
 func (r Result) shownNote() string {
-	if r.applied().Total == r.Total {
+	// Every pipeline learns some disk.
+	const notableDisk = 100 * quantity.MiB
+	if would := r.applied().Total; would.CPU == r.Total.CPU && would.Memory == r.Total.Memory && would.Storage-r.Total.Storage < notableDisk {
 		return ""
 	}
 	most := r.Disk

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 func showcase() Input {
@@ -33,6 +35,13 @@ func TestTheSummaryIsOneLineWhereEachStepGetsWhatItWrites(t *testing.T) {
 	same(t, mustSize(t, in).Summary(), "Reserved for this stage: 1700m of CPU, 3522MiB of memory, nvidia.com/gpu=1.\n")
 	in.Reserve = Peak
 	mentions(t, mustSize(t, in).Summary(), "gpu=1 (the peak; the sum is 1700m, 3522MiB).\n")
+}
+
+func TestTheSummaryShowsALearnedDiskOnlyWhereItMatters(t *testing.T) {
+	for disk, want := range map[int64]bool{1: false, 900: true} {
+		in := Input{Steps: make([]Step, 1), Learn: Show, Disk: Learned{Request: quantity.Amounts{Storage: disk * quantity.MiB}, Builds: 12}}
+		same(t, strings.Contains(mustSize(t, in).Summary(), "of disk (learned from 12 builds)"), want)
+	}
 }
 
 func TestExplainGivesEachFigureItsRule(t *testing.T) {

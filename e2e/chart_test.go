@@ -84,6 +84,9 @@ func TestTheChartRunsBuildsAndAnUpgradeUnderLoadHarmsNone(t *testing.T) {
 	if before, after := h.Pod(builds[0]).Labels["release"], h.Pod(builds[len(builds)-1]).Labels["release"]; before != "first" || after != "second" {
 		t.Errorf("the policy labelled the first pod %q and the last %q", before, after)
 	}
+	for by, row := range map[string]string{"owner": "\n" + dronetest.Owner + " ", "step": dronetest.Slug} {
+		h.Contains(release.Kubectl("exec", "deploy/drone-runner-kube", "--", "drone-runner-kube", "report", "--by", by), row)
+	}
 }
 
 func expectEveryNumberOnce(t *testing.T, log string) {

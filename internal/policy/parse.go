@@ -120,7 +120,7 @@ func (p *Policy) fields() yamldoc.Fields {
 	return fields
 }
 
-// settingFields are the keys that merge with those of a base.
+// settingFields are the keys that merge with those of a base. inherit copies each of their values.
 func (p *Policy) settingFields() yamldoc.Fields {
 	return p.Controls.Fields(yamldoc.Fields{
 		"metadata":            yamldoc.Into(&p.Metadata, pipeline.DecodeMetadata),

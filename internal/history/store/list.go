@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
@@ -115,13 +116,14 @@ func (s *Store) list(ctx context.Context, visit func(*corev1.ConfigMap)) (versio
 	return version, err
 }
 
-func (s *Store) page(ctx context.Context, next string) (page *corev1.ConfigMapList, err error) {
-	tries := 0
+// page asks for no compression, which would take the API server longer than the sending.
+func (s *Store) page(ctx context.Context, next string) (*corev1.ConfigMapList, error) {
+	var page corev1.ConfigMapList
+	options, tries := metav1.ListOptions{LabelSelector: Selector, Limit: pageSize, Continue: next}, 0
 	again := func(err error) bool { return tries < pageTries && kube.IsTransient(err) }
-	err = kube.Retry(ctx, again, func(ctx context.Context) (err error) {
+	return &page, kube.Retry(ctx, again, func(ctx context.Context) error {
 		tries++
-		page, err = s.objects().List(ctx, metav1.ListOptions{LabelSelector: Selector, Limit: pageSize, Continue: next})
-		return err
+		return s.client.Core.RESTClient().Get().Namespace(s.namespace).Resource("configmaps").
+			VersionedParams(&options, scheme.ParameterCodec).SetHeader("Accept-Encoding", "identity").Do(ctx).Into(&page)
 	})
-	return page, err
 }

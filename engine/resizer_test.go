@@ -206,11 +206,11 @@ func TestWhatAPodHeldCountsItsResizesAndEndsWithIt(t *testing.T) {
 	for kind, afterwards := range map[kubetest.Resizing]float64{kubetest.Resizes: 1001, kubetest.StaticCPUs: 1500} {
 		withPod(t, guaranteed, func(r *rig) {
 			r.cluster.SetResizing(kind)
-			time.Sleep(100*time.Second - resizeAfter)
+			time.Sleep(105*time.Second - resizeAfter) // between two renewals, with which a resize would conflict
 			r.shrink(50*time.Second+resizeAfter, ended)
 			r.cluster.EditPods(func(*corev1.Pod) bool { return false })
 			time.Sleep(time.Minute)
-			want := 100*1500 + 50*afterwards
+			want := 105*1500 + 50*afterwards
 			if got := r.pod.Held(); got.ByteSeconds != want*float64(quantity.MiB) || int(got.CoreSeconds*1000+0.5) != int(want) {
 				r.t.Errorf("the pod held %+v, want %v MiB-seconds and millicore-seconds", got, want)
 			}

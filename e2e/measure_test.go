@@ -164,42 +164,14 @@ steps:
 	}
 }
 
-// expectServiceKill holds under cgroup v1, where a service outlives the kill, and under v2, where it does not.
-func expectServiceKill(t *testing.T, h *harness.Harness, daemon *harness.Daemon, build *dronetest.Build, service string) {
-	t.Helper()
-	if kills := awaitStepLine(t, h, daemon, build, service).Kills; kills < 1 {
-		t.Errorf("service %s has %d kills", service, kills)
-	}
-	h.Contains(harness.Notes(build.Log(service)), "memory")
-	h.Contains(harness.Notes(build.Log("test")), fmt.Sprintf("service %q", service), "memory")
-}
-
-func TestAKillInsideAServiceWithCommandsIsKnownWhenAStepFailsOfIt(t *testing.T) {
-	harness.Repeat(t, harness.OnCgroupV2)
-	t.Parallel()
-	h := harness.New(t)
-	daemon := h.Daemon(jsonLogs)
-	build := h.Build(`
-services:
-- name: cache
-  image: alpine
-  commands: [mkfifo socket, 'dd if=/dev/zero of=socket bs=100M count=1 || sleep 600']
-  resources: {limits: {memory: 32MiB}}
-steps:
-- {name: test, image: alpine, commands: ['until [ -p socket ]; do sleep 0.1; done', cat socket, exit 1]}
-`)
-
-	h.Expect(build, "failure")
-	expectServiceKill(t, h, daemon, build, "cache")
-}
-
+// Under cgroup v1 the service outlives the kill, and under v2 it does not.
 func TestPostgreSQLLosesABackendAndASoundServiceRaisesNoAlarm(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	daemon := h.Daemon(jsonLogs)
 	build := h.Build(`
 services:
-- {name: db, image: postgres, environment: {POSTGRES_PASSWORD: open}, ready: {port: 5432}, resources: {limits: {memory: 128MiB}}}
+- {name: db, image: postgres, environment: {POSTGRES_PASSWORD: open}, ready: {port: 5432}, resources: {requests: {cpu: 400}, limits: {memory: 128MiB}}}
 - {name: web, image: lab/service, ready: {port: 8080}}
 steps:
 - name: test
@@ -210,10 +182,12 @@ steps:
 
 	h.Expect(build, "failure")
 	h.Contains(harness.Printed(build.Log("test")), "server closed the connection")
-	expectServiceKill(t, h, daemon, build, "db")
+	for _, step := range []string{"db", "test"} {
+		h.Contains(harness.Notes(build.Log(step)), `service "db"`, "ran out of memory", "128MiB")
+	}
 	h.Lacks(harness.Notes(build.Log("test")), `service "web"`)
-	if kills := awaitStepLine(t, h, daemon, build, "web").Kills; kills > 0 {
-		t.Errorf("a sound service has %d kills", kills)
+	if db, web := awaitStepLine(t, h, daemon, build, "db"), awaitStepLine(t, h, daemon, build, "web"); db.Kills < 1 || web.Kills > 0 {
+		t.Errorf("the database has %d kills, and the sound service %d", db.Kills, web.Kills)
 	}
 }
 

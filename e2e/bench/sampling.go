@@ -8,7 +8,7 @@ import (
 const unmeasured = "DRONE_ENGINE_MEASURE=false"
 
 // idleFor prints the nanoseconds of CPU that its container uses while it sleeps.
-const idleFor = `used() { cat /sys/fs/cgroup/cpuacct/cpuacct.usage 2>/dev/null || sed -n 's/usage_usec \(.*\)/\1000/p' /sys/fs/cgroup/cpu.stat; }; ` +
+const idleFor = `used() { cat /sys/fs/cgroup/cpuacct/cpuacct.usage 2>/dev/null || awk '/usage_usec/ {print $2 "000"}' /sys/fs/cgroup/cpu.stat; }; ` +
 	`before=$(used); sleep %d; echo "%s used $(($(used) - before))"`
 
 // sampling takes what steps that only sleep use with measuring, less what they use without.

@@ -54,10 +54,12 @@ func compile(in Input) (*plan.Plan, error) {
 		addTmate,
 		prepareClone,
 		secureContainers,
+		mountCaches,
 		watchKills,
 		markWorkspaceSafe,
 		assemble,
 		applyPatch,
+		planClaim,
 		checkRestricted,
 		checkSizes,
 	} {
@@ -78,6 +80,7 @@ type draft struct {
 	declared, steps []*step
 	controls        pipeline.Controls
 	workspace       string
+	caches          cacheVolumes
 }
 
 // step is one container in the making.
@@ -93,7 +96,7 @@ type step struct {
 }
 
 func newDraft(in Input) *draft {
-	d := &draft{Input: in, rules: in.trustRules(), workspace: in.workspace(), declared: in.declareSteps()}
+	d := &draft{Input: in, rules: in.trustRules(), workspace: in.workspace(), declared: in.declareSteps(), caches: newCacheVolumes(in.Pipeline)}
 	d.pod = &corev1.Pod{Spec: corev1.PodSpec{
 		RestartPolicy:                 corev1.RestartPolicyNever,
 		TerminationGracePeriodSeconds: new(int64(5)),

@@ -31,7 +31,7 @@ func chooseStarts(d *draft) error {
 		switch {
 		case len(s.After) == 0 && s.When != plan.OnFailure && d.Config.Runner.MaxProcs <= 0:
 			early.add(s)
-		case gateWorks && canGate(s) && !mayLoseMount(d, s, mounts) && !s.ancestors.Intersects(publishers.of(s.image)):
+		case gateWorks && canGate(d, s) && !mayLoseMount(d, s, mounts) && !s.ancestors.Intersects(publishers.of(s.image)):
 			s.Start.Gated = true
 			if comesEarly(d, s) {
 				early.add(s)
@@ -95,10 +95,10 @@ func readImages(d *draft) {
 
 // canGate is true of a step for which it makes no difference that its
 // container starts before its turn.
-func canGate(s *step) bool {
+func canGate(d *draft, s *step) bool {
 	// A volume at /var/run, which often links to /run, can hide the gate's file.
 	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
-		return m.SubPath != "" || path.Join("/", m.Path) == "/var/run"
+		return m.SubPath != "" && !d.caches.isFixed(m) || path.Join("/", m.Path) == "/var/run"
 	})
 	return s.hasScript() && s.image.valid && s.source.Pull != corev1.PullAlways && s.When != plan.OnFailure && mountsAllow
 }

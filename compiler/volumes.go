@@ -37,13 +37,18 @@ func mountVolumes(d *draft) error {
 	for _, s := range d.steps {
 		for _, m := range s.source.Volumes {
 			name, ok := names[m.Name]
-			if !ok {
+			cache := d.caches[m.Name]
+			if !ok && cache == nil {
 				continue
 			}
 			if hasMountAt(common, m.Path) {
 				return s.errorf("volumes", "volume %q cannot be mounted at %s, where the workspace or one of the runner's volumes is: choose another path", m.Name, m.Path)
 			}
-			s.mount(corev1.VolumeMount{Name: name, MountPath: m.Path, SubPath: m.SubPath})
+			if cache != nil {
+				cache.mount(s, m)
+			} else {
+				s.mount(corev1.VolumeMount{Name: name, MountPath: m.Path, SubPath: m.SubPath})
+			}
 		}
 		s.mount(common...)
 	}

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
@@ -73,7 +74,7 @@ func keepEarlyDirsWritable(d *draft, s *step, hostVolumes map[string]bool) {
 	const most = 32
 	needed := []string{s.container.WorkingDir}
 	for _, m := range s.container.VolumeMounts {
-		if mayBeFile := m.SubPath != "" || hostVolumes[m.Name]; mayBeFile {
+		if mayBeFile := m.SubPath != "" && m.Name != plan.CacheVolume || hostVolumes[m.Name]; mayBeFile {
 			needed = append(needed, path.Dir(m.MountPath))
 		} else {
 			needed = append(needed, m.MountPath)

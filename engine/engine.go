@@ -23,6 +23,7 @@ type Engine struct {
 	client       *kube.Client
 	metrics      *metrics.Metrics
 	startTimeout time.Duration
+	cacheWait    time.Duration
 	measure      bool
 	ranges       *cache.Expiring
 	resizing     resizeSupport
@@ -42,7 +43,8 @@ func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metri
 func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics) *Engine {
 	return &Engine{
 		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(),
-		resizing: resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure,
+		cacheWait: settings.Cache.Wait.Value(),
+		resizing:  resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure,
 	}
 }
 

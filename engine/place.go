@@ -16,13 +16,16 @@ const eventsAfter = 3500 * time.Millisecond
 // has found no node by then, the failure says Retry.
 func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error {
 	began := time.Now()
-	waits := newWaitLog(log)
+	waits, cache := newWaitLog(log), cacheWatch{pod: p}
 	scheduled := p.watcher.view().placed()
 	for {
 		now, waited := p.watcher.view(), time.Since(began)
 		if !scheduled && now.Spec.NodeName != "" {
 			scheduled = true
 			p.engine.metrics.Scheduled(waited)
+		}
+		if heldUp := cache.check(ctx, now, waited); heldUp != nil {
+			return heldUp
 		}
 		// A smaller pod would not help one that waits for a volume.
 		impatient := patience > 0 && now.SchedulerWords() != "" && now.Slow("", waited).Reason == failure.Unschedulable
@@ -44,7 +47,7 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 			p.events.watch()
 			waits.sayIfSlow(now.Wait(p.events.latest()))
 		}
-		if err := now.await(ctx, nextOf(began, eventsAfter, quietWait, failure.MountGrace, patience, p.engine.startTimeout)); err != nil {
+		if err := now.await(ctx, nextOf(began, eventsAfter, quietWait, failure.MountGrace, patience, p.engine.startTimeout, cache.next(now, waited))); err != nil {
 			return err
 		}
 	}

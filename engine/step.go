@@ -28,6 +28,8 @@ type Exit struct {
 	Code int
 	// Used is nil if the step was not measured. A step that was cut short has its last figures.
 	Used *usage.Sample
+	// Cache is the room that the step has left in the stage's cache.
+	Cache script.Filesystem
 }
 
 // Run starts a step, unless it has been started, and copies its log from the
@@ -194,7 +196,7 @@ const (
 )
 
 func (r *stepRun) closed(ctx context.Context, closing script.Closing) (Exit, error) {
-	exit, limit := Exit{Code: closing.ExitCode}, causeWithin
+	exit, limit := Exit{Code: closing.ExitCode, Cache: closing.Cache}, causeWithin
 	lostProcess := closing.Used != nil && closing.Used.Kills > 0
 	switch {
 	case exit.Code == 0, exit.Code == plan.ExitEarly:

@@ -30,6 +30,7 @@ type Config struct {
 	Pod        Pod
 	Untrusted  Untrusted
 	Tmate      Tmate
+	Cache      Cache
 	Metrics    Metrics
 	Report     Report
 
@@ -199,6 +200,7 @@ func Default() *Config {
 		Resources: Resources{Reserve: sizing.Auto, ReserveWait: Duration(time.Minute), Learn: sizing.Show, Release: true},
 		Images:    Images{Clone: "docker.io/drone/git:latest", Placeholder: "docker.io/drone/placeholder:1"},
 		Namespace: Namespace{Default: "default"},
+		Cache:     defaultCache(),
 		Tmate:     Tmate{Enabled: true, Image: "docker.io/drone/drone-runner-docker:1"},
 	}
 }

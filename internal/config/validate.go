@@ -25,6 +25,7 @@ func (c *Config) validate() error {
 		oneOf("DRONE_RPC_PROTO", c.RPC.Proto, "http", "https"),
 		oneOf("DRONE_ENGINE_START", c.Engine.Start, StartAuto, StartLate),
 		c.Pod.validate(),
+		c.Cache.validate(),
 		c.Resources.parseWords(),
 		atLeast("DRONE_METRICS_OWNERS", c.Metrics.Owners, 0),
 		price("DRONE_REPORT_PRICE_CPU", c.Report.CPUPrice),

@@ -10,7 +10,7 @@ import (
 // Warnings lists what an operator should hear once, when the daemon starts. It
 // leaves out the policies' faults, which are errors.
 func (c Config) Warnings() []string {
-	warnings := c.doubtfulValues()
+	warnings := append(c.doubtfulValues(), c.cacheWarnings()...)
 	if !c.reservesStorage() {
 		warnings = append(warnings, "builds reserve no ephemeral storage by default, so they are the first to be evicted when a node's disk fills: "+
 			"set DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE, for example to 2GiB")

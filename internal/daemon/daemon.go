@@ -79,6 +79,9 @@ func (d *Daemon) runStages(ctx context.Context, hurry <-chan struct{}) {
 	if d.settings.MayLearn() {
 		go d.runner.History.Run(holding)
 	}
+	if d.settings.Cache.IsOn() {
+		go d.runner.Caches.Run(holding, append(d.settings.NamedNamespaces(), d.settings.BuildNamespaces()...))
+	}
 	d.stages.Go(controller.Start(ctx))
 	d.stages.Go(func() { d.poll(ctx, holding) })
 	<-ctx.Done()

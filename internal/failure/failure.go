@@ -31,6 +31,7 @@ const (
 	StartFailed     Reason = "start_failed"
 	StartTimeout    Reason = "start_timeout"
 	VolumeMissing   Reason = "volume_missing"
+	Cache           Reason = "cache"
 	NotReady        Reason = "not_ready"
 	Timeout         Reason = "timeout"
 	Cancelled       Reason = "cancelled"

@@ -27,6 +27,7 @@ var (
 	UseLeases      = Permission{"get, list, watch, create, update and delete leases", "a stage that has no pod does not survive its runner"}
 	ReadMetrics    = Permission{"list pods.metrics.k8s.io", "plugins and services are not measured"}
 	UseHistory     = Permission{"get, list, watch, create, update and delete configmaps", "no history is kept and no size is learned"}
+	UseCaches      = Permission{"get, list, create, update and delete persistentvolumeclaims", "every cache is cold"}
 	ResizePods     = Permission{"patch pods/resize", "a pod holds all of its requests until its end"}
 )
 

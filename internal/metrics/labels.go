@@ -30,7 +30,7 @@ var (
 	reasonLabel = label{"reason", []string{
 		"none", "step_failed", "out_of_memory", "evicted", "deleted", "drained", "preempted", "node_lost",
 		"unschedulable", "rejected", "quota", "refused", "image_pull", "start_failed", "start_timeout",
-		"volume_missing", "not_ready", "timeout", "cancelled", "invalid_pipeline", "invalid_policy", "extension",
+		"volume_missing", "cache", "not_ready", "timeout", "cancelled", "invalid_pipeline", "invalid_policy", "extension",
 		"cluster", "server", "orphaned", "shutdown", "internal",
 	}}
 )
@@ -48,6 +48,9 @@ func (m *Metrics) startAtZero() {
 	}
 	m.stages.WithLabelValues("handed_over", "none")
 	m.stages.WithLabelValues("handed_over", "shutdown")
+	for _, cause := range cacheCauseLabel.values {
+		m.addCaches(cause, 0)
+	}
 	for _, way := range wayLabel.values {
 		m.stepStart.WithLabelValues(way)
 	}

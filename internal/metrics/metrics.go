@@ -26,6 +26,7 @@ type Metrics struct {
 	// queuedSince is when the stage that has waited longest for a quota began to, or nil.
 	queuedSince atomic.Pointer[time.Time]
 	stages      *prometheus.CounterVec
+	caches      *prometheus.CounterVec
 	schedule    prometheus.Histogram
 	stepStart   *prometheus.HistogramVec
 
@@ -72,6 +73,7 @@ func (m *Metrics) defineStages(f promauto.Factory) {
 	m.waiting = f.NewGauge(prometheus.GaugeOpts{Name: "stages_waiting", Help: "Stages that this runner holds, and that wait for a quota."})
 	m.capped = f.NewGauge(prometheus.GaugeOpts{Name: "stages_capped", Help: "Stages that this runner holds, and that wait for others of their repository to end."})
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "quota_wait_seconds", Help: "The longest wait for a quota that is going on now."}, m.longestWait)
+	m.caches = counters(f, "caches_total", "Pods that mount a cache, by whether it was warm and why not.", cacheStateLabel.name, cacheCauseLabel.name)
 	m.stages = counters(f, "stages_total", "Stages that ended, by result and reason.", resultLabel.name, reasonLabel.name)
 }
 

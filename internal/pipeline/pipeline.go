@@ -99,6 +99,13 @@ type Volume struct {
 	Claim     *ClaimVolume
 	ConfigMap *ObjectVolume
 	Secret    *ObjectVolume
+	Cache     *CacheVolume
+}
+
+// CacheVolume is a directory that lasts from build to build.
+type CacheVolume struct {
+	// Size is in bytes; zero leaves it to the runner.
+	Size int64
 }
 
 // TempVolume is an empty directory that lives as long as the pod.

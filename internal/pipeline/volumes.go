@@ -18,10 +18,11 @@ func decodeVolume(n node) *Volume {
 		"claim":      yamldoc.Optional(&v.Claim, decodeClaim),
 		"config_map": yamldoc.Optional(&v.ConfigMap, decodeObjectVolume),
 		"secret":     yamldoc.Optional(&v.Secret, decodeObjectVolume),
+		"cache":      yamldoc.Optional(&v.Cache, decodeCache),
 	})
 	switch sources := v.sources(); {
 	case len(sources) == 0:
-		n.Notef("the volume has no source, so it is not mounted; add \"temp: {}\" for a directory that the steps share")
+		n.Notef("the volume has no source, so it is not mounted; add \"temp: {}\" for a directory that the steps share, or \"cache: {}\" for one that lasts")
 	case len(sources) > 1:
 		n.Notef("the volume has several sources, and only %s is used; keep one", sources[0])
 		v.keep(sources[0])
@@ -42,11 +43,13 @@ func (v *Volume) sources() []string {
 	add("claim", v.Claim != nil)
 	add("config_map", v.ConfigMap != nil)
 	add("secret", v.Secret != nil)
+	add("cache", v.Cache != nil)
 	return keys
 }
 
-// keep drops the sources that rank below the given one.
+// keep drops the sources that rank below the given one, which is not the last.
 func (v *Volume) keep(source string) {
+	v.Cache = nil
 	switch source {
 	case "temp":
 		v.Host, v.Claim, v.ConfigMap, v.Secret = nil, nil, nil, nil
@@ -68,6 +71,24 @@ func decodeTemp(n node) TempVolume {
 		"size_limit": yamldoc.Into(&t.SizeLimit, decodeBytes),
 	})
 	return t
+}
+
+func decodeCache(n node) CacheVolume {
+	var c CacheVolume
+	n.Fields(fields{"size": yamldoc.Into(&c.Size, DecodeCacheSize)})
+	return c
+}
+
+// LeastCacheSize tells a size from a number that lacks its unit.
+const LeastCacheSize = 1 << 20
+
+// DecodeCacheSize reads the size of a cache, in a pipeline or a policy.
+func DecodeCacheSize(n yamldoc.Node) int64 {
+	size := decodeBytes(n)
+	if size > 0 && size < LeastCacheSize {
+		n.Errorf("%d bytes are too few for a cache; write a size with its unit, such as 5GiB", size)
+	}
+	return size
 }
 
 func decodeHost(n node) HostVolume {

@@ -18,6 +18,8 @@ type Plan struct {
 	Pod       *corev1.Pod
 	// Secrets are made after the pod, in this order. No step can start without the last.
 	Secrets []Secret
+	// Cache is nil unless a step mounts one.
+	Cache *Cache
 	// Steps stand in the order of the pod's containers.
 	Steps []Step
 	// Sizes has an entry for each of Steps, in the same order.

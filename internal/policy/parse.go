@@ -124,6 +124,7 @@ func (p *Policy) fields() yamldoc.Fields {
 func (p *Policy) settingFields() yamldoc.Fields {
 	return p.Controls.Fields(yamldoc.Fields{
 		"metadata":            yamldoc.Into(&p.Metadata, pipeline.DecodeMetadata),
+		"cache":               yamldoc.Into(&p.Cache, decodeCache),
 		"resources":           p.decodeResources,
 		"max_stages_per_repo": yamldoc.Into(&p.MaxStages, yamldoc.Node.Count),
 		"node_selector":       yamldoc.Into(&p.NodeSelector, yamldoc.Node.StringMap),

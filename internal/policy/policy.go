@@ -30,6 +30,7 @@ type Policy struct {
 	// Tolerations replace the pipeline's if there are any.
 	Tolerations []corev1.Toleration
 	Controls    pipeline.Controls
+	Cache       Cache
 	// Patch is nil if the pod is not patched.
 	Patch Patch
 	// MaxStages is how many stages of one repository may run at once on a replica, or 0 for any number.

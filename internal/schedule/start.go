@@ -137,6 +137,8 @@ func (t *transition) retry(fault *failure.Failure) {
 	case t.leave():
 	case t.stop != nil, t.outline == nil, !t.facts.MayReplace:
 		t.giveUp(fault)
+	case fault.Reason == failure.Cache && fault.Retry: // the next pod has no claim, and its log says why
+		t.do(RemovePod{Reason: fault.Reason})
 	case t.fallbackAfter(fault) != fallback{}:
 		t.smaller = t.fallbackAfter(fault)
 		t.do(Note{Step: lead, Text: fault.Cause + t.smaller.String()})

@@ -23,7 +23,8 @@ type Closing struct {
 	// will with 143. The signal may have been the step's own, as from "kill 0".
 	Stopped bool
 	// Used is nil if the step was not measured.
-	Used *usage.Sample
+	Used  *usage.Sample
+	Cache Filesystem
 }
 
 // Scanner passes a step's output on, without the launcher's reports and up to its
@@ -133,13 +134,14 @@ func parseClosing(line string) (Closing, bool) {
 	if !closes || line == "stopped" {
 		return Closing{Stopped: closes}, closes
 	}
+	line, cache := cutFilesystem(line)
 	code, rest, _ := strings.Cut(line, " ")
 	exitCode, err := strconv.Atoi(code)
 	if err != nil {
 		return Closing{}, false
 	}
 	if rest == "" {
-		return Closing{ExitCode: exitCode}, true
+		return Closing{ExitCode: exitCode, Cache: cache}, true
 	}
-	return Closing{ExitCode: exitCode, Used: new(parseNotes(rest).sample())}, true
+	return Closing{ExitCode: exitCode, Cache: cache, Used: new(parseNotes(rest).sample())}, true
 }

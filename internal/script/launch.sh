@@ -191,6 +191,7 @@ run_script
 # After SIGTERM only the pod's status can tell whether the step passed, and an
 # evicted pod whose containers all exit with 0 shows no reason.
 if [ -z "$__stopped" ]; then
+	[ ! -d /run/drone-scripts/cache ] || __notes="$__notes cache_fs=$(stat -f -c %S,%b,%a,%c,%d /run/drone-scripts/cache)"
 	close_log "$__code$__notes"
 	linger
 else

@@ -23,6 +23,7 @@ type attempt struct {
 	steps []plan.Step
 	pod   *engine.Pod
 	lease *lease.Lease
+	cache *loan
 	// watched is closed once the lease hears no more of the pod.
 	watched chan struct{}
 }
@@ -30,7 +31,7 @@ type attempt struct {
 // newAttempt keeps the lease told of the pod, and tells the loop of the pod's fault.
 func (s *Stage) newAttempt(p *plan.Plan) *attempt {
 	s.log = s.log.WithField("pod", p.Pod.Name)
-	a := &attempt{steps: p.Steps, pod: s.runner.Engine.NewPod(p, s.lease, s.log), lease: s.lease, watched: make(chan struct{})}
+	a := &attempt{steps: p.Steps, pod: s.runner.Engine.NewPod(p, s.lease, s.log), lease: s.lease, cache: s.newLoan(p), watched: make(chan struct{})}
 	s.background(func() answer {
 		defer close(a.watched)
 		for told := false; ; {
@@ -140,9 +141,11 @@ func (a *attempt) remove(ctx context.Context, gentle, mark bool) error {
 	if a.lease.Standing().Lost {
 		return lease.ErrLost
 	}
-	if err := a.pod.Remove(ctx, gentle); err != nil {
+	// Only a gentle removal shows that no step writes to the cache any more.
+	if err := a.pod.Remove(ctx, gentle || a.cache.mayWrite()); err != nil {
 		return err
 	}
+	a.returnCache(ctx, false)
 	<-a.watched
 	a.lease.DropPod()
 	return nil

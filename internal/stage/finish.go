@@ -26,7 +26,7 @@ func (s *Stage) setResult(status string, reason failure.Reason) {
 }
 
 func (s *Stage) reportStage(holding context.Context, result record.Result) {
-	stage, log := s.report(), s.log
+	stage, log, attempt := s.report(), s.log, s.attempt
 	stage.Status, stage.Error, stage.ExitCode, stage.Stopped = result.Status, result.Error, result.ExitCode, s.runner.clock.Now().Unix()
 	if s.found != nil {
 		stage.Machine = s.runner.Config.Runner.Name
@@ -35,6 +35,7 @@ func (s *Stage) reportStage(holding context.Context, result record.Result) {
 	s.background(func() answer {
 		ctx, cancel := lingering(holding, reportWithin)
 		defer cancel()
+		attempt.returnCacheEarly(ctx)
 		err := s.reporter.End(ctx, stage)
 		if err != nil && !errors.Is(err, lease.ErrLost) {
 			log.WithError(err).Error("gave up reporting the stage's result")
@@ -56,6 +57,7 @@ func (s *Stage) cleanUp(holding context.Context, a schedule.CleanUp) {
 		s.log.Infof("keeping the failed stage's pod for %s", keep)
 		s.lease.EndPod(keep)
 		err = s.attempt.pod.Keep(ctx)
+		s.attempt.returnCache(ctx, true)
 	default:
 		// Where there is a Lease, no runner takes the pod's removal for its loss.
 		err = s.attempt.remove(ctx, a.Gentle, s.server != nil && !s.lease.Standing().HasObject)

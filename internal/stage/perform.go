@@ -103,7 +103,7 @@ func (s *Stage) awaitSlot(ctx context.Context, a schedule.AwaitSlot) {
 }
 
 func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
-	step, pod := s.plan.Steps[a.Step-1], s.attempt.pod
+	step, pod, cache := s.plan.Steps[a.Step-1], s.attempt.pod, s.attempt.cache
 	turn := engine.Turn{Step: step, Status: a.Status, Log: s.logs.output(s.logOf(a.Step))}
 	if a.Inherited && step.Token == "" { // a script's log shows by itself whether it is whole
 		turn.Log.Note("another runner began this step. If the node has rotated the log since, its beginning is missing.")
@@ -132,7 +132,7 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 		if a.Mode == schedule.Start && errors.Is(s.lease.Valid(ctx, nil), lease.ErrLost) {
 			return nil
 		}
-		exit, err := pod.Run(ctx, turn)
+		exit, err := cache.run(ctx, turn, pod.Run)
 		return func() schedule.Event {
 			return schedule.StepEnded{Step: a.Step, ExitCode: exit.Code, Used: exit.Used, Fault: s.logs.masked(err), Dismissed: errors.Is(err, errDismissed)}
 		}

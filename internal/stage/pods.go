@@ -41,7 +41,8 @@ func (s *Stage) createPod(ctx context.Context) {
 		if err := s.lease.Valid(ctx, nil); err != nil {
 			return nil, err
 		}
-		if err := attempt.pod.Create(ctx, log); err != nil {
+		bare.Pod = attempt.cache.take(ctx, p)
+		if err := attempt.cache.created(attempt.pod.Create(ctx, log)); err != nil {
 			return nil, err
 		}
 		made, gone, _ := attempt.pod.Current()
@@ -79,6 +80,7 @@ func (s *Stage) placePod(ctx context.Context, a schedule.PlacePod) {
 		if err == nil {
 			err = attempt.place(ctx, log, patience)
 		}
+		attempt.cache.placed(err, log)
 		return just(schedule.PodPlaced{}), err
 	})
 }
@@ -88,6 +90,9 @@ func (s *Stage) removePod(work context.Context, a schedule.RemovePod) {
 		s.runner.Metrics.Retried(string(a.Reason))
 	}
 	attempt := s.attempt
+	if a.Reason == failure.Cache {
+		s.droppedCache = attempt.cache.whyDropped()
+	}
 	s.job(func() (answer, error) {
 		retry.Sleep(work, a.After)
 		err := cmp.Or(s.lease.Valid(work, nil), context.Cause(work))

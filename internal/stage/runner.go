@@ -14,6 +14,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/admission"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
@@ -61,6 +62,7 @@ type Runner struct {
 	Admission *admission.Control
 	Metrics   *metrics.Metrics
 	History   *store.Store
+	Caches    *cache.Pool
 	// Watches reports whether runners with these settings would find a pod in a namespace.
 	Watches func(namespace string) bool
 
@@ -77,6 +79,7 @@ func NewRunner(settings *config.Config, client *kube.Client, keeper record.Keepe
 		Leases:    &lease.Issuer{Client: client, Keeper: keeper, Clock: clock, Runner: settings.Runner.Name, Length: settings.Engine.Lease.Value()},
 		Admission: admission.New(settings.Runner.Capacity, settings.Runner.MaxWaiting, clock, counters),
 		History:   store.New(client, settings.StateNamespace(), clock, log),
+		Caches:    cache.NewPool(client, settings.Cache, clock, log),
 		Watches:   func(string) bool { return false },
 		clock:     clock, intake: intake.New(settings), slots: semaphore.NewWeighted(int64(settings.Runner.MaxProcs)),
 	}

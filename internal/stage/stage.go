@@ -47,6 +47,8 @@ type Stage struct {
 	input   *compiler.Input
 	plan    *plan.Plan
 	attempt *attempt
+	// droppedCache is why a pod could not start with a cache's claim. Later ones get none.
+	droppedCache *failure.Failure
 	// spareSlots counts the slots that were granted, and that no step has yet.
 	spareSlots int64
 	// result has no status until the stage is known to want one.

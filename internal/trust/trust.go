@@ -17,6 +17,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 )
 
@@ -44,7 +45,7 @@ type Rules struct {
 // Check refuses what the repository may not do. The error holds every fault, one a line.
 func (r Rules) Check() error {
 	if r.Repo.Trusted {
-		return r.checkNamespace()
+		return errors.Join(r.checkNamespace(), r.checkClaims())
 	}
 	return errors.Join(
 		r.checkNamespace(),
@@ -56,6 +57,17 @@ func (r Rules) Check() error {
 		r.checkProfileAnnotations(),
 		r.checkControls(),
 	)
+}
+
+// checkClaims keeps even a trusted repository out of the caches of others, and its pull requests out of its own.
+func (r Rules) checkClaims() error {
+	var faults yamldoc.Problems
+	for _, v := range r.Pipeline.Volumes {
+		if v.Claim != nil && plan.IsCacheClaim(v.Claim.Name) {
+			faults.Add(v.Place.Problem("claim", "claim: %s is a cache that the runner manages, which no pipeline can name; write \"cache: {}\" instead", v.Claim.Name))
+		}
+	}
+	return faults.Err()
 }
 
 func (r Rules) checkPrivileged() error {

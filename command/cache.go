@@ -1,0 +1,174 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/sirupsen/logrus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/clock"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+)
+
+type cacheFlags struct {
+	repo, pipeline, namespace, output, kubeconfig string
+	all, dryRun                                   bool
+}
+
+type cacheAction func(ctx context.Context, s streams, f *cacheFlags, pool *cache.Pool, claims []cache.Claim) error
+
+func registerCache(app *kingpin.Application, s streams) {
+	group, f := app.Command("cache", "See and clear the builds' caches."), &cacheFlags{}
+	list := group.Command("list", "List the claims that hold caches.")
+	f.addTo(list)
+	list.Flag("output", "text or json.").Short('o').Default("text").EnumVar(&f.output, "text", "json")
+	list.Action(func(*kingpin.ParseContext) error { return f.run(s, listCaches) })
+
+	remove := group.Command("clear", "Delete the caches of a repository or a pipeline. A build that has one keeps it until its end.")
+	f.addTo(remove)
+	remove.Flag("all", "Every repository's.").BoolVar(&f.all)
+	remove.Flag("dry-run", "Only list them.").BoolVar(&f.dryRun)
+	remove.Action(func(*kingpin.ParseContext) error {
+		if f.all == (f.repo != "") {
+			return errors.New("name one repository, as in: cache clear octocat/hello-world; or give --all and no repository")
+		}
+		return f.run(s, clearCaches)
+	})
+}
+
+func (f *cacheFlags) addTo(cmd *kingpin.CmdClause) {
+	cmd.Arg("repository", "As in octocat/hello-world.").SetValue(nameValue{&f.repo})
+	cmd.Flag("pipeline", "Only the pipeline of this name.").PlaceHolder("NAME").SetValue(nameValue{&f.pipeline})
+	cmd.Flag("namespace", "Where to look, instead of the build namespaces that the settings name.").PlaceHolder("NAME").SetValue(nameValue{&f.namespace})
+	cmd.Flag("kubeconfig", "The kubeconfig file.").PlaceHolder("FILE").StringVar(&f.kubeconfig)
+}
+
+// run gives the action the claims that the flags select.
+func (f *cacheFlags) run(s streams, action cacheAction) error {
+	cfg, err := config.Load()
+	if err != nil {
+		return err
+	}
+	cfg.Kubernetes.Config = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config)
+	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
+	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	if err != nil {
+		return err
+	}
+	ctx, _, release := onSignals()
+	defer release()
+	pool, namespaces := cache.NewPool(client, cfg.Cache, clock.RealClock{}, log), cfg.BuildNamespaces()
+	if f.namespace != "" {
+		namespaces = []string{f.namespace}
+	}
+	var claims []cache.Claim
+	for _, namespace := range namespaces {
+		found, err := pool.List(ctx, namespace)
+		if apierrors.IsForbidden(err) {
+			return fmt.Errorf("cannot list the caches: %w. Get that permission, or name another namespace with --namespace", err)
+		} else if err != nil {
+			return fmt.Errorf("cannot list the caches: %w", err)
+		}
+		claims = append(claims, slices.DeleteFunc(found, func(c cache.Claim) bool { return !f.selects(c) })...)
+	}
+	if len(claims) == 0 {
+		s.report("note", "no cache matches in "+cmp.Or(strings.Join(namespaces, ", "), "any namespace"))
+	}
+	slices.SortStableFunc(claims, func(a, b cache.Claim) int {
+		return cmp.Or(cmp.Compare(a.Repo, b.Repo), cmp.Compare(a.Pipeline, b.Pipeline), cmp.Compare(a.Builds(), b.Builds()))
+	})
+	return action(ctx, s, f, pool, claims)
+}
+
+func (f *cacheFlags) selects(c cache.Claim) bool {
+	return !c.IsGoing() && (f.repo == "" || strings.EqualFold(f.repo, c.Repo)) && cmp.Or(f.pipeline, c.Pipeline) == c.Pipeline
+}
+
+type listedCache struct {
+	Repo      string    `json:"repo"`
+	Pipeline  string    `json:"pipeline"`
+	Platform  string    `json:"platform"`
+	Builds    string    `json:"builds"`
+	Bytes     int64     `json:"bytes"`
+	State     string    `json:"state"`
+	Used      time.Time `json:"used"`
+	Namespace string    `json:"namespace"`
+	Claim     string    `json:"claim"`
+}
+
+func listCaches(_ context.Context, s streams, f *cacheFlags, _ *cache.Pool, claims []cache.Claim) error {
+	listed, rows := []listedCache{}, [][]string{{"repository", "pipeline", "platform", "for", "size", "state", "last used", "claim"}}
+	for _, c := range claims {
+		listed = append(listed, listedCache{c.Repo, c.Pipeline, c.Platform, c.Builds(), c.Size(), stateOf(c), c.Used, c.Namespace(), c.Name()})
+		rows = append(rows, []string{
+			table.Escape(c.Repo), table.Label(c.Pipeline), table.Label(c.Platform), table.Escape(c.Builds()), quantity.FormatBytes(c.Size()),
+			stateOf(c), duration.ShortHumanDuration(max(time.Since(c.Used), 0)) + " ago", c.Namespace() + "/" + c.Name(),
+		})
+	}
+	if f.output == "json" {
+		return writeJSON(s.out, struct {
+			Caches []listedCache `json:"caches"`
+		}{listed})
+	} else if len(claims) == 0 {
+		return nil
+	}
+	_, err := io.WriteString(s.out, table.Render("", rows))
+	return err
+}
+
+func stateOf(c cache.Claim) string {
+	switch {
+	case c.Holder != "":
+		return "in use"
+	case !c.IsBound():
+		return "unbound"
+	case c.Warm:
+		return "warm"
+	}
+	return "empty"
+}
+
+func clearCaches(ctx context.Context, s streams, f *cacheFlags, pool *cache.Pool, claims []cache.Claim) error {
+	for _, c := range claims {
+		verb := "would clear"
+		if !f.dryRun {
+			if err := pool.Clear(ctx, c); err != nil {
+				return fmt.Errorf("cannot delete the claim %s/%s: %w", c.Namespace(), c.Name(), err)
+			}
+			verb = "cleared"
+		}
+		_, err := fmt.Fprintf(s.out, "%s %s/%s: pipeline %s of %s, for %s\n", verb, c.Namespace(), c.Name(), table.Quote(c.Pipeline), table.Escape(c.Repo), table.Escape(c.Builds()))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// previewCache says what would become of a plan's cache, and gives its pod the claim of a first build.
+func (s streams) previewCache(cfg *config.Config, p *plan.Plan) {
+	switch {
+	case p.Cache == nil:
+	case !cfg.Cache.IsOn():
+		s.report("note", "the cache is an empty volume, as DRONE_CACHE_STORAGE_CLASS is not set")
+	case p.Cache.Unsupported != "":
+		s.report("note", "the cache is an empty volume, as "+p.Cache.Unsupported)
+	default:
+		s.report("note", fmt.Sprintf("the cache is a claim of %s, of the storage class %s", quantity.FormatBytes(p.Cache.Size), cfg.Cache.StorageClass))
+		p.Pod = p.WithClaim(plan.CacheClaimName(strings.Repeat("0", 32), 1), true)
+	}
+}

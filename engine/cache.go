@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+)
+
+// cacheWatch judges whether a pod that has not started is held up by its cache's claim.
+type cacheWatch struct {
+	pod *Pod
+	// onNode is how long the pod had waited when it got its node, or zero.
+	onNode time.Duration
+}
+
+// next gives the moment at which to look again, or zero for a pod with no claim.
+func (w *cacheWatch) next(now view, waited time.Duration) time.Duration {
+	if plan.CacheClaim(now.Pod.Pod) == "" {
+		return 0
+	}
+	return waited + time.Second
+}
+
+// check gives the failure of a pod that is to be replaced by one with no claim, or nil.
+func (w *cacheWatch) check(ctx context.Context, now view, waited time.Duration) *failure.Failure {
+	p := w.pod
+	// A failed init container is the only fault that the claim can have caused.
+	if plan.CacheClaim(now.Pod.Pod) == "" || now.placed() || now.fault != nil && now.fault.Reason != failure.StartFailed {
+		return nil
+	}
+	if now.Spec.NodeName != "" && w.onNode == 0 {
+		w.onNode = waited
+	}
+	wait := failure.CacheWait{Waited: waited - w.onNode, Limit: p.engine.cacheWait, TimedOut: waited >= p.engine.startTimeout}
+	wait.Event, wait.Mounted = p.events.ofVolumes()
+	fault := now.HeldUpByCache(wait)
+	switch {
+	case fault == nil, now.fault != nil:
+		return fault
+	case now.Spec.NodeName == "":
+		// A write brings the pod's true state. One that has a node by now may begin a step.
+		if p.Flush(ctx) == nil && p.watcher.view().Spec.NodeName != "" {
+			return nil
+		}
+		return fault
+	case !slices.ContainsFunc(p.plan.Steps, func(s plan.Step) bool { return !s.Start.Waits() && s.Name != plan.CloneStep }):
+		return fault
+	}
+	// A first step starts without the runner, so only the kubelet's last status shows that none has.
+	if err := kube.Delete(ctx, func(ctx context.Context) error { return p.api.pods().Delete(ctx, p.api.name, metav1.DeleteOptions{}) }); err != nil {
+		return p.api.refusal(err, "the removal of the pod", 0)
+	}
+	return p.retryIfNothingRan(ctx, fault)
+}
+
+// ofVolumes gives the warning about a volume that still stands, or says that the kubelet has mounted them all.
+func (e *eventLog) ofVolumes() (warning string, mounted bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, event := range e.list {
+		switch event.Reason {
+		case "FailedAttachVolume", "FailedMount":
+			warning = event.Message
+		case "SuccessfulAttachVolume":
+			warning = ""
+		case "Pulling", "Pulled", "Created", "Started", "FailedCreatePodSandBox":
+			return "", true
+		}
+	}
+	return warning, false
+}

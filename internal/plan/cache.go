@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// CacheVolume is the pod's volume that has a directory for each of the stage's caches.
+const CacheVolume = "runner-cache"
+
+// Cache is what a stage needs of a claim. The plan's pod has an empty directory in the claim's place.
+type Cache struct {
+	// Size is in bytes.
+	Size int64
+	// Unsupported says why this stage can have no claim, if it cannot.
+	Unsupported string
+	// Owners stands for the user and the group that the whole pod gets. What others have written may not be writable.
+	Owners string
+	// Opener lets every user write to a new claim. Where it is nil, the pod's fsGroup does: its own, or else Group.
+	Opener *corev1.Container
+	Group  *int64
+}
+
+// WithClaim gives the plan's pod with its cache on a claim, which is new if no step has had it yet.
+func (p *Plan) WithClaim(name string, isNew bool) *corev1.Pod {
+	pod := p.Pod.DeepCopy()
+	for i, volume := range pod.Spec.Volumes {
+		if volume.Name == CacheVolume {
+			pod.Spec.Volumes[i].VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+		}
+	}
+	switch {
+	case p.Cache.Opener == nil:
+		context := cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+		context.FSGroup = cmp.Or(context.FSGroup, p.Cache.Group)
+		// Otherwise the kubelet changes the group of every file, at every start.
+		context.FSGroupChangePolicy = cmp.Or(context.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
+		pod.Spec.SecurityContext = context
+	case isNew:
+		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, *p.Cache.Opener.DeepCopy())
+	}
+	return pod
+}
+
+// CacheClaimName names one of the claims of a cache, whose digest has 32 hexadecimal digits.
+func CacheClaimName(digest string, number int) string {
+	return fmt.Sprintf("drone-cache-%s-%d", digest, number)
+}
+
+var cacheClaimName = regexp.MustCompile(`^drone-cache-[0-9a-f]{32}-[0-9]+$`)
+
+// IsCacheClaim reports whether a name has the form that the runner gives to claims.
+func IsCacheClaim(name string) bool { return cacheClaimName.MatchString(name) }
+
+// CacheClaim names the claim that has a pod's cache, or is "".
+func CacheClaim(pod *corev1.Pod) string {
+	for _, volume := range pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; volume.Name == CacheVolume && claim != nil && IsCacheClaim(claim.ClaimName) {
+			return claim.ClaimName
+		}
+	}
+	return ""
+}
+
+// MountsCache reports whether a container has any part of the cache.
+func MountsCache(container corev1.Container) bool {
+	return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == CacheVolume })
+}

@@ -127,3 +127,12 @@ func TestAnOperatorCanBringTheAccountAndRoles(t *testing.T) {
 	equal(t, "objects", r.keys(""), []string{"ConfigMap drone/" + name, "Deployment drone/" + name, "Service drone/" + name})
 	equal(t, "account", r.pod(t).Spec.ServiceAccountName+" "+r.settings(t)["DRONE_RUNNER_SERVICE_ACCOUNT"], "mine drone/mine")
 }
+
+func TestClaimsAreGrantedWhereTheCacheIsOn(t *testing.T) {
+	const on = "env: {DRONE_CACHE_STORAGE_CLASS: fast}\n"
+	for values, want := range map[string]bool{
+		"": false, on: true, on + "rbac: {cache: null}": true, on + "rbac: {cache: false}": false, "rbac: {cache: true}": true,
+	} {
+		equal(t, values, slices.Contains(grants(t, render(t, required+values)), "default persistentvolumeclaims get,list,create,update,delete"), want)
+	}
+}

@@ -39,6 +39,7 @@ func compile(ctx context.Context, s streams, f *pipelineFlags, output string) er
 		return err
 	}
 	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, nil))...)
+	s.previewCache(cfg, p)
 	if p.Pod == nil {
 		s.warn(noStepWouldRun)
 	}

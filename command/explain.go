@@ -44,6 +44,7 @@ func explain(ctx context.Context, s streams, f *pipelineFlags, output string, cl
 		inTable = append(inTable, step.Warnings...)
 	}
 	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, inTable))...)
+	s.previewCache(cfg, p)
 	if p.Pod == nil {
 		s.warn(noStepWouldRun)
 	} else if names := leftOut(in, p); len(names) > 0 {

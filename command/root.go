@@ -54,6 +54,7 @@ func newApp(s streams) *kingpin.Application {
 	registerDoctor(app, s)
 	registerHistory(app, s)
 	registerReport(app, s)
+	registerCache(app, s)
 	return app
 }
 

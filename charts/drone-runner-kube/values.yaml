@@ -58,6 +58,8 @@ rbac:
   # ConfigMaps in the state namespace, for the history. True, false or auto: not
   # where that is the release's namespace and builds cannot run there.
   history: auto
+  # Claims, for caches (docs/cache.md). True, false or auto: where env has DRONE_CACHE_STORAGE_CLASS.
+  cache: auto
   # Set these two if you may. The built-in role "admin" cannot always grant them,
   # so as defaults they would fail an upgrade by a namespace's administrator.
   resize: false         # pods/resize: a pod releases what its finished steps held

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -75,4 +76,10 @@ func (p *Pool) Try(ctx context.Context, namespace string) error {
 	c := newClaim(Request{Namespace: namespace, Size: int64(p.settings.Size)}, 1, p.settings.StorageClass)
 	_, err := p.objects(namespace).Create(ctx, c.stored(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
+}
+
+// StorageClass reads the class of new claims.
+func (p *Pool) StorageClass(ctx context.Context) (*storagev1.StorageClass, error) {
+	class := &storagev1.StorageClass{}
+	return class, p.client.Core.RESTClient().Get().AbsPath("/apis/storage.k8s.io/v1/storageclasses", p.settings.StorageClass).Do(ctx).Into(class)
 }

@@ -168,7 +168,7 @@ func podReadings(c *Config) map[string]reading {
 
 func readings(c *Config) map[string]reading {
 	all := map[string]reading{}
-	for _, group := range []func(*Config) map[string]reading{serverReadings, runnerReadings, sizeReadings, extensionReadings, podReadings} {
+	for _, group := range []func(*Config) map[string]reading{serverReadings, runnerReadings, sizeReadings, extensionReadings, podReadings, cacheReadings} {
 		maps.Copy(all, group(c))
 	}
 	return all

@@ -8,10 +8,13 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
 // patience bounds each check, so that one that hangs does not hide the rest.
@@ -62,7 +65,8 @@ type checkup struct {
 func checkCluster(ctx context.Context, r *report, settings *config.Config) {
 	quiet := logrus.New()
 	quiet.SetOutput(io.Discard)
-	cluster, err := engine.Connect(settings, logrus.NewEntry(quiet), nil)
+	client, err := kube.Connect(settings.Kubernetes, logrus.NewEntry(quiet), nil)
+	cluster := engine.New(client, settings, nil)
 	if err == nil {
 		err = cluster.Ping(ctx)
 	}
@@ -75,5 +79,6 @@ func checkCluster(ctx context.Context, r *report, settings *config.Config) {
 	c := checkup{r, settings, cluster.Inspector()}
 	c.checkPermissions(ctx)
 	c.checkMetrics(ctx)
+	c.checkCache(ctx, cache.NewPool(client, settings.Cache, clock.RealClock{}, logrus.NewEntry(quiet)))
 	c.checkPods(ctx)
 }

@@ -70,6 +70,9 @@ func needsOfBuilds(settings config.Config) []need {
 	if settings.Resources.Release {
 		needs = append(needs, resizeNeed)
 	}
+	if settings.Cache.IsOn() {
+		needs = append(needs, cacheNeed)
+	}
 	if usesPerStageNamespaces(settings) {
 		needs = append(needs, perStageNeeds...)
 	}

@@ -175,7 +175,7 @@ func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
 }
 
 func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
-	const seriesOfAnOwner = 34 // as the manual has it
+	const seriesOfAnOwner = 35 // as the manual has it
 	m := New()
 	fixed := len(scrape(t, m))
 	m.SetOwners(2)

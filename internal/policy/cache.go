@@ -36,15 +36,13 @@ func decodeCache(n yamldoc.Node) (c Cache) {
 
 func decodeCachePath(n yamldoc.Node) string {
 	text := strings.TrimSpace(n.Text())
-	for _, home := range []string{"$HOME/", "${HOME}/"} {
-		if rest, found := strings.CutPrefix(text, home); found {
-			text = "~/" + rest
-		}
+	if rest, found := strings.CutPrefix(text, "$HOME/"); found {
+		text = "~/" + rest
 	}
 	switch dir := path.Clean(text); {
 	case dir == "/" || !path.IsAbs(dir) && !strings.HasPrefix(dir, "~/"):
 		n.Errorf("%s is not a directory that can be cached; write one below / or ~, such as /go/pkg or ~/.npm", yamldoc.Quote(text))
-	case slices.Contains([]string{"/run", "/var", "/dev", "/proc", "/sys"}, dir), strings.HasPrefix(dir, "/run/drone"), dir == "/var/run":
+	case slices.Contains([]string{"/run", "/var", "/var/run", "/dev", "/proc", "/sys"}, dir), strings.HasPrefix(dir, "/run/drone"):
 		n.Errorf("%s belongs to the system or the runner; choose another path", yamldoc.Quote(text))
 	default:
 		return dir

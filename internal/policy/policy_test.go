@@ -36,6 +36,7 @@ resources:
     request: {cpu: 1000, memory: 512MiB}
   - {image: [node, python], request: {memory: 1GiB}}
 max_stages_per_repo: 3
+cache: {size: 2GiB, paths: [/go/pkg/, $HOME/.npm]}
 node_selector: {}
 service_account: builder
 tolerations:
@@ -75,6 +76,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 			},
 		},
 		MaxStages:      3,
+		Cache:          Cache{Paths: []string{"/go/pkg", "~/.npm"}, Size: 2 << 30},
 		NodeSelector:   map[string]string{},
 		ServiceAccount: "builder",
 		Tolerations:    []corev1.Toleration{{Key: "ci", Operator: "Exists", Effect: "NoExecute", TolerationSeconds: new(int64(30))}},

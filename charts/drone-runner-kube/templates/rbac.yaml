@@ -28,6 +28,11 @@
   resources: [resourcequotas]
   verbs: [list]
 {{- end }}
+{{- if .cache }}
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, create, update, delete]
+{{- end }}
 {{- if .resize }}
 - apiGroups: [""]
   resources: [pods/resize]
@@ -57,7 +62,9 @@ subjects:
 {{- end }}
 
 {{- $name := include "drone-runner-kube.fullname" . }}
-{{- $rbac := .Values.rbac }}
+{{- $rbac := deepCopy .Values.rbac }}
+{{- $cacheIsOn := (include "drone-runner-kube.settings" . | fromJson).DRONE_CACHE_STORAGE_CLASS | empty | not }}
+{{- $_ := set $rbac "cache" (kindIs "bool" $rbac.cache | ternary $rbac.cache $cacheIsOn) }}
 
 {{- if .Values.serviceAccount.create }}
 ---

@@ -1,0 +1,40 @@
+package cache
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+)
+
+func TestACacheIsFullByBytesOrFilesOfItsOwnFilesystem(t *testing.T) {
+	for fs, want := range map[script.Filesystem]bool{
+		{}:                           false,
+		{Bytes: 100, FreeBytes: 21}:  false,
+		{Bytes: 100, FreeBytes: 19}:  true,
+		{Bytes: 1000, FreeBytes: 10}: false,
+		{Bytes: 100, FreeBytes: 90, Files: 100, FreeFiles: 5}: true,
+	} {
+		if _, got := Fullness(fs, 100); got != want {
+			t.Errorf("%+v: full is %v", fs, got)
+		}
+	}
+}
+
+func TestTheWordsOfAFullDiskAreHeardInPiecesOfAnySize(t *testing.T) {
+	padding := strings.Repeat("compiling\n", 9)
+	for text, want := range map[string]bool{
+		"write /cache/a: no space left on device": true, "npm error code ENOSPC": true, "[Errno 122] Disk quota exceeded": true, "no space in a name": false,
+	} {
+		for size := 1; size < 120; size++ {
+			var c Complaints
+			for piece := range slices.Chunk([]byte(padding+text+padding), size) {
+				c.Scan(piece)
+			}
+			if c.Heard() != want {
+				t.Fatalf("%q in pieces of %d: heard is %v", text, size, c.Heard())
+			}
+		}
+	}
+}

@@ -163,7 +163,7 @@ func TestReplicasThatAskAtOnceNeverShareAClaim(t *testing.T) {
 				pool, request := w.replica(w.cluster.Link()), w.request(branches)
 				asking.Go(func() {
 					time.Sleep(time.Duration(len(claims)-i) * time.Second) // all wake at one moment
-					claims[i], colds[i] = pool.Take(t.Context(), request)
+					claims[i], colds[i] = pool.Take(w.t.Context(), request)
 				})
 			}
 			asking.Wait()
@@ -203,7 +203,7 @@ func TestAClaimIsHeldAsLongAsItsPodLivesAndReplacedOnceThatHasVanished(t *testin
 		w.expectCold(branches, Busy, "(1)") // its pod is still to come
 		w.makePod(held)
 		time.Sleep(30 * 24 * time.Hour)
-		w.must(w.sweep(t.Context(), namespace))
+		w.must(w.sweep(w.t.Context(), namespace))
 		w.expectCold(branches, Busy, "(1)")
 
 		w.cluster.EditPods(func(*corev1.Pod) bool { return false })
@@ -279,7 +279,7 @@ func TestAClaimIsReplacedOnlyIfItNoLongerSuits(t *testing.T) {
 			w.build(branches, ran)
 			request := w.request(branches)
 			test.edit(&w.settings, &request)
-			if c, cold := w.Take(t.Context(), request); cold != nil || c.Warm != test.warm {
+			if c, cold := w.Take(w.t.Context(), request); cold != nil || c.Warm != test.warm {
 				t.Errorf("%s: warm is %v (%v)", name, c.Warm, cold)
 			}
 			w.expectClaims("default: branches and tags")
@@ -324,7 +324,7 @@ func TestTheNamespacesBoundHoldsForStagesThatAskAtOnce(t *testing.T) {
 		var asking sync.WaitGroup
 		for i := range 10 {
 			asking.Go(func() {
-				w.Take(t.Context(), Request{Key: with(branches, func(k *Key) { k.RepoID = int64(i) }), Namespace: namespace, Pod: fmt.Sprint(i), Size: 1})
+				w.Take(w.t.Context(), Request{Key: with(branches, func(k *Key) { k.RepoID = int64(i) }), Namespace: namespace, Pod: fmt.Sprint(i), Size: 1})
 			})
 		}
 		asking.Wait()
@@ -376,7 +376,7 @@ func TestWithoutThePermissionOrTheAPIServerAStageSoonRunsCold(t *testing.T) {
 func TestSomeoneElsesClaimOfTheSameNameIsLeftAlone(t *testing.T) {
 	inWorld(t, func(w *world) {
 		theirs := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: plan.CacheClaimName(branches.digest(), 1)}}
-		_, err := w.objects(namespace).Create(t.Context(), theirs, metav1.CreateOptions{})
+		_, err := w.objects(namespace).Create(w.t.Context(), theirs, metav1.CreateOptions{})
 		w.must(err)
 		if c := w.take(branches); c.Name() == theirs.Name {
 			t.Error("it was taken")
@@ -386,7 +386,7 @@ func TestSomeoneElsesClaimOfTheSameNameIsLeftAlone(t *testing.T) {
 
 func TestUnusedAndAbandonedClaimsAreSwept(t *testing.T) {
 	inWorld(t, func(w *world) {
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithCancel(w.t.Context())
 		defer cancel()
 		go w.replica(w.cluster.Link()).Run(ctx, []string{namespace})
 		w.build(pipelineOf(branches, "old"), ran)

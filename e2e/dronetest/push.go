@@ -15,6 +15,8 @@ type push struct {
 	visibility    string
 	minutes       int64
 	before, after string
+	// fork is the source of a pull request.
+	fork string
 }
 
 // A PushOption changes a push. Trust, secrets and the timeout belong to the
@@ -35,6 +37,9 @@ func Secret(name, value string) PushOption { return func(p *push) { p.secrets[na
 
 // Message sets the commit's message.
 func Message(text string) PushOption { return func(p *push) { p.message = text } }
+
+// PullRequest makes the build that of a pull request from a repository, which may be Slug. Only the simulated server can, and it cannot be cloned.
+func PullRequest(from string) PushOption { return func(p *push) { p.fork = from } }
 
 // File adds a file to the commit.
 func File(path, text string) PushOption { return func(p *push) { p.files[path] = text } }

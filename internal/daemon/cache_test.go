@@ -1,0 +1,134 @@
+package daemon
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+)
+
+const claims = "persistentvolumeclaims"
+
+func cacheIsOn(c *config.Config) { c.Cache.StorageClass, c.Cache.Pool = "fast", 1 }
+
+// pushCached starts a build of one step with a cache, and gives the runners a moment.
+func (w *world) pushCached(step string, options ...dronetest.PushOption) *dronetest.Build {
+	build := w.Push(pipeline("volumes: [{name: c, cache: {}}]", step+", volumes: [{name: c, path: /c}]"), options...)
+	time.Sleep(5 * time.Second)
+	return build
+}
+
+// expectCache waits for the build to pass, with one line on its cache.
+func (w *world) expectCache(build *dronetest.Build, step, words string) {
+	w.t.Helper()
+	w.expect(build, "success", "")
+	if log := build.Log(step); strings.Count(log, "the cache is") != 1 || !strings.Contains(log, words) {
+		w.t.Errorf("the log of %s should say %q once:\n%s", step, words, log)
+	}
+}
+
+func TestPullRequestsAndForksHaveCachesOfTheirOwn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(nil, cacheIsOn)
+		for _, state := range []string{"cold, as it is new", "warm"} {
+			w.expectCache(w.pushCached("a"+state[:4], dronetest.PullRequest("mallory/hello")), "a"+state[:4], state+" (10GiB, for fork mallory/hello)")
+			w.expectCache(w.pushCached("b"+state[:4], dronetest.PullRequest(dronetest.Slug)), "b"+state[:4], state+" (10GiB, for pull requests)")
+			w.expectCache(w.pushCached("c"+state[:4]), "c"+state[:4], state+" (10GiB, for branches and tags)")
+		}
+		if !r.hasMetric(`caches_total{cause="new",state="cold"} 3`) || !r.hasMetric(`caches_total{cause="none",state="warm"} 3`) {
+			t.Error("the metrics do not count three of each")
+		}
+	})
+}
+
+func TestAClaimStaysWithItsPodThroughACrashAndComesBackWarm(t *testing.T) {
+	for name, rule := range map[string]kubetest.Rule{"with Leases": nil, "without": oldRole} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				first := w.start(rule, cacheIsOn)
+				held := w.pushCached("held")
+				first.kill()
+				w.start(rule, cacheIsOn)
+				time.Sleep(5 * takeover)
+				w.expectCache(w.pushCached("beside"), "beside", "other builds have all of its claims")
+				w.Release("held")
+				w.expect(held, "success", "")
+				w.expectCache(w.pushCached("after"), "after", "warm")
+			})
+		})
+	}
+}
+
+func TestAClaimIsNotLentAgainOnceItsPodHasVanishedInAStep(t *testing.T) {
+	for name, runnerDies := range map[string]bool{"under its runner": false, "with its runner": true} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				first := w.start(nil, cacheIsOn)
+				w.expectCache(w.pushCached("first"), "first", "it is new")
+				held := w.pushCached("held")
+				if runnerDies {
+					first.kill()
+					w.start(nil, cacheIsOn)
+				}
+				w.EditPods(func(*corev1.Pod) bool { return false })
+				w.expect(held, "error", "")
+				time.Sleep(time.Minute)
+				w.expectCache(w.pushCached("after"), "after", "it is new")
+			})
+		})
+	}
+}
+
+func TestTheNextBuildOfAQueueFindsTheClaimFree(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(func(r kubetest.Request) error {
+			if r.Verb == "delete" && r.Resource == "pods" {
+				time.Sleep(3 * time.Second)
+			}
+			return nil
+		}, cacheIsOn)
+		w.Push(pipeline("volumes: [{name: c, cache: {}}]", "first, volumes: [{name: c, path: /c}]")).Wait()
+		w.expectCache(w.pushCached("second"), "second", "warm")
+	})
+}
+
+func TestAPodThatIsRefusedOrSlowToMakeWithAClaimIsReplacedByOneWithout(t *testing.T) {
+	for words, trouble := range map[string]func() error{
+		"no claims here": func() error {
+			return apierrors.NewForbidden(corev1.Resource("pods"), "pod", errors.New("no claims here"))
+		},
+		"took so long": func() error { time.Sleep(31 * time.Second); return kubetest.ErrDown },
+	} {
+		inWorld(t, func(w *world) {
+			var met atomic.Bool
+			w.start(func(r kubetest.Request) error {
+				if r.Verb == "create" && r.Resource == "pods" && !met.Swap(true) {
+					return trouble()
+				}
+				return nil
+			}, cacheIsOn, func(c *config.Config) { c.Engine.PodRetries = 0 })
+			w.expectCache(w.pushCached("first"), "first", words)
+			w.expectCache(w.pushCached("second"), "second", "it is new")
+		})
+	}
+}
+
+func TestWithTheCacheOffNoRequestIsForAClaim(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(func(r kubetest.Request) error {
+			if r.Resource == claims {
+				t.Errorf("the runner asks for %v", r)
+			}
+			return nil
+		})
+		w.expectCache(w.pushCached("test"), "test", "DRONE_CACHE_STORAGE_CLASS")
+	})
+}

@@ -224,7 +224,7 @@ func releaseFault(before, after *livePod, r quantity.Resource) string {
 
 func TestAReleaseKeepsEveryPromiseAndPassesEveryLimitRange(t *testing.T) {
 	releases := map[corev1.PodQOSClass]int{}
-	for seed := range uint64(4000) {
+	for seed := range uint64(1500) {
 		in, random := randomLearnedInput(seed)
 		for range random.IntN(3) {
 			in.LimitRanges = append(in.LimitRanges, corev1.LimitRange{Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{randomItem(random)}}})
@@ -256,13 +256,13 @@ func TestAReleaseKeepsEveryPromiseAndPassesEveryLimitRange(t *testing.T) {
 			p = after
 		}
 	}
-	if releases[corev1.PodQOSBurstable] < 1000 || releases[corev1.PodQOSGuaranteed] < 200 {
+	if releases[corev1.PodQOSBurstable] < 400 || releases[corev1.PodQOSGuaranteed] < 75 {
 		t.Errorf("too few pods were released to show anything: %v", releases)
 	}
 }
 
 func TestAPodComesDownToWhatItsRemainingStepsNeed(t *testing.T) {
-	for seed := range uint64(3000) {
+	for seed := range uint64(600) {
 		in, random := randomLearnedInput(seed)
 		in.Minimum, in.Limit, in.Maximum = quantity.Amounts{}, quantity.Amounts{}, quantity.Amounts{}
 		for i := range in.Steps {

@@ -43,6 +43,7 @@ func compile(in Input) (*plan.Plan, error) {
 		checkPlacement,
 		applyControls,
 		isolateClone,
+		allowReruns,
 		chooseStarts,
 		sizeContainers,
 		mountVolumes,

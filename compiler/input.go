@@ -53,6 +53,9 @@ type Input struct {
 	Learn   sizing.Learn
 	// Unlearned leaves out the history, and the requests that a policy gives to images.
 	Unlearned bool
+	// Attempt is above 1 in a rerun, and TooSmall has the sizes at which earlier attempts were evicted.
+	Attempt  int
+	TooSmall sizing.TooSmall
 }
 
 // Secret is the outcome of looking a secret up.

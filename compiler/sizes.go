@@ -83,6 +83,7 @@ func (in Input) sizingInput() sizing.Input {
 		Reserve:         cmp.Or(onlyIf(in.Peak, sizing.Peak), policy.Reserve, in.Pipeline.Reserve, runner.Reserve),
 		LimitRanges:     in.LimitRanges,
 		Learn:           in.learn(),
+		TooSmall:        in.TooSmall,
 	}
 	if in.consultsHistory() {
 		sizes.Disk = in.History.Disk()

@@ -74,6 +74,7 @@ func (d *draft) sharedVariables(own map[string]string, withCredentials bool) map
 		d.Config.Proxy,
 		d.buildVariables(),
 		d.tmateVariables(),
+		d.rerunVariables(),
 		map[string]string{"DRONE_WORKSPACE": d.workspace, "DRONE_DOCKER_VOLUME_ID": workspaceVolume},
 		onlyIf(withCredentials, environ.Netrc(d.Netrc)),
 	)

@@ -114,6 +114,7 @@ type Engine struct {
 	StartTimeout Duration `envconfig:"DRONE_ENGINE_CONTAINER_START_TIMEOUT"`
 	NodeGrace    Duration `envconfig:"DRONE_ENGINE_NODE_GRACE"`
 	PodRetries   int      `envconfig:"DRONE_ENGINE_POD_RETRIES"`
+	MaxReruns    int      `envconfig:"DRONE_ENGINE_MAX_RERUNS"`
 	ProtectPods  bool     `envconfig:"DRONE_ENGINE_PROTECT_PODS"`
 	KeepFailed   Duration `envconfig:"DRONE_ENGINE_KEEP_FAILED"`
 	Lease        Duration `envconfig:"DRONE_ENGINE_LEASE"`
@@ -191,6 +192,7 @@ func Default() *Config {
 			StartTimeout: Duration(480 * time.Second),
 			NodeGrace:    Duration(time.Minute),
 			PodRetries:   3,
+			MaxReruns:    3,
 			ProtectPods:  true,
 			Lease:        Duration(30 * time.Second),
 			Measure:      true,

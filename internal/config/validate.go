@@ -34,6 +34,7 @@ func (c *Config) validate() error {
 		atLeast("DRONE_RUNNER_MAX_WAITING", c.Runner.MaxWaiting, 0),
 		atLeast("DRONE_RUNNER_MAX_PROCS", c.Runner.MaxProcs, 0),
 		atLeast("DRONE_ENGINE_POD_RETRIES", c.Engine.PodRetries, 0),
+		atLeast("DRONE_ENGINE_MAX_RERUNS", c.Engine.MaxReruns, 0),
 		atLeast("DRONE_KUBE_CLIENT_BURST", c.Kubernetes.Burst, 0),
 		atLeast("DRONE_ENGINE_CONTAINER_START_TIMEOUT", c.Engine.StartTimeout.Value(), time.Second),
 		atLeast("DRONE_ENGINE_LEASE", c.Engine.Lease.Value(), 3*time.Second),

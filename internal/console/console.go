@@ -39,8 +39,11 @@ func New(out io.Writer, colour bool) *Console {
 	return &Console{out: out, colour: colour, now: time.Now, steps: map[int]*progress{}}
 }
 
-// Begin learns the names of the stage's steps.
+// Begin learns the names of the stage's steps. A rerun begins anew.
 func (c *Console) Begin(_ context.Context, stage drone.Stage) error {
+	c.mu.Lock()
+	clear(c.steps)
+	c.mu.Unlock()
 	for _, step := range stage.Steps {
 		c.Step(*step)
 	}

@@ -29,6 +29,7 @@ func (p Pod) Classify() *Failure {
 	ranked := []func() *Failure{p.rejected, p.evicted, p.pastDeadline, p.disrupted, p.deleted, p.nodeRestarted, p.initFailed, p.failed}
 	for _, rule := range ranked {
 		if failure := rule(); failure != nil {
+			failure.TakenAway = p.wasTakenAway(failure.Reason)
 			return failure
 		}
 	}

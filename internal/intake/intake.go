@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/drone/drone-go/drone"
 	"github.com/drone/runner-go/environ"
@@ -15,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 // Job is a stage to run, as the Drone server or the command line gives it.
@@ -32,6 +34,8 @@ type Job struct {
 
 	Include, Exclude []string
 	NoClone          bool
+	// Attempt is above 1 in a rerun.
+	Attempt int
 }
 
 // Intake reads jobs. It is safe for concurrent use.
@@ -86,6 +90,7 @@ func (i *Intake) File(job Job) (*pipeline.File, error) {
 		environ.Stage(job.Stage),
 		environ.Link(job.Repo, job.Build, job.System),
 		job.Build.Params,
+		map[string]string{plan.EnvAttempt: strconv.Itoa(max(job.Attempt, 1))},
 	))
 }
 

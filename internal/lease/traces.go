@@ -59,6 +59,11 @@ func (ts Traces) Claim() (claim Claim) {
 		if claim.Pod != nil && claim.Pod.Gone && (claim.State.Pod == nil || claim.State.Pod.Name != claim.Pod.Name) {
 			claim.Pod = nil // it never had its Secrets, or has been replaced
 		}
+		if claim.Pod != nil && claim.State.Rerun.IsRerun() {
+			if state, _ := claim.Pod.State.Unpack(); state.Rerun.IsEarlierThan(claim.State.Rerun) {
+				claim.Pod = nil // it lingers from an earlier attempt
+			}
+		}
 	}
 	// The Lease has the record, unless it does not know the pod yet, or a runner without Leases has written that.
 	if pod := claim.Pod; pod != nil && (claim.State.Pod == nil || claim.State.Pod.Name != pod.Name || pod.Lease.Object != claim.Object.Name) {

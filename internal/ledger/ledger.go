@@ -27,6 +27,8 @@ type Stage struct {
 	// Releases means that the pod's requests fall as its steps end.
 	Releases bool
 	Shortage failure.Shortage
+	// Earlier has the pods that the stage lost before this one.
+	Earlier []record.Cost
 }
 
 // Teaches reports whether a build may change what later builds reserve. Anybody can open a pull request.
@@ -65,7 +67,7 @@ func (s Stage) History() history.Stage {
 	out.IfApplied = instead(func(in *sizing.Input) { in.Learn = sizing.Apply })
 	out.IfPeak = instead(func(in *sizing.Input) { in.Reserve = sizing.Peak })
 	out.IfUnwritten = instead(unwrite)
-	return out
+	return s.withEarlier(out)
 }
 
 // unwrite removes the requests for which the history has a figure.

@@ -34,6 +34,7 @@ type Metrics struct {
 	usage  *prometheus.HistogramVec
 	pods   podTotals
 	owners owners
+	reruns reruns
 
 	retries, apiErrors *prometheus.CounterVec
 	orphans, takeovers prometheus.Counter
@@ -54,6 +55,7 @@ func New() *Metrics {
 	m.pods.add(quantity.OverTime{}, quantity.OverTime{})
 	m.owners.define(f)
 	m.defineTrouble(f)
+	m.reruns.define(f)
 	m.startAtZero()
 	return m
 }

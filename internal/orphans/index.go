@@ -76,6 +76,9 @@ func (x *index) putPod(pod *corev1.Pod, gone bool) key {
 		under = key{endedPod: pod.UID}
 	}
 	needless := gone && (header.Ended || header.Object != "" && x.leases.Objects() != nil)
+	if ok && !gone && !header.Ended {
+		x.forgetGone(under) // the stage has a new pod, with a newer record
+	}
 	return x.put(pod.UID, under, holding{trace: trace, pod: pod}, ok && !needless)
 }
 

@@ -57,6 +57,7 @@ func (p *Pipeline) fields() fields {
 		"depends_on":           texts(&p.DependsOn),
 		"concurrency":          nested(fields{"limit": count(&p.Concurrency)}),
 		"node":                 textMap(&p.Node),
+		"rerun":                yamldoc.Into(&p.Reruns, DecodeReruns),
 		"trigger":              yamldoc.Into(&p.Trigger, DecodeConditions),
 		"clone":                nested(p.Clone.fields()),
 		"platform":             nested(platformFields(&p.Platform)),

@@ -48,6 +48,7 @@ func (s *Step) fields() fields {
 		"shell":       text(&s.Shell),
 		"working_dir": text(&s.WorkingDir),
 		"detach":      boolean(&s.Detach),
+		"rerun":       yamldoc.Into(&s.Rerun, decodeStepRerun),
 		"depends_on":  yamldoc.Into(&s.DependsOn, decodeDependencies),
 		"when":        yamldoc.Into(&s.When, DecodeConditions),
 		"failure":     yamldoc.Into(&s.Failure, decodeFailure),

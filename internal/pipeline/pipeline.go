@@ -28,6 +28,8 @@ type Pipeline struct {
 
 	Clone    Clone
 	Platform manifest.Platform
+	// Reruns is how often the stage may run again after the loss of its pod, or nil if that is not set.
+	Reruns *int
 
 	// Resources.Requests is the stage total. Lint refuses limits here.
 	Resources Resources

@@ -36,6 +36,9 @@ type Step struct {
 	// values encoded as plugins expect them. Null settings are left out.
 	Settings map[string]Value
 
+	// Rerun is nil unless the step says whether it may run again in a new pod.
+	Rerun *bool
+
 	Privileged bool
 	// User and Group are nil if they are not set, or are names other than root.
 	User  *int64

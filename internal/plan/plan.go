@@ -27,6 +27,9 @@ type Plan struct {
 	// Timeout is the repository's, and BuildStatus what the earlier stages left.
 	Timeout     time.Duration
 	BuildStatus string
+	// Reruns is how many attempts may follow the first. Cautious means that steps are Once unless they say otherwise.
+	Reruns   int
+	Cautious bool
 	// Masks are the values that no log may show.
 	Masks []string
 	// Warnings concern the whole stage. They open the first step's log.
@@ -64,6 +67,8 @@ type Step struct {
 	When     When
 	OnFail   OnFail
 	Detached bool
+	// Once means that the step rules out a rerun from its turn on. Such a step always waits for that.
+	Once bool
 	// ReadyWithin is how long a detached step has to pass its container's
 	// startup probe. It is zero if the step declares no readiness check.
 	ReadyWithin time.Duration
@@ -112,6 +117,9 @@ const (
 
 // CloneStep is the name of the step that the runner adds to fetch the source.
 const CloneStep = "clone"
+
+// EnvAttempt is the variable that counts the attempts at a stage, from 1.
+const EnvAttempt = "DRONE_STAGE_ATTEMPT"
 
 // ExitEarly is the exit code with which a step ends its stage early and successfully.
 const ExitEarly = 78

@@ -112,7 +112,7 @@ func (d *document) inherit() {
 	}
 	p.Metadata, p.Resources, p.MaxStages, p.Controls = all.Metadata, all.Resources, all.MaxStages, all.Controls
 	p.NodeSelector, p.ServiceAccount, p.Tolerations = all.NodeSelector, all.ServiceAccount, all.Tolerations
-	p.Cache = all.Cache
+	p.Cache, p.Reruns = all.Cache, all.Reruns
 	p.Base, base.extended = base, true
 }
 

@@ -127,6 +127,7 @@ func (p *Policy) settingFields() yamldoc.Fields {
 		"cache":               yamldoc.Into(&p.Cache, decodeCache),
 		"resources":           p.decodeResources,
 		"max_stages_per_repo": yamldoc.Into(&p.MaxStages, yamldoc.Node.Count),
+		"rerun":               yamldoc.Into(&p.Reruns, pipeline.DecodeReruns),
 		"node_selector":       yamldoc.Into(&p.NodeSelector, yamldoc.Node.StringMap),
 		"service_account":     yamldoc.Into(&p.ServiceAccount, yamldoc.Node.Text),
 		"tolerations":         yamldoc.ListInto(&p.Tolerations, pipeline.DecodeToleration),

@@ -35,6 +35,8 @@ type Policy struct {
 	Patch Patch
 	// MaxStages is how many stages of one repository may run at once on a replica, or 0 for any number.
 	MaxStages int
+	// Reruns is for pipelines that do not say, and nil if it is not set.
+	Reruns *int
 
 	// Mistyped has the faults that would widen Match. With any, the policy matches no build.
 	Mistyped yamldoc.Problems

@@ -46,6 +46,8 @@ type State struct {
 	Sizes *Sizes `json:"sizes,omitempty"`
 	// Unlearned means that the pod replaced one that was sized from the history, and found no room.
 	Unlearned bool `json:"unlearned,omitempty"`
+	// Rerun is zero in a stage that never runs again. All but Stage, Timeout and Arrived are about its present attempt.
+	Rerun Rerun `json:"rerun,omitzero"`
 }
 
 // PodName names a pod.

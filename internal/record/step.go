@@ -18,6 +18,7 @@ type Step struct {
 	When      string   `json:"when"`
 	OnFail    string   `json:"on_fail"`
 	Detached  bool     `json:"detached,omitempty"`
+	Once      bool     `json:"once,omitempty"`
 	// ReadyWithin is in milliseconds.
 	ReadyWithin int64  `json:"ready_within,omitempty"`
 	Late        bool   `json:"late,omitempty"`
@@ -35,7 +36,7 @@ type Step struct {
 func StepOf(s plan.Step, result Result, receipt Receipt) Step {
 	return Step{
 		Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
-		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, ReadyWithin: s.ReadyWithin.Milliseconds(),
+		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, ReadyWithin: s.ReadyWithin.Milliseconds(),
 		Late: s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
 		Result: result, Receipt: receipt,
 	}
@@ -64,7 +65,7 @@ func (s State) Planned() []plan.Step {
 	for i, r := range s.Steps {
 		steps[i] = plan.Step{
 			Number: i + 1, Name: r.Name, Container: r.Container, Image: r.Image, DependsOn: r.DependsOn, After: r.After,
-			When: plan.When(r.When), OnFail: plan.OnFail(r.OnFail), Detached: r.Detached,
+			When: plan.When(r.When), OnFail: plan.OnFail(r.OnFail), Detached: r.Detached, Once: r.Once,
 			ReadyWithin: time.Duration(r.ReadyWithin) * time.Millisecond,
 			Start:       plan.Start{Late: r.Late, Gated: r.Gated, Prefetch: r.Prefetch}, Token: r.Token,
 		}

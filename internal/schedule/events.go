@@ -100,6 +100,9 @@ type Outline struct {
 	Learned bool
 	// Sizes is what the pod was sized with.
 	Sizes *record.Sizes
+	// Reruns and Cautious are the plan's.
+	Reruns   int
+	Cautious bool
 }
 
 // Facts are how things stand at the moment of an event.

@@ -38,6 +38,8 @@ type State struct {
 	// stop says why no more steps may start. The record has it once that has cost a step.
 	stop        *failure.Failure
 	interrupted bool
+	// final is the first reason to stop that rules out a rerun.
+	final *failure.Failure
 	// outline is nil if no new pod can be made.
 	outline *Outline
 	// queued marks a stage that has waited for a quota, and unsaved one whose Lease does not say so yet.
@@ -48,6 +50,8 @@ type State struct {
 	smaller fallback
 	// adopted marks a pod that another runner made, and podGone one that no longer exists.
 	adopted, podGone bool
+	// unclaimed marks a stage that was taken over from a deleted pod alone, as other runners may have too.
+	unclaimed bool
 	// podFault is that of the present pod, and lastFault why the one before did not start.
 	podFault, lastFault *failure.Failure
 	steps               []progress
@@ -67,6 +71,7 @@ const (
 	starting
 	surveying
 	running
+	retiring
 	reporting
 	done
 )
@@ -87,13 +92,15 @@ func Resume(found record.State, crashed bool, rules Rules) (State, []Action) {
 	s := State{Record: found, rules: rules, inherited: true, adopted: found.Pod != nil, steps: make([]progress, len(found.Steps))}
 	if stop := found.Stop; stop != nil {
 		s.stop = failure.New(failure.Reason(stop.Reason), stop.Error, "")
+		s.stop.TakenAway = found.Rerun.Due != nil
 	}
 	if crashed {
 		s.Record.Crashes++
 	}
 	tooMany := s.Record.Crashes >= MostCrashes
 	if tooMany {
-		s.stop = cmp.Or(s.stop, failure.Orphan(fmt.Sprintf("%d runners in a row have crashed while they held it", s.Record.Crashes)))
+		s.final = failure.Orphan(fmt.Sprintf("%d runners in a row have crashed while they held it", s.Record.Crashes))
+		s.stop = cmp.Or(s.stop, s.final)
 	}
 	return s, []Action{Load{Bare: tooMany}}
 }
@@ -147,13 +154,18 @@ func (t *transition) checkTimeout() {
 
 // halt lets no more steps start, and stops those that run. The first reason stands.
 func (t *transition) halt(why *failure.Failure) {
-	t.stop = cmp.Or(t.stop, why)
+	// A step that was lost with its pod does not fail fast.
+	if t.stop = cmp.Or(t.stop, why); !why.TakenAway && (why.Reason != failure.StepFailed || t.Record.Rerun.Due == nil) {
+		t.final = cmp.Or(t.final, why)
+	}
 	t.interrupt(t.stop)
 }
 
 // abort is a halt that fails the stage even if it costs no step.
 func (t *transition) abort(why *failure.Failure) {
-	t.halt(why)
+	if t.halt(why); t.Record.Stop == nil {
+		t.considerRerun()
+	}
 	t.Record.Stop = new(resultOf(t.stop, 0))
 }
 
@@ -212,6 +224,10 @@ func (Changed) apply(*transition) {}
 
 // finish reports first and cleans up after, so that the record outlives any crash before the report.
 func (t *transition) finish() {
+	if t.Record.Rerun.Due != nil {
+		t.towardsRerun(Retire{})
+		return
+	}
 	t.phase = reporting
 	t.do(ReportStage{Result: t.outcome()})
 }

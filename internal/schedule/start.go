@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ func (e Loaded) apply(t *transition) {
 	case t.phase != loading:
 	case e.Obsolete:
 		t.end(CleanUp{})
+	case t.Record.Rerun.IsRerun() && t.leave():
 	case e.Draining && !t.inherited:
 		t.end(HandBack{})
 	case e.Draining && t.facts.Findable:
@@ -54,6 +56,9 @@ func (e Announced) apply(t *transition) {
 	if t.phase == announcing {
 		Confirmed(e).apply(t)
 		t.do(SaveSoon{})
+		if earlier := t.Record.Rerun.Earlier; len(earlier) > 0 {
+			t.denyLate(earlier[len(earlier)-1])
+		}
 		t.startPod(CreatePod{})
 	}
 }
@@ -76,6 +81,8 @@ func (t *transition) startPod(first Action) {
 // proceed goes on to the next job of the start, unless the stage has to end or leave.
 func (t *transition) proceed(job Action) {
 	switch {
+	case t.phase == retiring:
+		t.towardsRerun(job)
 	case t.phase != starting, t.leave():
 	case t.stop != nil:
 		t.giveUp(t.stop)
@@ -126,6 +133,11 @@ func (e Failed) apply(t *transition) {
 		}
 	case starting:
 		t.retry(e.Fault)
+	case retiring:
+		if !t.leave() {
+			t.final = cmp.Or(t.final, e.Fault)
+			t.towardsRerun(nil)
+		}
 	}
 }
 
@@ -203,9 +215,12 @@ func (PodRemoved) apply(t *transition) {
 	unsaved := t.unsaved || t.Record.Pod != nil
 	t.Record.Unlearned, t.Record.Peak, t.smaller = t.Record.Unlearned || t.smaller.unlearned, t.Record.Peak || t.smaller.peak, fallback{}
 	t.Record.Pod, t.adopted, t.podFault, t.unsaved = nil, false, nil, false
-	if unsaved {
+	switch {
+	case t.phase == retiring:
+		t.proceed(Reload{})
+	case unsaved:
 		t.saveBefore(Replan{})
-	} else {
+	default:
 		t.proceed(Replan{})
 	}
 }
@@ -222,6 +237,7 @@ func (e Planned) apply(t *transition) {
 // adopt takes the outline of a new pod, whose steps keep their results and receipts.
 func (t *transition) adopt(outline Outline) {
 	t.outline, t.Record.Secrets, t.Record.Masks, t.Record.Sizes = &outline, outline.Secrets, outline.Masks, outline.Sizes
+	t.Record.Rerun.Most, t.Record.Rerun.Cautious = outline.Reruns, outline.Cautious
 	for i, step := range outline.Steps {
 		step.Result, step.Receipt = t.Record.Steps[i].Result, t.Record.Steps[i].Receipt
 		t.Record.Steps[i] = step

@@ -104,6 +104,7 @@ func (t *transition) launch(run RunStep) {
 		t.conclude(StepEnded{Step: run.Step, Fault: t.stop})
 		return
 	}
+	t.guard(&run)
 	t.steps[run.Step-1].followed, run.Status = true, t.status(t.facts.Now)
 	t.do(run)
 }
@@ -121,7 +122,11 @@ func (t *transition) failFast(number int) {
 	}
 }
 
-func (e StepReady) apply(t *transition) { t.steps[e.Step-1].ready = t.steps[e.Step-1].followed }
+func (e StepReady) apply(t *transition) {
+	if t.phase == running { // it may come after the step's end
+		t.steps[e.Step-1].ready = t.steps[e.Step-1].followed
+	}
+}
 
 func (e StepEnded) apply(t *transition) {
 	if t.steps[e.Step-1].followed {

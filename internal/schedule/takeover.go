@@ -9,7 +9,7 @@ import (
 
 // carryOn picks up a stage whose steps another runner has announced.
 func (t *transition) carryOn(e Loaded) {
-	t.outline, t.podGone = e.Outline, e.PodGone != nil
+	t.outline, t.podGone, t.unclaimed = e.Outline, e.PodGone != nil, e.PodGone != nil && !t.facts.Findable
 	for i := range t.steps {
 		t.failFast(i + 1)
 	}
@@ -60,7 +60,7 @@ func (t *transition) inherit(survey Surveyed) {
 	var begun []int
 	for i, step := range t.Record.Steps {
 		switch status := step.Result.Status; {
-		case step.Receipt.Closed, status == drone.StatusPending && !has(survey.Begun, i):
+		case step.Receipt.Closed, status == drone.StatusPending && (!has(survey.Begun, i) || t.cannotHaveBegun(step)):
 		case status == drone.StatusSkipped:
 			t.setResult(i+1, step.Result)
 		default:

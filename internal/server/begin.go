@@ -56,7 +56,7 @@ func (r *Report) announce(ctx context.Context, stage drone.Stage) error {
 	if err := checkResumable(stored, stage.Steps); err != nil {
 		return err
 	}
-	stage.Version, stage.Steps = view.version, stage.Steps[len(stored):]
+	stage.Version, stage.Steps = view.version, renumbered(stage.Steps[len(stored):], int(r.stage.earlierSteps.Load()))
 	var confirmed drone.Stage
 	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) (err error) {
 		r.announced.Store(true)
@@ -110,7 +110,7 @@ func buildPath(repo *drone.Repo, build *drone.Build) string {
 	return fmt.Sprintf("/api/repos/%s/%s/builds/%d", url.PathEscape(repo.Namespace), url.PathEscape(repo.Name), build.Number)
 }
 
-// listSteps reads the stage's steps, in order, from the API of the server's web pages.
+// listSteps reads the present attempt's steps, in order, from the API of the server's web pages.
 // The runner's protocol tells their IDs only once, and the server would let a guessed ID change another build's step.
 func (s *remoteStage) listSteps(ctx context.Context) ([]*drone.Step, error) {
 	if s.view().status == "" {
@@ -141,5 +141,7 @@ func (s *remoteStage) listSteps(ctx context.Context) ([]*drone.Step, error) {
 			return nil, errors.New("its API shows other steps than a runner announces")
 		}
 	}
-	return build.Stages[i].Steps, nil
+	steps := build.Stages[i].Steps
+	earlier := min(int(s.earlierSteps.Load()), len(steps))
+	return renumbered(steps[earlier:], -earlier), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -22,6 +23,9 @@ type remoteStage struct {
 	// ending is closed once the stage has its result, which then waits for the steps' reports.
 	ending     chan struct{}
 	warnOfWait sync.Once
+	// retiring means that a new attempt waits for the steps' reports, and earlierSteps counts those of the attempts before.
+	retiring     atomic.Bool
+	earlierSteps atomic.Int64
 
 	mu          sync.Mutex
 	log         *logrus.Entry
@@ -173,7 +177,7 @@ func (s *remoteStage) deliver(ctx context.Context, try, fallback func(context.Co
 		if isTransient(err) && ctx.Err() == nil && fallback != nil {
 			err = fallback(ctx)
 		}
-		if !isTransient(err) || ctx.Err() != nil || refusals >= mostRefusals && isClosed(s.ending) {
+		if !isTransient(err) || ctx.Err() != nil || refusals >= mostRefusals && (isClosed(s.ending) || s.retiring.Load()) {
 			return err
 		}
 	}

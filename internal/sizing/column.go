@@ -12,6 +12,7 @@ type column struct {
 	minimum, maximum, total, configuredTotal, runnerLimit int64
 	// learnedTotal is a floor for the pod, like total.
 	learnedTotal int64
+	tooSmall     TooSmall
 	from         origins
 	// container and pod are what the LimitRanges demand of each.
 	container, pod bounds
@@ -39,7 +40,7 @@ type cell struct {
 func newColumn(in Input, r quantity.Resource) *column {
 	c := &column{
 		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
-		total: in.Total.Get(r), configuredTotal: in.ConfiguredTotal.Get(r), runnerLimit: in.Limit.Get(r),
+		total: in.Total.Get(r), configuredTotal: in.ConfiguredTotal.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
 	}
 	if c.from = c.readOrigins(in); r == quantity.Storage {
 		c.learnedTotal = learnedDisk(in)

@@ -73,4 +73,6 @@ type Input struct {
 	Learn Learn
 	// Disk is what the stage's workspace has needed.
 	Disk Learned
+	// TooSmall is zero unless the stage runs again after an eviction.
+	TooSmall TooSmall
 }

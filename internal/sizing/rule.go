@@ -22,6 +22,7 @@ const (
 	FromHistory
 	DiskFromHistory
 	ImageDefault
+	AfterEviction
 
 	// These make a limit.
 	OwnLimit
@@ -59,6 +60,7 @@ var ruleTable = [...]struct {
 	FromHistory:      {ofRunner, "learned"},
 	DiskFromHistory:  {ofRunner, "share of the learned disk"},
 	ImageDefault:     {ofRunner, "default for the image"},
+	AfterEviction:    {ofRunner, "raised after an eviction"},
 	OwnLimit:         {ofRunner, "own limit"},
 	RunnerLimit:      {ofRunner, "runner limit"},
 	RaisedToRequest:  {ofLimitRange, "LimitRange default, raised to the request"},

@@ -65,6 +65,7 @@ func (c *column) sizeAsSum() error {
 	c.fitContainerRatio()
 	c.raiseToEstimates()
 	c.shareStageTotal()
+	c.raiseAfterEviction()
 	if err := c.fitPodMinimum(); err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (c *column) recordSum(result *Result) {
 		step.warnings = append(step.warnings, c.stepWarnings(cell)...)
 		step.Warnings = step.warnings.texts()
 	}
-	result.floor.Set(r, max(c.total, c.pod.min.value))
+	result.floor.Set(r, max(c.total, c.pod.min.value, c.podAfterEviction()))
 	result.Sum.Set(r, c.requests())
 	result.warnings = append(result.warnings, c.warnings...)
 	result.Warnings = result.warnings.texts()

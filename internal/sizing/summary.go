@@ -31,7 +31,8 @@ func (r Result) Summary() string {
 
 // needsRow is false of a step whose size its author can tell from the pipeline.
 func (s Sized) needsRow() bool {
-	return s.Estimated != Rules{} || len(s.Warnings) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory
+	return s.Estimated != Rules{} || len(s.Warnings) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory ||
+		s.RequestRules.Memory == AfterEviction || s.RequestRules.Storage == AfterEviction
 }
 
 func (r Result) oneLine() string {
@@ -169,6 +170,9 @@ func (s Sized) why() string {
 }
 
 func (s Sized) requestWords(r quantity.Resource) string {
+	if s.RequestRules.Get(r) == AfterEviction {
+		return AfterEviction.plain()
+	}
 	switch s.Estimated.Get(r) {
 	case FromHistory:
 		return s.Learned.String()

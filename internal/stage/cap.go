@@ -14,7 +14,7 @@ import (
 // joinRepo counts a loaded stage among those of its repository. One that has had a pod, or waits for a quota, has passed the cap.
 func (s *Stage) joinRepo(job intake.Job) {
 	var most int
-	if record := s.state.Record; s.input != nil && record.Pod == nil && record.Queue == "" {
+	if record := s.state.Record; s.input != nil && record.Pod == nil && record.Queue == "" && !record.Rerun.IsRerun() {
 		most, _ = s.input.MaxStages()
 	}
 	s.ticket.SetRepo(job.Repo.Slug, most > 0)

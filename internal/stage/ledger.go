@@ -53,7 +53,7 @@ func (s *Stage) account(holding context.Context, action schedule.Action) {
 }
 
 func (s *Stage) ledger() ledger.Stage {
-	books := ledger.Stage{Steps: s.state.Record.Steps, Sizes: s.plan.Sizes, Times: s.times}
+	books := ledger.Stage{Steps: s.state.Record.Steps, Sizes: s.plan.Sizes, Times: s.times, Earlier: s.state.Record.Rerun.Costs()}
 	if s.attempt == nil {
 		return books
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/ledger"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
@@ -60,8 +61,8 @@ func (s *Stage) load(taking context.Context, a schedule.Load) {
 	})
 }
 
-// keep takes what was loaded into the stage, and counts the stage unless there is nothing to do for it.
-func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
+// take puts what was loaded into the stage.
+func (s *Stage) take(l *loaded, masker *steplog.Masker) schedule.Loaded {
 	event := l.event
 	s.input, s.logs.masker, s.logs.withheld = l.input, masker, l.withheld
 	if l.plan != nil {
@@ -78,6 +79,12 @@ func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
 		event.Stop = s.logs.masked(event.Stop)
 	}
 	event.PodStarted = s.attempt != nil && s.attempt.pod.Started()
+	return event
+}
+
+// keep takes what was loaded, and counts the stage unless there is nothing to do for it.
+func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
+	event := s.take(l, masker)
 	switch {
 	case event.Draining:
 		return event
@@ -89,7 +96,7 @@ func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
 	case s.found == nil && event.Stop != nil && event.Stop.Reason != failure.Cancelled:
 		s.log.WithError(event.Stop).Warn("cannot run the stage")
 	case s.found == nil:
-	case event.Stop != nil || event.PodGone != nil || s.state.Record.Crashes >= schedule.MostCrashes:
+	case event.Stop != nil || event.PodGone != nil && s.state.Record.Rerun.Most == 0 || s.state.Record.Crashes >= schedule.MostCrashes:
 		s.runner.Metrics.OrphanRemoved()
 	default:
 		s.runner.Metrics.TakenOver()
@@ -110,9 +117,9 @@ func LogFields(job intake.Job) logrus.Fields {
 // A successor waits so long for the server's git host or an extension, since the stage's pod does no harm meanwhile.
 const takeoverPatience = 5 * time.Minute
 
-// patiently repeats try for a stage that was taken over, unless that is to end anyway.
+// patiently repeats try for a stage that was taken over or runs again, unless that is to end anyway.
 func (l loader) patiently(ctx context.Context, again func(error) bool, try func(context.Context) error) error {
-	if l.found == nil || l.found.End != nil {
+	if isNew := l.found == nil && !l.record.Rerun.IsRerun(); isNew || l.server == nil || l.found != nil && l.found.End != nil {
 		return try(ctx)
 	}
 	began, logged := l.runner.clock.Now(), false
@@ -193,7 +200,9 @@ func (l loader) judgeTakeover(out *loaded) {
 // fresh compiles a stage whose steps have yet to be announced.
 func (l loader) fresh(ctx context.Context, job intake.Job) *loaded {
 	row := *job.Stage
-	if row.Status != drone.StatusRunning || l.found == nil {
+	if l.record.Rerun.IsRerun() {
+		row = l.record.Stage
+	} else if row.Status != drone.StatusRunning || l.found == nil {
 		row.Status, row.Started = drone.StatusRunning, l.runner.clock.Now().Unix()
 	}
 	row.Steps, job.Stage = nil, &row
@@ -216,10 +225,12 @@ func (l loader) fresh(ctx context.Context, job intake.Job) *loaded {
 }
 
 func (l loader) read(ctx context.Context, job intake.Job) (in compiler.Input, err error) {
+	job.Attempt = l.record.Rerun.Attempt()
 	err = l.patiently(ctx, func(err error) bool { return errors.Is(err, intake.ErrExtension) }, func(ctx context.Context) error {
 		in, err = l.runner.intake.Read(ctx, job)
 		return err
 	})
+	in.TooSmall = ledger.TooSmall(l.record.Rerun.Costs())
 	return in, err
 }
 

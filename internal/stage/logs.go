@@ -35,6 +35,7 @@ func (s *Stage) logOf(step int) *steplog.Writer {
 	}
 	log := steplog.NewWriter(s.logs.masker, sink{s.reporter, step, s.logs.cards})
 	s.logs.open[step] = log
+	s.noteAttempt(log, step == s.state.Lead())
 	warnings := s.plan.Steps[step-1].Warnings
 	if step == s.state.Lead() && len(s.plan.Sizes.Steps) > 0 {
 		s.noteSizes(log)

@@ -61,6 +61,12 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 		interrupt(errDismissed) // the first cause stands
 	case schedule.Unfence:
 		s.unfence()
+	case schedule.Retire:
+		s.retire(work)
+	case schedule.Reload:
+		s.reload(work)
+	case schedule.DenyRerun:
+		s.runner.Metrics.RerunDenied(string(a.Obstacle))
 	case schedule.ReportStage:
 		s.reportStage(holding, a.Result)
 	case schedule.CleanUp:
@@ -103,7 +109,7 @@ func (s *Stage) awaitSlot(ctx context.Context, a schedule.AwaitSlot) {
 }
 
 func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
-	step, pod, cache := s.plan.Steps[a.Step-1], s.attempt.pod, s.attempt.cache
+	step, attempt := s.plan.Steps[a.Step-1], s.attempt
 	turn := engine.Turn{Step: step, Status: a.Status, Log: s.logs.output(s.logOf(a.Step))}
 	if a.Inherited && step.Token == "" { // a script's log shows by itself whether it is whole
 		turn.Log.Note("another runner began this step. If the node has rotated the log since, its beginning is missing.")
@@ -123,16 +129,21 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 		if a.Mode == schedule.Collect {
 			parent = life
 		}
-		ctx, cancel := context.WithCancel(parent)
-		defer cancel()
+		ctx, cancel := context.WithCancelCause(parent)
+		defer cancel(nil)
 		if a.Mode == schedule.ReadLog {
-			cancel()
+			cancel(nil)
+		}
+		if a.SaveFirst {
+			if err := s.saveEverywhere(ctx, attempt); err != nil {
+				cancel(err)
+			}
 		}
 		// Once ctx has ended, Run starts nothing.
 		if a.Mode == schedule.Start && errors.Is(s.lease.Valid(ctx, nil), lease.ErrLost) {
 			return nil
 		}
-		exit, err := cache.run(ctx, turn, pod.Run)
+		exit, err := attempt.cache.run(ctx, turn, attempt.pod.Run)
 		return func() schedule.Event {
 			return schedule.StepEnded{Step: a.Step, ExitCode: exit.Code, Used: exit.Used, Fault: s.logs.masked(err), Dismissed: errors.Is(err, errDismissed)}
 		}

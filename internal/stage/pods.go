@@ -89,17 +89,21 @@ func (s *Stage) removePod(work context.Context, a schedule.RemovePod) {
 	if a.Reason != "" {
 		s.runner.Metrics.Retried(string(a.Reason))
 	}
-	attempt := s.attempt
+	attempt, pod := s.attempt, s.state.Record.Pod
 	if a.Reason == failure.Cache {
 		s.droppedCache = attempt.cache.whyDropped()
 	}
 	s.job(func() (answer, error) {
 		retry.Sleep(work, a.After)
 		err := cmp.Or(s.lease.Valid(work, nil), context.Cause(work))
-		if err == nil && attempt != nil {
-			ctx, cancel := lingering(work, removeWithin)
-			defer cancel()
+		ctx, cancel := lingering(work, removeWithin)
+		defer cancel()
+		switch {
+		case err != nil:
+		case attempt != nil:
 			err = attempt.remove(ctx, false, true)
+		case pod != nil && plan.HasOwnNamespace(pod.Namespace, pod.Name):
+			err = s.runner.Engine.RemoveNamespace(ctx, pod.Namespace)
 		}
 		return func() schedule.Event {
 			s.attempt, s.logs.withheld = nil, false

@@ -27,7 +27,7 @@ import (
 
 // Reporter is told what happens to a stage. Only Begin and End may block.
 type Reporter interface {
-	// Begin announces the steps. It is not called if an earlier runner is known to have.
+	// Begin announces the steps. It is not called if an earlier runner is known to have, and again for a rerun.
 	Begin(ctx context.Context, stage drone.Stage) error
 	// Step gives a step's new state. Its log is complete before its result comes.
 	Step(step drone.Step)
@@ -52,6 +52,9 @@ type Server interface {
 	// Settle waits until the steps that have ended are reported.
 	Settle(ctx context.Context)
 	HandBack(stage drone.Stage) error
+	// Retire gives the steps of a lost attempt their last state. PassOver says how many such steps come before the next Begin's.
+	Retire(ctx context.Context, steps []*drone.Step) error
+	PassOver(steps int)
 }
 
 // Runner is what all stages share.

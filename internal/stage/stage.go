@@ -144,6 +144,9 @@ func (s *Stage) loop(taking, holding context.Context) {
 	work, interrupt := context.WithCancelCause(life)
 	defer interrupt(nil)
 	perform := func(action schedule.Action) {
+		if action == (schedule.Retire{}) {
+			work, interrupt = context.WithCancelCause(life)
+		}
 		s.perform(taking, holding, life, work, interrupt, action)
 		s.account(holding, action)
 	}

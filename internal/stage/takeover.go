@@ -38,6 +38,7 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 	}
 	s.found, s.plan = &found, recordedPlan(state.Record, found.Pod)
 	server.Inherit(state.Record.Receipts())
+	server.PassOver(state.Record.Rerun.EarlierSteps())
 	err := s.lease.TakeOver(ctx, found.Claim, found.Object)
 	if err == nil && found.Pod != nil && !found.Gone {
 		err = s.adopt(ctx)

@@ -66,7 +66,23 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.released = a.Progress
 		r.job(r.release)
 	case schedule.ReportStep:
-		r.job(func(t *task) schedule.Event { return r.reportStep(t, a) })
+		r.unreported++
+		r.job(func(t *task) schedule.Event {
+			if event := r.reportStep(t, a); event != nil {
+				t.pause()
+				r.send(event)
+			}
+			r.unreported--
+			return nil
+		})
+	case schedule.Retire:
+		r.interrupted, r.why, r.hasRun = false, nil, false
+		r.job(r.retire)
+	case schedule.Reload:
+		r.podGone = nil
+		r.job(r.load)
+	case schedule.DenyRerun:
+		r.w.reached = append(r.w.reached, string(a.Obstacle))
 	case schedule.Interrupt:
 		r.interrupted, r.why = true, a.Why
 	case schedule.Unfence:
@@ -101,7 +117,7 @@ func (r *runner) outline() *schedule.Outline {
 	if r.sizes = (&record.Sizes{}); r.w.learned && !r.state.Record.Unlearned {
 		r.sizes, outline.Learned = learnedSizes, true
 	}
-	outline.Sizes = r.sizes
+	outline.Sizes, outline.Reruns = r.sizes, r.w.reruns
 	for _, step := range r.w.steps {
 		outline.Steps = append(outline.Steps, step.Step)
 	}
@@ -135,6 +151,7 @@ func (r *runner) announce(t *task) schedule.Event {
 	if !r.may(t, "announces the steps", &r.unfenced) || r.w.isOver() {
 		return schedule.Failed{Fault: failure.Cancellation()}
 	}
+	r.w.beginAttempt(r.state.Record.Rerun)
 	r.w.stage.status, r.w.stage.announced = drone.StatusRunning, true
 	return schedule.Announced{Receipts: r.receipts(0)}
 }
@@ -198,7 +215,7 @@ func (r *runner) survey(*task) schedule.Event {
 		survey.Begun[i], survey.Finished[i] = !pod.ends[i].IsZero() || !step.Gated, w.hasEnded(pod, i) && w.oneIn(2) // the status lags
 		if pending := r.state.Record.Steps[i].Result.Status == drone.StatusPending; pending && step.Gated && (pod.gone || w.oneIn(4)) {
 			if survey.Begun[i] = w.planted != unreadMeansUnbegun; survey.Begun[i] {
-				survey.Unknown, w.excused = failure.Orphan("a log cannot be read"), true
+				survey.Unknown, w.excused = cmp.Or(pod.fault, failure.Orphan("a log cannot be read")), true
 			}
 		}
 	}
@@ -207,6 +224,9 @@ func (r *runner) survey(*task) schedule.Event {
 
 func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	w, pod, i := r.w, r.pod, a.Step-1
+	if a.SaveFirst {
+		r.saveFirst(t)
+	}
 	if a.Mode == schedule.Start && r.may(t, "starts a step", &r.interrupted) && !r.interrupted {
 		w.begin(pod, i)
 	}
@@ -249,7 +269,7 @@ func (r *runner) reportStep(t *task, a schedule.ReportStep) schedule.Event {
 	if !r.may(t, "reports a step", &r.unfenced) || !a.Result.IsOver() {
 		return nil
 	}
-	if !r.w.isOver() {
+	if !r.w.isOver() && r.attempt() == r.w.attempt.number {
 		r.w.steps[a.Step-1].reported = a.Result
 	}
 	return schedule.Confirmed{Receipts: r.receipts(a.Step)}

@@ -30,6 +30,8 @@ type runner struct {
 	// sizes are those of its plan, and released what it last told its pod.
 	sizes    *record.Sizes
 	released []sizing.Progress
+	// unreported counts the steps' reports that are under way.
+	unreported int
 
 	interrupted, unfenced, leaving, removing, exited, hasRun, reporting bool
 	why                                                                 *failure.Failure
@@ -117,7 +119,9 @@ func (r *runner) takeOver(t *task, claim lease.Claim) {
 			w.violate("the record does not have the sizes that %s was made with", r.pod.name)
 		}
 	case claim.State.Pod != nil:
-		r.podGone = failure.New(failure.Deleted, "the pod was deleted.", "")
+		r.podGone = failure.PodLost(failure.Deleted, "the pod was deleted.")
+		// Nothing tells it from one that the last runner was replacing, before any step began.
+		w.attempt.lost = w.attempt.lost || !w.named(claim.State.Pod.Name).placed
 		w.excused, w.reached = true, append(w.reached, "takeover of a deleted pod")
 	default:
 		w.reached = append(w.reached, "takeover without a pod")
@@ -151,6 +155,7 @@ func (r *runner) create(t *task, store lease.Store) *object {
 	w.names++
 	o := &object{store: store, name: fmt.Sprint([]string{"lease ", "pod "}[store], w.names), ends: make([]time.Time, len(w.steps))}
 	o.sizes, o.released = r.sizes, make([]bool, len(w.steps))
+	o.firstState, o.attempt = r.state.Record, r.attempt()
 	o.header, _ = r.stamp(o)
 	o.state, w.objects = r.state.Record, append(w.objects, o)
 	w.log("%s makes %s", r.name, o.name)
@@ -248,7 +253,8 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 		}
 		w.log("%s hears %T", r.name, event)
 		r.state, actions = schedule.Next(r.state, event, schedule.Facts{
-			Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now), Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod),
+			Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now),
+			Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod) || w.planted == rerunsFromLastTrace && r.podGone != nil,
 		})
 	}
 }

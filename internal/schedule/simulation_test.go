@@ -57,6 +57,9 @@ const (
 	forgetsExitCode     bug = "an inherited step's exit code is lost"
 	releasesRunningStep bug = "a step is released when it begins"
 	waitsForLearnedPod  bug = "a pod with learned sizes waits for a node like any other"
+	startsBeforeSave    bug = "a step with rerun: false begins before the record says so"
+	rerunsFromLastTrace bug = "a successor without a Lease trusts the last record of a deleted pod"
+	rerunsOwnEviction   bug = "an eviction for a limit of the pipeline's own leads to a rerun"
 )
 
 func TestTheSimulationFindsPlantedFaults(t *testing.T) {
@@ -64,6 +67,7 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 		acceptsBeforeLease: "stranded", secretsBeforeRecord: "ran twice", ignoresLapse: "acted after", ignoresVersion: "acted after",
 		unreadMeansUnbegun: "untrue", retriesAnyLostPod: "ran twice", releasesBeforePod: "stranded", forgetsExitCode: "untrue",
 		releasesRunningStep: "without its request", waitsForLearnedPod: "learning failed",
+		startsBeforeSave: "rerun: false", rerunsFromLastTrace: "rerun: false", rerunsOwnEviction: "without cause",
 	} {
 		t.Run(string(planted), func(t *testing.T) {
 			t.Parallel()
@@ -87,6 +91,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 	}
 	for _, what := range []string{
 		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Release", "takeover without a pod", "takeover of a deleted pod",
+		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
 	} {
 		if !reached[what] {
 			t.Errorf("no seed reaches %q", what)

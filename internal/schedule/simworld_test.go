@@ -37,6 +37,8 @@ type world struct {
 	stage     simStage
 	objects   []*object
 	quotaFull time.Time
+	reruns    int
+	attempt   simAttempt
 	// learned means that the pipeline has a history, and obstacle what a pod that is sized by it runs into, if anything.
 	learned  bool
 	obstacle failure.Reason
@@ -61,8 +63,9 @@ type simStep struct {
 	record.Step
 	exitCode int
 	length   time.Duration
-	runs     int
-	reported record.Result
+	// runs and reported are those of the present attempt. lastAttempt is the last in which it ran, or 0.
+	runs, lastAttempt int
+	reported          record.Result
 }
 
 type simStage struct {
@@ -81,6 +84,10 @@ type object struct {
 	gone    bool
 	// lastTrace marks a deleted pod whose record a daemon has kept.
 	lastTrace bool
+	// firstState is the record that a pod was made with, in its attempt. cutOff marks one that is gone and still runs.
+	firstState record.State
+	attempt    int
+	cutOff     bool
 
 	hasSecrets, placed bool
 	// sizes is what the pod was made with, and released marks the steps whose requests it has given up.
@@ -95,6 +102,7 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	w := &world{
 		random: random, planted: planted, traced: traced, now: time.Unix(1_000_000, 0), stage: simStage{status: drone.StatusPending},
 		hasLeases: random.IntN(4) > 0, rules: schedule.Rules{PodRetries: 2, ReserveWait: reserveWait, LimitSteps: random.IntN(5) == 0},
+		reruns: max(0, random.IntN(4)-1), attempt: simAttempt{number: 1},
 		timeout: 3600, faults: random.IntN(7), calm: []int{6, 15, 40}[random.IntN(3)],
 	}
 	if w.oneIn(12) {
@@ -136,7 +144,8 @@ func (w *world) drawStep(earlier int) *simStep {
 	if s.Detached = w.oneIn(6); s.Detached {
 		s.length = pick(w, time.Hour, time.Hour, s.length)
 	}
-	s.Gated = len(s.After) > 0 || plan.When(s.When) == plan.OnFailure || w.rules.LimitSteps
+	s.Once = w.reruns > 0 && w.oneIn(5)
+	s.Gated = s.Once || len(s.After) > 0 || plan.When(s.When) == plan.OnFailure || w.rules.LimitSteps
 	return s
 }
 
@@ -198,9 +207,7 @@ func (w *world) disturb() {
 	case fault < 7 && victim != nil:
 		victim.leave()
 	case fault < 9 && pod != nil:
-		w.log("%s is deleted", pod.name)
-		pod.gone, pod.fault, w.excused = true, failure.New(failure.Deleted, "the pod was deleted.", ""), true
-		pod.lastTrace = !w.hasLeases
+		w.losePod(pod)
 	case fault == 9 && !w.isOver():
 		w.log("the build is cancelled")
 		w.stage.status, w.stage.cancelled = drone.StatusKilled, true
@@ -242,10 +249,13 @@ func (w *world) kubelet(pod *object) func(*task) {
 // begin lets a step's container pass its gate, which it can do once.
 func (w *world) begin(pod *object, i int) {
 	step := w.steps[i]
-	if !pod.ends[i].IsZero() || pod.gone || !pod.placed {
+	if !pod.ends[i].IsZero() || !pod.placed || (pod.gone || pod.fault != nil) && !pod.cutOff {
 		return
 	}
 	w.log("%s runs in %s", step.Name, pod.name)
+	if w.countRun(pod, step); pod.attempt != w.attempt.number {
+		return
+	}
 	if step.runs++; step.runs > 1 {
 		w.violate("%s ran twice", step.Name)
 	}
@@ -271,6 +281,7 @@ func (w *world) hasEnded(pod *object, i int) bool {
 // judge compares what the server was told with what happened.
 func (w *world) judge() {
 	w.reached = append(w.reached, w.stage.status)
+	w.judgeReruns()
 	var failed, endedEarly, failedFast bool
 	for _, s := range w.steps {
 		fails := s.runs > 0 && !s.Detached && s.exitCode == 1 && plan.OnFail(s.OnFail) != plan.FailIgnore

@@ -35,6 +35,8 @@ type world struct {
 	*kubetest.Cluster
 	t       *testing.T
 	runners []*runner
+	// repeats has the steps that may begin twice.
+	repeats []string
 }
 
 // inWorld also checks that nothing is left in the cluster, and that no step began twice.
@@ -49,7 +51,8 @@ func inWorld(t *testing.T, test func(*world)) {
 		if left := w.Names("pods", "secrets", "leases"); len(left) > 0 {
 			t.Errorf("the cluster still has %v", left)
 		}
-		if begun := slices.Sorted(slices.Values(w.Begun())); len(slices.Compact(slices.Clone(begun))) < len(begun) {
+		once := slices.DeleteFunc(w.Begun(), func(step string) bool { return slices.Contains(w.repeats, step) })
+		if begun := slices.Sorted(slices.Values(once)); len(slices.Compact(slices.Clone(begun))) < len(begun) {
 			t.Errorf("a step began twice: %v", begun)
 		}
 	})

@@ -126,7 +126,7 @@ func (r *runner) outline() *schedule.Outline {
 
 func (r *runner) load(*task) schedule.Event {
 	w, row := r.w, r.state.Record.Stage
-	row.Started = cmp.Or(row.Started, w.now.Unix())
+	row.Started = cmp.Or(row.Started, w.stage.started, w.now.Unix())
 	loaded := schedule.Loaded{
 		Stage: row, Outline: r.outline(), PodGone: r.podGone, PodStarted: r.pod != nil && r.pod.placed, Draining: r.leaving,
 		Obsolete: row.Machine != w.stage.machine || w.isOver() && r.pod == nil,
@@ -152,7 +152,7 @@ func (r *runner) announce(t *task) schedule.Event {
 		return schedule.Failed{Fault: failure.Cancellation()}
 	}
 	r.w.beginAttempt(r.state.Record.Rerun)
-	r.w.stage.status, r.w.stage.announced = drone.StatusRunning, true
+	r.w.stage.status, r.w.stage.announced, r.w.stage.started = drone.StatusRunning, true, r.state.Record.Stage.Started
 	return schedule.Announced{Receipts: r.receipts(0)}
 }
 
@@ -243,6 +243,7 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 		ended.Fault = cmp.Or(pod.fault, failure.New(failure.Deleted, "the pod was deleted.", ""))
 	case !w.hasEnded(pod, i):
 		ended.Fault, ended.Dismissed = r.why, r.why == nil
+		pod.released[i] = pod.released[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
 	case !a.Inherited || w.planted != forgetsExitCode:
 		ended.ExitCode = w.steps[i].exitCode
 	}
@@ -254,7 +255,7 @@ func (r *runner) release(t *task) schedule.Event {
 	w, pod, progress := r.w, r.pod, r.released
 	w.sleep(t, pick(w, 0, time.Second))
 	for i, state := range progress {
-		if !state.IsOver() && (state != sizing.Running || w.planted != releasesRunningStep) || pod.gone || pod.fault != nil {
+		if !state.IsOver() && (state != sizing.Running || w.planted != releasesRunningStep) || pod.gone || pod.fault != nil || pod.released[i] {
 			continue
 		}
 		if pod.released[i] = true; !pod.ends[i].IsZero() && !w.hasEnded(pod, i) {

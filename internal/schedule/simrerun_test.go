@@ -3,6 +3,7 @@ package schedule_test
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/drone/drone-go/drone"
 
@@ -43,6 +44,25 @@ func (w *world) losePod(pod *object) {
 	if w.log("%s is lost: %s", pod.name, pod.fault); !w.attempt.lost {
 		w.attempt.lost = true
 		w.attempt.failedFirst = slices.ContainsFunc(w.steps, func(s *simStep) bool { return schedule.FailsStage(s.reported) })
+	}
+}
+
+// reclaim takes a pod while its steps run, as from a spot node. The runner may have been on that node too.
+func (w *world) reclaim(pod *object) func(*task) {
+	return func(t *task) {
+		begun := 1 + w.random.IntN(len(w.steps))
+		t.await(func() bool {
+			return pod.gone || len(slices.DeleteFunc(slices.Clone(pod.ends), time.Time.IsZero)) >= begun
+		})
+		if w.sleep(t, pick(w, 0, 0, time.Second)); w.livePod() != pod {
+			return
+		}
+		if r := w.holder; w.oneIn(3) && !r.exited && (w.hasLeases || !r.removing) {
+			w.log("%s crashes", r.name)
+			r.exited = true
+			w.crashes++
+		}
+		w.losePod(pod)
 	}
 }
 

@@ -71,6 +71,7 @@ type simStep struct {
 type simStage struct {
 	status, machine      string
 	announced, cancelled bool
+	started              int64
 	reason               failure.Reason
 }
 
@@ -144,7 +145,7 @@ func (w *world) drawStep(earlier int) *simStep {
 	if s.Detached = w.oneIn(6); s.Detached {
 		s.length = pick(w, time.Hour, time.Hour, s.length)
 	}
-	s.Once = w.reruns > 0 && w.oneIn(5)
+	s.Once = w.reruns > 0 && w.oneIn(4)
 	s.Gated = s.Once || len(s.After) > 0 || plan.When(s.When) == plan.OnFailure || w.rules.LimitSteps
 	return s
 }
@@ -237,7 +238,9 @@ func (w *world) kubelet(pod *object) func(*task) {
 			pod.fault, w.excused = failure.New(failure.Rejected, "the node refused the pod.", ""), true
 			return
 		}
-		pod.placed = true
+		if pod.placed = true; w.reruns > 0 {
+			w.spawn(nil, w.reclaim(pod))
+		}
 		for i, step := range w.steps {
 			if !step.Gated {
 				w.begin(pod, i)

@@ -20,7 +20,7 @@ func (e Loaded) apply(t *transition) {
 	case e.Obsolete:
 		t.end(CleanUp{})
 	case t.Record.Rerun.IsRerun() && t.leave():
-	case e.Draining && !t.inherited:
+	case e.Draining && !t.inherited && !t.Record.Rerun.IsRerun():
 		t.end(HandBack{})
 	case e.Draining && t.facts.Findable:
 		t.end(HandOver{})

@@ -1,0 +1,31 @@
+package pipeline
+
+import "testing"
+
+func TestRerunIsReadAsPeopleTypeIt(t *testing.T) {
+	for text, want := range map[string]*int{"2": new(2), `"2"`: new(2), "0": new(0), "false": new(0), "no": new(0), "": nil, `""`: nil} {
+		p := mustLoad(t, withStep()+"rerun: "+text)
+		if wantEqual(t, want, p.Reruns); len(p.Warnings) > 0 {
+			t.Errorf("rerun: %s draws %v", text, p.Warnings)
+		}
+	}
+	for text, want := range map[string]*bool{"false": new(false), `"False"`: new(false), "off": new(false), "true": new(true), "": nil} {
+		p := mustLoad(t, withStep("rerun: "+text))
+		if wantEqual(t, want, p.Steps[0].Rerun); len(p.Warnings) > 0 {
+			t.Errorf("a step's rerun: %s draws %v", text, p.Warnings)
+		}
+	}
+}
+
+func TestARerunThatCannotBeReadIsIgnoredWithAWarning(t *testing.T) {
+	for _, text := range []string{"true", "-1", "1.5", "twice", "99999999999999999999", "[2]", "{limit: 2}"} {
+		p := mustLoad(t, withStep()+"rerun: "+text)
+		wantEqual(t, nil, p.Reruns)
+		wantOne(t, p.Warnings, "rerun", "has no effect", `"rerun: 2"`)
+	}
+	for _, text := range []string{"2", "0", "never", "[false]", "{on: evict}"} {
+		p := mustLoad(t, withStep("rerun: "+text))
+		wantEqual(t, nil, p.Steps[0].Rerun)
+		wantOne(t, p.Warnings, `step "test"`, "has no effect", `"rerun: false"`)
+	}
+}

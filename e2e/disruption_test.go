@@ -3,13 +3,10 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
@@ -47,12 +44,7 @@ func TestAPodThatIsTakenAwayEndsItsStageWithTheCauseAndNoStepRunsAgain(t *testin
 	}{
 		{words: []string{"was deleted", "audit log"}, cause: func(pod *corev1.Pod) { h.Kubectl("delete", "pod", pod.Name, "--wait=false") }},
 		{words: []string{"was deleted"}, cause: func(pod *corev1.Pod) { h.Kubectl("delete", "pod", pod.Name, "--force", "--grace-period=0") }},
-		{words: []string{"was drained", "Restart the build"}, cause: func(pod *corev1.Pod) {
-			eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}}
-			if err := h.Core.Pods(pod.Namespace).EvictV1(context.Background(), eviction); err != nil {
-				t.Fatal(err)
-			}
-		}},
+		{words: []string{"was drained", "Restart the build"}, cause: h.Evict},
 		{words: []string{"was preempted", "priority class"}, cause: func(pod *corev1.Pod) { preempt(h, pod) }},
 	}
 	for i := range faults {

@@ -14,7 +14,8 @@ func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
 	h := harness.New(t)
 	h.Daemon()
 	const limited = "  resources: {requests: {ephemeral-storage: 5MiB}, limits: {ephemeral-storage: 10MiB}}\n"
-	volume := h.Build("volumes: [{name: cache, temp: {size_limit: 10MiB}}]\nsteps:" +
+	// A limit of the pipeline's own is no reason to run again.
+	volume := h.Build("rerun: 2\nvolumes: [{name: cache, temp: {size_limit: 10MiB}}]\nsteps:" +
 		obedientStep("dd if=/dev/zero of=/cache/file bs=1M count=30") + "  volumes: [{name: cache, path: /cache}]" + laterStep)
 	workspace := h.Build("steps:" + obedientStep("dd if=/dev/zero of=file bs=1M count=30") + limited)
 	// The second limit keeps the pod's total out of reach.

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drone/drone-go/drone"
+
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
@@ -28,6 +30,8 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	for _, build := range begun {
 		build.WaitLive("work", "working")
 	}
+	again := h.Build(node + "rerun: 1\nsteps:" + lostStep(1))
+	awaitAttempt(h, again, 1)
 	h.WaitPod(second, "to show a step's end", hasEnded("first"))
 	h.WaitPod(oldRole, "to show a step's end", hasEnded("first"))
 
@@ -40,10 +44,14 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	h.ExpectSteps(oldRole, "first: success", "work: error", "later: skipped")
 	notBegun.WaitLive("test", "trying a new pod")
 	tolerant.WaitStep("work", "running")
+	again.WaitUntil("its second attempt", func(build *drone.Build) bool { return len(build.Stages[0].Steps) == 2 })
 
 	h.Lab("start-node", "3")
 
 	expectFailure(t, h, tolerant, "error", "work", "node node3 was lost", "it restarted")
+	h.Expect(again, "success")
+	h.ExpectSteps(again, "work (attempt 1): error", "work: success")
+	h.Contains(harness.Notes(again.Log("work")), "This is attempt 2 of 2", "node node3 was lost")
 	h.Expect(notBegun, "success")
 	h.Contains(harness.Notes(notBegun.Log("test")), "waiting for node node3 to take the pod", "node node3 was lost")
 	for _, build := range begun {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -120,4 +121,11 @@ func (h *Harness) Container(pod *corev1.Pod, name string) corev1.Container {
 		h.t.Fatalf("pod %s has no container %q", pod.Name, name)
 	}
 	return pod.Spec.Containers[i]
+}
+
+// Evict does to a pod what a drain does.
+func (h *Harness) Evict(pod *corev1.Pod) {
+	h.t.Helper()
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}}
+	h.must("evict a pod", h.Core.Pods(pod.Namespace).EvictV1(context.Background(), eviction))
 }

@@ -29,7 +29,8 @@ func (c *Cluster) schedule(pod *corev1.Pod) (hasNode bool) {
 	if i := slices.IndexFunc(pod.Status.Conditions, func(old corev1.PodCondition) bool { return old.Type == mark.Type && old.Status == mark.Status }); i >= 0 {
 		mark = pod.Status.Conditions[i]
 	}
-	pod.Status = corev1.PodStatus{Phase: phase, QOSClass: qosOf(pod), Conditions: []corev1.PodCondition{mark}}
+	disruptions := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(old corev1.PodCondition) bool { return old.Type != corev1.DisruptionTarget })
+	pod.Status = corev1.PodStatus{Phase: phase, QOSClass: qosOf(pod), Conditions: append([]corev1.PodCondition{mark}, disruptions...)}
 	return pod.Spec.NodeName != ""
 }
 

@@ -43,13 +43,16 @@ func (st *stage) isDue(after time.Duration) bool {
 
 func (s *soak) disturb(st *stage) {
 	switch pods := s.podsOf(st); {
-	case st.fate == deleted && len(pods) > 1:
+	case (st.fate == deleted || st.fate == reclaimed) && len(pods) > 1:
 		st.letEnd()
 	case st.disturbed || !st.isDue(st.after):
 	case st.fate == cancelled:
 		st.disturbed = true
 		st.build.Cancel()
-	case st.fate == deleted && len(pods) == 1:
+	case st.fate == reclaimed && len(pods) == 1 && st.build.Number%2 == 0, st.fate == deploying && len(s.witness.Calls(effect(st.build.Number, "last"))) > 0:
+		st.disturbed = true
+		s.h.Evict(pods[len(pods)-1])
+	case (st.fate == deleted || st.fate == reclaimed) && len(pods) == 1:
 		st.disturbed = true
 		if err := s.h.Core.Pods(s.h.Namespace).Delete(context.Background(), pods[0].Name, metav1.DeleteOptions{}); err != nil {
 			s.t.Errorf("cannot delete the pod of build %d: %v", st.build.Number, err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -11,28 +12,32 @@ import (
 
 // judge checks a stage that has ended.
 func (s *soak) judge(st *stage, end *drone.Stage) {
-	s.outcomes[fmt.Sprintf("%s: %s", st.fate, end.Status)]++
+	outcome := fmt.Sprintf("%s: %s", st.fate, end.Status)
+	if attempts := len(end.Steps) / len(steps); attempts > 1 {
+		outcome += fmt.Sprint(" in attempt ", attempts)
+	}
+	s.outcomes[outcome]++
 	if problem := s.problemOf(st, end); problem != "" {
 		s.t.Errorf("a stage that was %s %s:\n%s", st.fate, problem, st.build.Report())
 	}
 }
 
 func (s *soak) problemOf(st *stage, end *drone.Stage) string {
-	want := map[fate]string{passes: drone.StatusPassing, upgraded: drone.StatusPassing, fails: drone.StatusFailing, cancelled: drone.StatusKilled, deleted: drone.StatusError}[st.fate]
+	want := cmp.Or(map[fate]string{fails: drone.StatusFailing, cancelled: drone.StatusKilled, deleted: drone.StatusError, deploying: drone.StatusError}[st.fate], drone.StatusPassing)
 	if st.fate == deleted && len(s.podsOf(st)) > 1 {
 		want = drone.StatusPassing // it was lost before any step began, and replaced
 	}
 	switch {
 	case end.Status != want:
 		return fmt.Sprintf("ended as %s, want %s", end.Status, want)
-	case want == drone.StatusError && !strings.Contains(end.Error, "deleted"):
+	case want == drone.StatusError && !strings.Contains(end.Error, map[fate]string{deleted: "deleted", deploying: "rerun: false"}[st.fate]):
 		return "does not say so"
 	case want == drone.StatusKilled || want == drone.StatusError:
 		return ""
-	case len(end.Steps) != len(steps):
+	case len(end.Steps) != len(steps) && (st.fate != reclaimed || len(end.Steps) != 2*len(steps)):
 		return fmt.Sprintf("has %d steps, want %d", len(end.Steps), len(steps))
 	}
-	for _, step := range end.Steps {
+	for _, step := range end.Steps[len(end.Steps)-len(steps):] {
 		if problem := s.problemOfStep(st, step); problem != "" {
 			return fmt.Sprintf("has a step %q that %s", step.Name, problem)
 		}
@@ -49,7 +54,7 @@ func (s *soak) problemOfStep(st *stage, step *drone.Step) string {
 	case step.Name == "last" && st.fate == fails:
 		status = drone.StatusFailing
 	}
-	if ran := len(s.witness.Calls(effect(st.build.Number, step.Name))); step.Status != status || ran != runs {
+	if ran := len(s.witness.Calls(effect(st.build.Number, step.Name))); step.Status != status || ran < runs || ran > runs*st.mostRuns(step.Name) {
 		return fmt.Sprintf("ran %d times and ended as %s, want %d and %s", ran, step.Status, runs, status)
 	}
 	// The last release does not record which secrets its pods have, and the clone's credentials are one.
@@ -63,12 +68,20 @@ func (s *soak) problemOfStep(st *stage, step *drone.Step) string {
 	return ""
 }
 
+// mostRuns is 2 only for a step that may have begun before the loss of its pod.
+func (st *stage) mostRuns(step string) int {
+	if st.fate == reclaimed && step != "last" {
+		return 2
+	}
+	return 1
+}
+
 // checkNoStepRanTwice comes last, since a step could also run again after its stage has ended.
 func (s *soak) checkNoStepRanTwice() {
-	for _, build := range s.h.Builds() {
+	for _, st := range s.pushed {
 		for _, step := range steps {
-			if ran := len(s.witness.Calls(effect(build.Number, step.name))); ran > 1 {
-				s.t.Errorf("step %q ran %d times:\n%s", step.name, ran, build.Report())
+			if ran := len(s.witness.Calls(effect(st.build.Number, step.name))); ran > st.mostRuns(step.name) {
+				s.t.Errorf("step %q ran %d times:\n%s", step.name, ran, st.build.Report())
 			}
 		}
 	}

@@ -1,6 +1,6 @@
 // Soak runs many stages through the daemon while it cancels builds, deletes
 // pods and kills the daemon. It checks each stage's result, that no step ran
-// twice, and that nothing is left over. scripts/soak runs it.
+// twice unless its stage has rerun, and that nothing is left over. scripts/soak runs it.
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 type settings struct {
-	stages, capacity, kills, quota int
+	stages, spot, capacity, kills, quota int
 	seed                           uint64
 }
 
@@ -36,18 +36,20 @@ type soak struct {
 	daemon  *harness.Daemon
 	// outcomes counts the stages that have ended.
 	outcomes map[string]int
+	pushed []*stage
 }
 
 func main() {
 	var given settings
 	flag.IntVar(&given.stages, "stages", 200, "how many stages run")
+	flag.IntVar(&given.spot, "spot", 50, "how many more run with rerun, of which every fifth loses its pod")
 	flag.IntVar(&given.capacity, "capacity", 20, "how many run at once")
 	flag.IntVar(&given.kills, "kills", 20, "how often the daemon gets kill -9")
 	flag.IntVar(&given.quota, "quota", 15, "how many pods the namespace may have")
 	flag.Uint64Var(&given.seed, "seed", 1, "decides what happens to which stage, and when")
 	flag.Parse()
-	if flag.NArg() > 0 || given.stages < 1 || given.capacity < 1 || given.quota < 1 || given.kills < 0 || given.kills > given.stages/2 {
-		fmt.Fprintln(os.Stderr, "soak: it takes only flags; -stages, -capacity and -quota must be at least 1, and -kills from 0 to half of -stages")
+	if flag.NArg() > 0 || given.stages < 1 || given.capacity < 1 || given.quota < 1 || given.spot < 0 || given.kills < 0 || given.kills > given.stages/2 {
+		fmt.Fprintln(os.Stderr, "soak: it takes only flags; -stages, -capacity and -quota must be at least 1, -spot at least 0, and -kills from 0 to half of -stages")
 		os.Exit(2)
 	}
 	code := dronetest.Main("soak", func(t dronetest.T) {
@@ -69,9 +71,11 @@ func (s *soak) run() {
 	before := s.idleUse()
 	s.outcomes = upgrades
 
-	began := time.Now()
-	s.drive(drawStages(rand.New(rand.NewPCG(s.seed, 0)), s.stages, s.kills))
-	fmt.Printf("%d stages in %v, at capacity %d, with a quota of %d pods and %d kills of the daemon\n", s.stages, time.Since(began).Round(time.Second), s.capacity, s.quota, s.kills)
+	began, random, spotKills := time.Now(), rand.New(rand.NewPCG(s.seed, 0)), s.kills*s.spot/s.stages
+	s.drive(onSpotNodes(drawStages(random, s.spot, spotKills)))
+	s.drive(drawStages(random, s.stages, s.kills))
+	fmt.Printf("%d stages in %v, at capacity %d, with a quota of %d pods and %d kills of the daemon\n",
+		s.stages+s.spot, time.Since(began).Round(time.Second), s.capacity, s.quota, s.kills+spotKills)
 	for _, outcome := range slices.Sorted(maps.Keys(s.outcomes)) {
 		fmt.Printf("%5d  %s\n", s.outcomes[outcome], outcome)
 	}

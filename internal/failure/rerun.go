@@ -46,8 +46,9 @@ type Attempts struct {
 // WithRerun gives the loss of a pod after which the stage runs again.
 func (f *Failure) WithRerun(a Attempts) *Failure {
 	told := *f
-	if told.Cure = fmt.Sprintf("The stage runs again in a new pod, as attempt %d of %d.", a.This+1, a.Most); f.Reason == Evicted && f.Cure != restartCure {
-		told.Cure += "\n" + f.Cure
+	told.Cure = fmt.Sprintf("The stage runs again in a new pod, as attempt %d of %d.", a.This+1, a.Most)
+	if advice := strings.TrimSpace(strings.TrimPrefix(f.Cure, restartCure)); f.Reason == Evicted && advice != "" {
+		told.Cure += "\n" + advice
 	}
 	return &told
 }

@@ -49,7 +49,7 @@ func withController(t *testing.T, test func(*rig)) {
 		if r.client, err = kube.New(r.cluster.Link().Config(), log, nil); err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(New(stage.NewRunner(config.Default(), r.client, ours, clock.RealClock{}, nil), r.resume, log).Start(t.Context()))
+		t.Cleanup(New(stage.NewRunner(config.Default(), r.client, ours, clock.RealClock{}, nil, log), r.resume, log).Start(t.Context()))
 		test(r)
 	})
 }

@@ -62,7 +62,7 @@ steps:
 	h.Evict(h.Pod(oldRole))
 	h.Evict(h.Pod(begun))
 	preempt(h, h.Pod(nowFails))
-	h.Keep("pod/important")
+	h.MayRemain("pod/important")
 
 	h.Expect(drained, "success")
 	h.ExpectSteps(drained, "clone (attempt 1): success", "mark (attempt 1): success", "work (attempt 1): error", "deploy (attempt 1): skipped",
@@ -129,7 +129,7 @@ func TestAfterAnEvictionForMemoryOrDiskTheNewPodAsksForMore(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.PressureNode)
-	h.Daemon("DRONE_RESOURCE_MAX_REQUEST_MEMORY=300MiB", "DRONE_RESOURCE_MAX_REQUEST_STORAGE=400MiB", "DRONE_RESOURCE_LEARN=off")
+	h.Daemon("DRONE_RESOURCE_MAX_REQUEST_MEMORY=300MiB", "DRONE_RESOURCE_MAX_REQUEST_EPHEMERAL_STORAGE=400MiB", "DRONE_RESOURCE_LEARN=off")
 	build := h.Build(node + `rerun: 2
 steps:
 - name: work

@@ -28,6 +28,7 @@ func TestTheSimulationAndTheRealServerKeepOneContract(t *testing.T) {
 		"only a public build shows its steps to a guest":      publicSteps,
 		"a report with an impossible version changes nothing": impossibleVersion,
 		"steps can be added, and reported in an ended stage":  lateSteps,
+		"a step that has ended can be renamed":                renamedStep,
 		"errors are cut at 500 bytes":                         errorsCut,
 		"live lines need a running step":                      liveLines,
 		"logs and cards are stored once":                      storedOnce,
@@ -246,6 +247,16 @@ func lateSteps(t *testing.T, r runner) {
 	want(t, "the last report", r.report(stage, "killed"), 200)
 	want(t, "a step's report after it", r.reportStep(three, "skipped"), 200)
 	want(t, "the statuses", statuses(build), "killed / killed pending pending skipped")
+}
+
+func renamedStep(t *testing.T, r runner) {
+	build := r.Push(pipeline)
+	step := r.begin().Steps[0]
+	want(t, "an upload", r.write("upload", step, "first\n"), 200)
+	want(t, "its result", r.reportStep(step, "error"), 200)
+	step.Name = "one (attempt 1)"
+	want(t, "its new name", r.reportStep(step, "error"), 200)
+	want(t, "the log", build.Log("one (attempt 1)"), "first\n")
 }
 
 func errorsCut(t *testing.T, r runner) {

@@ -18,7 +18,7 @@ import (
 
 type settings struct {
 	stages, spot, capacity, kills, quota int
-	seed                           uint64
+	seed                                 uint64
 }
 
 const (
@@ -36,7 +36,7 @@ type soak struct {
 	daemon  *harness.Daemon
 	// outcomes counts the stages that have ended.
 	outcomes map[string]int
-	pushed []*stage
+	pushed   []*stage
 }
 
 func main() {

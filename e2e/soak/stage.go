@@ -18,7 +18,7 @@ const (
 	deleted   fate = "pod deleted"
 	upgraded  fate = "begun by the last release"
 	// These three have rerun, and a last step with rerun: false.
-	spared fate = "with rerun, left to pass"
+	spared    fate = "with rerun, left to pass"
 	reclaimed fate = "with rerun, pod lost before its last step"
 	deploying fate = "with rerun, pod lost in its last step"
 )

@@ -44,7 +44,7 @@ func TestALostPodsMessageSaysWhatFollows(t *testing.T) {
 	evicted := podWith(failedWith("Evicted", "The node was low on resource: ephemeral-storage.")).Classify()
 	for want, got := range map[string]*Failure{
 		"drained.\nThe stage runs again in a new pod, as attempt 2 of 3.$": drained.WithRerun(attempts),
-		"as attempt 2 of 3.\n" + evicted.Cure:           evicted.WithRerun(attempts),
+		"as attempt 2 of 3.\n" + evicted.Cure:                              evicted.WithRerun(attempts),
 		"last attempt, 3 of 3.\nRestart the build.":                        drained.WithoutRerun(NoAttemptLeft, Attempts{This: 3, Most: 3}),
 		`step "deploy" has rerun: false`:                                   drained.WithoutRerun(StepHasBegun, attempts),
 		"only steps with rerun: true":                                      drained.WithoutRerun(StepHasBegun, Attempts{Cautious: true}),

@@ -147,7 +147,7 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 }
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
-	first, second := reflect.ValueOf(exampleSteps()[0]), reflect.ValueOf(exampleSteps()[1])
+	first, second := reflect.ValueOf(exampleSteps()[0]), reflect.ValueOf(rerunState().Planned()[1])
 	for field := range first.Type().Fields() {
 		if field.Name != "Warnings" && first.FieldByIndex(field.Index).IsZero() && second.FieldByIndex(field.Index).IsZero() {
 			t.Errorf("no example sets plan.Step.%s, so nothing shows that a successor gets it", field.Name)

@@ -43,7 +43,7 @@ func TestPastingTheCureOfAKillGetsA600MiBJobThroughInTwoRounds(t *testing.T) {
 	harness.Repeat(t, harness.OnCgroupV2)
 	t.Parallel()
 	h := harness.New(t)
-	h.Daemon()
+	h.Daemon(withoutHistory)
 	const job = "steps:\n- name: job\n  image: alpine\n  commands: [dd if=/dev/zero of=/dev/null bs=600M count=1]\n"
 	resources := "  resources: {limits: {memory: 200MiB}}"
 	for _, limit := range []string{"200MiB", "400MiB"} {

@@ -38,6 +38,9 @@ func expectWithin15Percent(t *testing.T, what string, got, want float64) {
 	}
 }
 
+// withoutHistory is for a test that counts lines: a second build may have one on what the first has taught.
+const withoutHistory = "DRONE_RESOURCE_LEARN=off"
+
 // withoutWaits gives the runner's lines but those that only a busy cluster adds.
 func withoutWaits(log string) string {
 	return regexp.MustCompile(`(?m)^\[runner\] waiting .*\n`).ReplaceAllString(harness.Notes(log), "")
@@ -119,7 +122,7 @@ func yamlAfter(t *testing.T, text, opening string) string {
 func TestAdviceCanBePastedAndThenDrawsNoMore(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	h.Daemon("DRONE_RESOURCE_REQUEST_MEMORY=128MiB")
+	h.Daemon("DRONE_RESOURCE_REQUEST_MEMORY=128MiB", withoutHistory)
 	build := h.Build(missizedAtFirst)
 	h.Expect(build, "success")
 	notes := func(step string) string { return withoutWaits(build.Log(step)) }

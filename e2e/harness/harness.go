@@ -21,7 +21,7 @@
 //	         and a build's Step, Stage, Log, WaitLive, WaitStep, Cancel
 //	runners  Daemon, DaemonAs, Exec, Start, Setenv, WriteFile; a Process's Output, Signal, Kill,
 //	         Wait; a Daemon's Stop, Get, Metric
-//	cluster  Pod, WaitPod, Pods, WaitClean, Core, Apply, Kubectl, MayRemain
+//	cluster  Pod, WaitPod, Pods, WaitClean, Core, Apply, Kubectl, MayRemain, Storage
 //	faults   FaultNode, Lab, FaultyRegistry, NewImage, APIProxy, Witness, and the options Alone and Patient
 //	checks   Contains, Lacks, HasLines, Until; Printed and Notes split a log
 //

@@ -40,6 +40,11 @@ func FullRole() Role {
 		With("pods/resize", "patch").With("pods.metrics.k8s.io", "list")
 }
 
+// CacheRole is FullRole for a runner whose cache is on.
+func CacheRole() Role {
+	return FullRole().With("persistentvolumeclaims", "get", "list", "create", "update", "delete")
+}
+
 // With gives a role in which a resource has just these verbs.
 func (r Role) With(resource string, verbs ...string) Role {
 	changed := maps.Clone(r)

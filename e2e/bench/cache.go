@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+)
+
+const goPolicy = "kind: policy\nname: default\ncache: {paths: [/go/pkg, ~/.cache/go-build]}\n"
+
+// cache builds a Go project twice, from the same .drone.yml under each runner. The second commit
+// changes the package, so that it is compiled, linked and tested again.
+func (b *bench) cache(r runner) {
+	env := []string{b.h.ServeModules()}
+	if r.column == ours {
+		r.role = harness.CacheRole()
+		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.h.Storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))
+	}
+	daemon := b.daemon(r, 1, env...)
+	for i, f := range []figure{
+		{label: "a Go project's first build", unit: "s", target: 1},
+		{label: "its second build, after a change", unit: "s", target: 5},
+	} {
+		build := b.h.PushProject(dronetest.File("revision.go", fmt.Sprintf("package ledger\n\nfunc Revision() int { return %d }\n", i)))
+		began := time.Now()
+		dronetest.Within(b.t, 10*dronetest.Patience, "the build to end", func() bool { return build.Show().Finished != 0 })
+		b.h.Expect(build, "success")
+		ends := b.h.Calls(dronetest.EndStage)
+		b.results.add(f, r.column, ends[len(ends)-1].At.Sub(began).Seconds())
+		// Only a test that has run, and was not taken from Go's cache, leaves these in the new database.
+		b.h.Contains(build.Log("balances"), "shop|30")
+		var steps []string
+		for _, step := range build.Stage().Steps {
+			steps = append(steps, fmt.Sprintf("%s %d s", step.Name, step.Stopped-step.Started))
+		}
+		b.t.Logf("%s under %s: %s", f.label, r.binary, strings.Join(steps, ", "))
+		b.settle()
+	}
+	daemon.Stop()
+}

@@ -1,0 +1,41 @@
+package harness
+
+import (
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+)
+
+// PushProject starts a build of e2e/testdata/ledger, a Go project that is tested against PostgreSQL.
+// Its runner needs the variable that ServeModules gives.
+func (h *Harness) PushProject(options ...dronetest.PushOption) *dronetest.Build {
+	h.t.Helper()
+	read := func(name string) string {
+		text, err := os.ReadFile(filepath.Join(filepath.Dir(h.goEnv("GOMOD")), "e2e/testdata/ledger", name))
+		h.must("read the project", err)
+		return string(text)
+	}
+	options = append(options, dronetest.Secret("database_password", "opens-the-ledger"))
+	for _, name := range []string{"go.mod", "go.sum", "ledger.go", "ledger_test.go"} {
+		options = append(options, dronetest.File(name, read(name)))
+	}
+	return h.Push(read(".drone.yml"), options...)
+}
+
+// ServeModules starts a Go module proxy that has what this machine has downloaded, and gives the runner's variable that names it.
+func (h *Harness) ServeModules() (env string) {
+	h.t.Helper()
+	downloads := http.Dir(filepath.Join(h.goEnv("GOMODCACHE"), "cache", "download"))
+	return "DRONE_RUNNER_ENVIRON=GOPROXY:http://" + dronetest.Serve(h.t, net.JoinHostPort(h.Host, "0"), http.FileServer(downloads))
+}
+
+func (h *Harness) goEnv(name string) string {
+	h.t.Helper()
+	value, err := run("go", "env", name)
+	h.must("ask go", err)
+	return strings.TrimSpace(value)
+}

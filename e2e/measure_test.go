@@ -146,7 +146,7 @@ steps:
 	awaitReport(h, build, "killed", "held", 35*quantity.MiB)
 	grow()
 	witness.Wait("remove")
-	awaitReport(h, build, "evicted", "workspace_kib", 17<<10)
+	awaitReport(h, build, "evicted", "most_kib", 17<<10)
 	remove()
 	awaitReport(h, build, "evicted", "held", 53*quantity.MiB)
 

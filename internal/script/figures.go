@@ -19,7 +19,7 @@ const (
 )
 
 // notes are the launcher's readings. A counter has two: before the step, and now.
-// The launchers of earlier versions note no held, spare, read, written, kills or waited_us.
+// The launchers of earlier versions note no held, spare, read, written, most_kib, kills or waited_us.
 type notes map[string][]float64
 
 func parseNotes(text string) notes {
@@ -45,7 +45,7 @@ func (n notes) sample() usage.Sample {
 		Memory:     n.memory(),
 		PeakMemory: n.size("peak", 1, mostMemory),
 		Cache:      n.size("cache", 1, mostMemory),
-		Workspace:  n.size("workspace_kib", quantity.KiB, mostWorkspace),
+		Workspace:  max(n.size("workspace_kib", quantity.KiB, mostWorkspace), n.size("most_kib", quantity.KiB, mostWorkspace)),
 		Kills:      n.size("kills", 1, mostKills),
 	}
 	// The kernel counts shared memory as cache, but cannot drop it.

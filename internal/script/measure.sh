@@ -85,20 +85,16 @@ sample_memory() {
 	[ $((__cache - __shared + __kernel)) -le "$__spare" ] || __spare=$((__cache - __shared + __kernel))
 }
 
-# count_workspace TENTHS raises __kib to the workspace's size, and fails if counting its files
-# takes more than so many tenths of a second, or 5 s.
+# count_workspace TENTHS prints the workspace's size in KiB as its first word, or nothing if
+# counting its files takes more than so many tenths of a second, or 5 s.
 count_workspace() {
+	cd "$__workspace" || return
 	__limit=$(($1 < 50 ? $1 : 50))
-	__size=$(
-		cd "$__workspace" || exit
-		du -skx . &
-		__du=$!
-		{ nap "$((__limit / 10)).$((__limit % 10))"; kill -KILL "$__du"; } >/dev/null &
-		wait "$__du"
-		kill -KILL $!
-	)
-	__size=${__size%%[!0-9]*}
-	[ -n "$__size" ] && { [ "$__size" -le "$__kib" ] || __kib=$__size; }
+	du -skx . &
+	__du=$!
+	{ nap "$((__limit / 10)).$((__limit % 10))"; kill -KILL "$__du"; } >/dev/null &
+	wait "$__du"
+	kill -KILL $!
 }
 
 # read_cost sets __cost to the CPU time of this shell's ended children, in hundredths of a second.
@@ -116,7 +112,9 @@ watch_workspace() {
 	[ -n "$__wrote" ] && [ "$__now" -ge "$__count_due" ] || return 0
 	read_cost
 	__cost_before=$__cost
-	! count_workspace $((__now < 3000 ? 1 : __now / 3000)) || __wrote='' __counted_cache=$__cache
+	__size=$(count_workspace $((__now < 3000 ? 1 : __now / 3000)))
+	__size=${__size%%[!0-9]*}
+	[ -z "$__size" ] || __wrote='' __counted_cache=$__cache __kib=$((__size > __kib ? __size : __kib))
 	read_cost
 	__count_due=$((__now + 100 + (__cost - __cost_before) * 300))
 }
@@ -126,7 +124,7 @@ note_figures() {
 	note_counters
 	note peak "$__peak"
 	note kills "$__events" oom_kill
-	__notes="$__notes${__private:+ cache=$__cache shared=$__shared} held=$__held spare=$__spare"
+	__notes="$__notes${__private:+ cache=$__cache shared=$__shared} held=$__held spare=$__spare most_kib=$__kib"
 }
 
 # The runner takes a report out of the output again, also from the middle of a line.
@@ -140,7 +138,7 @@ report_if_due() {
 	__kills=$__value __held_due=$((__held * 9 / 8 + 1048576)) __kib_due=$((__kib * 9 / 8))
 	__report_due=$((__now + (__now < 23200 ? 100 + __now / 8 : 3000)))
 	note_figures
-	report "$__notes workspace_kib=$__kib"
+	report "$__notes"
 }
 
 # sample runs beside the step until it is killed, and keeps its marks in the file at descriptor 6.
@@ -185,8 +183,8 @@ final_notes() {
 	read_clock
 	sample_memory
 	note_figures
+	printf '%s workspace_kib=' "$__notes${__written:+ read=$__read written=$__written}"
 	[ -n "$__stopped" ] || count_workspace $((__now < 1500 ? 3 : __now / 500))
-	printf '%s' "$__notes workspace_kib=$__kib${__written:+ read=$__read written=$__written}"
 }
 
 stop_measuring() {

@@ -165,6 +165,30 @@ steps:
 }
 
 // Under cgroup v1 the service outlives the kill, and under v2 it does not.
+func TestAKillInsideAServiceWithCommandsIsKnownWhenAStepFailsOfIt(t *testing.T) {
+	harness.Repeat(t, harness.OnCgroupV2)
+	t.Parallel()
+	h := harness.New(t)
+	daemon := h.Daemon(jsonLogs)
+	build := h.Build(`
+services:
+- name: cache
+  image: alpine
+  commands: [mkfifo socket, 'dd if=/dev/zero of=socket bs=100M count=1 || sleep 600']
+  resources: {limits: {memory: 32MiB}}
+steps:
+- {name: test, image: alpine, commands: ['until [ -p socket ]; do sleep 0.1; done', cat socket, exit 1]}
+`)
+
+	h.Expect(build, "failure")
+	for _, step := range []string{"cache", "test"} {
+		h.Contains(harness.Notes(build.Log(step)), `service "cache"`, "ran out of memory", "32MiB")
+	}
+	if kills := awaitStepLine(t, h, daemon, build, "cache").Kills; kills < 1 {
+		t.Errorf("the service has %d kills", kills)
+	}
+}
+
 func TestPostgreSQLLosesABackendAndASoundServiceRaisesNoAlarm(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)

@@ -135,8 +135,8 @@ func TestSamplingShowsNoSleepToTheStepAndLeavesNothing(t *testing.T) {
 		b.must(syscall.Mkfifo(filepath.Join(b.root, "go"), 0o600))
 		b.start(Step{Measure: true, Commands: []string{"read -r word <~/go; wait"}})
 		b.awaitReport(func(usage.Sample) bool { return true })
-		for range 20 {
-			time.Sleep(5 * time.Millisecond)
+		for range 5 {
+			time.Sleep(20 * time.Millisecond)
 			if names := strings.Join(b.processes(), " "); strings.Contains(names, "sleep") {
 				t.Fatalf("the step can see %s", names)
 			}

@@ -68,8 +68,7 @@ func (v *cacheVolume) mount(s *step, m pipeline.Mount) {
 	root := cacheDir("volume", m.Name, v.users...)
 	// Only the last element of a subPath is made writable, so each parent is named before its child.
 	for _, dir := range v.above(m) {
-		at := earlyDirsRoot + "cache-" + strconv.Itoa(len(s.container.VolumeMounts))
-		s.mount(corev1.VolumeMount{Name: plan.CacheVolume, SubPath: path.Join(root, dir), MountPath: at, ReadOnly: true})
+		s.nameEarly(plan.CacheVolume, path.Join(root, dir))
 	}
 	s.mount(corev1.VolumeMount{Name: plan.CacheVolume, SubPath: path.Join(root, m.SubPath), MountPath: m.Path})
 }
@@ -93,10 +92,11 @@ func mountCaches(d *draft) error {
 		if !plan.MountsCache(s.container) {
 			continue
 		}
-		if isUsed = true; s.Token != "" {
+		isUsed = true
+		keepParentsWritable(d, s)
+		if s.Token != "" {
 			s.mount(corev1.VolumeMount{Name: plan.CacheVolume, MountPath: script.CacheDir, ReadOnly: true})
 		}
-		keepHomeWritable(d, s)
 	}
 	if isUsed {
 		d.addVolume(plan.CacheVolume, emptyDir())
@@ -119,18 +119,12 @@ func mountPolicyCaches(d *draft, s *step) {
 		if rest, inHome := strings.CutPrefix(written, "~/"); inHome {
 			dir = onlyIf(home != "", path.Join(home, rest))
 		}
-		if dir != "" && dir != d.workspace && !isBelow(dir, d.workspace) && !d.hasOwnVolumeAt(s, dir) {
+		// A mount may lie in a temp volume, such as one at /go. In any other it would hide files.
+		m, found := s.mountOf(dir)
+		if dir != "" && (!found || d.isInTemp(dir, m)) {
 			s.mount(corev1.VolumeMount{Name: plan.CacheVolume, SubPath: cacheDir("path", written, spellID(user)), MountPath: dir})
 		}
 	}
-}
-
-// hasOwnVolumeAt is true where a mount would meet another, or hide files that outlast the pod.
-func (d *draft) hasOwnVolumeAt(s *step, dir string) bool {
-	return slices.ContainsFunc(s.container.VolumeMounts, func(m corev1.VolumeMount) bool {
-		isTemp := func(v corev1.Volume) bool { return v.Name == m.Name && v.EmptyDir != nil }
-		return path.Join("/", m.MountPath) == dir || isBelow(dir, m.MountPath) && !slices.ContainsFunc(d.pod.Spec.Volumes, isTemp)
-	})
 }
 
 // homeOf gives the step's HOME, or "" where only its image knows. It takes an image's own user for root.
@@ -145,24 +139,54 @@ func (d *draft) homeOf(s *step) string {
 
 const homeDirsVolume = "home-dirs"
 
-// keepHomeWritable covers the directories between the home of a step that is not root and its caches,
-// such as ~/.cache. The runtime would make them for root alone, and other tools need them too.
-func keepHomeWritable(d *draft, s *step) {
-	home := d.homeOf(s)
-	if user, nonRoot := d.userOf(s); home == "" || spellID(user) == "" && !nonRoot || home == d.workspace || isBelow(home, d.workspace) {
+// keepParentsWritable covers the directories above the caches of a step that is not root, such as
+// ~/.cache. The runtime would make them for root alone, and other tools need them too. In an empty
+// volume the kubelet makes them first, if they are named as a subPath. In a home, they get such a volume.
+func keepParentsWritable(d *draft, s *step) {
+	if user, nonRoot := d.userOf(s); spellID(user) == "" && !nonRoot {
 		return
 	}
+	var parents []string
 	for _, m := range s.container.VolumeMounts {
-		for dir := path.Dir(path.Join("/", m.MountPath)); m.Name == plan.CacheVolume && isBelow(dir, home); dir = path.Dir(dir) {
-			if d.hasOwnVolumeAt(s, dir) {
-				break
-			}
-			if !slices.ContainsFunc(d.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == homeDirsVolume }) {
+		for dir := path.Dir(path.Join("/", m.MountPath)); m.Name == plan.CacheVolume && !m.ReadOnly && dir != "/"; dir = path.Dir(dir) {
+			parents = append(parents, dir)
+		}
+	}
+	for _, dir := range distinct(parents) {
+		switch m, found := s.mountOf(dir); {
+		case found && d.isInTemp(dir, m):
+			s.nameEarly(m.Name, path.Join(m.SubPath, strings.TrimPrefix(dir, path.Join("/", m.MountPath)+"/")))
+		case !found && d.homeOf(s) != "" && isBelow(dir, d.homeOf(s)):
+			if !d.isEmptyVolume(homeDirsVolume) {
 				d.addVolume(homeDirsVolume, emptyDir())
 			}
 			s.mount(corev1.VolumeMount{Name: homeDirsVolume, SubPath: cacheDir(strconv.Itoa(s.Number), dir), MountPath: dir})
 		}
 	}
+}
+
+// nameEarly has the kubelet make a directory of a volume, with the volume's own mode, before those of later mounts.
+func (s *step) nameEarly(volume, dir string) {
+	at := earlyDirsRoot + "cache-" + strconv.Itoa(len(s.container.VolumeMounts))
+	s.mount(corev1.VolumeMount{Name: volume, SubPath: dir, MountPath: at, ReadOnly: true})
+}
+
+// mountOf gives the innermost of a step's mounts that has a directory.
+func (s *step) mountOf(dir string) (mount corev1.VolumeMount, found bool) {
+	for _, m := range s.container.VolumeMounts {
+		if (path.Join("/", m.MountPath) == dir || isBelow(dir, m.MountPath)) && (!found || isBelow(m.MountPath, mount.MountPath)) {
+			mount, found = m, true
+		}
+	}
+	return mount, found
+}
+
+func (d *draft) isInTemp(dir string, m corev1.VolumeMount) bool {
+	return isBelow(dir, m.MountPath) && m.Name != workspaceVolume && d.isEmptyVolume(m.Name)
+}
+
+func (d *draft) isEmptyVolume(name string) bool {
+	return slices.ContainsFunc(d.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name && v.EmptyDir != nil })
 }
 
 // cacheSize adds up the sizes that are written. The caches that have none share the runner's.

@@ -2,6 +2,7 @@ package compiler_test
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -170,4 +171,28 @@ func TestATrustedRepositoryCannotNameACachesClaim(t *testing.T) {
 	}
 	refused(t, withClaim(someClaim), ".drone.yml:3", "a cache that the runner manages")
 	compile(t, withClaim("drone-cache-go-1"))
+}
+
+func TestNoVolumeThatIsAddedForAHomeHidesAStepsFiles(t *testing.T) {
+	p := compile(t, cacheInput(t, `
+volumes: [{name: c, cache: {}}, {name: shared, temp: {}}]
+steps:
+- name: test
+  image: alpine
+  user: 500
+  environment: {HOME: /drone}
+  volumes: [{name: c, path: /drone/src/web/modules}, {name: c, path: /drone/.cache/a/b}, {name: shared, path: /drone/go}, {name: c, path: /drone/go/pkg/mod}]
+`))
+	_, container := find(t, p, "test")
+	var added, named []string
+	for _, m := range container.VolumeMounts {
+		switch {
+		case m.Name == "home-dirs" && !m.ReadOnly:
+			added = append(added, m.MountPath)
+		case m.ReadOnly:
+			named = append(named, m.Name+" "+path.Base(m.SubPath))
+		}
+	}
+	equal(t, "added", added, []string{"/drone/.cache"})
+	equal(t, "made by the kubelet", named, []string{"workspace web", "workspace modules", "home-dirs a", "volume-shared pkg"})
 }

@@ -82,7 +82,9 @@ steps:
 	}
 	claim := storage.Claims()[0]
 	h.Contains(command(0, "list"), dronetest.Slug, "branches and tags", "32MiB", "warm", claim)
-	var listed struct{ Caches []struct{ Claim, State string } }
+	var listed struct {
+		Caches []struct{ Claim, State string }
+	}
 	if err := json.Unmarshal([]byte(command(0, "list", dronetest.Slug, "-o", "json")), &listed); err != nil || len(listed.Caches) != 1 || listed.Caches[0].Claim != claim {
 		t.Errorf("the JSON has %v (%v)", listed, err)
 	}
@@ -159,8 +161,14 @@ func TestAClaimHasOneStageAtATimeThroughACrashACancellationAndAKeptPod(t *testin
 	failed := h.Build(cachedStep("exit 1"))
 	h.Expect(failed, "failure")
 	h.HasLines(failed.Log("test"), "build 2")
-	expectCache(t, h, h.Build(cachedStep("true")), "build 3", "warm")
+
+	// Its detached step writes until the kubelet has stopped it, which is after the stage's end.
+	expectCache(t, h, h.Build(cachedStep("true")+
+		"- {name: writer, image: alpine, detach: true, volumes: [{name: c, path: /cache}], commands: ['while echo >>/cache/more; do sleep 0.1; done']}\n"+
+		"- {name: wait, image: alpine, volumes: [{name: c, path: /cache}], commands: ['until test -e /cache/more; do sleep 0.1; done']}\n"), "build 3", "warm")
 	h.Kubectl("delete", "pod", h.Pod(failed).Name)
+	h.WaitClean()
+	expectCache(t, h, h.Build(cachedStep("cp /cache/more /tmp; sleep 1; cmp /cache/more /tmp/more")), "build 4", "warm")
 }
 
 func TestAFullCacheDoesNotFailTheNextBuild(t *testing.T) {
@@ -217,8 +225,14 @@ func TestAClaimThatGetsNoVolumeOrCannotBeMountedIsDoneWithout(t *testing.T) {
 	storage.Broken.Store(true)
 	storage.Stalled.Store(false)
 	h.Kubectl("delete", "persistentvolumeclaims", "--all")
-	h.DaemonAs(harness.CacheRole(), "DRONE_CACHE_WAIT=20s")
+	daemon = h.DaemonAs(harness.CacheRole(), "DRONE_CACHE_WAIT=20s")
 	expectCache(t, h, h.Build(cachedStep("true")), "build 1", "cannot mount its claim")
+	daemon.Stop()
+
+	storage.Broken.Store(false)
+	h.Kubectl("delete", "persistentvolumeclaims", "--all")
+	h.DaemonAs(harness.CacheRole(), "DRONE_IMAGE_CLONE=lab/noshell")
+	expectCache(t, h, h.Build(cachedStep("true")), "build 1", "could not be prepared")
 }
 
 func TestAStageLeavesItsCacheOnANodeWithNoRoom(t *testing.T) {

@@ -174,7 +174,7 @@ func (l *loan) run(ctx context.Context, turn engine.Turn, run func(context.Conte
 	output := &scannedLog{Log: turn.Log}
 	turn.Log = output
 	exit, err := run(ctx, turn)
-	if words := l.end(turn.Step.Number, exit, err, output.complaints.Heard()); words != "" {
+	if words := l.end(turn.Step, exit, err, output.complaints.Heard()); words != "" {
 		output.Note("warning: " + words + ", so the next build starts with an empty cache. If that happens often, raise the cache's size.")
 	}
 	return exit, err
@@ -191,15 +191,15 @@ func (l *loan) begin(step int) (hasClaim bool) {
 }
 
 // end says how the step has shown that the cache is full, unless that was known.
-func (l *loan) end(step int, exit engine.Exit, err error, complained bool) (full string) {
+func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool) (full string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	fault, _ := errors.AsType[*failure.Failure](err)
 	if err == nil || fault != nil && fault.Reason == failure.OutOfMemory {
-		delete(l.writers, step)
+		delete(l.writers, step.Number)
 	}
 	failed := exit.Code != 0 && exit.Code != plan.ExitEarly || fault != nil && fault.Reason == failure.StartFailed
-	l.outcome.Failed = l.outcome.Failed || failed
+	l.outcome.Failed = l.outcome.Failed || failed && step.OnFail != plan.FailIgnore
 	switch part, isFull := cache.Fullness(exit.Cache, l.runner.Config.Cache.Largest()); {
 	case l.outcome.Full:
 		return ""

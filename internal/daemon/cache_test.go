@@ -132,3 +132,17 @@ func TestWithTheCacheOffNoRequestIsForAClaim(t *testing.T) {
 		w.expectCache(w.pushCached("test"), "test", "DRONE_CACHE_STORAGE_CLASS")
 	})
 }
+
+func TestARerunGetsAnotherClaimThanItsLostPod(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.repeats = []string{"held"}
+		w.start(nil, cacheIsOn)
+		w.expectCache(w.pushCached("first"), "first", "it is new")
+		build := w.push("rerun: 1\nvolumes: [{name: c, cache: {}}]", "held, volumes: [{name: c, path: /c}]")
+		w.deletePods()
+		time.Sleep(takeover)
+		w.Release("held")
+		w.expectCache(build, "held", "it is new")
+		w.expectCache(w.pushCached("after"), "after", "warm")
+	})
+}

@@ -97,11 +97,13 @@ func setReadiness(d *draft, s *step, workingDir string) {
 
 // watchKills lets the runner see that a service with no launcher has lost a process for lack of memory.
 // A privileged one gets no such probe, which would run a shell there in an environment of the pipeline's.
+// It follows the policy's patch, whose own probe would merge with this one.
 func watchKills(d *draft) error {
-	for _, s := range d.steps {
-		privileged := s.container.SecurityContext != nil && isTrue(s.container.SecurityContext.Privileged)
-		if d.Config.Engine.Measure && s.Detached && !s.hasScript() && !d.onWindows() && !privileged {
-			s.container.ReadinessProbe = &corev1.Probe{
+	for i, s := range d.steps {
+		container := &d.pod.Spec.Containers[i]
+		privileged := container.SecurityContext != nil && isTrue(container.SecurityContext.Privileged)
+		if d.Config.Engine.Measure && s.Detached && !s.hasScript() && !d.onWindows() && !privileged && container.ReadinessProbe == nil {
+			container.ReadinessProbe = &corev1.Probe{
 				ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: script.KillWatch()}},
 				TimeoutSeconds: int32(seconds(d.lifetime())), //nolint:gosec // At most a year.
 				// The kubelet also tries it whenever it looks at the pod. In an image with no shell, each try costs an event.

@@ -95,6 +95,8 @@ type evidence struct {
 	periodRuns                int
 	// whole means that a run passed and was measured in full. Without one, the need may be any higher.
 	whole bool
+	// wholeCPU is the same for CPU, of which cgroup v1 shows only a lower bound.
+	wholeCPU bool
 	// kills are those of the period that the present size has not cured, and killedAt is the largest size among them.
 	kills    int
 	killedAt int64
@@ -102,13 +104,13 @@ type evidence struct {
 }
 
 func weigh(runs []history.Run, since time.Time) evidence {
-	e := evidence{last: runs[len(runs)-1], cpu: -1, memory: -1}
+	e := evidence{last: runs[len(runs)-1], memory: -1}
 	for _, run := range runs {
 		if run.Teaches {
 			e.last = run
 		}
 	}
-	cpus := make([]int64, 0, len(runs))
+	var cpus, wholeCPUs []int64
 	for _, run := range runs {
 		passed := run.Reason == history.Passed
 		if e.memory = max(e.memory, run.Memory); run.TooSmall > 0 {
@@ -116,7 +118,9 @@ func weigh(runs []history.Run, since time.Time) evidence {
 		}
 		e.whole = e.whole || passed && run.Memory >= 0 && !run.MemoryAtLeast
 		if passed && run.CPU >= 0 {
-			cpus = append(cpus, run.CPU)
+			if cpus = append(cpus, run.CPU); !run.CPUAtLeast {
+				wholeCPUs = append(wholeCPUs, run.CPU)
+			}
 		}
 		if run.Ended.Before(since) {
 			continue
@@ -126,10 +130,21 @@ func weigh(runs []history.Run, since time.Time) evidence {
 			e.kills, e.killedAt, e.atLimit = e.kills+1, max(e.killedAt, run.TooSmall), e.atLimit || atLimit
 		}
 	}
-	if slices.Sort(cpus); len(cpus) > 0 {
-		e.cpu = cpus[len(cpus)*9/10]
-	}
+	e.cpu, e.wholeCPU = max(percentile90(cpus), percentile90(wholeCPUs)), len(wholeCPUs) > 0
 	return e
+}
+
+// percentile90 gives -1 for no figures.
+func percentile90(figures []int64) int64 {
+	if slices.Sort(figures); len(figures) > 0 {
+		return figures[len(figures)*9/10]
+	}
+	return -1
+}
+
+// isLowerBound reports whether the need may be any higher than what was measured.
+func (e evidence) isLowerBound(r quantity.Resource) bool {
+	return !e.whole || r == quantity.CPU && !e.wholeCPU
 }
 
 // isCured reports whether the figure that a run died of has been raised since.
@@ -162,6 +177,8 @@ func advise(step *history.StepHistory, since time.Time) Advice {
 		a.Verdict, a.Why = Unmeasured, "What it uses was not measured."
 	case !e.whole:
 		a.Why = "It has used no more than its size allows for. No run has both passed and been measured in full, so no smaller size is proposed."
+	case e.cpu >= 0 && usage.IsTooHigh(quantity.CPU, a.Reserves.CPU, e.cpu):
+		a.Why = e.compare(quantity.CPU, e.cpu) + ". Its node does not show how long it waited for a core, so no less is proposed."
 	default:
 		a.Why = "What it reserves is close enough to what it needs."
 	}
@@ -223,7 +240,7 @@ func (e evidence) raise(r quantity.Resource, need int64, verdict Verdict, outcom
 
 func (e evidence) lower(r quantity.Resource, need int64) finding {
 	reserved := e.last.Reserved.Get(r)
-	if need < 0 || !e.whole || !usage.IsTooHigh(r, reserved, need) {
+	if need < 0 || e.isLowerBound(r) || !usage.IsTooHigh(r, reserved, need) {
 		return finding{verdict: Fine}
 	}
 	f := finding{TooLarge, e.compare(r, need) + ".", usage.RequestFor(r, need)}
@@ -235,11 +252,14 @@ func (e evidence) lower(r quantity.Resource, need int64) finding {
 }
 
 func (e evidence) compare(r quantity.Resource, need int64) string {
-	name := string(r)
+	name, amount := string(r), About(r, need)
 	if r == quantity.CPU {
 		name = "CPU"
 	}
-	return fmt.Sprintf("It needs %s of %s and reserves %s", About(r, need), name, About(r, e.last.Reserved.Get(r)))
+	if e.isLowerBound(r) {
+		amount = "at least " + amount
+	}
+	return fmt.Sprintf("It needs %s of %s and reserves %s", amount, name, About(r, e.last.Reserved.Get(r)))
 }
 
 // About writes a figure roughly, for a reader to compare with another.

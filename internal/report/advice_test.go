@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -32,6 +33,7 @@ func writes(request quantity.Amounts) func(*history.Stage, *history.Step) {
 func evicted(_ *history.Stage, s *history.Step)     { s.Reason, s.TooSmall = "evicted", s.Memory }
 func failed(_ *history.Stage, s *history.Step)      { s.Reason = "step_failed" }
 func partly(_ *history.Stage, s *history.Step)      { s.MemoryAtLeast = true }
+func onCgroupV1(_ *history.Stage, s *history.Step)  { s.CPUAtLeast = true }
 func brief(_ *history.Stage, s *history.Step)       { s.Elapsed = time.Second }
 func pullRequest(s *history.Stage, _ *history.Step) { s.Teaches = false }
 func longAgo(s *history.Stage, _ *history.Step)     { s.Ended = now.Add(-20 * day) }
@@ -49,20 +51,24 @@ func TestAStepIsToldWhatToWrite(t *testing.T) {
 		verdict   Verdict
 		yaml, why string
 	}{
-		"close enough":       {runs{run(snug, size(400, 400))}, Fine, "", "close enough"},
-		"too large":          {runs{run(large, size(480, 400))}, TooLarge, "{requests: {cpu: 500, memory: 512MiB}}", "needs 400MiB of memory and reserves 8GiB"},
-		"a small saving":     {runs{run(size(200, 128), size(10, 10))}, Fine, "", ""},
-		"an old peak counts": {runs{run(size(500, 8192), size(500, 6000), longAgo), run(size(500, 8192), size(500, 400))}, Fine, "", ""},
-		"large by default":   {runs{run(large, snug, writes(size(0, 0)))}, TooLarge, "", "not from the step"},
-		"only failed":        {runs{run(large, snug, failed)}, Fine, "", "no smaller size"},
-		"partly measured":    {runs{run(large, snug, partly)}, Fine, "", "no smaller size"},
-		"not measured":       {runs{run(large, unmeasured)}, Unmeasured, "", "not measured"},
-		"short of memory":    {runs{run(size(500, 100), size(500, 800))}, AtRisk, "{requests: {memory: 1GiB}}", "may be evicted"},
-		"short and capped":   {runs{run(size(500, 100), size(500, 800), writes(size(500, 1024)))}, AtRisk, "", "which a maximum or a limit lowers"},
-		"no longer short":    {runs{run(snug, size(500, 2000), longAgo), run(snug, size(500, 400))}, Fine, "", ""},
-		"short of CPU":       {runs{run(size(100, 512), size(1000, 400))}, TooSmall, "{requests: {cpu: 1000}}", "slow on a busy node"},
-		"under a CPU limit":  {runs{run(size(100, 512), size(1000, 400), limited(size(400, 0)))}, TooSmall, "{requests: {cpu: 400}}", ""},
-		"busy for a second":  {runs{run(size(100, 512), size(1000, 400), brief)}, Fine, "", ""},
+		"close enough":            {runs{run(snug, size(400, 400))}, Fine, "", "close enough"},
+		"too large":               {runs{run(large, size(480, 400))}, TooLarge, "{requests: {cpu: 500, memory: 512MiB}}", "needs 400MiB of memory and reserves 8GiB"},
+		"a small saving":          {runs{run(size(200, 128), size(10, 10))}, Fine, "", ""},
+		"an old peak counts":      {runs{run(size(500, 8192), size(500, 6000), longAgo), run(size(500, 8192), size(500, 400))}, Fine, "", ""},
+		"large by default":        {runs{run(large, snug, writes(size(0, 0)))}, TooLarge, "", "not from the step"},
+		"only failed":             {runs{run(large, snug, failed)}, Fine, "", "no smaller size"},
+		"partly measured":         {runs{run(large, snug, partly)}, Fine, "", "no smaller size"},
+		"CPU that may be too low": {runs{run(size(4000, 512), size(480, 400), onCgroupV1)}, Fine, "", "needs at least 480m of CPU and reserves 4000m"},
+		"memory beside such CPU":  {runs{run(large, size(480, 400), onCgroupV1)}, TooLarge, "{requests: {memory: 512MiB}}", ""},
+		"more of such CPU":        {runs{run(size(100, 512), size(1000, 400), onCgroupV1)}, TooSmall, "{requests: {cpu: 1000}}", "needs at least 1000m"},
+		"many starved runs":       {append(slices.Repeat(runs{run(size(4000, 512), size(100, 400), onCgroupV1)}, 20), run(size(4000, 512), size(3000, 400))), Fine, "", "close enough"},
+		"not measured":            {runs{run(large, unmeasured)}, Unmeasured, "", "not measured"},
+		"short of memory":         {runs{run(size(500, 100), size(500, 800))}, AtRisk, "{requests: {memory: 1GiB}}", "may be evicted"},
+		"short and capped":        {runs{run(size(500, 100), size(500, 800), writes(size(500, 1024)))}, AtRisk, "", "which a maximum or a limit lowers"},
+		"no longer short":         {runs{run(snug, size(500, 2000), longAgo), run(snug, size(500, 400))}, Fine, "", ""},
+		"short of CPU":            {runs{run(size(100, 512), size(1000, 400))}, TooSmall, "{requests: {cpu: 1000}}", "slow on a busy node"},
+		"under a CPU limit":       {runs{run(size(100, 512), size(1000, 400), limited(size(400, 0)))}, TooSmall, "{requests: {cpu: 400}}", ""},
+		"busy for a second":       {runs{run(size(100, 512), size(1000, 400), brief)}, Fine, "", ""},
 		"killed": {runs{run(snug, snug, killedAt(512)), run(snug, snug, killedAt(512))},
 			Killed, "{requests: {memory: 960MiB}, limits: {memory: 960MiB}}", "at its limit of 512MiB in 2 of its last 2 builds"},
 		"killed, not measured": {runs{run(snug, unmeasured, killedAt(512), func(_ *history.Stage, s *history.Step) { s.Memory = -1 })},

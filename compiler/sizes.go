@@ -95,6 +95,7 @@ func (in Input) sizingInput() sizing.Input {
 // nameOrigins says which figures a policy or the pipeline sets.
 func (in Input) nameOrigins(sizes *sizing.Input) {
 	p := in.policy()
+	sizes.ReserveFrom = onlyIf(p.Resources.Reserve != "", sizing.Origin{Kind: sizing.OfPolicy, Name: p.SetsReserve()})
 	for _, r := range quantity.Resources() {
 		byPolicy := func(key policy.Figures, set quantity.Amounts) sizing.Origin {
 			return onlyIf(set.Get(r) > 0, sizing.Origin{Kind: sizing.OfPolicy, Name: p.Sets(key, r)})

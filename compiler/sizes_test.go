@@ -1,6 +1,7 @@
 package compiler_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
@@ -52,5 +53,22 @@ steps:
 			got = append(got, step.Base.Memory/quantity.MiB)
 		}
 		equal(t, name, append(got, sizes.Total.Storage/quantity.MiB), c.want)
+	}
+}
+
+func TestExplainNamesThePolicyThatLeavesAPipelineNoSay(t *testing.T) {
+	in := input(t, `
+steps:
+- {name: a, image: alpine, commands: [work], resources: {requests: {memory: 500MiB}}}
+- {name: b, image: alpine, commands: [work], resources: {requests: {memory: 500MiB}}}
+`)
+	setPolicy(t, in, "extends: base\n---\nname: base\nmatch: never\nresources: {reserve: sum, limit: {memory: 1GiB}}")
+	text := compile(t, in).Sizes.Explain()
+	for words, want := range map[string]bool{
+		`Reserve is sum, which the policy "base" sets`: true, `limit of the policy "base"`: true, "reserve: peak": false, "runner limit": false,
+	} {
+		if strings.Contains(text, words) != want {
+			t.Errorf("has %q: want %t, in\n%s", words, want, text)
+		}
 	}
 }

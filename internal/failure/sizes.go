@@ -53,15 +53,18 @@ func (p Pod) limitOf(step plan.Step, r quantity.Resource) string {
 
 // requestOf gives words such as: a request of 1GiB from the step itself.
 func (p Pod) requestOf(step plan.Step, r quantity.Resource) string {
-	sized, _ := p.sized(step)
-	words, from := "a request of "+r.Format(p.reserved(step, r)), sized.RequestFrom.Get(r)
-	switch {
-	case p.reserved(step, r) == 0:
+	if p.reserved(step, r) == 0 {
 		return "no request set"
-	case from.Kind == 0:
-		return words
 	}
-	return words + " from " + from.String()
+	sized, _ := p.sized(step)
+	return withOrigin("a request of "+r.Format(p.reserved(step, r)), sized.RequestFrom.Get(r))
+}
+
+func withOrigin(figure string, from sizing.Origin) string {
+	if from.Kind == 0 {
+		return figure
+	}
+	return figure + " from " + from.String()
 }
 
 func (p Pod) raiseLimit(step plan.Step, r quantity.Resource, to int64) string {
@@ -136,16 +139,30 @@ func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
 			from = step.LimitFrom.Get(r)
 		}
 		if figure(step) > 0 {
-			told.Cause += fmt.Sprintf(" The largest step is %s, with %s from %s.", table.Quote(step.Name), r.Format(figure(step)), from)
+			told.Cause += fmt.Sprintf(" The largest step is %s, with %s.", table.Quote(step.Name), withOrigin(r.Format(figure(step)), from))
 		}
 		// A step can lower any limit, and replace an estimate, but has no say in a minimum.
 		if isFloor := from.IsOperators() && figure(step) > step.OwnRequest.Get(r) && step.Estimated.Get(r) == sizing.NoRule; isFloor && !f.Scarce.Limits && !f.Retry {
 			told.Cure = "Ask the runner's operator to lower that, or for a larger quota."
 		}
 	}
-	if (f.Reason == Quota && !f.Scarce.Limits || f.Reason == Unschedulable) && sizes.PeakIsSmaller() {
-		told.Cure = fmt.Sprintf("With resources: {reserve: peak} the pod would ask for cpu %s, memory %s. %s",
-			quantity.FormatCPU(sizes.Peak.CPU), quantity.FormatBytes(sizes.Peak.Memory), told.Cure)
+	if f.peakWouldHelp(sizes) {
+		told.Cure = peakHint(sizes) + " " + told.Cure
 	}
 	return &told
+}
+
+func (f *Failure) peakWouldHelp(sizes sizing.Result) bool {
+	if r := f.Scarce.Resource; r != "" && !f.Scarce.Limits {
+		return sizes.Peak.Get(r) < sizes.Total.Get(r)
+	}
+	return f.Reason == Unschedulable && sizes.PeakIsSmaller()
+}
+
+func peakHint(sizes sizing.Result) string {
+	asked := fmt.Sprintf("the pod would ask for cpu %s, memory %s.", quantity.FormatCPU(sizes.Peak.CPU), quantity.FormatBytes(sizes.Peak.Memory))
+	if policy, isSet := sizes.ReserveFrom(); isSet {
+		return fmt.Sprintf("If the runner's operator set reserve: peak in %s, %s", policy, asked)
+	}
+	return "With resources: {reserve: peak} " + asked
 }

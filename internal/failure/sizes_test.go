@@ -93,7 +93,22 @@ func evictionMessages() map[string]message {
 func quotaMessages() map[string]message {
 	const cpu = "exceeded quota: q, requested: requests.cpu=2100m, used: requests.cpu=0, limited: requests.cpu=150m"
 	refused := func(quota string, sized mark) *Failure { return refusal(quota).WithSizes(podWith(sized).Sizes) }
+	inARow := func(from sizing.Origin) mark {
+		return sizedAs(func(in *sizing.Input, _ *sizing.Step) {
+			in.Reserve, in.ReserveFrom, in.Steps[0].Request.CPU = sizing.Sum, from, 1000
+		})
+	}
 	return map[string]message{
+		"a sum that the pipeline can change": {refused(cpu, inARow(sizing.Origin{})), Quota, "can never fit", words("With resources: {reserve: peak}", "cpu 2000m"), nil},
+		"a policy's sum":                     {refused(cpu, inARow(byPolicy.CPU)), Quota, "can never fit", words(`operator set reserve: peak in the policy "small"`), noYAML},
+		"a count of pods": {
+			refused("exceeded quota: q, requested: pods=1, used: pods=0, limited: pods=0", inARow(sizing.Origin{})), Quota, "can never fit", words("larger quota"), words("peak"),
+		},
+		"a request that an eviction raised": {
+			refused("exceeded quota: q, requested: requests.memory=1Gi, used: requests.memory=0, limited: requests.memory=100Mi", sizedAs(func(in *sizing.Input, test *sizing.Step) {
+				*test, in.TooSmall.Steps = sizing.Step{Name: test.Name}, map[string]int64{test.Name: 600 * mib}
+			})), Quota, "can never fit", words(`The largest step is "Unit tests"`), words("from ."),
+		},
 		"a step's request": {refused(cpu, asWritten), Quota, "can never fit", words(`"Unit tests", with 2000m from the step itself`, "Lower resources.requests"), nil},
 		"the minimum": {
 			refused(cpu, silent), Quota, "can never fit", words("100m from the runner's DRONE_RESOURCE_MIN_REQUEST_CPU", "operator to lower that"), words("Lower resources"),

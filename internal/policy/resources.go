@@ -51,6 +51,11 @@ func (p *Policy) Sets(key Figures, resource quantity.Resource) string {
 	return p.writer(func(own settings) bool { return own.resources.get(key).Get(resource) != 0 }).Name
 }
 
+// SetsReserve gives the name of the policy in which Reserve is written: p, or one that it extends.
+func (p *Policy) SetsReserve() string {
+	return p.writer(func(own settings) bool { return own.resources.Reserve != "" }).Name
+}
+
 func (p *Policy) decodeResources(n yamldoc.Node) {
 	var z pipeline.Sizes
 	r := &p.Resources

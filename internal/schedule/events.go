@@ -96,6 +96,8 @@ type Outline struct {
 	BuildStatus string
 	// CanShrink means that a pod which reserves the peak would be smaller, and is allowed.
 	CanShrink bool
+	// ReserveIsSet means that a policy says how to reserve, so the pipeline cannot.
+	ReserveIsSet bool
 	// Learned means that a pod without the learned sizes would be smaller.
 	Learned bool
 	// Sizes is what the pod was sized with.

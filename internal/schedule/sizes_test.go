@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -67,6 +68,18 @@ func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T
 		}
 		if s.Record.Unlearned != c.wantUnlearned || s.Record.Peak != c.wantPeak {
 			t.Errorf("where %s, the next pod is unlearned: %v, at its peak: %v", name, s.Record.Unlearned, s.Record.Peak)
+		}
+	}
+}
+
+func TestAPipelineIsToldToAskForThePeakOnlyWhereItMay(t *testing.T) {
+	for _, isSet := range []bool{false, true} {
+		_, actions := feed(announced(Outline{CanShrink: true, ReserveIsSet: isSet}), 0, Failed{&failure.Failure{Reason: failure.Quota, OfPod: true}})
+		says := func(words string) bool {
+			return slices.ContainsFunc(actions, func(a Action) bool { note, _ := a.(Note); return strings.Contains(note.Text, words) })
+		}
+		if !says("reserves the peak") || says("reserve: peak") == isSet {
+			t.Errorf("where a policy's reserve is set: %t, the actions are %+v", isSet, actions)
 		}
 	}
 }

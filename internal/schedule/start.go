@@ -153,7 +153,7 @@ func (t *transition) retry(fault *failure.Failure) {
 		t.do(RemovePod{Reason: fault.Reason})
 	case t.fallbackAfter(fault) != fallback{}:
 		t.smaller = t.fallbackAfter(fault)
-		t.do(Note{Step: lead, Text: fault.Cause + t.smaller.String()})
+		t.do(Note{Step: lead, Text: fault.Cause + t.smaller.lines(t.outline)})
 		t.do(RemovePod{Reason: fault.Reason})
 	case fault.Reason == failure.Quota && fault.Retry:
 		t.wait(fault)
@@ -189,12 +189,15 @@ func (t *transition) fallbackAfter(fault *failure.Failure) fallback {
 	}
 }
 
-func (f fallback) String() (lines string) {
+func (f fallback) lines(outline *Outline) (lines string) {
 	if f.unlearned {
 		lines += "\nA new pod does without the learned sizes and the images' defaults, and reserves what the pipeline writes."
 	}
 	if f.peak {
-		lines += "\nA new pod reserves the peak of the steps instead of their sum. To skip this first try, add to the pipeline: resources: {reserve: peak}"
+		lines += "\nA new pod reserves the peak of the steps instead of their sum."
+	}
+	if f.peak && !outline.ReserveIsSet {
+		lines += " To skip this first try, add to the pipeline: resources: {reserve: peak}"
 	}
 	return lines
 }

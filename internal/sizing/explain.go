@@ -34,7 +34,7 @@ func (r Result) explainSteps() string {
 			rows = append(rows, []string{
 				label, string(resource),
 				figure(resource, step.Request.Get(resource)), step.explainRequest(resource),
-				figure(resource, step.Limit.Get(resource)), step.LimitRules.Get(resource).plain(),
+				figure(resource, step.Limit.Get(resource)), step.explainLimit(resource),
 			})
 			label = ""
 		}
@@ -52,6 +52,13 @@ func (s Sized) explainRequest(r quantity.Resource) string {
 		return rule + " (asked for " + r.Format(own) + ")"
 	}
 	return rule
+}
+
+func (s Sized) explainLimit(r quantity.Resource) string {
+	if from := s.LimitFrom.Get(r); from.Kind == OfPolicy {
+		return "limit of " + from.String()
+	}
+	return s.LimitRules.Get(r).plain()
 }
 
 func (r Result) explainPod() string {
@@ -72,11 +79,13 @@ func (r Result) explainPod() string {
 }
 
 func (r Result) explainReserve() string {
-	switch {
+	switch policy, isSet := r.ReserveFrom(); {
 	case r.Peak == r.Sum:
 		return "Reserve is " + string(r.Reserve) + ". For this stage the sum and the peak are the same."
 	case r.Reserve == Peak:
 		return "Reserve is peak: the pod reserves the most that can be in use at one moment."
+	case r.Reserve == Sum && isSet:
+		return "Reserve is sum, which " + policy.String() + " sets."
 	case r.Reserve == Sum:
 		return "Reserve is sum. Set resources.reserve: peak in the pipeline to reserve only the peak."
 	}

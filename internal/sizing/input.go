@@ -66,6 +66,8 @@ type Input struct {
 	// ConfiguredTotal is the part of Total that someone set, not a default.
 	ConfiguredTotal quantity.Amounts
 	Reserve         Reserve
+	// ReserveFrom is zero unless a policy sets Reserve, which leaves the pipeline no say.
+	ReserveFrom Origin
 	// LimitRanges are those of the pod's namespace.
 	LimitRanges []corev1.LimitRange
 	// From says who set the figures above. Where it is silent, a variable did.

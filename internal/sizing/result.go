@@ -79,6 +79,11 @@ func (r Result) PeakIsSmaller() bool {
 	return r.Peak.CPU < r.Total.CPU || r.Peak.Memory < r.Total.Memory
 }
 
+// ReserveFrom gives the policy that sets Reserve, if one does. A pipeline cannot ask for the peak then.
+func (r Result) ReserveFrom() (policy Origin, isSet bool) {
+	return r.input.ReserveFrom, r.input.ReserveFrom != Origin{}
+}
+
 // Sized is the size of one container.
 type Sized struct {
 	Name, Image       string

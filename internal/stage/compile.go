@@ -57,6 +57,7 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 		Learned:   !in.Unlearned && p.Sizes.IsEstimated(), Sizes: record.SizesOf(p.Sizes),
 		Reruns: p.Reruns, Cautious: p.Cautious,
 	}
+	_, outline.ReserveIsSet = p.Sizes.ReserveFrom()
 	for _, step := range p.Steps {
 		outline.Namespace = p.Pod.Namespace
 		outline.Steps = append(outline.Steps, record.StepOf(step, record.Result{Status: drone.StatusPending}, record.Receipt{}))

@@ -55,6 +55,8 @@ func setScript(d *draft, s *step, workingDir string) script.File {
 		WorkingDir: workingDir,
 		Gated:      s.Start.Gated,
 		Measure:    d.Config.Engine.Measure,
+		Timeout:    s.Timeout,
+		Retries:    s.Retries,
 		Debug:      d.debugging(),
 		Windows:    d.onWindows(),
 	}

@@ -42,6 +42,7 @@ func compile(in Input) (*plan.Plan, error) {
 		placePod,
 		checkPlacement,
 		applyControls,
+		limitTries,
 		isolateClone,
 		allowReruns,
 		chooseStarts,

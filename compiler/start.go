@@ -149,13 +149,13 @@ func setImage(s *step, placeholder string) error {
 	s.container.Image = s.Image
 	s.container.ImagePullPolicy = cmp.Or(s.source.Pull, corev1.PullIfNotPresent)
 	s.container.Stdin = s.Start.Gated
-	if !s.Start.Late {
+	// A timeout swaps the other way.
+	if !s.Start.Late && s.Timeout == 0 {
 		return nil
 	}
-	s.container.Image = placeholder
 	for _, spelling := range []string{s.Image, s.image.full, respell(s.image.full)} {
 		if spelling != placeholder {
-			s.Image = spelling
+			s.Image, s.container.Image = spelling, cmp.Or(onlyIf(s.Start.Late, placeholder), spelling)
 			return nil
 		}
 	}

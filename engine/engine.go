@@ -25,6 +25,7 @@ type Engine struct {
 	startTimeout time.Duration
 	cacheWait    time.Duration
 	measure      bool
+	placeholder  string
 	ranges       *cache.Expiring
 	resizing     resizeSupport
 }
@@ -44,7 +45,7 @@ func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics
 	return &Engine{
 		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(),
 		cacheWait: settings.Cache.Wait.Value(),
-		resizing:  resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure,
+		resizing:  resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure, placeholder: settings.Images.Placeholder,
 	}
 }
 

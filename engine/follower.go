@@ -199,7 +199,7 @@ func (f *follower) read(ctx context.Context, follow bool) (progressed bool, err 
 	source := &activeReader{}
 	guard.Go(func() { f.endSilence(ctx, cancel, source, follow) })
 
-	options := &corev1.PodLogOptions{Container: f.step.Container, Follow: follow, Timestamps: true}
+	options := &corev1.PodLogOptions{Container: f.step.Container, Follow: follow, Timestamps: true, Previous: f.watcher.view().replaced(f.step)}
 	if since := f.copier.Since(); !since.IsZero() {
 		options.SinceTime = &metav1.Time{Time: since}
 	}

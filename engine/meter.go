@@ -69,8 +69,12 @@ func (m *meter) used(step plan.Step) *usage.Sample {
 		sample = sample.Over(max(sample.Elapsed, end.FinishedAt.Sub(end.StartedAt.Time)))
 	}
 	// A step can forge its figures, but it is no older than its pod.
-	if age := time.Since(now.CreationTimestamp.Add(-clocksDiffer)); sample.Elapsed > age {
+	age := time.Since(now.CreationTimestamp.Add(-clocksDiffer))
+	if sample.Elapsed > age {
 		sample = sample.Over(max(age, 0))
+	}
+	if sample.Earlier.Elapsed > age {
+		sample.Earlier = usage.Spent{}
 	}
 	security := containerOf(now, step).SecurityContext
 	sample.TooLow = security != nil && security.Privileged != nil && *security.Privileged

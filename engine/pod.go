@@ -70,7 +70,7 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	})
 	writer, events := newWriter(api, holder, watcher, log), &eventLog{api: api, watcher: watcher, spawn: spawn}
 	streams := &attachStreams{api: api, watcher: watcher, spawn: spawn, log: log, open: map[int]*attachStream{}}
-	starter := &starter{api: api, steps: p.Steps, watcher: watcher, writer: writer, streams: streams, events: events}
+	starter := &starter{api: api, steps: p.Steps, watcher: watcher, writer: writer, streams: streams, events: events, placeholder: e.placeholder}
 	resizer := &resizer{api: api, support: &e.resizing, holder: holder, watcher: watcher, starter: starter, log: log, pacer: kube.NewPacer(resizeEvery)}
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,

@@ -149,13 +149,13 @@ func (r *resizer) awaitMoment(ctx context.Context) (view, wantedSize) {
 }
 
 // containers goes by the kubelet for a step that has a result. A service that never got
-// ready still runs, and a step that never got its image has left an idle placeholder.
+// ready still runs, and a step that never got its image, or was stopped, has left an idle placeholder.
 func (v view) containers(progress []sizing.Progress) (steps []sizing.Container) {
 	for i, state := range progress {
 		switch own := v.own(v.Steps[i]); {
 		case state == sizing.Ended && own.Running != nil:
 			state = sizing.Running
-		case state == sizing.Ended && own.Terminated == nil:
+		case state == sizing.Ended && (own.Terminated == nil || v.replaced(v.Steps[i])):
 			state = sizing.Skipped
 		}
 		steps = append(steps, sizing.Container{Name: v.Steps[i].Container, Progress: state})

@@ -26,6 +26,8 @@ type starter struct {
 	writer  *writer
 	streams *attachStreams
 	events  *eventLog
+	// placeholder is the image that stops a step.
+	placeholder string
 }
 
 const (
@@ -91,6 +93,8 @@ func (s *starter) done(step plan.Step) {
 // begun has to ask a gated step's log, because a signal on standard input leaves no mark on the pod.
 func (s *starter) begun(ctx context.Context, step plan.Step) (bool, error) {
 	switch now := s.watcher.view(); {
+	case now.stopped.Has(step.Container):
+		return true, nil
 	case !step.Start.Gated:
 		return !step.Start.Late || now.placeholders.Has(step.Container), nil
 	case s.isOpen(step) || !now.started(step):
@@ -147,6 +151,13 @@ func (s *starter) swap(step plan.Step) {
 	if s.watcher.view().swappable(step.Container) {
 		s.writer.pacer.Within(max(swapsGather, time.Until(from)))
 	}
+}
+
+// stop gives a running step the placeholder. It fails if the cluster has refused that.
+func (s *starter) stop(step plan.Step) (refused *failure.Failure) {
+	s.writer.with(func(d *desired) { d.stops[step.Container], refused = s.placeholder, d.refused[step.Container] })
+	s.writer.pacer.Within(swapsGather)
+	return refused
 }
 
 // prefetch gives waiting gated steps their real image once step runs. The kubelet

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -30,6 +31,8 @@ type Exit struct {
 	Used *usage.Sample
 	// Cache is the room that the step has left in the stage's cache.
 	Cache script.Filesystem
+	// Retried counts the tries after the first.
+	Retried int
 }
 
 // Run starts a step, unless it has been started, and copies its log from the
@@ -39,7 +42,7 @@ type Exit struct {
 func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	defer p.starter.done(turn.Step)
 	run := &stepRun{
-		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter,
+		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter, tries: tryLog{step: turn.Step, log: turn.Log},
 		began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1),
 	}
 	starting := ctx.Err() == nil
@@ -59,6 +62,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	out := io.Writer(turn.Log)
 	if turn.Step.Token != "" {
 		scanner := script.NewScanner(out, turn.Step.Token, run.onReport, run.onClosing)
+		scanner.OnTry(turn.Step.Retries+1, run.tries.ended)
 		defer scanner.Flush()
 		out = script.SkipOpening(scanner, turn.Step.Token, run.onOpening)
 	}
@@ -72,10 +76,15 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	p.spawn(func(context.Context) { run.afterStart(ctx, cancel) })
 	p.spawn(func(context.Context) { p.meter.poll(ctx, turn.Step) })
 	exit, err := run.awaitEnd(ctx, follower)
+	follower.stop()
+	err = run.blameTimeout(err)
+	if fault, ok := errors.AsType[*failure.Failure](err); ok && fault.Reason == failure.OutOfMemory {
+		run.tries.killedForMemory(exit.Code)
+	}
 	if exit.Code != 0 && exit.Code != plan.ExitEarly && !turn.Step.Detached {
 		p.meter.awaitServices(ctx)
 	}
-	exit.Used = p.meter.used(turn.Step)
+	exit.Used, exit.Retried = p.meter.used(turn.Step), run.tries.retries()
 	return exit, err
 }
 
@@ -96,7 +105,9 @@ type stepRun struct {
 	watcher     *watcher
 	starter     *starter
 	meter       *meter
+	tries       tryLog // the follower's, until that has stopped
 	began       time.Time
+	awaited     bool          // the container had not started when Run began
 	running     chan struct{} // closed once the step is known to be past its wait
 	markRunning func()
 	closing     chan script.Closing
@@ -125,7 +136,7 @@ func (r *stepRun) awaitContainer(ctx context.Context, limit time.Duration) error
 		default:
 			waits.sayIfSlow(failure.StepWait(r.Step, waiting))
 		}
-		if r.Step.Start.Late {
+		if r.awaited = true; r.Step.Start.Late {
 			r.starter.swap(r.Step)
 			if failed := r.starter.swapFailure(ctx, now, r.Step); failed != nil {
 				return failed
@@ -244,7 +255,7 @@ func (r *stepRun) explain(now view) error {
 	return nil
 }
 
-// afterStart does what follows from the step's start, and fails a service that does not get ready.
+// afterStart does what follows from the step's start, up to its timeout, and fails a service that does not get ready.
 func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) {
 	select {
 	case <-r.running:
@@ -254,6 +265,9 @@ func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) 
 		return
 	}
 	r.starter.prefetch(r.Step)
+	if r.Step.Timeout > 0 {
+		r.stopInTime(ctx, fail)
+	}
 	if r.Up == nil {
 		return
 	}

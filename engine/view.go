@@ -24,7 +24,9 @@ type view struct {
 	statuses map[string]*corev1.ContainerStatus
 	// placeholders has the ID of the placeholder of each container that was given its real image.
 	placeholders url.Values
-	held         reservation
+	// stopped has the ID of each container that was given the placeholder at its timeout.
+	stopped url.Values
+	held    reservation
 }
 
 func (v *view) setPod(pod *corev1.Pod) {
@@ -33,6 +35,7 @@ func (v *view) setPod(pod *corev1.Pod) {
 		v.statuses[status.Name] = &pod.Status.ContainerStatuses[i]
 	}
 	v.placeholders, _ = url.ParseQuery(pod.Annotations[plan.AnnotationBound])
+	v.stopped, _ = url.ParseQuery(pod.Annotations[plan.AnnotationStopped])
 }
 
 // await waits for a newer view or for the alarm, which may be nil. It fails if ctx ends.
@@ -60,7 +63,24 @@ func (v view) own(step plan.Step) corev1.ContainerState {
 	if step.Start.Late && !v.swapped(step) {
 		return corev1.ContainerState{}
 	}
-	return v.status(step).State
+	if !v.replaced(step) {
+		return v.status(step).State
+	}
+	if last := v.status(step).LastTerminationState; last.Terminated != nil {
+		return last
+	}
+	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: killedExitCode}} // the node has removed it
+}
+
+// stoppable reports whether a container runs, and has yet to be stopped.
+func (v view) stoppable(container string) bool {
+	status := v.statuses[container]
+	return !v.stopped.Has(container) && status != nil && status.State.Running != nil
+}
+
+// replaced reports whether the placeholder has followed a step that was stopped. If it cannot be pulled, the status stays the step's.
+func (v view) replaced(step plan.Step) bool {
+	return v.stopped.Has(step.Container) && shortID(v.status(step).ContainerID) != v.stopped.Get(step.Container)
 }
 
 func (v view) started(step plan.Step) bool { return v.own(step).Running != nil || v.ended(step) }

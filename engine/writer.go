@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/url"
 	"sync"
 	"time"
 
@@ -39,7 +40,9 @@ type writer struct {
 type desired struct {
 	// images has the real image of each container that is to get it.
 	images map[string]string
-	// refused has the containers whose real image the API server would not take.
+	// stops has the placeholder image for each container that is to be stopped.
+	stops map[string]string
+	// refused has the containers whose new image the API server would not take.
 	refused map[string]*failure.Failure
 	// open has the gated steps whose turn has come, until they are seen to run, and next those that are likely to follow.
 	open, next sets.Set[int]
@@ -54,7 +57,9 @@ type desired struct {
 func newWriter(api podAPI, holder Holder, watcher *watcher, log *logrus.Entry) *writer {
 	return &writer{
 		api: api, holder: holder, watcher: watcher, log: log, pacer: kube.NewPacer(holder.RenewEvery()), writing: semaphore.NewWeighted(1),
-		desired: desired{images: map[string]string{}, refused: map[string]*failure.Failure{}, open: sets.New[int](), next: sets.New[int]()},
+		desired: desired{
+			images: map[string]string{}, stops: map[string]string{}, refused: map[string]*failure.Failure{}, open: sets.New[int](), next: sets.New[int](),
+		},
 	}
 }
 
@@ -157,20 +162,24 @@ func (w *writer) draft(now view, batch int) (pod *corev1.Pod, swaps []string) {
 	return pod, swaps
 }
 
-// swapImages notes each placeholder's ID in the same write, because nothing
+// swapImages notes each old container's ID in the same write, because nothing
 // else in a status tells the two containers apart.
 func (d *desired) swapImages(now view, pod *corev1.Pod, most int) (swapped []string) {
-	placeholders := maps.Clone(now.placeholders)
-	for i, container := range pod.Spec.Containers {
-		name := container.Name
-		if d.images[name] != "" && len(swapped) < most && d.refused[name] == nil && now.swappable(name) {
-			pod.Spec.Containers[i].Image, swapped = d.images[name], append(swapped, name)
-			placeholders.Set(name, shortID(now.statuses[name].ContainerID))
+	swap := func(images map[string]string, allowed func(string) bool, annotation string, noted url.Values) {
+		before, ids := len(swapped), maps.Clone(noted)
+		for i, container := range pod.Spec.Containers {
+			name := container.Name
+			if images[name] != "" && len(swapped) < most && d.refused[name] == nil && allowed(name) {
+				pod.Spec.Containers[i].Image, swapped = images[name], append(swapped, name)
+				ids.Set(name, shortID(now.statuses[name].ContainerID))
+			}
+		}
+		if len(swapped) > before {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotation, ids.Encode())
 		}
 	}
-	if len(swapped) > 0 {
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, plan.AnnotationBound, placeholders.Encode())
-	}
+	swap(d.images, now.swappable, plan.AnnotationBound, now.placeholders)
+	swap(d.stops, now.stoppable, plan.AnnotationStopped, now.stopped)
 	return swapped
 }
 

@@ -102,6 +102,15 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 		c.processes[key] = &process{id: len(c.processes) + 1, startedAt: time.Now()}
 	}
 	p := c.processes[key]
+	if old := c.swappedOut(key); old != nil {
+		if !old.ended {
+			old.print(stepOf(container) + " is stopped")
+			old.ended, old.endedAt, p.id, p.startedAt = true, time.Now(), old.id+1e6, time.Now()
+		}
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+			Reason: "Error", ExitCode: 137, StartedAt: wholeSecond(old.startedAt), FinishedAt: wholeSecond(old.endedAt),
+		}
+	}
 	atGate := container.Stdin && !slices.Contains(script.Opened(pod.Annotations[plan.AnnotationGate]), index+1)
 	if !strings.Contains(container.Image, "placeholder") && (p.begun || !atGate) {
 		c.advance(p, pod, container)
@@ -112,6 +121,16 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: wholeSecond(p.startedAt)}
 	}
 	return status
+}
+
+// swappedOut gives the step whose place another image has taken, or nil.
+func (c *Cluster) swappedOut(by processKey) *process {
+	for key, p := range c.processes {
+		if key.pod == by.pod && key.container == by.container && key != by && p.begun {
+			return p
+		}
+	}
+	return nil
 }
 
 func wholeSecond(at time.Time) metav1.Time { return metav1.NewTime(at).Rfc3339Copy() }
@@ -154,7 +173,10 @@ func (l *Link) log(ctx context.Context, at address, query url.Values) (io.ReadCl
 	var p *process
 	for _, container := range pod.Spec.Containers {
 		if container.Name == query.Get("container") {
-			p = c.processes[processKey{pod.Name, container.Name, container.Image}]
+			key := processKey{pod.Name, container.Name, container.Image}
+			if p = c.processes[key]; query.Has("previous") {
+				p = c.swappedOut(key)
+			}
 		}
 	}
 	if p == nil {

@@ -116,6 +116,7 @@ type Engine struct {
 	PodRetries   int      `envconfig:"DRONE_ENGINE_POD_RETRIES"`
 	MaxReruns    int      `envconfig:"DRONE_ENGINE_MAX_RERUNS"`
 	ProtectPods  bool     `envconfig:"DRONE_ENGINE_PROTECT_PODS"`
+	MaxRetries   int      `envconfig:"DRONE_ENGINE_MAX_RETRIES"`
 	KeepFailed   Duration `envconfig:"DRONE_ENGINE_KEEP_FAILED"`
 	Lease        Duration `envconfig:"DRONE_ENGINE_LEASE"`
 	Measure      bool     `envconfig:"DRONE_ENGINE_MEASURE"`
@@ -196,6 +197,7 @@ func Default() *Config {
 			ProtectPods:  true,
 			Lease:        Duration(30 * time.Second),
 			Measure:      true,
+			MaxRetries:   5,
 			ShowUsage:    true,
 		},
 		Prune:     Prune{Interval: Duration(time.Minute)},

@@ -36,6 +36,7 @@ func (c *Config) validate() error {
 		atLeast("DRONE_ENGINE_POD_RETRIES", c.Engine.PodRetries, 0),
 		atLeast("DRONE_ENGINE_MAX_RERUNS", c.Engine.MaxReruns, 0),
 		atLeast("DRONE_KUBE_CLIENT_BURST", c.Kubernetes.Burst, 0),
+		atLeast("DRONE_ENGINE_MAX_RETRIES", c.Engine.MaxRetries, 0),
 		atLeast("DRONE_ENGINE_CONTAINER_START_TIMEOUT", c.Engine.StartTimeout.Value(), time.Second),
 		atLeast("DRONE_ENGINE_LEASE", c.Engine.Lease.Value(), 3*time.Second),
 		atLeast("DRONE_PRUNE_INTERVAL", c.Prune.Interval.Value(), time.Second),

@@ -74,6 +74,7 @@ func runnerReadings(c *Config) map[string]reading {
 		"DRONE_ENGINE_POD_RETRIES":         {"0", e.PodRetries, 0},
 		"DRONE_ENGINE_MAX_RERUNS":          {"1", e.MaxReruns, 1},
 		"DRONE_ENGINE_PROTECT_PODS":        {"false", e.ProtectPods, false},
+		"DRONE_ENGINE_MAX_RETRIES":         {"2", e.MaxRetries, 2},
 		"DRONE_ENGINE_KEEP_FAILED":         {"1h", e.KeepFailed, seconds(3600)},
 		"DRONE_ENGINE_LEASE":               {"10", e.Lease, seconds(10)},
 		"DRONE_ENGINE_MEASURE":             {"false", e.Measure, false},

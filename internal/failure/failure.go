@@ -17,6 +17,7 @@ type Reason string
 const (
 	None            Reason = "none"
 	StepFailed      Reason = "step_failed"
+	StepTimeout     Reason = "step_timeout"
 	OutOfMemory     Reason = "out_of_memory"
 	Evicted         Reason = "evicted"
 	Deleted         Reason = "deleted"

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 // The words of Kubernetes 1.34 with containerd 2.2.
@@ -176,6 +178,11 @@ func containerMessages() map[string]message {
 		"a slow step": {
 			SlowStep(testStep, nil, time.Minute), StartTimeout, "did not start within", words("1m0s", "image golang:1", "DRONE_ENGINE_CONTAINER_START_TIMEOUT"), nil,
 		},
+		"a step's timeout": {StepTimedOut(plan.Step{Name: "unit", Timeout: 90 * time.Minute}), StepTimeout, "timed out: it reached its timeout of", words(`"unit"`, "1h30m."), words("policy")},
+		"a policy's timeout": {
+			StepTimedOut(plan.Step{Timeout: 30 * time.Minute, TimeoutIsDefault: true}), StepTimeout, "timed out: it reached its timeout of", words("30m,", "policy", `"timeout: 1h"`), nil,
+		},
+		"a refused stop":     {Unstoppable(testStep, &Failure{Cause: "denied."}), StepTimeout, "could not be stopped", words("denied.", "DRONE_IMAGE_PLACEHOLDER"), nil},
 		"an unready service": {Unready(testStep, "was not ready within 5s"), NotReady, "was not ready within", words("ready.timeout"), nil},
 	}
 }

@@ -28,7 +28,7 @@ var (
 		"0", "400", "401", "403", "404", "409", "410", "413", "422", "429", "500", "502", "503", "504",
 	}}
 	reasonLabel = label{"reason", []string{
-		"none", "step_failed", "out_of_memory", "evicted", "deleted", "drained", "preempted", "node_lost",
+		"none", "step_failed", "step_timeout", "out_of_memory", "evicted", "deleted", "drained", "preempted", "node_lost",
 		"unschedulable", "rejected", "quota", "refused", "image_pull", "start_failed", "start_timeout",
 		"volume_missing", "cache", "not_ready", "timeout", "cancelled", "invalid_pipeline", "invalid_policy", "extension",
 		"cluster", "server", "orphaned", "shutdown", "internal",

@@ -32,6 +32,7 @@ type Metrics struct {
 
 	totals map[string]totals // by resource
 	usage  *prometheus.HistogramVec
+	tries  tries
 	pods   podTotals
 	owners owners
 	reruns reruns
@@ -53,6 +54,7 @@ func New() *Metrics {
 	m.defineUsage(f)
 	m.pods = newPodTotals(f, "pod")
 	m.pods.add(quantity.OverTime{}, quantity.OverTime{})
+	m.tries.define(f)
 	m.owners.define(f)
 	m.defineTrouble(f)
 	m.reruns.define(f)

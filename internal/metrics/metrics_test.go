@@ -61,6 +61,9 @@ func recordOneOfEach(m *Metrics) {
 	m.OwnerSeen("acme")
 	m.StageUsed("acme", "success", "none", quantity.OverTime{CoreSeconds: 8, ByteSeconds: 400}, quantity.OverTime{CoreSeconds: 2, ByteSeconds: 88})
 	m.Retried("rejected")
+	m.StepEnded(0, true, false)
+	m.StepEnded(2, true, false)
+	m.StepEnded(1, false, true)
 	m.OrphanRemoved()
 	m.TakenOver()
 	m.APIError("drone", 0)
@@ -90,6 +93,9 @@ func TestEachEventShowsInItsSeries(t *testing.T) {
 		`step_usage_ratio_sum{resource="cpu"}`:                  "0.25",
 		`step_usage_ratio_sum{resource="memory"}`:               "1.5",
 		`pod_retries_total{reason="rejected"}`:                  "1",
+		`step_timeouts_total`:                                   "1",
+		`step_retries_total`:                                    "3",
+		`steps_flaky_total`:                                     "1",
 		`orphans_removed_total`:                                 "1",
 		`stages_taken_over_total`:                               "1",
 		`api_errors_total{api="drone",code="0"}`:                "1",
@@ -175,7 +181,7 @@ func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
 }
 
 func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
-	const seriesOfAnOwner = 35 // as the manual has it
+	const seriesOfAnOwner = 36 // as the manual has it
 	m := New()
 	fixed := len(scrape(t, m))
 	m.SetOwners(2)

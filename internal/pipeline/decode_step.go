@@ -19,7 +19,6 @@ func decodeStep(n node) *Step {
 
 func decodeService(n node) *Step {
 	s := decodeContainer(n, "service")
-	s.Detach = true
 	noteHostName(n.Called("service", s.Name), s.Name)
 	return s
 }
@@ -33,7 +32,9 @@ func decodeContainer(n node, kind string) *Step {
 	}
 	s := &Step{Place: n.Place()}
 	n.Fields(s.fields())
+	s.Detach = s.Detach || kind == "service"
 	s.noteProgram(n)
+	s.dropIdleTries(n)
 	return s
 }
 
@@ -53,6 +54,8 @@ func (s *Step) fields() fields {
 		"when":        yamldoc.Into(&s.When, DecodeConditions),
 		"failure":     yamldoc.Into(&s.Failure, decodeFailure),
 		"ready":       yamldoc.Optional(&s.Ready, decodeReady),
+		"timeout":     yamldoc.Into(&s.Timeout, DecodeTimeout),
+		"retries":     yamldoc.Into(&s.Retries, decodeRetries),
 		"environment": yamldoc.Into(&s.Environment, decodeEnvironment),
 		"settings":    yamldoc.Into(&s.Settings, decodeSettings),
 		"privileged":  boolean(&s.Privileged),

@@ -15,7 +15,7 @@ func decodeReady(n node) Ready {
 		"port":    yamldoc.Into(&r.Port, decodePort),
 		"http":    yamldoc.Optional(&r.HTTP, decodeHTTPCheck),
 		"command": text(&r.Command),
-		"timeout": yamldoc.Into(&r.Timeout, decodeTimeout),
+		"timeout": yamldoc.Into(&r.Timeout, decodeWait),
 	})
 	checks := 0
 	for _, set := range []bool{!n.Get("port").IsNull(), r.HTTP != nil, n.Get("command").IsList() || strings.TrimSpace(r.Command) != ""} {
@@ -44,7 +44,7 @@ func decodeHTTPCheck(n node) HTTPCheck {
 	return h
 }
 
-func decodeTimeout(n node) time.Duration {
+func decodeWait(n node) time.Duration {
 	word := n.Text()
 	if word == "" {
 		return 0

@@ -29,6 +29,9 @@ type Step struct {
 	Failure   Failure
 	// Ready is nil if the step declares no readiness check.
 	Ready *Ready
+	// Timeout is nil if it is not set, and zero if the step is to have none.
+	Timeout *time.Duration
+	Retries int
 
 	// Environment leaves out a key whose value is null.
 	Environment map[string]Value

@@ -27,6 +27,8 @@ const (
 	AnnotationGate = "io.drone.gate"
 	// AnnotationBound lists the containers that were given their real image.
 	AnnotationBound = "io.drone.bound"
+	// AnnotationStopped lists the containers that were given the placeholder at their timeout.
+	AnnotationStopped = "io.drone.stopped"
 	// AnnotationLease, AnnotationState and AnnotationSignature hold the record
 	// from which another runner can carry the stage on.
 	AnnotationLease     = "io.drone.lease"

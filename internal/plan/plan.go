@@ -76,6 +76,11 @@ type Step struct {
 	// Token marks the closing line of the step's script. It is empty for a
 	// step that prints none: one with no commands, or on Windows.
 	Token string
+	// Timeout bounds each try, unless it is zero. TimeoutIsDefault means that a policy has set it.
+	Timeout          time.Duration
+	TimeoutIsDefault bool
+	// Retries is how many tries may follow the first. Only a step with a Token has any.
+	Retries int
 	// Warnings open the step's log.
 	Warnings []string
 }

@@ -110,6 +110,7 @@ func (d *document) inherit() {
 	if len(all.Resources.Defaults) > 0 {
 		all.Resources.Defaults = slices.Concat(p.Resources.Defaults, base.Resources.Defaults)
 	}
+	p.StepTimeout = all.StepTimeout
 	p.Metadata, p.Resources, p.MaxStages, p.Controls = all.Metadata, all.Resources, all.MaxStages, all.Controls
 	p.NodeSelector, p.ServiceAccount, p.Tolerations = all.NodeSelector, all.ServiceAccount, all.Tolerations
 	p.Cache, p.Reruns = all.Cache, all.Reruns

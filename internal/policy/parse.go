@@ -129,6 +129,7 @@ func (p *Policy) settingFields() yamldoc.Fields {
 		"max_stages_per_repo": yamldoc.Into(&p.MaxStages, yamldoc.Node.Count),
 		"rerun":               yamldoc.Into(&p.Reruns, pipeline.DecodeReruns),
 		"node_selector":       yamldoc.Into(&p.NodeSelector, yamldoc.Node.StringMap),
+		"step_timeout":        yamldoc.Into(&p.StepTimeout, pipeline.DecodeTimeout),
 		"service_account":     yamldoc.Into(&p.ServiceAccount, yamldoc.Node.Text),
 		"tolerations":         yamldoc.ListInto(&p.Tolerations, pipeline.DecodeToleration),
 	})

@@ -4,6 +4,7 @@ package policy
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drone/runner-go/manifest"
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ type Policy struct {
 	Cache       Cache
 	// Patch is nil if the pod is not patched.
 	Patch Patch
+	// StepTimeout is for steps that set none, and nil if it is not set.
+	StepTimeout *time.Duration
 	// MaxStages is how many stages of one repository may run at once on a replica, or 0 for any number.
 	MaxStages int
 	// Reruns is for pipelines that do not say, and nil if it is not set.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/drone/runner-go/manifest"
 	"github.com/google/go-cmp/cmp"
@@ -36,6 +37,7 @@ resources:
     request: {cpu: 1000, memory: 512MiB}
   - {image: [node, python], request: {memory: 1GiB}}
 max_stages_per_repo: 3
+step_timeout: 10m
 cache: {size: 2GiB, paths: [/go/pkg/, $HOME/.npm]}
 node_selector: {}
 service_account: builder
@@ -76,6 +78,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 			},
 		},
 		MaxStages:      3,
+		StepTimeout:    new(10 * time.Minute),
 		Cache:          Cache{Paths: []string{"/go/pkg", "~/.npm"}, Size: 2 << 30},
 		NodeSelector:   map[string]string{},
 		ServiceAccount: "builder",

@@ -15,6 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
 )
 
 var keeper = NewKeeper("Drone.example.com", "the-rpc-secret")
@@ -147,7 +148,16 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 }
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
-	first, second := reflect.ValueOf(exampleSteps()[0]), reflect.ValueOf(rerunState().Planned()[1])
+	limited := rerunState().Planned()[1]
+	limited.Timeout, limited.TimeoutIsDefault, limited.Retries = time.Minute, true, 2
+	state, err := State{Steps: []Step{{}, StepOf(limited, Result{}, Receipt{})}}.Pack().Unpack()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(limited, state.Planned()[1]); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	first, second := reflect.ValueOf(exampleSteps()[0]), reflect.ValueOf(limited)
 	for field := range first.Type().Fields() {
 		if field.Name != "Warnings" && first.FieldByIndex(field.Index).IsZero() && second.FieldByIndex(field.Index).IsZero() {
 			t.Errorf("no example sets plan.Step.%s, so nothing shows that a successor gets it", field.Name)
@@ -211,5 +221,13 @@ func TestTheStateOf500StepsIsFarBelowTheLimitOfAnnotations(t *testing.T) {
 	}
 	if size := len(state.Pack()); size > 30_000 {
 		t.Errorf("it takes %d bytes", size)
+	}
+}
+
+func TestAUseCountsAllTriesAndTheNeedOfTheLast(t *testing.T) {
+	sample := usage.Unmeasured()
+	sample.Elapsed, sample.CPU, sample.Earlier = 10*time.Second, 20*time.Second, usage.Spent{Elapsed: 10 * time.Minute, CPU: time.Second}
+	if use := UseOf(&sample); use.Elapsed != 610_000 || use.CPUTime != 21_000 || use.CPU != 2000 {
+		t.Errorf("the use is %+v", use)
 	}
 }

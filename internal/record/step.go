@@ -25,11 +25,17 @@ type Step struct {
 	Gated       bool   `json:"gated,omitempty"`
 	Prefetch    bool   `json:"prefetch,omitempty"`
 	Token       string `json:"token,omitempty"`
+	// Timeout is in seconds.
+	Timeout          int64 `json:"timeout,omitempty"`
+	TimeoutIsDefault bool  `json:"timeout_is_default,omitempty"`
+	Retries          int   `json:"retries,omitempty"`
 
 	Result  Result  `json:"result"`
 	Receipt Receipt `json:"receipt"`
 	// Used is nil until the step has ended, and if it was not measured.
 	Used *Use `json:"used,omitempty"`
+	// Retried is how many of its Retries the step has had, once it has ended.
+	Retried int `json:"retried,omitempty"`
 }
 
 // StepOf records a planned step.
@@ -38,6 +44,7 @@ func StepOf(s plan.Step, result Result, receipt Receipt) Step {
 		Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
 		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, ReadyWithin: s.ReadyWithin.Milliseconds(),
 		Late: s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
+		Timeout: int64(s.Timeout / time.Second), TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,
 		Result: result, Receipt: receipt,
 	}
 }
@@ -68,6 +75,7 @@ func (s State) Planned() []plan.Step {
 			When: plan.When(r.When), OnFail: plan.OnFail(r.OnFail), Detached: r.Detached, Once: r.Once,
 			ReadyWithin: time.Duration(r.ReadyWithin) * time.Millisecond,
 			Start:       plan.Start{Late: r.Late, Gated: r.Gated, Prefetch: r.Prefetch}, Token: r.Token,
+			Timeout: time.Duration(r.Timeout) * time.Second, TimeoutIsDefault: r.TimeoutIsDefault, Retries: r.Retries,
 		}
 	}
 	return steps

@@ -8,7 +8,7 @@ import (
 
 // Use is what a step used, so that a successor can tell the history of the whole stage. A negative figure was not measured.
 type Use struct {
-	// Elapsed and CPUTime are in milliseconds, and CPU is the need in millicores.
+	// Elapsed and CPUTime are in milliseconds, for all tries, and CPU is the need in millicores.
 	Elapsed       int64 `json:"elapsed"`
 	CPUTime       int64 `json:"cpu_time"`
 	CPU           int64 `json:"cpu"`
@@ -30,7 +30,7 @@ func UseOf(sample *usage.Sample) *Use {
 		return nil
 	}
 	use := &Use{
-		Elapsed: milliseconds(sample.Elapsed), CPUTime: milliseconds(sample.CPU), CPU: -1,
+		Elapsed: milliseconds(sample.Elapsed, sample.Earlier.Elapsed), CPUTime: milliseconds(sample.CPU, sample.Earlier.CPU), CPU: -1,
 		Memory: sample.Memory, Workspace: sample.Workspace, Kills: sample.Kills,
 	}
 	if need, atLeast, ok := sample.CPUNeed(); ok {
@@ -40,9 +40,9 @@ func UseOf(sample *usage.Sample) *Use {
 	return use
 }
 
-func milliseconds(d time.Duration) int64 {
+func milliseconds(d, earlier time.Duration) int64 {
 	if d < 0 {
 		return -1
 	}
-	return d.Milliseconds()
+	return (d + earlier).Milliseconds()
 }

@@ -64,6 +64,8 @@ type (
 		// Dismissed means that a service was stopped because no step needs it any more.
 		Dismissed bool
 		Used      *usage.Sample
+		// Retried counts the tries after the first.
+		Retried int
 	}
 	// Reported means that the server has the stage's result, unless it Failed.
 	Reported struct{ Failed bool }

@@ -106,6 +106,9 @@ func (s State) outcome() record.Result {
 // The exit codes that Drone's other runners give where no process has given one.
 const exitKilled, exitError = 137, 255
 
+// exitTimedOut is that of the program timeout.
+const exitTimedOut = 124
+
 // resultOf is the result of a step that ended with an exit code, or in a failure.
 func resultOf(fault *failure.Failure, code int) record.Result {
 	switch {
@@ -119,6 +122,8 @@ func resultOf(fault *failure.Failure, code int) record.Result {
 	switch fault.Reason {
 	case failure.OutOfMemory:
 		result.Status, result.ExitCode = drone.StatusFailing, cmp.Or(code, exitKilled)
+	case failure.StepTimeout:
+		result.Status, result.ExitCode = drone.StatusFailing, exitTimedOut
 	case failure.Timeout, failure.Cancelled, failure.StepFailed:
 		result.Status, result.ExitCode = drone.StatusKilled, exitKilled
 	}

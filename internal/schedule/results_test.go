@@ -37,6 +37,7 @@ func TestTheWorstResultSpeaksForTheStage(t *testing.T) {
 		{[]record.Result{exited(0), exited(78)}, "success", ""},
 		{[]record.Result{ignored(exited(1)), ignored(failed(failure.ImagePull))}, "success", ""},
 		{[]record.Result{failed(failure.StepFailed), exited(2)}, "failure", ""},
+		{[]record.Result{exited(1), failed(failure.StepTimeout)}, "failure", "step_timeout"},
 		{[]record.Result{exited(1), failed(failure.OutOfMemory)}, "failure", "out_of_memory"},
 		{[]record.Result{failed(failure.OutOfMemory), failed(failure.ImagePull), failed(failure.StartFailed)}, "error", "image_pull"},
 		{[]record.Result{failed(failure.ImagePull), failed(failure.Timeout)}, "killed", "timeout"},

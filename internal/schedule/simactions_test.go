@@ -8,6 +8,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
@@ -245,7 +246,10 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 		ended.Fault, ended.Dismissed = r.why, r.why == nil
 		pod.released[i] = pod.released[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
 	case !a.Inherited || w.planted != forgetsExitCode:
-		ended.ExitCode = w.steps[i].exitCode
+		// Every other step that fails does so at its timeout, which has to come to the same.
+		if ended.ExitCode = w.steps[i].exitCode; ended.ExitCode == 1 && i%2 == 1 && !w.steps[i].Detached {
+			ended.ExitCode, ended.Fault = 0, failure.StepTimedOut(plan.Step{Name: w.steps[i].Name})
+		}
 	}
 	return ended
 }

@@ -152,6 +152,7 @@ func (t *transition) conclude(e StepEnded) {
 		t.do(Note{Step: e.Step, Text: text, Alert: true})
 	}
 	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{}, cmp.Or(record.UseOf(e.Used), step.Used)
+	t.Record.Steps[e.Step-1].Retried = max(e.Retried, step.Retried)
 	t.do(CloseLog{Step: e.Step, Used: e.Used, Passed: result.Status == drone.StatusPassing})
 	t.setResult(e.Step, result)
 }

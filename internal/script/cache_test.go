@@ -8,7 +8,7 @@ func TestAClosingLineMayEndWithTheRoomInTheCache(t *testing.T) {
 		"exit=3 cache_fs=":                 {}, // the image has no stat
 		"exit=3 cache_fs=4096,-1,NaN,,":    {},
 	} {
-		if got, closes := parseClosing(line); !closes || got != (Closing{ExitCode: 3, Cache: want}) {
+		if got, figures, closes := parseClosing(line); !closes || figures != "" || got != (Closing{ExitCode: 3, Cache: want}) {
 			t.Errorf("%q is read as %+v", line, got)
 		}
 	}

@@ -35,6 +35,7 @@ type Scanner struct {
 	held     []byte
 	found    bool
 	reported usage.Sample
+	tries    tries
 	onReport func(usage.Sample)
 	onFound  func(Closing)
 }
@@ -95,8 +96,8 @@ func (s *Scanner) mayBeginLine(text []byte) bool {
 	if !whole {
 		return len(line) < longestLine
 	}
-	_, closes := parseClosing(string(line))
-	return closes || bytes.HasPrefix(line, []byte(reportWord))
+	_, _, closes := parseClosing(string(line))
+	return closes || bytes.HasPrefix(line, []byte(reportWord)) || bytes.HasPrefix(line, []byte(tryWord))
 }
 
 const reportWord = "used "
@@ -110,38 +111,37 @@ func (s *Scanner) take(text []byte) (rest []byte) {
 	}
 	line := string(marked[len(s.mark):])
 	if figures, isReport := strings.CutPrefix(line, reportWord); isReport {
-		s.onReport(s.withMarks(parseNotes(figures).sample()))
+		s.onReport(s.read(figures))
 		return rest
 	}
-	closing, _ := parseClosing(line)
-	if s.found = true; closing.Used != nil {
-		closing.Used = new(s.withMarks(*closing.Used))
+	if try, isTry := strings.CutPrefix(line, tryWord); isTry {
+		s.tries.end(try, s.reported)
+		return rest
+	}
+	closing, figures, _ := parseClosing(line)
+	if s.found = true; figures != "" {
+		closing.Used = new(s.read(figures))
 	}
 	s.onFound(closing)
 	return nil
 }
 
-// withMarks keeps the highest figures of earlier reports, which the launcher loses where /dev/shm is full or missing.
-func (s *Scanner) withMarks(sample usage.Sample) usage.Sample {
+// read keeps the highest figures of earlier reports, which the launcher loses between tries, and where /dev/shm is full or missing.
+func (s *Scanner) read(figures string) usage.Sample {
+	sample := s.tries.sample(parseNotes(figures))
 	sample.Memory, sample.Workspace = max(sample.Memory, s.reported.Memory), max(sample.Workspace, s.reported.Workspace)
 	s.reported = sample
 	return sample
 }
 
 // parseClosing reads "exit=CODE NAME=VALUE ..." or "exit=stopped".
-func parseClosing(line string) (Closing, bool) {
+func parseClosing(line string) (closing Closing, figures string, ok bool) {
 	line, closes := strings.CutPrefix(line, "exit=")
 	if !closes || line == "stopped" {
-		return Closing{Stopped: closes}, closes
+		return Closing{Stopped: closes}, "", closes
 	}
 	line, cache := cutFilesystem(line)
-	code, rest, _ := strings.Cut(line, " ")
+	code, figures, _ := strings.Cut(line, " ")
 	exitCode, err := strconv.Atoi(code)
-	if err != nil {
-		return Closing{}, false
-	}
-	if rest == "" {
-		return Closing{ExitCode: exitCode, Cache: cache}, true
-	}
-	return Closing{ExitCode: exitCode, Cache: cache, Used: new(parseNotes(rest).sample())}, true
+	return Closing{ExitCode: exitCode, Cache: cache}, figures, err == nil
 }

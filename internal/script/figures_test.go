@@ -37,8 +37,8 @@ func TestTheClosingLinesOfEarlierVersionsAreRead(t *testing.T) {
 		"exit=1 uptime=7.25 cpu_ns=5 throttled_ns=0 uptime=9.75 cpu_ns=1000000005 throttled_ns=0 peak=9000 cache=500 shared=100 workspace_kib=8",
 		"exit=1 uptime=7.25 cpu_us=5 throttled_us=0 uptime=9.75 cpu_us=1000005 throttled_us=0 peak=9000 cache=500 shared=100 workspace_kib=8",
 	} {
-		if got, ok := parseClosing(line); !ok || got.ExitCode != 1 || *got.Used != want {
-			t.Errorf("%s gives %+v, want %+v", line, got.Used, want)
+		if got, figures, ok := parseClosing(line); !ok || got.ExitCode != 1 || parseNotes(figures).sample() != want {
+			t.Errorf("%s gives %+v, want %+v", line, parseNotes(figures).sample(), want)
 		}
 	}
 }

@@ -26,7 +26,7 @@ IFS=' ' TMOUT='' FUNCNEST='' EXECIGNORE='' PATH=/usr/bin:/bin:/busybox:${PATH-}
 restore_variables() { IFS=$__separators TMOUT=$__timeout FUNCNEST=$__nesting EXECIGNORE=$__ignored PATH=$__step_path; }
 
 __number=$1 __file=/run/drone-scripts/steps/$1.sh
-read -r __comment __token __gated __measured __workspace <"$__file"
+read -r __comment __token __gated __measured __workspace __allowed __retries <"$__file"
 __workspace=$(printf '%b' "$__workspace")
 
 # The runtime stops a container with its image's STOPSIGNAL. 37 is systemd's, SIGRTMIN+3.
@@ -154,16 +154,18 @@ await_report() {
 		exit "${__report:-$__code}"
 	) &
 	__reader=$! __signal=1
-	while [ -n "$__signal" ]; do
+	while [ -n "$__signal" ] && [ -z "$__late" ]; do
 		__signal=
 		wait "$__reader"
 		__code=$?
 	done
 }
 
-# script.go puts that file's text in place of this line.
+# script.go puts the files' text in place of these lines.
 # shellcheck source=internal/script/measure.sh
 . ./measure.sh
+# shellcheck source=internal/script/tries.sh
+. ./tries.sh
 
 # A container's end keeps the node busy, so a step that passed lets the next one start first.
 # Only process 1 can end the step's other processes now, as the container's end would.
@@ -176,18 +178,22 @@ linger() {
 
 close_log() { printf '\036%s:%s exit=%s\n' drone "$__token" "$1"; }
 
-__signal='' __stopped='' __notes=''
+__signal='' __stopped='' __late='' __notes=''
 on_stop 'exit 143'
 open_pipe
-[ "$__measured" = false ] || prepare_measuring
+[ "$__measured$__allowed" = false ] || prepare_measuring
 [ "$__gated" = false ] || pass_gate
 # A reader that misses this line knows that the node has rotated the log.
 printf '\036%s:%s begins\n' drone "$__token"
 write_netrc
 mark_workspace_safe
-[ "$__measured" = false ] || start_measuring
-run_script
-[ "$__measured" = false ] || stop_measuring
+if [ -n "$__allowed" ]; then
+	run_tries
+else
+	[ "$__measured" = false ] || start_measuring
+	run_script
+	[ "$__measured" = false ] || stop_measuring
+fi
 # After SIGTERM only the pod's status can tell whether the step passed, and an
 # evicted pod whose containers all exit with 0 shows no reason.
 if [ -z "$__stopped" ]; then

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -32,6 +33,9 @@ type box struct {
 	stdout  *bufio.Reader
 	// reported is the last report that end has read.
 	reported usage.Sample
+	tries    []Try
+	// under is a command that runs the launcher, and edits are pairs of old and new text in it.
+	under, edits []string
 }
 
 // inEachShell runs test under every one of dash, busybox and bash that is installed.
@@ -77,12 +81,13 @@ func (b *box) start(step Step, environment ...string) {
 	for _, path := range []string{"/run/drone", "/dev/shm", "/sys/fs/cgroup", "/proc/self/cgroup"} {
 		moves = append(moves, path, b.root+path)
 	}
-	moved := strings.NewReplacer(moves...)
+	moved := strings.NewReplacer(append(moves, b.edits...)...)
 	b.put(Dir+"/"+Launcher().Name, moved.Replace(Launcher().Text))
 	b.put(Dir+"/"+step.File().Name, step.File().Text)
 
 	command := step.Command()
-	b.process = exec.CommandContext(b.t.Context(), b.shell, append([]string{b.root + command[1]}, command[2:]...)...)
+	command = slices.Concat(b.under, []string{b.shell, b.root + command[1]}, command[2:])
+	b.process = exec.CommandContext(b.t.Context(), command[0], command[1:]...)
 	if b.deaf {
 		b.process.Args = append([]string{b.shell, "-c", `trap '' URG; exec "$@"`, "sh"}, b.process.Args...)
 	}
@@ -129,6 +134,7 @@ func (b *box) end() (output string, closing *Closing, exitCode int) {
 	copied := make(chan error)
 	go func() {
 		scanner := NewScanner(&text, b.step.Token, func(s usage.Sample) { b.reported = s }, func(c Closing) { closing = &c })
+		scanner.OnTry(b.step.Retries+1, func(try Try) { b.tries = append(b.tries, try) })
 		_, err := io.Copy(SkipOpening(scanner, b.step.Token, func(bool) {}), b.stdout)
 		copied <- err
 	}()

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Where a container finds its script, and the pod's annotations.
@@ -27,8 +28,10 @@ var (
 	launching string
 	//go:embed measure.sh
 	measuring string
+	//go:embed tries.sh
+	trying string
 
-	launcher = strings.Replace(launching, ". ./measure.sh\n", measuring, 1)
+	launcher = strings.NewReplacer(". ./measure.sh\n", measuring, ". ./tries.sh\n", trying).Replace(launching)
 )
 
 // Step is a step that has commands.
@@ -45,6 +48,9 @@ type Step struct {
 	Gated bool
 	// Measure has the step's use of resources reported while it runs, and in its closing line.
 	Measure bool
+	// Timeout, in whole seconds, bounds each try. Neither it nor Retries holds on Windows.
+	Timeout time.Duration
+	Retries int
 	// Debug opens a tmate session when a command fails.
 	Debug   bool
 	Windows bool

@@ -20,8 +20,11 @@ trap '[ $? -eq 0 ] || /usr/drone/bin/tmate -F || :' EXIT
 func (s Step) shell() string {
 	var text strings.Builder
 	// The launcher reads this line.
-	fmt.Fprintf(&text, "# %s %t %t %s\n", s.Token, s.Gated, s.Measure, oneField(s.Workspace))
-	text.WriteString(shellOpening)
+	fmt.Fprintf(&text, "# %s %t %t %s", s.Token, s.Gated, s.Measure, oneField(s.Workspace))
+	if s.Timeout > 0 || s.Retries > 0 {
+		fmt.Fprintf(&text, " %.0f %d", s.Timeout.Seconds(), s.Retries)
+	}
+	text.WriteString("\n" + shellOpening)
 	if s.WorkingDir != "" {
 		// The step's PATH may lack the system's folders.
 		fmt.Fprintf(&text, "[ -d %[1]s ] || PATH=/usr/bin:/bin:/busybox:$PATH mkdir -p %[1]s || exit 1\n%[2]sunset OLDPWD\n", shellQuote(s.WorkingDir), Enter(s.WorkingDir))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/drone/drone-go/drone"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
@@ -36,6 +37,7 @@ func (s *Stage) account(holding context.Context, action schedule.Action) {
 		}
 		if s.found == nil || now.Unix()-a.Result.Stopped <= 1 { // else an earlier runner saw the end
 			s.times.Ended(a.Step, now)
+			s.runner.Metrics.StepEnded(s.state.Record.Steps[a.Step-1].Retried, a.Result.Status == drone.StatusPassing, a.Result.Reason == string(failure.StepTimeout))
 		}
 		if fields := s.ledger().StepFields(a.Step); fields != nil {
 			s.log.WithFields(fields).Info("done with the step")

@@ -145,7 +145,9 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 		}
 		exit, err := attempt.cache.run(ctx, turn, attempt.pod.Run)
 		return func() schedule.Event {
-			return schedule.StepEnded{Step: a.Step, ExitCode: exit.Code, Used: exit.Used, Fault: s.logs.masked(err), Dismissed: errors.Is(err, errDismissed)}
+			return schedule.StepEnded{
+				Step: a.Step, ExitCode: exit.Code, Used: exit.Used, Retried: exit.Retried, Fault: s.logs.masked(err), Dismissed: errors.Is(err, errDismissed),
+			}
 		}
 	})
 }

@@ -26,7 +26,13 @@ type Sample struct {
 	Coarse bool
 	// TooLow marks a privileged container. Containers that it starts can run outside its cgroup, uncounted.
 	TooLow bool
+	// Earlier is what the tries before the last have spent. The times above are of the last
+	// alone, so that a try which hung does not lower the need. The sizes are of all tries.
+	Earlier Spent
 }
+
+// Spent is time on the clock, and on a core.
+type Spent struct{ Elapsed, CPU time.Duration }
 
 // Unmeasured gives a sample with no figure.
 func Unmeasured() Sample {

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+)
+
+// expectTimeout runs a step that should time out after so long, and gives its log.
+func (r *rig) expectTimeout(index int, after time.Duration, words string) string {
+	r.t.Helper()
+	began := time.Now()
+	log, err := r.run(r.t.Context(), index)
+	fault, _ := errors.AsType[*failure.Failure](err)
+	if fault == nil || fault.Reason != failure.StepTimeout || fault.OfPod || !strings.Contains(fault.Cause, words) {
+		r.t.Errorf("Run gives %v, want a timeout with %q", err, words)
+	}
+	if took := time.Since(began); took < after || took > after+3*time.Second {
+		r.t.Errorf("it took %s, want %s", took, after)
+	}
+	return log
+}
+
+func TestAPluginIsStoppedAtItsTimeoutAndKeepsItsLogAndItsCause(t *testing.T) {
+	withPod(t, "[{name: one, image: alpine, commands: [work]}, {name: held, image: plugins/s3, timeout: 10m}]", func(r *rig) {
+		time.Sleep(time.Hour)
+		// The second run is a successor's.
+		for _, after := range []time.Duration{10 * time.Minute, 0} {
+			if log := r.expectTimeout(1, after, "its timeout of 10m."); log != "held runs\nheld is stopped\n" {
+				r.t.Errorf("the log is %q", log)
+			}
+		}
+		if !r.pod.Finished(r.steps[1]) {
+			r.t.Error("the placeholder is taken for the step")
+		}
+		r.expectBegun("one", "held")
+	})
+}
+
+func TestASuccessorCountsAPluginsTimeFromItsStart(t *testing.T) {
+	withPod(t, "[{name: held, image: plugins/s3, timeout: 10m}]", func(r *rig) {
+		ctx, cancel := context.WithTimeout(r.t.Context(), 6*time.Minute)
+		defer cancel()
+		began := time.Now()
+		if _, err := r.run(ctx, 0); !errors.Is(err, context.DeadlineExceeded) {
+			r.t.Errorf("Run gives %v", err)
+		}
+		r.expectTimeout(0, 10*time.Minute-time.Since(began)-time.Second, "timed out")
+	})
+}
+
+func TestAPluginThatEndsInTimeIsLeftAlone(t *testing.T) {
+	withPod(t, "[{name: held, image: plugins/s3, timeout: 10m}]", func(r *rig) {
+		time.AfterFunc(599*time.Second, func() { r.cluster.Release("held") })
+		_, err := r.run(r.t.Context(), 0)
+		time.Sleep(time.Hour)
+		if pod, _, _ := r.pod.Current(); err != nil || pod.Spec.Containers[0].Image != r.steps[0].Image {
+			r.t.Errorf("Run gives %v, and the image is %s", err, pod.Spec.Containers[0].Image)
+		}
+	})
+}
+
+func TestAScriptWhoseLauncherMissesItsTimeoutIsStoppedLikeAPlugin(t *testing.T) {
+	withPod(t, "[{name: held, image: alpine, commands: [work], timeout: 10m, retries: 1}]", func(r *rig) {
+		r.expectTimeout(0, 2*(10*time.Minute+script.LongestAftermath), "timed out")
+	})
+}
+
+func TestAStepFailsAtItsTimeoutEvenIfTheClusterRefusesToStopIt(t *testing.T) {
+	withPod(t, "[{name: held, image: plugins/s3, timeout: 5s}]", func(r *rig) {
+		var refused atomic.Bool
+		time.AfterFunc(3*time.Second, func() {
+			r.link.SetRule(func(request kubetest.Request) error {
+				if request.Verb == "update" && !refused.Swap(true) {
+					return kubetest.Forbidden(request)
+				}
+				return nil
+			})
+		})
+		began := time.Now()
+		if _, err := r.run(r.t.Context(), 0); err == nil || !strings.Contains(err.Error(), "could not be stopped") || r.pod.Fault() != nil || time.Since(began) > time.Minute {
+			r.t.Errorf("Run gives %v, and the pod's fault is %v", err, r.pod.Fault())
+		}
+	})
+}
+
+func TestTheLogTellsOfEachTry(t *testing.T) {
+	failed, late := script.Try{Number: 1, ExitCode: 3, Sequel: script.Retry}, script.Try{Number: 2, ExitCode: 124, TimedOut: true, Sequel: script.Retry}
+	for want, c := range map[string]struct {
+		tries   []script.Try
+		killed  bool
+		retried int
+	}{
+		"": {tries: []script.Try{{Number: 1, Sequel: script.End}}},
+		"try 1 of 3 failed with exit code 3. Try 2 follows.\ntry 2 of 3 was stopped at the step's timeout of 1h. Try 3 follows.\nthis step passed only on try 3 of 3.\n": {
+			tries: []script.Try{failed, late, {Number: 3, Sequel: script.End}}, retried: 2,
+		},
+		"try 1 of 3 failed with exit code 3. Try 2 follows.\ntry 2 of 3 failed with exit code 137. " + obstacles[script.BarredByMemory] + "\n": {
+			tries: []script.Try{failed}, killed: true, retried: 1,
+		},
+		"try 1 of 3 failed with exit code 1. " + obstacles[script.BarredByMemory] + "\n": {
+			tries: []script.Try{{Number: 1, ExitCode: 1, Sequel: script.BarredByMemory}}, killed: true,
+		},
+	} {
+		log := &textLog{}
+		tries := tryLog{step: plan.Step{Timeout: time.Hour, Retries: 2}, log: log}
+		for _, try := range c.tries {
+			tries.ended(try)
+		}
+		if c.killed {
+			tries.killedForMemory(137)
+		}
+		if log.text != want || tries.retries() != c.retried {
+			t.Errorf("%d retries and the log %q, want %d and %q", tries.retries(), log.text, c.retried, want)
+		}
+	}
+}

@@ -105,7 +105,7 @@ steps:
 // flaky fails, then hangs, then passes. Each try but the last leaves a process that ignores SIGTERM, which the next must not find.
 const flaky = `
   - echo "try $DRONE_STEP_TRY"; cd "$DRONE_WORKSPACE"; mkdir -p "$DRONE_STEP_NAME"; cd "$DRONE_STEP_NAME"
-  - if [ -e pid ] && kill -0 "$(cat pid)" 2>/dev/null; then echo survivor; fi
+  - if [ -e pid ] && grep -qs '^State:.[^Z]' "/proc/$(cat pid)/status"; then echo survivor; fi
   - setsid sh -c 'trap "" TERM; while :; do sleep 1; done' & echo $! >pid; sleep 1
   - case $DRONE_STEP_TRY in 1) exit 3 ;; 2) sleep 600 ;; esac`
 
@@ -121,19 +121,30 @@ func TestRetriesFollowAFailureAndATimeoutInEveryShell(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
-	policy := h.WriteFile("policy.yml", "name: default\npatch: {spec: {containers: [{name: dash, securityContext: {readOnlyRootFilesystem: true}}]}}")
+	policy := h.WriteFile("policy.yml", `
+name: default
+patch:
+  spec:
+    containers:
+    - {name: dash, securityContext: {readOnlyRootFilesystem: true}}
+    - {name: sudo, securityContext: {capabilities: {drop: [KILL]}}}
+`)
 	daemon := h.DaemonAs(harness.OldRole(), "DRONE_POLICY_FILE="+policy)
 	steps := "steps:\n- {name: first, image: alpine, commands: [chmod 777 .]}\n"
 	for _, step := range []string{"busybox\n  image: alpine", "dash\n  image: debian\n  user: 1234", "bash\n  image: lab/bash"} {
 		steps += "- name: " + step + "\n  retries: 3\n  timeout: 10s\n  depends_on: [first]\n  commands:" + flaky + "\n"
 	}
-	build := h.Build(steps + "- {name: plugin, image: lab/plugin, retries: 2}")
+	build := h.Build(steps + `
+- {name: plugin, image: lab/plugin, retries: 2}
+- {name: sudo, image: alpine, retries: 2, failure: ignore, commands: ['su nobody -c "sleep 600 &"', exit 3]}
+`)
 
 	h.Expect(build, "success")
 	for _, name := range []string{"busybox", "dash", "bash"} {
 		expectFlaky(h, build, name)
 	}
 	h.Contains(harness.Notes(build.Log("first")), `step "plugin"`, "rerun: 2")
+	h.Contains(harness.Notes(build.Log("sudo")), "try 1 of 3 failed with exit code 3. It is not tried again, as it has left a process")
 	h.Contains(daemon.Output(), "retries=2")
 	expectTryCounts(t, daemon, 0, 6, 3)
 }

@@ -26,7 +26,11 @@ signal_step() {
 	for __path in /proc/[0-9]*; do
 		case ${__path#/proc/} in "$$" | "$__self") continue ;; esac
 		read_group "${__path#/proc/}"
-		[ "$__group" != "$__own_group" ] || { __found=1 && kill "-$1" "${__path#/proc/}"; }
+		[ "$__group" = "$__own_group" ] || continue
+		kill "-$1" "${__path#/proc/}"
+		# The pod's process 1 may be slow to reap.
+		look "$__path/status" State:
+		case $__value in '' | Z*) ;; *) __found=1 ;; esac
 	done
 	[ -n "$__found" ]
 }

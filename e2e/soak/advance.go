@@ -49,7 +49,8 @@ func (s *soak) disturb(st *stage) {
 	case st.fate == cancelled:
 		st.disturbed = true
 		st.build.Cancel()
-	case st.fate == reclaimed && len(pods) == 1 && st.build.Number%2 == 0, st.fate == deploying && len(s.witness.Calls(effect(st.build.Number, "last"))) > 0:
+	case len(pods) == 0, st.fate == reclaimed && !s.hasBegun(st, "first"), st.fate == deploying && !s.hasBegun(st, "last"):
+	case st.fate == deploying, st.fate == reclaimed && st.build.Number%2 == 0:
 		st.disturbed = true
 		s.h.Evict(pods[len(pods)-1])
 	case (st.fate == deleted || st.fate == reclaimed) && len(pods) == 1:
@@ -68,4 +69,8 @@ func (s *soak) podsOf(st *stage) (pods []*corev1.Pod) {
 		}
 	}
 	return pods
+}
+
+func (s *soak) hasBegun(st *stage, step string) bool {
+	return len(s.witness.Calls(effect(st.build.Number, step))) > 0
 }

@@ -34,8 +34,8 @@ func (s *soak) problemOf(st *stage, end *drone.Stage) string {
 		return "does not say so"
 	case want == drone.StatusKilled || want == drone.StatusError:
 		return ""
-	case len(end.Steps) != len(steps) && (st.fate != reclaimed || len(end.Steps) != 2*len(steps)):
-		return fmt.Sprintf("has %d steps, want %d", len(end.Steps), len(steps))
+	case len(end.Steps) != st.attempts()*len(steps):
+		return fmt.Sprintf("has %d steps, want %d", len(end.Steps), st.attempts()*len(steps))
 	}
 	for _, step := range end.Steps[len(end.Steps)-len(steps):] {
 		if problem := s.problemOfStep(st, step); problem != "" {
@@ -68,12 +68,18 @@ func (s *soak) problemOfStep(st *stage, step *drone.Step) string {
 	return ""
 }
 
-// mostRuns is 2 only for a step that may have begun before the loss of its pod.
-func (st *stage) mostRuns(step string) int {
-	if st.fate == reclaimed && step != "last" {
+func (st *stage) attempts() int {
+	if st.fate == reclaimed {
 		return 2
 	}
 	return 1
+}
+
+func (st *stage) mostRuns(step string) int {
+	if step == "last" {
+		return 1
+	}
+	return st.attempts()
 }
 
 // checkNoStepRanTwice comes last, since a step could also run again after its stage has ended.

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -69,7 +70,7 @@ func TestEachAttemptHasItsOwnStepsOnTheServer(t *testing.T) {
 				w.expectBegun("one", "held", "one", "held", "three")
 				w.expectSteps(build, "one (attempt 1): success", "held (attempt 1): error", "three (attempt 1): skipped", "one: success", "held: success", "three: success")
 				w.expectInLog(build, "held (attempt 1)", "held runs", "was deleted", "as attempt 2 of 3")
-				w.expectInLog(build, "one", "This is attempt 2 of 3", "Attempt 1 ended because the pod", "one runs")
+				w.expectInLog(build, "one", "This is attempt 2 of 3", "Attempt 1 was cut short: the pod", "one runs")
 				w.expectInLog(build, "three", "This is attempt 2 of 3.")
 				day := w.stored().Days[0]
 				for _, line := range []string{`stage_reruns_total{reason="deleted"} 1`, `stages_total{reason="none",result="success"} 1`, "stages_running 0"} {
@@ -239,6 +240,53 @@ func TestTheRepositorysTimeoutAndACancellationEndAllAttempts(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALogThatTheServerRefusesOnlyDelaysARerun(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.repeats = []string{"held"}
+		w.start(nil)
+		build := w.push("rerun: 1", "held")
+		lost := build.Step("held").ID
+		w.Before(dronetest.Upload, func(call *dronetest.Call) {
+			if call.ID == lost {
+				call.Status = http.StatusInternalServerError
+			}
+		})
+		w.deletePods()
+		time.Sleep(5 * time.Minute)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		w.expectSteps(build, "held (attempt 1): error", "held: success")
+	})
+}
+
+func TestWithoutALeaseARerunThatComesTooLateLeavesNoStepPending(t *testing.T) {
+	for _, kind := range []dronetest.Kind{dronetest.Upload, dronetest.Detail} {
+		inWorld(t, func(w *world) {
+			w.start(oldRole)
+			build := w.push("rerun: 1", "held")
+			w.Before(kind, dronetest.Once(func(*dronetest.Call) { time.Sleep(takeover) }))
+			w.deletePods()
+			w.expect(build, drone.StatusError, "permission to use leases")
+			if report := build.Report(); strings.Contains(report, ": pending") || strings.Contains(report, ": running") {
+				t.Error(report)
+			}
+		})
+	}
+}
+
+func TestALongNameStillFitsTheServerWhenItsAttemptIsAdded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		name := "held" + strings.Repeat("é", 96)
+		w.repeats = []string{name}
+		w.start(nil)
+		build := w.push("rerun: 1", name)
+		w.deletePods()
+		w.Release(name)
+		w.expect(build, drone.StatusPassing, "")
+		w.expectSteps(build, "held"+strings.Repeat("é", 84)+" (attempt 1): error", name+": success")
+	})
 }
 
 func TestNoPodIsRerunUnlessBothThePipelineAndTheOperatorAllowIt(t *testing.T) {

@@ -153,6 +153,21 @@ func TestAPodThatIsDeletedStillLeadsToItsStage(t *testing.T) {
 	})
 }
 
+func TestADeletedPodNoLongerLeadsToAStageThatHasHadANewOne(t *testing.T) {
+	withController(t, func(r *rig) {
+		r.addPod(signed(ours, "lost", heldFor(time.Minute)))
+		time.Sleep(time.Second)
+		r.cluster.EditPods(func(*corev1.Pod) bool { return false })
+		r.addPod(signed(ours, "new", heldFor(time.Minute)))
+		time.Sleep(time.Second)
+		r.cluster.EditPods(func(pod *corev1.Pod) bool {
+			pod.Annotations = signed(ours, "new", record.Lease{Holder: "other", Until: time.Now(), Ended: true}).Annotations
+			return true
+		})
+		r.expectTries()
+	})
+}
+
 func TestThePodOfADeadExecIsRemovedWhenItsLeaseIsUp(t *testing.T) {
 	withController(t, func(r *rig) {
 		r.addPod(signed(record.Keeper{}, "pod", heldFor(time.Minute)))

@@ -68,7 +68,7 @@ type (
 		Status          plan.Status
 		Mode            Mode
 		Slot, Inherited bool
-		// SaveFirst means that the step may begin only once every copy of the record is up to date.
+		// SaveFirst means that the step may begin only once every copy of the record rules out a rerun.
 		SaveFirst bool
 	}
 	// Release has the pod lowered to what its remaining steps need. Without Progress it withdraws one that has yet to be done.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,6 +27,9 @@ type attempt struct {
 	cache *loan
 	// watched is closed once the lease hears no more of the pod.
 	watched chan struct{}
+	// barSaved means that every copy of the record rules out a rerun.
+	savingBar sync.Mutex
+	barSaved  bool
 }
 
 // newAttempt keeps the lease told of the pod, and tells the loop of the pod's fault.

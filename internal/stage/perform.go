@@ -135,7 +135,7 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 			cancel(nil)
 		}
 		if a.SaveFirst {
-			if err := s.saveEverywhere(ctx, attempt); err != nil {
+			if err := s.saveBar(ctx, attempt); err != nil {
 				cancel(err)
 			}
 		}

@@ -18,13 +18,19 @@ import (
 
 // This file performs the jobs between two attempts at a stage, and tells the logs of them.
 
-// saveEverywhere writes the record to the Lease and to the pod, as a successor may go by either.
-func (s *Stage) saveEverywhere(ctx context.Context, a *attempt) error {
+// saveBar writes the record, which rules out reruns by now, to the Lease and to the pod,
+// as a successor may go by either. Once is enough for all steps of a pod.
+func (s *Stage) saveBar(ctx context.Context, a *attempt) error {
+	a.savingBar.Lock()
+	defer a.savingBar.Unlock()
+	if a.barSaved {
+		return nil
+	}
 	if _, err := s.save(ctx); err != nil {
 		return err
 	}
 	err := a.flush(ctx)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, lease.ErrLost) {
+	if a.barSaved = err == nil; err != nil && ctx.Err() == nil && !errors.Is(err, lease.ErrLost) {
 		pod, _, _ := a.pod.Current()
 		return failure.Refusal(err, "an update of the pod", pod.Namespace, 0)
 	}
@@ -97,7 +103,7 @@ func (s *Stage) noteAttempt(log *steplog.Writer, isLead bool) {
 		log.Note(heading + ".")
 		return
 	}
-	log.Note(fmt.Sprintf("%s, in a new pod with an empty workspace. Attempt %d ended because %s", heading, rerun.Attempt()-1, loss.Cause))
+	log.Note(fmt.Sprintf("%s, in a new pod with an empty workspace. Attempt %d was cut short: %s", heading, rerun.Attempt()-1, loss.Cause))
 	log.Note(s.raise(loss.Cost))
 }
 

@@ -55,6 +55,7 @@ func compile(in Input) (*plan.Plan, error) {
 		orderSecrets,
 		addTmate,
 		prepareClone,
+		receiveTree,
 		secureContainers,
 		mountCaches,
 		markWorkspaceSafe,
@@ -64,6 +65,7 @@ func compile(in Input) (*plan.Plan, error) {
 		planClaim,
 		checkRestricted,
 		checkSizes,
+		checkRoomForTree,
 	} {
 		if err := pass(d); err != nil {
 			return nil, err

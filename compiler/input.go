@@ -13,6 +13,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
@@ -33,6 +34,8 @@ type Input struct {
 	Include, Exclude []string
 	// NoClone leaves the clone step out.
 	NoClone bool
+	// Tree, if not nil, takes the place of the clone, also where the pipeline disables that or has a step of that name.
+	Tree *plan.Tree
 
 	// Secrets answers SecretNames.
 	Secrets map[string]Secret

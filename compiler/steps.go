@@ -17,10 +17,13 @@ import (
 // in which the Drone server numbers them.
 func (in Input) declareSteps() []*step {
 	var steps []*step
-	if !in.Pipeline.Clone.Disable {
+	if !in.Pipeline.Clone.Disable || in.Tree != nil {
 		steps = append(steps, in.cloneStep())
 	}
 	for i, source := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
+		if in.Tree != nil && source.Name == plan.CloneStep {
+			continue
+		}
 		s := newStep(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
@@ -72,7 +75,7 @@ func (in Input) cloneStep() *step {
 		Resources: clone.Resources,
 		Warnings:  clone.Warnings,
 	})
-	s.isClone, s.runs, s.When = true, !in.NoClone, plan.Always
+	s.isClone, s.runs, s.When = true, !in.NoClone || in.Tree != nil, plan.Always
 	return s
 }
 

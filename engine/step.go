@@ -75,6 +75,9 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	defer cancel(nil)
 	p.spawn(func(context.Context) { run.afterStart(ctx, cancel) })
 	p.spawn(func(context.Context) { p.meter.poll(ctx, turn.Step) })
+	if p.plan.Tree != nil && turn.Step.Number == 1 {
+		return p.awaitUpload(ctx, run, follower)
+	}
 	exit, err := run.awaitEnd(ctx, follower)
 	follower.stop()
 	err = run.blameTimeout(err)

@@ -278,6 +278,8 @@ func stageMessages() map[string]message {
 		"no cluster":     {Unreachable("https://k8s.test", errors.New("refused")), Cluster, "cannot reach the Kubernetes cluster", words("k8s.test", "KUBECONFIG"), nil},
 		"an old token":   {Unreachable("https://k8s.test", apierrors.NewUnauthorized("")), Cluster, "refuses the runner's credentials", words("Renew"), nil},
 		"an orphan":      {Orphan("its pod is gone"), Orphaned, "the runner that held this stage is gone", words("its pod is gone"), nil},
+		"a cut upload":   {TreeCut(errors.New("broken pipe")), Cluster, "did not reach the workspace whole", words("broken pipe"), nil},
+		"a bad archive":  {TreeNotUnpacked("drone/git", 2), Cluster, "did not reach the workspace whole", words("exit code 2", "drone/git needs"), nil},
 		"an early stop":  {StoppedEarly(false), Shutdown, "the runner was stopped", nil, nil},
 	}
 }

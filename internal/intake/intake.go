@@ -34,6 +34,7 @@ type Job struct {
 
 	Include, Exclude []string
 	NoClone          bool
+	Tree             *plan.Tree
 	// Attempt is above 1 in a rerun.
 	Attempt int
 }

@@ -24,6 +24,8 @@ type Plan struct {
 	Steps []Step
 	// Sizes has an entry for each of Steps, in the same order.
 	Sizes sizing.Result
+	// Tree is nil but for exec --local.
+	Tree *Tree
 	// Timeout is the repository's, and BuildStatus what the earlier stages left.
 	Timeout     time.Duration
 	BuildStatus string

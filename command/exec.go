@@ -19,24 +19,33 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
 )
 
 type execFlags struct {
 	*pipelineFlags
 	suggest, teach, dump, pretty, prettySet bool
+	// dir is the directory of --local.
+	dir string
+	// snapshot is the working tree once it is packed, and otherwise nil.
+	snapshot *worktree.Snapshot
 }
 
 func registerExec(app *kingpin.Application, s streams) {
 	cmd := app.Command("exec", "Run a pipeline on the cluster that kubectl would use.")
 	f := &execFlags{}
 	cmd.Flag("suggest", "End with what each step reserved and used, and the resources to ask for.").BoolVar(&f.suggest)
-	cmd.Flag("teach", "Add this run to the history of the pipeline, as a push would. Needs --repo-slug.").BoolVar(&f.teach)
+	cmd.Flag("teach", "Add this run to the history of the pipeline, as a push would. Needs --local or --repo-slug.").BoolVar(&f.teach)
 	cmd.Flag("pretty", "Use colours. That is the default on a terminal, unless NO_COLOR is set.").IsSetByUser(&f.prettySet).BoolVar(&f.pretty)
 	cmd.Flag("dump", "End with the stage and its steps as JSON.").BoolVar(&f.dump)
 	f.pipelineFlags = addPipelineFlags(cmd)
+	cmd.Flag("local", "Run on a directory's working tree in place of the clone, and take the repository, branch and commit from Git.").BoolVar(&f.local)
+	cmd.Arg("dir", "With --local, that directory (default .). It may come before the file, or alone.").StringVar(&f.dir)
+	cmd.Validate(func(*kingpin.CmdClause) error { return f.checkArguments() })
 	cmd.Action(func(*kingpin.ParseContext) error { return execute(s, f) })
 }
 
@@ -47,6 +56,9 @@ func execute(s streams, f *execFlags) error {
 
 	out := &recordingConsole{Console: console.New(s.out, f.colours(s.out))}
 	prepared, err := prepare(interrupted, s, f, out)
+	if f.snapshot != nil {
+		defer f.snapshot.Close()
+	}
 	if err != nil {
 		return err
 	}
@@ -67,6 +79,10 @@ func execute(s streams, f *execFlags) error {
 
 // prepare reports a fault of the file before one of the cluster.
 func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (*stage.Stage, error) {
+	checkout, err := f.openCheckout(ctx)
+	if err != nil {
+		return nil, err
+	}
 	cfg, job, err := f.load()
 	if err != nil {
 		return nil, err
@@ -81,9 +97,16 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 		return nil, errors.New("--teach: learning is off for this pipeline; set resources.learn, or --learn, to show or apply")
 	}
 	s.warn(cfg.Doubts()...)
-	s.warnOfServer(job)
+	s.warn(serverRefusals(job)...)
+	if f.snapshot, err = f.packTree(ctx, s, checkout, in); err != nil {
+		return nil, err
+	}
 
 	runner, log, err := s.connect(ctx, cfg)
+	if err == nil && f.snapshot != nil {
+		job.Tree = &plan.Tree{Archive: f.snapshot.Archive, Size: f.snapshot.Size, Summary: f.snapshot.Summary}
+		err = checkAttach(ctx, runner.Engine.Inspector(), in.Namespace())
+	}
 	if err != nil {
 		return nil, err
 	}

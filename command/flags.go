@@ -21,11 +21,15 @@ import (
 // letters, so that no prefix of it is read as a number.
 const standInCommit = "abcdef0123456789abcdef0123456789abcdef01"
 
+const defaultFile = ".drone.yml"
+
 // pipelineFlags are the arguments of the commands that read a pipeline's file.
 type pipelineFlags struct {
 	file, source     string
 	include, exclude []string
 	clone, cloneSet  bool
+	// local is exec's --local.
+	local bool
 	// runs is true of the command that runs the pipeline.
 	runs bool
 	// takesAll is true of the command that needs no one pipeline chosen.
@@ -40,7 +44,7 @@ func addPipelineFlags(cmd *kingpin.CmdClause) *pipelineFlags {
 	cmd.Flag("source", "The same as the argument.").Hidden().StringVar(&f.source)
 	cmd.Flag("include", "Leave out all steps but this one. Repeatable.").PlaceHolder("STEP").StringsVar(&f.include)
 	cmd.Flag("exclude", "Leave out this step. Repeatable.").PlaceHolder("STEP").StringsVar(&f.exclude)
-	cmd.Flag("clone", "Have the clone step. That is the default, but for exec without --repo-http.").IsSetByUser(&f.cloneSet).BoolVar(&f.clone)
+	cmd.Flag("clone", "Have the clone step. That is the default, but for exec with neither --local nor --repo-http.").IsSetByUser(&f.cloneSet).BoolVar(&f.clone)
 	cmd.Flag("spec", "Has no effect: compile always prints Kubernetes objects.").Hidden().Bool()
 	f.facts = addFactFlags(cmd)
 	f.settings = addSettingFlags(cmd)
@@ -61,10 +65,10 @@ func (f *pipelineFlags) loadAt(now time.Time) (*config.Config, intake.Job, error
 	}
 	job := f.facts.job(now)
 	job.Include, job.Exclude, job.NoClone = f.include, f.exclude, !f.clones(cfg, job)
-	if fetches := f.runs && !job.NoClone; !fetches {
+	if fetches := f.runs && !job.NoClone && !f.local; !fetches {
 		job.Build.After = cmp.Or(job.Build.After, standInCommit)
 	}
-	job.FileName = cmp.Or(f.file, f.source, ".drone.yml")
+	job.FileName = cmp.Or(f.file, f.source, defaultFile)
 	if job.File, err = readPipelineFile(job.FileName); err != nil {
 		return nil, intake.Job{}, err
 	}
@@ -81,7 +85,7 @@ func (f *pipelineFlags) clones(cfg *config.Config, job intake.Job) bool {
 	if f.cloneSet {
 		return f.clone
 	}
-	return !f.runs || job.Repo.HTTPURL != "" || cfg.Images.Clone != config.Default().Images.Clone
+	return !f.runs || f.local || job.Repo.HTTPURL != "" || cfg.Images.Clone != config.Default().Images.Clone
 }
 
 // defaultPipeline names the file's only Kubernetes pipeline, if none is named
@@ -102,6 +106,9 @@ func defaultPipeline(cfg *config.Config, job intake.Job) (string, error) {
 
 // readPipelineFile reads one byte more than the parser takes, for it to refuse.
 func readPipelineFile(name string) ([]byte, error) {
+	if isDir(name) {
+		return nil, fmt.Errorf("%s is a directory: give the path of the pipeline's file, or run the directory with exec --local", name)
+	}
 	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist: give the path of the pipeline's file as an argument", name)
@@ -112,9 +119,10 @@ func readPipelineFile(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, pipeline.MaxFileSize+1))
 }
 
-// warnOfServer prints what the Drone server would refuse in the job's file.
-func (s streams) warnOfServer(job intake.Job) {
+// serverRefusals lists what the Drone server would refuse in the job's file.
+func serverRefusals(job intake.Job) (texts []string) {
 	for _, refusal := range pipeline.ServerRefusals(job.FileName, job.File) {
-		s.warn(refusal.String())
+		texts = append(texts, refusal.String())
 	}
+	return texts
 }

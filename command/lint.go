@@ -14,11 +14,23 @@ import (
 
 func registerLint(app *kingpin.Application, s streams) {
 	cmd := app.Command("lint", "Check a file's Kubernetes pipelines as the daemon would, and warn of likely mistakes. Needs no cluster.")
+	strict := cmd.Flag("strict", "Fail on warnings too.").Bool()
 	f := addPipelineFlags(cmd)
-	cmd.Action(func(*kingpin.ParseContext) error { return lint(s, f) })
+	cmd.Action(func(*kingpin.ParseContext) error { return (&linter{streams: s}).lint(f, *strict) })
 }
 
-func lint(s streams, f *pipelineFlags) error {
+// linter counts the warnings that it prints.
+type linter struct {
+	streams  streams
+	warnings int
+}
+
+func (l *linter) warn(messages ...string) {
+	l.warnings += len(messages)
+	l.streams.warn(messages...)
+}
+
+func (l *linter) lint(f *pipelineFlags, strict bool) error {
 	cfg, job, err := f.loadPreview()
 	if err != nil {
 		return err
@@ -28,8 +40,11 @@ func lint(s streams, f *pipelineFlags) error {
 	if err != nil {
 		return err
 	}
-	s.warn(cfg.Doubts()...)
-	s.warnOfServer(job)
+	refusals, verdict := serverRefusals(job), "is valid"
+	if len(refusals) > 0 {
+		verdict = "would run, but the Drone server will refuse this file"
+	}
+	l.warn(slices.Concat(cfg.Doubts(), refusals)...)
 	names, faults := []string{job.Stage.Name}, []string{}
 	if f.facts.stage.Name == "" {
 		for _, fault := range file.Faults() {
@@ -41,21 +56,24 @@ func lint(s streams, f *pipelineFlags) error {
 	}
 	for _, name := range names {
 		job.Stage.Name = name
-		if err := lintPipeline(s, reader, job, file); err != nil {
+		if err := l.lintPipeline(reader, job, file); err != nil {
 			faults = append(faults, strings.Split(err.Error(), "\n")...)
-		} else if _, err := fmt.Fprintf(s.out, "%s: pipeline %q is valid\n", job.FileName, name); err != nil {
+		} else if _, err := fmt.Fprintf(l.streams.out, "%s: pipeline %q %s\n", job.FileName, name, verdict); err != nil {
 			return err
 		}
 	}
+	if strict && l.warnings > 0 {
+		faults = append(faults, fmt.Sprintf("--strict allows no warnings, and found %d", l.warnings))
+	}
 	if len(faults) > 0 {
-		s.report("error", slices.Compact(faults)...)
+		l.streams.report("error", slices.Compact(faults)...)
 		return errReported
 	}
 	return nil
 }
 
 // lintPipeline compiles every step, whatever its when, as some build may run it.
-func lintPipeline(s streams, reader *intake.Intake, job intake.Job, file *pipeline.File) error {
+func (l *linter) lintPipeline(reader *intake.Intake, job intake.Job, file *pipeline.File) error {
 	read, err := file.LookupAsStage(job.Stage.Name)
 	if err != nil {
 		return err
@@ -65,7 +83,7 @@ func lintPipeline(s streams, reader *intake.Intake, job intake.Job, file *pipeli
 	for _, warning := range read.AllWarnings() {
 		said = append(said, warning.String())
 	}
-	s.warn(said...)
+	l.warn(said...)
 	in, err := reader.CheckPipeline(job, read)
 	if err != nil {
 		return err
@@ -77,6 +95,6 @@ func lintPipeline(s streams, reader *intake.Intake, job intake.Job, file *pipeli
 	if err != nil {
 		return err
 	}
-	s.warn(planWarnings(p, said)...)
+	l.warn(planWarnings(p, said)...)
 	return nil
 }

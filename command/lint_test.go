@@ -80,3 +80,22 @@ func TestTheWorkOfLintGrowsWithTheFileAndNoFaster(t *testing.T) {
 		t.Errorf("50 pipelines take %.0f allocations, and 100 take %.0f", few, many)
 	}
 }
+
+func TestLintDoesNotCallAFileValidThatTheServerWillRefuse(t *testing.T) {
+	inProject(t, "steps: [{name: a, image: x, resources: {limits: {cpu: 500m}}}]")
+	same(t, "output", invoke(t, 0, "lint").out, ".drone.yml: pipeline \"default\" would run, but the Drone server will refuse this file\n")
+}
+
+func TestStrictLintFailsOnEveryKindOfWarning(t *testing.T) {
+	for body, word := range map[string]string{
+		"steps: [{name: a, image: x, comands: [ls]}]":                    "comands",
+		"steps: [{name: a, image: x, resources: {limits: {cpu: 500m}}}]": "Drone server",
+		"workspace: {path: /etc}\n" + testStep:                           "workspace.path",
+	} {
+		inProject(t, body)
+		invoke(t, 0, "lint")
+		hasWords(t, invoke(t, exitFailure, "lint", "--strict").err, word, "error: --strict allows no warnings, and found 1\n")
+	}
+	inProject(t, testStep)
+	hasWords(t, invoke(t, 0, "lint", "--strict").out, "is valid")
+}

@@ -1,0 +1,150 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
+	"github.com/dronerunnerkube/drone-runner-kube/engine"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
+)
+
+// This file is exec --local.
+
+const (
+	emptyWorkspace = "the workspace is empty, though the pipeline expects a clone: add --local to run it on your working tree, or --repo-http URL to clone"
+	cloneDisabled  = "the pipeline disables the clone, so its workspace starts empty, as on the server: add --clone to send the working tree all the same"
+)
+
+func (f *execFlags) checkArguments() error {
+	switch {
+	case !f.local && f.dir != "":
+		return fmt.Errorf("unexpected %s: a directory goes with --local", f.dir)
+	case f.local && f.cloneSet && !f.clone:
+		return errors.New("--local puts the working tree in place of the clone, so it cannot go with --no-clone")
+	}
+	return nil
+}
+
+// placeArguments tells the directory from the file by what they are, so that either may be left out, or come first.
+func (f *execFlags) placeArguments() error {
+	if isDir(f.file) && !isDir(f.dir) {
+		f.dir, f.file = f.file, f.dir
+	}
+	f.dir, f.file = cmp.Or(f.dir, "."), cmp.Or(f.file, f.source)
+	switch inDir := filepath.Join(f.dir, cmp.Or(f.file, defaultFile)); {
+	case !isDir(f.dir):
+		return fmt.Errorf("--local: neither %s nor %s is a directory", f.file, f.dir)
+	case f.file == "", !exists(f.file) && exists(inDir):
+		f.file = inDir
+	case !exists(f.file):
+		return fmt.Errorf("%s does not exist: give the project's directory, the pipeline's file, or both", f.file)
+	}
+	return nil
+}
+
+func isDir(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// openCheckout gives nil without --local. With it, the checkout fills in the flags that were left out.
+func (f *execFlags) openCheckout(ctx context.Context) (*worktree.Checkout, error) {
+	if !f.local {
+		return nil, nil
+	}
+	if err := f.placeArguments(); err != nil {
+		return nil, err
+	}
+	checkout, err := worktree.Open(ctx, f.dir)
+	if err != nil {
+		return nil, fmt.Errorf("--local: %w", err)
+	}
+	f.facts.takeRepo(checkout)
+	f.facts.takeCommit(checkout)
+	return checkout, nil
+}
+
+func (f *factFlags) takeRepo(c *worktree.Checkout) {
+	repo := &f.repo
+	if repo.Slug == "" {
+		repo.Namespace, repo.Name = cmp.Or(repo.Namespace, c.Remote.Owner), cmp.Or(repo.Name, c.Remote.Name)
+	}
+	repo.HTTPURL, repo.SSHURL, repo.Link = cmp.Or(repo.HTTPURL, c.Remote.HTTP), cmp.Or(repo.SSHURL, c.Remote.SSH), cmp.Or(repo.Link, c.Remote.Link)
+	repo.Branch = cmp.Or(repo.Branch, c.DefaultBranch)
+}
+
+// longestMessage is how many characters the Drone server keeps of a commit's message.
+const longestMessage = 2000
+
+// takeCommit describes the build that the event would make of the checkout. Its ref and its branches agree, whichever was given.
+func (f *factFlags) takeCommit(c *worktree.Checkout) {
+	build := &f.build
+	build.After, build.Message = cmp.Or(build.After, c.Commit), cmp.Or(build.Message, fmt.Sprintf("%.*s", longestMessage, c.Message))
+	build.AuthorName, build.AuthorEmail = cmp.Or(build.AuthorName, c.AuthorName), cmp.Or(build.AuthorEmail, c.AuthorEmail)
+	branch := c.Branch
+	if named, ok := strings.CutPrefix(build.Ref, "refs/heads/"); ok {
+		branch = named
+	}
+	switch build.Event {
+	case drone.EventTag:
+		if build.Ref == "" && c.Tag != "" {
+			build.Ref = "refs/tags/" + c.Tag
+		}
+	case drone.EventPullRequest:
+		build.Source, build.Target = cmp.Or(build.Source, branch), cmp.Or(build.Target, f.repo.Branch)
+	default:
+		build.Target = cmp.Or(build.Target, branch)
+		if build.Source = cmp.Or(build.Source, build.Target); build.Ref == "" && build.Target != "" {
+			build.Ref = "refs/heads/" + build.Target
+		}
+	}
+}
+
+// packTree gives nil where the workspace gets no working tree, and warns if the user may not expect that.
+func (f *execFlags) packTree(ctx context.Context, s streams, checkout *worktree.Checkout, in compiler.Input) (*worktree.Snapshot, error) {
+	switch clone := in.Pipeline.Clone; {
+	case checkout == nil:
+		if in.NoClone && !clone.Disable {
+			s.warn(emptyWorkspace)
+		}
+		return nil, nil
+	case clone.Disable && !f.clone:
+		s.warn(cloneDisabled)
+		return nil, nil
+	}
+	snapshot, err := checkout.Pack(ctx, in.Pipeline.Clone.Depth, func(text string) { s.report("note", text) })
+	if ctx.Err() != nil && err != nil {
+		return nil, failure.Cancellation()
+	} else if err != nil {
+		return nil, fmt.Errorf("--local: %w", err)
+	}
+	s.warn(snapshot.Warnings...)
+	return snapshot, nil
+}
+
+// checkAttach fails only on a clear refusal. A WebSocket needs get and SPDY create, and either will do.
+func checkAttach(ctx context.Context, cluster engine.Inspector, namespace string) error {
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	for _, verb := range []string{"create", "get"} {
+		if allowed, err := cluster.Allowed(ctx, namespace, verb, "pods/attach"); allowed || err != nil {
+			return nil
+		}
+	}
+	return failure.NoAttach(namespace)
+}

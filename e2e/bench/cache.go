@@ -11,10 +11,10 @@ import (
 
 const goPolicy = "kind: policy\nname: default\ncache: {paths: [/go/pkg, ~/.cache/go-build]}\n"
 
-// cache builds a Go project twice, from the same .drone.yml under each runner. The second commit
-// changes the package, so that it is compiled, linked and tested again.
+// cache builds a Go project twice, from the same .drone.yml under each runner, set up as docs/cache.md
+// says. The second commit changes the package, so that it is compiled and linked again.
 func (b *bench) cache(r runner) {
-	env := []string{b.h.ServeModules()}
+	env := []string{b.h.ServeModules("GOFLAGS=-count=1")}
 	if r.column == ours {
 		r.role = harness.CacheRole()
 		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.h.Storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))

@@ -26,11 +26,14 @@ func (h *Harness) PushProject(options ...dronetest.PushOption) *dronetest.Build 
 	return h.Push(read(".drone.yml"), options...)
 }
 
-// ServeModules starts a Go module proxy that has what this machine has downloaded, and gives the runner's variable that names it.
-func (h *Harness) ServeModules() (env string) {
+// ServeModules starts a Go module proxy that has what this machine has downloaded. It gives
+// the runner's variable that sets it for all steps, with further variables, each as "NAME=value".
+func (h *Harness) ServeModules(more ...string) (env string) {
 	h.t.Helper()
 	downloads := http.Dir(filepath.Join(h.goEnv("GOMODCACHE"), "cache", "download"))
-	return "DRONE_RUNNER_ENVIRON=GOPROXY:http://" + dronetest.Serve(h.t, net.JoinHostPort(h.Host, "0"), http.FileServer(downloads))
+	proxy := "GOPROXY=http://" + dronetest.Serve(h.t, net.JoinHostPort(h.Host, "0"), http.FileServer(downloads))
+	// The old runner takes no value with a colon in DRONE_RUNNER_ENVIRON.
+	return "DRONE_RUNNER_ENV_FILE=" + h.WriteFile("go.env", strings.Join(append(more, proxy), "\n"))
 }
 
 func (h *Harness) goEnv(name string) string {

@@ -44,7 +44,7 @@ func TestACacheLastsForAnyUserAndCanBeListedAndCleared(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	storage := withCache(h)
-	daemon := h.DaemonAs(harness.CacheRole())
+	daemon := h.DaemonAs(harness.CacheRole(), "DRONE_ENGINE_START=auto")
 	const body = `
 clone: {}
 volumes: [{name: c, cache: {}}, {name: parts, cache: {}}]

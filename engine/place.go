@@ -13,11 +13,14 @@ const eventsAfter = 3500 * time.Millisecond
 
 // Place waits until the kubelet has dealt with the pod's containers, and keeps
 // the log told of what it waits for. If patience is not zero and the scheduler
-// has found no node by then, the failure says Retry.
+// has found no node by then, the failure says Retry. A pod with learned sizes waits on while others get their nodes.
 func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error {
 	began := time.Now()
 	waits, cache := newWaitLog(log), cacheWatch{pod: p}
 	scheduled := p.watcher.view().placed()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	line, learned := line{began: began}, patience > 0 && p.plan.Sizes.IsEstimated()
 	for {
 		now, waited := p.watcher.view(), time.Since(began)
 		if !scheduled && now.Spec.NodeName != "" {
@@ -29,6 +32,10 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 		}
 		// A smaller pod would not help one that waits for a volume.
 		impatient := patience > 0 && now.SchedulerWords() != "" && now.Slow("", waited).Reason == failure.Unschedulable
+		if impatient && learned {
+			line.watch(ctx, p.engine, now.Namespace)
+		}
+		patience := line.renewed(patience, now)
 		unmountable := now.Unmountable(p.events.latest(), waited)
 		switch {
 		case now.fault != nil:

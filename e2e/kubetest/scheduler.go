@@ -24,7 +24,12 @@ func (c *Cluster) schedule(pod *corev1.Pod) (hasNode bool) {
 		pod.Spec.NodeName = "node"
 	} else {
 		phase, mark.Status = corev1.PodPending, corev1.ConditionFalse
-		mark.Reason, mark.Message = corev1.PodReasonUnschedulable, "0/1 nodes are available: 1 Insufficient memory."
+		mark.Reason, mark.Message = corev1.PodReasonUnschedulable, "0/1 nodes are available: 1 Insufficient memory. preemption: 0/1 nodes are available: "
+		if memoryOf(pod) > c.nodeMemory {
+			mark.Message += "1 Preemption is not helpful for scheduling."
+		} else {
+			mark.Message += "1 No preemption victims found for incoming pod."
+		}
 	}
 	if i := slices.IndexFunc(pod.Status.Conditions, func(old corev1.PodCondition) bool { return old.Type == mark.Type && old.Status == mark.Status }); i >= 0 {
 		mark = pod.Status.Conditions[i]

@@ -25,6 +25,13 @@ func (p Pod) SchedulerWords() string {
 	return strings.TrimRight(words, "., ")
 }
 
+// FitsNoNode reports whether the scheduler says that no node would take the pod even if it were empty.
+// Before Kubernetes 1.34 it does not say so of a pod that is too large.
+func (p Pod) FitsNoNode() bool {
+	message := p.condition(corev1.PodScheduled).Message
+	return strings.Contains(message, "Preemption is not helpful") && !strings.Contains(message, "No preemption victims")
+}
+
 // Each try at a sandbox has a new ID, which would make the same wait look like another.
 var noiseInEvents = regexp.MustCompile(` "[0-9a-f]{64}"|rpc error: code = \w+ desc = |\(combined from similar events\): `)
 

@@ -280,3 +280,10 @@ func TestAnArchiveThatIsCutAnywhereFailsTheStep(t *testing.T) {
 		}
 	}
 }
+
+func TestGoStampsABinaryWithTheCommit(t *testing.T) {
+	t.Parallel()
+	dir := project(t, `echo 'module app' >go.mod; echo 'package main; func main() {}' >main.go; commit; touch uncommitted`)
+	mentions(t, sh(t, unpack(t, pack(t, dir, 0)), "go build -buildvcs=true; go version -m app"),
+		"vcs.revision="+sh(t, dir, "git rev-parse HEAD"), "vcs.modified=true")
+}

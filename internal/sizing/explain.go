@@ -88,8 +88,9 @@ func (r Result) explainReserve() string {
 		return "Reserve is sum, which " + policy.String() + " sets."
 	case r.Reserve == Sum:
 		return "Reserve is sum. Set resources.reserve: peak in the pipeline to reserve only the peak."
-	}
-	if r.Total != r.Sum {
+	case r.Total != r.Sum && !r.hasWrittenRequest():
+		return "Reserve is auto: no request is written, so the pod reserves the most that the steps need at once."
+	case r.Total != r.Sum:
 		return "Reserve is auto: the pod reserves the written requests, and what the peak needs beyond them."
 	}
 	return "Reserve is auto: the pod reserves the sum, and the peak if the sum finds no room."

@@ -110,26 +110,30 @@ func (c *column) raiseToEstimates() {
 
 // withEstimatesAtPeak gives a copy in which the estimates add only what the peak needs. Nobody asked for their sum.
 func (c *column) withEstimatesAtPeak(peak int64) *column {
-	trimmed := *c
-	trimmed.cells = nil
-	rooms, rest := make([]int64, len(c.cells)), max(peak, c.total, c.podFloor())
-	var extra int64
-	for i, original := range c.cells {
-		cell := *original
-		cell.request = min(original.request, max(original.firm, original.least))
-		rooms[i] = original.request - cell.request
-		trimmed.cells, extra, rest = append(trimmed.cells, &cell), extra+rooms[i], rest-cell.request
-	}
-	if c.filled || rest >= extra {
+	if c.filled {
 		return c
 	}
-	left := max(rest, 0)
-	for i, cell := range trimmed.cells {
-		part := roundDown(mulDiv(rooms[i], max(rest, 0), max(extra, 1)), c.unit())
-		cell.request, rooms[i], left = cell.request+part, rooms[i]-part, left-part
+	trimmed := *c
+	trimmed.cells = nil
+	for _, original := range c.cells {
+		trimmed.cells = append(trimmed.cells, new(*original))
 	}
-	for i, odd := range spread(left, rooms, c.unit()) {
-		trimmed.cells[i].request += odd
-	}
+	trimmed.trimTo(max(peak, c.floor()), func(cell *cell) int64 { return max(cell.firm, cell.least) })
 	return &trimmed
+}
+
+func (c *column) hasEstimates() bool {
+	return slices.ContainsFunc(c.cells, func(cell *cell) bool { return cell.base > cell.firm })
+}
+
+// trimTo lowers the requests until they add up to target, but none below what it keeps.
+func (c *column) trimTo(target int64, keeps func(*cell) int64) {
+	requests, rooms := make([]int64, len(c.cells)), make([]int64, len(c.cells))
+	for i, cell := range c.cells {
+		requests[i], rooms[i] = cell.request, cell.request-keeps(cell)
+	}
+	cut(requests, rooms, c.requests()-target, c.unit())
+	for i, cell := range c.cells {
+		cell.request = requests[i]
+	}
 }

@@ -58,6 +58,40 @@ func TestTheTableSaysWhatWasLearned(t *testing.T) {
 	mentions(t, result.Explain(), "With learn: apply", "900MiB  learned from 12 builds")
 }
 
+func TestWithNoNumberWrittenThePodsRowHasThePeakAndTheDisk(t *testing.T) {
+	in := unsized(Apply, Auto)
+	in.Steps, in.Disk = in.Steps[:3], Learned{Request: disk(3000), Builds: 3}
+	result := mustSize(t, in)
+	same(t, result.Summary(), `Reserved for this stage:
+  STEP   CPU    MEMORY  STORAGE  RULE
+  clone  1m     4MiB    -        no request set
+  build  2000m  900MiB  -        learned from 12 builds
+  test   1000m  500MiB  -        learned from 12 builds
+  (pod)  2000m  900MiB  3000MiB  the most that the steps need at once; the sum is 3001m, 1404MiB; disk learned from 3 builds
+`)
+	mentions(t, result.Explain(), "no request is written, so the pod reserves the most that the steps need at once")
+
+	in.Total.Storage = 4000 * quantity.MiB
+	mentions(t, mustSize(t, in).Summary(), "-        learned from 12 builds\n", "4000MiB  the most", "1404MiB\n")
+}
+
+func TestAPodWithEstimatesHasAPeakThatNoMinimumInflates(t *testing.T) {
+	in := Input{Minimum: amounts(0, 64), Steps: chain(Step{Name: "a"}, Step{Name: "b", Default: amounts(0, 512)}, Step{Name: "c"})}
+	result := mustSize(t, in)
+	same(t, []int64{result.Total.Memory >> 20, result.Sum.Memory >> 20, result.Peak.Memory >> 20}, []int64{512, 640, 512})
+
+	in.Steps[1], in.Reserve = Step{Name: "b", Request: amounts(0, 512), After: []int{0}}, Peak
+	same(t, mustSize(t, in).Total.Memory>>20, 537)
+}
+
+func TestThePeakTakesBackNoRaiseAfterAnEviction(t *testing.T) {
+	for _, reserve := range []Reserve{Peak, Auto} {
+		in := unsized(Apply, reserve)
+		in.TooSmall.Pod = amounts(0, 900)
+		same(t, mustSize(t, in).Total.Memory>>20, 1350)
+	}
+}
+
 func TestAnImagesDefaultHoldsUntilALearnedFigureIsApplied(t *testing.T) {
 	for _, c := range []struct {
 		learn   Learn
@@ -140,6 +174,9 @@ func TestLearningKeepsTheRulesForAnyPipeline(t *testing.T) {
 					t.Fatalf("seed %d: %s of %+v; want %d, and the limits of %+v", seed, r, step, want, today.Steps[i])
 				}
 				weights = append(weights, want)
+			}
+			if total := applied.Total.Get(r); total < applied.Peak.Get(r) || total > applied.Sum.Get(r) {
+				t.Fatalf("seed %d: the pod reserves %d of %s, outside its peak %+v and its sum %+v", seed, total, r, applied.Peak, applied.Sum)
 			}
 			want := max(today.Total.Get(r), heaviest(in.Steps, weights))
 			if got := applied.Total.Get(r); in.Reserve == Auto && (got <= want-grain(r) || got >= want+grain(r)) || got < heaviest(in.Steps, weights) {

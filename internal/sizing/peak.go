@@ -43,10 +43,20 @@ func (c *column) findPeak(steps []Step) (peak int64, names []string) {
 }
 
 func (c *column) scaleToPeak(peak int64) {
-	if !c.filled { // a pod that was raised to its floor has nothing to give back
-		c.scaleTo(max(peak, c.total, c.podFloor()), ScaledToPeak)
+	if c.filled { // a pod that was raised to its floor has nothing to give back
+		return
+	}
+	target := max(peak, c.floor())
+	c.scaleTo(target, ScaledToPeak)
+	// Steps that stop at their minimum leave the pod above its peak. One that has
+	// only written requests stays so, because an upgrade changes no pod's size.
+	if c.hasEstimates() {
+		c.trimTo(target, func(cell *cell) int64 { return cell.least })
 	}
 }
+
+// floor is the least that the pod may reserve, whatever its peak.
+func (c *column) floor() int64 { return max(c.total, c.podFloor(), c.podAfterEviction()) }
 
 // heaviestTogether returns the heaviest set of steps of which none has to end
 // before another starts: a maximum-weight antichain.

@@ -41,12 +41,16 @@ func (r Result) oneLine() string {
 		text += ", " + extended
 	}
 	switch {
-	case !slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.OwnRequest != quantity.Amounts{} }):
+	case !r.hasWrittenRequest():
 		return text + " (no request set)"
 	case r.Total != r.Sum:
 		return text + " (" + r.whyTotal() + ")"
 	}
 	return text
+}
+
+func (r Result) hasWrittenRequest() bool {
+	return slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.OwnRequest != quantity.Amounts{} })
 }
 
 func describe(total quantity.Amounts) string {
@@ -75,15 +79,28 @@ func (r Result) table() string {
 	rows := [][]string{r.summaryHeader()}
 	shown, others := r.largestSteps()
 	for _, step := range shown {
-		rows = append(rows, r.summaryRow(table.Label(step.Name), step.promised(), step.why()))
+		step = r.inRow(step)
+		rows = append(rows, r.summaryRow(table.Label(step.Name), step, step.why()))
 	}
 	if len(others) > 0 {
 		for i, step := range others {
-			others[i] = step.promised()
+			others[i] = r.inRow(step)
 		}
 		rows = append(rows, r.summaryRow(fmt.Sprintf("(%d more)", len(others)), together(others), ""))
 	}
-	return table.Render("  ", append(rows, r.summaryRow("(pod)", Sized{Request: r.Total, Extended: r.Extended}, r.whyTotal())))
+	why := r.whyTotal()
+	if slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.RequestRules.Storage == DiskFromHistory }) {
+		why += "; disk " + r.Disk.String()
+	}
+	return table.Render("  ", append(rows, r.summaryRow("(pod)", Sized{Request: r.Total, Extended: r.Extended}, why)))
+}
+
+// inRow leaves the disk to the pod's row where that is learned, as a step's share of it says nothing of the step.
+func (r Result) inRow(s Sized) Sized {
+	if rule := s.RequestRules.Storage; learnedDisk(r.input) > 0 && (rule == DiskFromHistory || rule == ShareOfTotal) {
+		s.Request.Storage, s.RequestRules.Storage = 0, NoRule
+	}
+	return s.promised()
 }
 
 // promised shows an estimate whole. The pod has room for it while the step runs, whatever the step's own container requests.
@@ -205,11 +222,14 @@ func groupWords(wordsOf func(quantity.Resource) string, worthShowing func(quanti
 }
 
 func (r Result) whyTotal() string {
+	sum := fmt.Sprintf("the sum is %s, %s", quantity.FormatCPU(r.Sum.CPU), quantity.FormatBytes(r.Sum.Memory))
 	switch {
+	case r.Total != r.Sum && !r.hasWrittenRequest():
+		return "the most that the steps need at once; " + sum
 	case r.Total != r.Sum && r.Total != r.Peak:
 		return "the written requests, and what the peak needs beyond them"
 	case r.Total != r.Sum:
-		return fmt.Sprintf("the peak; the sum is %s, %s", quantity.FormatCPU(r.Sum.CPU), quantity.FormatBytes(r.Sum.Memory))
+		return "the peak; " + sum
 	case r.PeakIsSmaller():
 		return fmt.Sprintf("the sum; the peak is %s, %s", quantity.FormatCPU(r.Peak.CPU), quantity.FormatBytes(r.Peak.Memory))
 	}

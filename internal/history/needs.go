@@ -41,6 +41,9 @@ func (n *needs) teach(stage Stage) {
 		ran[step.Name] = true
 	}
 	for _, step := range stage.Steps {
+		if step.Detached && step.Reason == Passed {
+			step.Reason = stage.Reason // the steps that would have loaded it may never have run
+		}
 		if i := n.place(step, ran); i >= 0 {
 			n.steps[i].teach(step, today)
 		}

@@ -53,6 +53,20 @@ func TestAStepThatHasBecomeLighterComesDown(t *testing.T) {
 	same(t, "CPU and memory", []int64{b.cpu(), b.memory()}, []int64{100, 108})
 }
 
+func TestAServiceComesDownOnlyInStagesThatPass(t *testing.T) {
+	for reason, want := range map[string]int64{Passed: 109, "step_failed": 1179, "cancelled": 1179} {
+		b, idle := newBuilder(), needing(99)
+		idle.Detached = true
+		b.run(5, needing(999))
+		for range 20 {
+			stage := b.stage(idle)
+			stage.Reason = reason
+			b.Add(stage)
+		}
+		same(t, "after 20 stages that ended as "+reason, b.memory(), want)
+	}
+}
+
 func TestARunThatIsHeavyNowAndThenStaysCovered(t *testing.T) {
 	b := newBuilder()
 	b.run(1, needing(3000))

@@ -55,9 +55,11 @@ type Stage struct {
 type Step struct {
 	Name string
 	// Image is the image's name as people write it, without a tag.
-	Image   string
-	Clone   bool
-	Elapsed time.Duration
+	Image string
+	Clone bool
+	// Detached marks a service, which passes however early its stage ends.
+	Detached bool
+	Elapsed  time.Duration
 	// Reason is "none" if the step ran to its end and passed, and otherwise the name of its failure.
 	Reason string
 

@@ -101,7 +101,7 @@ func reasonOf(result record.Result) string { return cmp.Or(result.Reason, string
 func (s Stage) run(i int) history.Step {
 	step, sized, use := s.Steps[i], s.Sizes.Steps[i], useOf(s.Steps[i])
 	run := history.Step{
-		Name: step.Name, Image: sized.Image, Clone: sized.Clone, Elapsed: s.elapsed(i), Reason: reasonOf(step.Result),
+		Name: step.Name, Image: sized.Image, Clone: sized.Clone, Detached: step.Detached, Elapsed: s.elapsed(i), Reason: reasonOf(step.Result),
 		Written: sized.OwnRequest, Reserved: sized.Unscaled, Limit: sized.Limit,
 		CPU: use.CPU, Memory: use.Memory, TooSmall: s.tooSmall(i),
 		// The containers that a privileged step starts are outside its cgroup.

@@ -144,6 +144,14 @@ func TestAStepThatNeverRanTellsTheHistoryNothing(t *testing.T) {
 	}
 }
 
+func TestTheHistoryIsToldWhichStepsAreServices(t *testing.T) {
+	s := inARow(t, sizing.Input{Steps: asking(2, 100*mib)})
+	s.Steps[0].Detached = true
+	if got := s.History().Steps; !got[0].Detached || got[1].Detached {
+		t.Errorf("the steps are %+v", got)
+	}
+}
+
 func TestPullRequestsNeverTeach(t *testing.T) {
 	for _, c := range []struct {
 		event, ref string

@@ -11,6 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
@@ -140,6 +141,21 @@ func TestALearnedPodKeepsItsSizesWhileTheLineForAFullNodeMoves(t *testing.T) {
 			if got, _ := r.lineOf(step)["memory.requested"].(int64); got < 500*quantity.MiB {
 				t.Errorf("%s ran with %s", step, quantity.FormatBytes(got))
 			}
+		}
+	})
+}
+
+func TestAPolicyThatTurnsLearningOffHoldsForAPipelineThatIsRefused(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(nil, func(c *config.Config) {
+			var err error
+			if c.Policies, err = policy.Parse("policy.yml", []byte("{name: default, resources: {learn: off}}")); err != nil {
+				t.Fatal(err)
+			}
+		})
+		w.expect(w.push("volumes: [{name: host, host: {path: /}}]", "a"), drone.StatusError, "trusted")
+		if p := w.stored(); p != nil {
+			t.Errorf("the history is %+v", p)
 		}
 	})
 }

@@ -18,6 +18,14 @@ func (i *Intake) CheckPipeline(job Job, p *pipeline.Pipeline) (compiler.Input, e
 	return in, in.CheckTrust()
 }
 
+// WithoutFile gives what the job and the settings say of a stage whose file was not read.
+func (i *Intake) WithoutFile(job Job) compiler.Input {
+	job = job.complete()
+	p := &pipeline.Pipeline{}
+	p.Name, p.Platform.OS, p.Platform.Arch = job.Stage.Name, job.Stage.OS, job.Stage.Arch
+	return i.input(job, p)
+}
+
 func (i *Intake) input(job Job, p *pipeline.Pipeline) compiler.Input {
 	return compiler.Input{
 		Config: i.config, Pipeline: p,

@@ -12,7 +12,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/ledger"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // This file tells the runner's log, its metrics and the history what a stage reserved and used.
@@ -81,14 +80,11 @@ func (s *Stage) ledger() ledger.Stage {
 
 // remember adds the stage to its pipeline's history, in the background.
 func (s *Stage) remember(holding context.Context, stage history.Stage) {
-	job, learn := s.details, s.runner.Config.Resources.Learn
-	if sizes := s.state.Record.Sizes; sizes != nil {
-		learn = sizes.Learn
+	job, in := s.details, s.input
+	if in == nil {
+		in = new(asRecorded(s.runner.intake.WithoutFile(*job), s.state.Record))
 	}
-	key, kept := history.KeyOf(job.Repo.Slug, job.Stage.Name, job.Stage.OS, job.Stage.Arch), learn != sizing.Off
-	if s.input != nil {
-		key, kept = s.input.HistoryKey()
-	}
+	key, kept := in.HistoryKey()
 	if !kept || s.server == nil && !s.Teach {
 		return
 	}

@@ -110,6 +110,11 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err != nil {
 		return nil, err
 	}
+	if f.teach {
+		if err := checkTeach(ctx, runner.History, in); err != nil {
+			return nil, err
+		}
+	}
 	prepared, err := runner.Prepare(ctx, job, out, log)
 	if err != nil {
 		return nil, err

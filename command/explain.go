@@ -69,7 +69,11 @@ func (s streams) askCluster(ctx context.Context, in compiler.Input) (compiler.In
 	case in.Repo.Slug == "":
 		s.report("note", "no history is read; name the repository with --repo-slug OWNER/NAME")
 	case kept && in.History == nil:
-		s.report("note", fmt.Sprintf("the pipeline %q of %s has no history in the namespace %s", key.Pipeline, key.Repo, in.Config.StateNamespace()))
+		why := fmt.Sprintf("the pipeline %q of %s has no history in the namespace %s", key.Pipeline, key.Repo, in.Config.StateNamespace())
+		if _, err := runner.History.Read(ctx, key); err != nil {
+			why = err.Error()
+		}
+		s.report("note", why)
 	}
 	return in, nil
 }

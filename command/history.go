@@ -11,8 +11,10 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/sirupsen/logrus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
 
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
@@ -203,4 +205,13 @@ func (f *historyFlags) removals(ctx context.Context, histories *store.Store) (re
 	}
 	slices.SortFunc(removals, func(a, b removal) int { return cmp.Compare(a.what, b.what) })
 	return removals, err
+}
+
+// checkTeach refuses a run whose figures the store would drop without a word.
+func checkTeach(ctx context.Context, histories *store.Store, in compiler.Input) error {
+	key, _ := in.HistoryKey()
+	if _, err := histories.Read(ctx, key); errors.Is(err, store.ErrNoNamespace) || apierrors.IsForbidden(err) {
+		return fmt.Errorf("--teach: %w", err)
+	}
+	return nil
 }

@@ -24,6 +24,10 @@ func withHistory(t *testing.T) *kubetest.Link {
 	inProject(t, "")
 	link := kubetest.New().Link()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/version" {
+			_, _ = io.WriteString(w, "{}")
+			return
+		}
 		response, err := link.RoundTrip(r)
 		if err != nil {
 			panic(http.ErrAbortHandler)
@@ -88,6 +92,27 @@ octocat/hello-world  default   linux/amd64  2              1              2020-0
 	hasWords(t, invoke(t, 0, "history", "show", "--namespace=other").out, `no history in the namespace "other"`)
 	link.SetRule(kubetest.Forbidden)
 	hasWords(t, invoke(t, 1, "history", "show").err, "needs get, list, watch, create, update and delete on configmaps")
+}
+
+func TestExplainAndTeachSayWhyAHistoryIsOutOfReach(t *testing.T) {
+	link := withHistory(t)
+	saveFile(t, ".drone.yml", pipelineHeader+"steps: [{name: test, image: golang, commands: [go test]}]")
+	explain, teach := []string{"explain", "--cluster", "--repo-slug=octocat/new"}, []string{"exec", "--teach", "--repo-slug=octocat/new"}
+	hasWords(t, invoke(t, 0, explain...).err, "has no history in the namespace state")
+
+	link.SetRule(func(r kubetest.Request) error {
+		if r.Resource == "configmaps" {
+			return kubetest.Forbidden(r)
+		}
+		return nil
+	})
+	hasWords(t, invoke(t, 0, explain...).err, "note: cannot read the history", "on configmaps")
+	hasWords(t, invoke(t, 1, teach...).err, "--teach: cannot read the history")
+
+	t.Setenv("DRONE_STATE_NAMESPACE", "")
+	t.Setenv("DRONE_NAMESPACE_DEFAULT", "drone-")
+	hasWords(t, invoke(t, 0, explain...).err, "set DRONE_STATE_NAMESPACE")
+	hasWords(t, invoke(t, 1, teach...).err, "--teach: no history is kept")
 }
 
 func TestHistoryForgetDeletesJustWhatIsNamed(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
@@ -59,17 +61,23 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.PressureNode)
-	h.Daemon()
+	daemon, stages := h.Daemon(), 0
+	histories, _ := runStore(t, h, harness.FullRole())
 
 	// The kubelet looks every 10 s, and now and then catches the step in the moment before the kernel kills it.
 	var atOnce *dronetest.Build
 	for range 4 {
 		atOnce = h.Build(node + "steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1500M count=1]}]")
+		stages++
 		if atOnce.Wait(); h.Pod(atOnce).Status.Reason != "Evicted" {
 			break
 		}
 	}
 	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out", "requests: {memory: 1GiB}")
+	awaitStages(h, daemon, stages)
+	if forget := h.Start("history", "forget", testRepo); forget.Wait() != 0 {
+		t.Fatal(forget.Output())
+	}
 
 	// The kubelet evicts below 100 MiB of the node's 1024, and the kernel kills at none.
 	slowly := h.Build(node + `
@@ -79,9 +87,24 @@ steps:
   commands: ["dd if=/dev/zero bs=950M count=1 | sleep 600"]
 `)
 	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", `step "work" used`, "100MiB from the runner's DRONE_RESOURCE_REQUEST_MEMORY", "requests: {memory: ")
+	awaitStages(h, daemon, stages+1)
+	next := explained(t, h, unsized)
+	stored, err := histories.Read(t.Context(), history.KeyOf(testRepo, "", "", ""))
+	if err != nil || stored == nil {
+		t.Fatalf("the eviction has left no history: %v", err)
+	}
+	// What the step was seen to use would raise the figure too, so the run itself has to show the eviction.
+	if at := stored.Steps[0].Runs[0].TooSmall; at < 800*quantity.MiB || next.Memory < at*3/2 || next.Storage > 100*quantity.MiB {
+		t.Errorf("after an eviction at %s of memory, the next pod would reserve %+v", quantity.FormatBytes(at), next)
+	}
 
 	disk := h.Build(node + "steps:" + obedientStep("fallocate -l 880M file"))
 	expectFailure(t, h, disk, "error", "work", "evicted", "low on resource: ephemeral-storage", "requested no disk", "requests: {ephemeral-storage: ")
 	h.Lacks(disk.Stage().Error, "was using")
 	h.HasLines(disk.Log("work"), "working")
+	awaitStages(h, daemon, stages+2)
+	// A pod that had no disk counts as too small at 512MiB, if the workspace was not seen to be larger.
+	if got := explained(t, h, unsized).Storage; got < 768*quantity.MiB {
+		t.Errorf("after an eviction for disk, the next pod would reserve %s of it", quantity.FormatBytes(got))
+	}
 }

@@ -2,9 +2,7 @@ package config
 
 import (
 	"cmp"
-	"slices"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
@@ -72,10 +70,4 @@ func FirstSet(sources ...quantity.Amounts) quantity.Amounts {
 		}
 	}
 	return first
-}
-
-// MayLearn reports whether the runner or any of its policies keeps a history.
-func (c *Config) MayLearn() bool {
-	learns := func(p *policy.Policy) bool { return p.Resources.Learn != "" && p.Resources.Learn != sizing.Off }
-	return c.Resources.Learn != sizing.Off || slices.ContainsFunc(c.Policies, learns)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/orphans"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
 )
 
@@ -76,8 +77,10 @@ func (d *Daemon) runStages(ctx context.Context, hurry <-chan struct{}) {
 		return err
 	}, d.log)
 	d.runner.Watches = controller.Watches
-	if d.settings.MayLearn() {
-		go d.runner.History.Run(holding)
+	// With learning off the history is left alone, until a policy or a pipeline turns it on.
+	d.runner.UsesHistory = sync.OnceFunc(func() { go d.runner.History.Run(holding) })
+	if d.settings.Resources.Learn != sizing.Off {
+		d.runner.UsesHistory()
 	}
 	if d.settings.Cache.IsOn() {
 		go d.runner.Caches.Run(holding, append(d.settings.NamedNamespaces(), d.settings.BuildNamespaces()...))

@@ -57,6 +57,8 @@ type Failure struct {
 	OfPod bool
 	// Retry means that no step has begun and a new pod may fare better.
 	Retry bool
+	// Behind means that other stages come first for the quota.
+	Behind bool
 	// TakenAway means that the cluster took the pod, through no fault of the pipeline. Nothing else leads to a rerun.
 	TakenAway bool
 	// Scarce is set where a quota refused the pod.

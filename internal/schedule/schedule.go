@@ -21,7 +21,7 @@ type Rules struct {
 	PodRetries int
 	// LimitSteps means that each step needs a slot.
 	LimitSteps bool
-	// ReserveWait is how long a stage waits for a quota before it gives up its learned sizes.
+	// ReserveWait is how long a stage is the first in a quota's queue before it gives up its learned sizes.
 	ReserveWait time.Duration
 }
 
@@ -44,6 +44,8 @@ type State struct {
 	outline *Outline
 	// queued marks a stage that has waited for a quota, and unsaved one whose Lease does not say so yet.
 	queued, unsaved bool
+	// firstSince is when it became the first in that queue, or 0.
+	firstSince int64
 	// afterSave is the job that waits for the record to be written.
 	afterSave Action
 	// smaller is how the next pod will differ. The record has that only once this pod is gone, so that a successor knows what it finds.

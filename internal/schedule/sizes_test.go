@@ -39,10 +39,10 @@ func announced(outline Outline) State {
 
 func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T) {
 	for name, c := range map[string]struct {
-		reason                  failure.Reason
-		retry, exists, canPeak  bool
-		seconds                 int64
-		wantUnlearned, wantPeak bool
+		reason                            failure.Reason
+		retry, exists, canPeak, wasBehind bool
+		seconds                           int64
+		wantUnlearned, wantPeak           bool
 	}{
 		"no node takes it":                    {reason: failure.Unschedulable, retry: true, exists: true, wantUnlearned: true},
 		"no node takes it, nor would the sum": {reason: failure.Unschedulable, retry: true, exists: true, canPeak: true, wantUnlearned: true, wantPeak: true},
@@ -51,6 +51,7 @@ func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T
 		"the quota is full":                   {reason: failure.Quota, retry: true, seconds: 59},
 		"the quota is too full for the sum":   {reason: failure.Quota, retry: true, canPeak: true, wantPeak: true},
 		"the quota stays full":                {reason: failure.Quota, retry: true, seconds: 60, wantUnlearned: true},
+		"it has only now come first":          {reason: failure.Quota, retry: true, seconds: 600, wasBehind: true},
 		"it is refused":                       {reason: failure.Refused, wantUnlearned: true},
 		"an update is refused":                {reason: failure.Refused, exists: true},
 		"it is preempted":                     {reason: failure.Preempted, retry: true, exists: true},
@@ -59,7 +60,11 @@ func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T
 		if c.exists {
 			s, _ = feed(s, 0, PodCreated{}, Saved{})
 		}
-		s, actions := feed(s, c.seconds, Failed{&failure.Failure{Reason: c.reason, Retry: c.retry, OfPod: true}})
+		if c.seconds > 0 {
+			full := &failure.Failure{Reason: failure.Quota, Retry: true, Behind: c.wasBehind}
+			s, _ = feed(s, 1, Failed{full}, PodRemoved{}, Saved{}, Planned{*s.outline})
+		}
+		s, actions := feed(s, 1+c.seconds, Failed{&failure.Failure{Reason: c.reason, Retry: c.retry, OfPod: true}})
 		if s.Record.Unlearned || s.Record.Peak {
 			t.Errorf("where %s, the record changes while it still has the old pod", name)
 		}

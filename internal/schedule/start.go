@@ -144,7 +144,11 @@ func (e Failed) apply(t *transition) {
 // retry decides what follows a pod that did not start.
 func (t *transition) retry(fault *failure.Failure) {
 	lead := t.Lead()
-	t.lastFault = fault
+	if t.lastFault = fault; fault.Reason != failure.Quota || fault.Behind {
+		t.firstSince = 0
+	} else {
+		t.firstSince = cmp.Or(t.firstSince, t.facts.Now)
+	}
 	switch tooLarge := fault.Reason == failure.Quota || fault.Reason == failure.Unschedulable; {
 	case t.leave():
 	case t.stop != nil, t.outline == nil, !t.facts.MayReplace:
@@ -175,8 +179,8 @@ func (t *transition) fallbackAfter(fault *failure.Failure) fallback {
 	var tooLarge bool
 	switch fault.Reason {
 	case failure.Quota:
-		// A full quota is likely to have room soon.
-		tooLarge = !fault.Retry || time.Duration(t.facts.Now-t.Record.Stage.Started)*time.Second >= t.rules.ReserveWait
+		// A full quota is likely to have room soon, and a smaller pod would not pass the stages before it.
+		tooLarge = !fault.Retry || !fault.Behind && time.Duration(t.facts.Now-t.firstSince)*time.Second >= t.rules.ReserveWait
 	case failure.Unschedulable, failure.Rejected:
 		tooLarge = fault.Retry
 	case failure.Refused:

@@ -21,6 +21,7 @@ import (
 // WithHistory adds the pipeline's history, if one is kept and can be read at once.
 func (r *Runner) WithHistory(ctx context.Context, in compiler.Input) compiler.Input {
 	if key, kept := in.HistoryKey(); kept {
+		r.UsesHistory()
 		if found := r.History.Get(ctx, key); found != nil {
 			in.History = found
 		}

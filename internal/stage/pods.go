@@ -58,11 +58,12 @@ func (s *Stage) tryBehind(ctx context.Context, p *plan.Plan, ahead int) error {
 	defer cancel()
 	if _, err := s.runner.Engine.Inspector().Try(ctx, p); err != nil {
 		if fault := failure.Refusal(err, "the pod", p.Pod.Namespace, len(p.Secrets)); fault.Reason == failure.Quota {
+			fault.Behind = true
 			return fault
 		}
 	}
 	behind := failure.New(failure.Quota, fmt.Sprintf("the quota of namespace %s goes first to stages that came earlier (%d).", p.Pod.Namespace, ahead), "")
-	behind.Retry = true
+	behind.Retry, behind.Behind = true, true
 	return behind
 }
 

@@ -68,6 +68,8 @@ type Runner struct {
 	Caches    *cache.Pool
 	// Watches reports whether runners with these settings would find a pod in a namespace.
 	Watches func(namespace string) bool
+	// UsesHistory is called before a stage reads its history.
+	UsesHistory func()
 
 	clock  clock.WithTicker
 	intake *intake.Intake
@@ -79,12 +81,13 @@ type Runner struct {
 func NewRunner(settings *config.Config, client *kube.Client, keeper record.Keeper, clock clock.WithTicker, counters *metrics.Metrics, log *logrus.Entry) *Runner {
 	return &Runner{
 		Config: settings, Engine: engine.New(client, settings, counters), Metrics: counters,
-		Leases:    &lease.Issuer{Client: client, Keeper: keeper, Clock: clock, Runner: settings.Runner.Name, Length: settings.Engine.Lease.Value()},
-		Admission: admission.New(settings.Runner.Capacity, settings.Runner.MaxWaiting, clock, counters),
-		History:   store.New(client, settings.StateNamespace(), clock, log),
-		Caches:    cache.NewPool(client, settings.Cache, clock, log),
-		Watches:   func(string) bool { return false },
-		clock:     clock, intake: intake.New(settings), slots: semaphore.NewWeighted(int64(settings.Runner.MaxProcs)),
+		Leases:      &lease.Issuer{Client: client, Keeper: keeper, Clock: clock, Runner: settings.Runner.Name, Length: settings.Engine.Lease.Value()},
+		Admission:   admission.New(settings.Runner.Capacity, settings.Runner.MaxWaiting, clock, counters),
+		History:     store.New(client, settings.StateNamespace(), clock, log),
+		Caches:      cache.NewPool(client, settings.Cache, clock, log),
+		UsesHistory: func() {},
+		Watches:     func(string) bool { return false },
+		clock:       clock, intake: intake.New(settings), slots: semaphore.NewWeighted(int64(settings.Runner.MaxProcs)),
 	}
 }
 

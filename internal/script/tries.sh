@@ -29,8 +29,7 @@ signal_step() {
 		[ "$__group" = "$__own_group" ] || continue
 		kill "-$1" "${__path#/proc/}"
 		# The pod's process 1 may be slow to reap.
-		look "$__path/status" State:
-		case $__value in '' | Z*) ;; *) __found=1 ;; esac
+		read -r __rest <"$__path/stat" && case ${__rest##*) } in Z*) ;; *) __found=1 ;; esac
 	done
 	[ -n "$__found" ]
 }

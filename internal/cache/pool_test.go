@@ -324,7 +324,7 @@ func TestTheNamespacesBoundHoldsForStagesThatAskAtOnce(t *testing.T) {
 		var asking sync.WaitGroup
 		for i := range 10 {
 			asking.Go(func() {
-				w.Take(w.t.Context(), Request{Key: with(branches, func(k *Key) { k.RepoID = int64(i) }), Namespace: namespace, Pod: fmt.Sprint(i), Size: 1})
+				_, _ = w.Take(w.t.Context(), Request{Key: with(branches, func(k *Key) { k.RepoID = int64(i) }), Namespace: namespace, Pod: fmt.Sprint(i), Size: 1})
 			})
 		}
 		asking.Wait()

@@ -43,6 +43,7 @@ func exposition(t *testing.T) string {
 	m.Scheduled(time.Second)
 	m.StepStarted("gate", time.Second)
 	m.Retried("rejected")
+	m.Rerun("drained")
 	m.APIError("drone", 0)
 	w := httptest.NewRecorder()
 	m.Handler().ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))

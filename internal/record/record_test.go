@@ -40,6 +40,15 @@ func exampleSteps() []plan.Step {
 	}
 }
 
+// plannedSteps has what a format keeps of a plan's steps.
+func plannedSteps(format int) []plan.Step {
+	steps := exampleSteps()
+	if format >= 3 {
+		steps[1].Once, steps[1].Timeout, steps[1].TimeoutIsDefault, steps[1].Retries = true, time.Minute, true, 2
+	}
+	return steps
+}
+
 func exampleState() State {
 	state := format1State()
 	state.Pod, state.Masks = &PodName{Namespace: "builds", Name: "drone-a"}, keeper.Masks(42, []string{"hunter2"})
@@ -77,41 +86,54 @@ func expectRecord(t *testing.T, pod *metav1.ObjectMeta, wantLease Lease, wantSta
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(wantState, state) + cmp.Diff(exampleSteps(), state.Planned()); diff != "" {
+	if diff := cmp.Diff(wantState, state) + cmp.Diff(plannedSteps(lease.Format), state.Planned()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
-func TestARecordReadsBackWhole(t *testing.T) {
-	expectRecord(t, examplePod(), exampleLease(), exampleState())
+func format3Lease() Lease {
+	lease := exampleLease()
+	lease.Format = 3
+	return lease
 }
 
-// Each file is what a runner wrote in its format. None may ever be made anew.
-func TestEveryFormatStillOpensWhole(t *testing.T) {
-	leases, states := []Lease{format1Lease(), exampleLease()}, []State{format1State(), exampleState()}
-	for i := range Format {
-		expectRecord(t, readFixture(t, fmt.Sprint(i+1)), leases[i], states[i])
-	}
-}
-
-func sizedState() State {
-	state, learned := exampleState(), sizing.Learned{Request: quantity.Amounts{CPU: 700, Memory: 1 << 29}, Builds: 12, CPUAtLeast: true}
+func format3State() State {
+	state, learned := exampleState(), sizing.Learned{Request: quantity.Amounts{CPU: 700, Memory: 1 << 29}, Builds: 12, CPUAtLeast: true, MemoryAtLeast: true}
 	state.Unlearned, state.Sizes = true, &Sizes{
 		Learn: sizing.Apply, Steps: map[string]sizing.Learned{"db": learned},
 		Workspace: sizing.Learned{Request: quantity.Amounts{Storage: 1 << 30}, Builds: 3}, Total: quantity.Amounts{CPU: 701, Memory: 1 << 30, Storage: 1 << 30},
 	}
 	state.Steps[0].Used = &Use{Elapsed: 1500, CPUTime: 300, CPU: 250, CPUAtLeast: true, Memory: 1 << 28, MemoryAtLeast: true, Workspace: -1, Kills: 1}
+	step := &state.Steps[1]
+	step.Once, step.Timeout, step.TimeoutIsDefault, step.Retries, step.Retried = true, 60, true, 2, 1
+	over := func(n float64) quantity.OverTime { return quantity.OverTime{CoreSeconds: n, ByteSeconds: n * 1e9} }
+	state.Rerun = Rerun{
+		Most: 3, Cautious: true, Barred: "Unit ✓", Due: &Loss{Reason: "drained", Cause: "the node was drained.", Steps: 2},
+		Earlier: []Loss{{Reason: "evicted", Cause: "the pod was evicted.", Steps: 2, Cost: &Cost{
+			Total: quantity.Amounts{CPU: 100, Memory: 1 << 28}, Reserved: over(5), Used: over(1), IfApplied: over(2), IfUnwritten: over(3), IfPeak: over(4),
+			Lacked: quantity.Memory, DiskTooSmall: 1 << 29, Evicted: []Evicted{{Name: "clone", Image: "drone/git", Clone: true, Memory: 1 << 30}},
+		}}},
+	}
 	return state
 }
 
-// Version 0.3.0 added fields to format 2, which earlier versions pass over.
-func TestARecordWithSizesStillOpensWhole(t *testing.T) {
-	expectRecord(t, readFixture(t, "2-sizes"), exampleLease(), sizedState())
+func TestARecordReadsBackWhole(t *testing.T) {
+	pod := examplePod()
+	keeper.Write(pod, format3Lease(), format3State().Pack())
+	expectRecord(t, pod, format3Lease(), format3State())
 }
 
-func readFixture(t *testing.T, format string) *metav1.ObjectMeta {
+// Each file is what a runner wrote in its format. None may ever be made anew.
+func TestEveryFormatStillOpensWhole(t *testing.T) {
+	leases, states := []Lease{format1Lease(), exampleLease(), format3Lease()}, []State{format1State(), exampleState(), format3State()}
+	for i := range Format {
+		expectRecord(t, readFixture(t, i+1), leases[i], states[i])
+	}
+}
+
+func readFixture(t *testing.T, format int) *metav1.ObjectMeta {
 	t.Helper()
-	text, err := os.ReadFile("testdata/format-" + format + ".json")
+	text, err := os.ReadFile(fmt.Sprintf("testdata/format-%d.json", format))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -148,8 +170,7 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 }
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
-	limited := rerunState().Planned()[1]
-	limited.Timeout, limited.TimeoutIsDefault, limited.Retries = time.Minute, true, 2
+	limited := plannedSteps(Format)[1]
 	state, err := State{Steps: []Step{{}, StepOf(limited, Result{}, Receipt{})}}.Pack().Unpack()
 	if err != nil {
 		t.Fatal(err)

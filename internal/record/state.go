@@ -28,7 +28,7 @@ type State struct {
 	// Peak means that the pod replaced one that reserved the sum.
 	Peak bool `json:"peak,omitempty"`
 
-	// The rest is new in format 2.
+	// These are new in format 2.
 
 	// Pod is nil until the pod exists. No step can begin before a Lease has it, as the pod gets its Secrets only then.
 	Pod *PodName `json:"pod,omitempty"`
@@ -42,7 +42,10 @@ type State struct {
 	Retries int `json:"retries,omitempty"`
 	// Crashes counts the holders that have died since the stage last made progress.
 	Crashes int `json:"crashes,omitempty"`
-	// Sizes is what the pod was sized with. It is nil in the records of versions that kept no history.
+
+	// The rest is new in format 3.
+
+	// Sizes is what the pod was sized with, or nil.
 	Sizes *Sizes `json:"sizes,omitempty"`
 	// Unlearned means that the pod replaced one that was sized from the history, and found no room.
 	Unlearned bool `json:"unlearned,omitempty"`

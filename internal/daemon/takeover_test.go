@@ -238,3 +238,16 @@ func TestPruneEndsOnlyAStageThatNoRunnerHolds(t *testing.T) {
 		w.expect(build, drone.StatusError, "an operator pruned it")
 	})
 }
+
+func TestARunnerWhoseLeaseHasLapsedAnnouncesNoStepsEvenAtTheTimeout(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(nil)
+		w.Before(dronetest.Detail, dronetest.Once(func(*dronetest.Call) {
+			r.link.SetRule(forbid(func(r kubetest.Request) bool { return r.Resource == "leases" && r.Verb == "update" }))
+			time.Sleep(takeover)
+		}))
+		build := w.Push(pipeline("", "one"), dronetest.Timeout(1))
+		w.expect(build, drone.StatusKilled, "timed out")
+		w.expectSteps(build)
+	})
+}

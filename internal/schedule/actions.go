@@ -24,7 +24,7 @@ type (
 		action
 		Bare bool
 	}
-	// Announce tells the server of the steps.
+	// Announce tells the server of the steps. It waits for a lapsed lease even after Unfence, as a successor may have announced its own.
 	Announce struct{ action }
 	// CreatePod makes the pod without its Secrets, unless an earlier stage waits for the same quota.
 	CreatePod struct{ action }
@@ -75,6 +75,9 @@ type (
 	Release struct {
 		action
 		Progress []sizing.Progress
+		// Verdicts counts the steps that are over by this runner's word, which their containers need not show.
+		// A successor could still run them, so the pod may be lowered only once the record has them all.
+		Verdicts int
 	}
 	// Note adds a message to a step's log. Alert marks the cause of a failure.
 	Note struct {

@@ -12,8 +12,18 @@ import (
 func (t *transition) release() {
 	if progress := t.releasable(); t.phase != done && !slices.Equal(progress, t.released) {
 		t.released = progress
-		t.do(Release{Progress: progress})
+		t.do(Release{Progress: progress, Verdicts: t.verdicts(progress)})
 	}
+}
+
+// verdicts counts the steps that were skipped, or failed with a cause, such as an image that did not come.
+func (s State) verdicts(progress []sizing.Progress) (count int) {
+	for i, state := range progress {
+		if state == sizing.Skipped || state == sizing.Ended && s.Record.Steps[i].Result.Error != "" {
+			count++
+		}
+	}
+	return count
 }
 
 // releasable is nil while no step is over, and once the stage is about to end.

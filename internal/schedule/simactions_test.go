@@ -61,10 +61,10 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			return schedule.SlotGranted{}
 		})
 	case schedule.RunStep:
-		r.hasRun = true
+		r.hasRun, r.w.attempt.barred = true, r.w.attempt.barred || a.SaveFirst
 		r.job(func(t *task) schedule.Event { return r.runStep(t, a) })
 	case schedule.Release:
-		r.released = a.Progress
+		r.released = a
 		r.job(r.release)
 	case schedule.ReportStep:
 		r.unreported++
@@ -149,7 +149,7 @@ func (r *runner) receipts(closed int) []record.Receipt {
 }
 
 func (r *runner) announce(t *task) schedule.Event {
-	if !r.may(t, "announces the steps", &r.unfenced) || r.w.isOver() {
+	if !r.may(t, "announces the steps", &r.unfenced) || r.unfenced && !r.fence.Valid(r.w.now) || r.w.isOver() {
 		return schedule.Failed{Fault: failure.Cancellation()}
 	}
 	r.w.beginAttempt(r.state.Record.Rerun)
@@ -256,7 +256,12 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 
 // release comes at any later time, and from a runner that may have lost the stage.
 func (r *runner) release(t *task) schedule.Event {
-	w, pod, progress := r.w, r.pod, r.released
+	w, pod, progress := r.w, r.pod, r.released.Progress
+	if r.released.Verdicts > 0 && w.planted != releasesUnsavedSkip {
+		if r.write(t, cmp.Or(r.object, pod)); r.fence.Lost() {
+			return nil
+		}
+	}
 	w.sleep(t, pick(w, 0, time.Second))
 	for i, state := range progress {
 		if !state.IsOver() && (state != sizing.Running || w.planted != releasesRunningStep) || pod.gone || pod.fault != nil || pod.released[i] {

@@ -70,7 +70,7 @@ func (r *runner) attempt() int { return r.state.Record.Rerun.Attempt() }
 
 // saveFirst is what comes before the turn of a step that must not run twice.
 func (r *runner) saveFirst(t *task) {
-	if r.w.attempt.barred = true; r.w.planted != startsBeforeSave {
+	if r.w.planted != startsBeforeSave {
 		r.write(t, r.object)
 		r.write(t, r.pod)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
 )
 
 // runner is one runner's hold on the stage. It does with the schedule and the
@@ -29,7 +28,7 @@ type runner struct {
 	podGone *failure.Failure
 	// sizes are those of its plan, and released what it last told its pod.
 	sizes    *record.Sizes
-	released []sizing.Progress
+	released schedule.Release
 	// unreported counts the steps' reports that are under way.
 	unreported int
 
@@ -262,7 +261,7 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 // checkReleased checks that a stage whose steps go on has told its pod of each that is over.
 func (r *runner) checkReleased() {
 	for i, step := range r.state.Record.Steps {
-		if r.hasRun && !r.interrupted && !r.reporting && step.Result.IsOver() && (r.released == nil || !r.released[i].IsOver()) {
+		if r.hasRun && !r.interrupted && !r.reporting && step.Result.IsOver() && (r.released.Progress == nil || !r.released.Progress[i].IsOver()) {
 			r.w.violate("%s is not released", step.Name)
 		}
 	}

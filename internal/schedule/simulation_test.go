@@ -56,6 +56,7 @@ const (
 	releasesBeforePod   bug = "a handover deletes the Lease"
 	forgetsExitCode     bug = "an inherited step's exit code is lost"
 	releasesRunningStep bug = "a step is released when it begins"
+	releasesUnsavedSkip bug = "a skipped step is released before the record has it"
 	waitsForLearnedPod  bug = "a pod with learned sizes waits for a node like any other"
 	startsBeforeSave    bug = "a step with rerun: false begins before the record says so"
 	rerunsFromLastTrace bug = "a successor without a Lease trusts the last record of a deleted pod"
@@ -82,20 +83,29 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 	}
 }
 
-func TestTheSimulationReachesEveryEnd(t *testing.T) {
-	reached := map[string]bool{}
-	for seed := 1; seed <= 1000; seed++ {
-		for _, what := range simulate(seed, noBug, false).reached {
-			reached[what] = true
+// Few seeds have a successor hear of two steps' ends in the other order, and so run a step that was skipped.
+func TestASkippedStepKeepsItsRequestUntilTheRecordHasIt(t *testing.T) {
+	for _, seed := range []int{30674, 45597} {
+		if got := simulate(seed, releasesUnsavedSkip, false).violation; !strings.Contains(got, "without its request") {
+			t.Errorf("seed %d gives %q with the fault planted; if the simulation has changed, look for a seed that finds it", seed, got)
+		}
+		if got := simulate(seed, noBug, false).violation; got != "" {
+			t.Errorf("seed %d: %s", seed, got)
 		}
 	}
-	for _, what := range []string{
+}
+
+func TestTheSimulationReachesEveryEnd(t *testing.T) {
+	missing := []string{
 		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Release", "takeover without a pod", "takeover of a deleted pod",
 		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
-	} {
-		if !reached[what] {
-			t.Errorf("no seed reaches %q", what)
-		}
+	}
+	for seed := 1; seed <= 10_000 && len(missing) > 0; seed++ {
+		reached := simulate(seed, noBug, false).reached
+		missing = slices.DeleteFunc(missing, func(what string) bool { return slices.Contains(reached, what) })
+	}
+	if len(missing) > 0 {
+		t.Errorf("no seed reaches %q", missing)
 	}
 }
 

@@ -30,6 +30,9 @@ type attempt struct {
 	// barSaved means that every copy of the record rules out a rerun.
 	savingBar sync.Mutex
 	barSaved  bool
+	// release is the schedule's latest, and savedVerdicts how many of its verdicts a successor would find. Both are the loop's.
+	release       schedule.Release
+	savedVerdicts int
 }
 
 // newAttempt keeps the lease told of the pod, and tells the loop of the pod's fault.

@@ -47,7 +47,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 	case schedule.RunStep:
 		s.runStep(life, work, a)
 	case schedule.Release:
-		s.attempt.pod.Shrink(s.plan.Sizes, a.Progress)
+		s.shrink(work, a)
 	case schedule.Note:
 		s.note(a)
 	case schedule.CloseLog:
@@ -176,6 +176,9 @@ func (s *Stage) announce(work context.Context) {
 	s.job(func() (answer, error) {
 		ctx, cancel := lingering(work, reportWithin)
 		defer cancel()
+		if err := s.lease.Valid(ctx, nil); err != nil {
+			return nil, err
+		}
 		if err := s.reporter.Begin(ctx, stage); err != nil || s.server == nil {
 			return just(schedule.Announced{}), err
 		}

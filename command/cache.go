@@ -11,14 +11,12 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
@@ -64,8 +62,7 @@ func (f *cacheFlags) run(s streams, action cacheAction) error {
 		return err
 	}
 	cfg.Kubernetes.Config = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config)
-	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
-	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	client, log, err := s.client(cfg)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/console"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
@@ -127,8 +126,7 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 
 // connect gives a runner with no Drone server, once the cluster has answered.
 func (s streams) connect(ctx context.Context, cfg *config.Config) (*stage.Runner, *logrus.Entry, error) {
-	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
-	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	client, log, err := s.client(cfg)
 	if err != nil {
 		return nil, nil, err
 	}

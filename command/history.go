@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
 )
 
@@ -92,8 +90,7 @@ func (f *historyFlags) run(s streams, action func(context.Context, streams, *his
 		return err
 	}
 	cfg.Kubernetes.Config, f.namespace = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config), cmp.Or(f.namespace, cfg.StateNamespace())
-	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
-	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	client, log, err := s.client(cfg)
 	if err != nil {
 		return err
 	}

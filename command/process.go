@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
 // newLogger logs at the given level, unless the settings ask for more.
@@ -42,4 +43,11 @@ func onSignals() (first, second context.Context, release func()) {
 		endSecond()
 	}()
 	return first, second, func() { signal.Stop(signals); close(signals) }
+}
+
+// client is for a command that ends, and so logs only what goes wrong. It sends no request.
+func (s streams) client(cfg *config.Config) (*kube.Client, *logrus.Entry, error) {
+	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
+	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	return client, log, err
 }

@@ -10,13 +10,11 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/sirupsen/logrus"
 	"golang.org/x/term"
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/report"
 )
 
@@ -61,8 +59,7 @@ func runReport(s streams, f *reportFlags) error {
 	if err != nil {
 		return err
 	}
-	log := logrus.NewEntry(newLogger(cfg, s.err, logrus.WarnLevel))
-	client, err := kube.Connect(cfg.Kubernetes, log, nil)
+	client, log, err := s.client(cfg)
 	if err != nil {
 		return err
 	}

@@ -212,6 +212,7 @@ func TestAClaimThatGetsNoVolumeOrCannotBeMountedIsDoneWithout(t *testing.T) {
 	h := harness.New(t, harness.Patient())
 	storage := withCache(h)
 	h.Setenv("DRONE_ENGINE_POD_RETRIES", "0")
+	h.Setenv("DRONE_RESOURCE_REQUEST_CPU", "1m") // a node that other tests have filled would be another cause
 	storage.Stalled.Store(true)
 	daemon := h.DaemonAs(harness.CacheRole(), "DRONE_CACHE_WAIT=2s")
 	waited := h.Build(cachedStep("true"))

@@ -222,11 +222,11 @@ func expectCutTo5MB(t *testing.T, h *harness.Harness, log string) {
 func TestAHugeOrBrokenLogEndsProperlyAndKeepsItsLast5MB(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
-	h.Daemon()
 	// Printing takes CPU, which the node shares out by requests while other tests run.
+	h.Daemon("DRONE_RESOURCE_REQUEST_CPU=500m")
 	build := h.Build(fmt.Sprintf(`
 steps:
-- {name: lines, image: alpine, commands: [%q], resources: {requests: {cpu: 500}}}
+- {name: lines, image: alpine, commands: [%q]}
 - {name: line, image: alpine, commands: ['head -c 10000000 /dev/zero | tr "\0" x; echo end']}
 - {name: bytes, image: alpine, commands: ['printf "before \377\376 after\n"']}
 `, numberedLines(1, 1_000_000)))

@@ -103,7 +103,7 @@ func (d *document) inherit() {
 	if !d.root.Get("patch").Clears() {
 		p.Patch = slices.Concat(base.Patch, p.Patch)
 	}
-	d.root, d.layered = d.root.Over(under, oneSpelling), true
+	d.root, d.layered = d.root.Over(under, yamldoc.Layering{Spelling: oneSpelling, Replaces: choosesProfile}), true
 
 	var all Policy
 	d.root.Fields(all.settingFields())
@@ -124,4 +124,9 @@ func oneSpelling(path string) string {
 		return resourceSynonyms.Replace(path)
 	}
 	return path
+}
+
+// choosesProfile is true of a profile with a type of its own. Kubernetes would refuse it with the localhostProfile of another.
+func choosesProfile(e yamldoc.Entry) bool {
+	return (e.Key == "seccompProfile" || e.Key == "appArmorProfile") && e.IsMapping() && e.Peek("type") != ""
 }

@@ -27,7 +27,7 @@ func TestAnHeirSetsOneThingAndKeepsTheRest(t *testing.T) {
 		"resources: {limit: null}":                         func(p *Policy) { p.Resources.Limit = quantity.Amounts{} },
 		"resources: {defaults: []}":                        func(p *Policy) { p.Resources.Defaults = nil },
 		"metadata: {labels: {team: a}}":                    func(p *Policy) { p.Metadata.Labels["team"] = "a" },
-		"metadata: {labels: {tier: ~}}":                    func(p *Policy) { clear(p.Metadata.Labels) },
+		"metadata: {labels: {tier: ~}}":                    func(p *Policy) { p.Metadata.Labels = nil },
 		"tolerations: [{operator: Exists}]":                func(p *Policy) { p.Tolerations = []corev1.Toleration{{Operator: "Exists"}} },
 		"max_stages_per_repo: 0":                           func(p *Policy) { p.MaxStages = 0 },
 		"runtime_class: null":                              func(p *Policy) { p.Controls.RuntimeClass = "" },
@@ -53,6 +53,28 @@ func TestAnHeirKeepsTheRestOfASecurityContextAndOfASelector(t *testing.T) {
 	wantEqual(t, &corev1.SecurityContext{RunAsUser: new(int64(2)), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}, policies[1].Controls.SecurityContext)
 	wantEqual(t, map[string]string{"pool": "ci", "disk": "ssd"}, policies[1].NodeSelector)
 	wantEqual(t, map[string]string{}, policies[2].NodeSelector)
+}
+
+func TestAMappingThatNullHasEmptiedGivesWayToThePipelines(t *testing.T) {
+	p := mustParse(t, `
+{name: default, node_selector: {pool: ci}, security_context: {capabilities: {drop: [ALL]}}}
+--- {name: a, extends: default, match: {repo: a}, node_selector: {pool: null}, security_context: {capabilities: {drop: null}}}
+`)[1]
+	if p.NodeSelector != nil || p.Controls.SecurityContext != nil {
+		t.Errorf("the selector is %#v, and the security context %v", p.NodeSelector, p.Controls.SecurityContext)
+	}
+}
+
+func TestAProfileOfAnotherTypeKeepsNothingOfTheBases(t *testing.T) {
+	policies := mustParse(t, `
+{name: default, security_context: {seccompProfile: &x {type: Localhost, localhostProfile: x}, appArmorProfile: *x}}
+--- {name: a, extends: default, match: {repo: a}, security_context: {seccompProfile: &y {type: RuntimeDefault}, appArmorProfile: *y}}
+--- {name: b, extends: default, match: {repo: b}, security_context: {seccompProfile: {localhostProfile: z}}}
+`)
+	wantEqual(t, &corev1.SecurityContext{
+		SeccompProfile: &corev1.SeccompProfile{Type: "RuntimeDefault"}, AppArmorProfile: &corev1.AppArmorProfile{Type: "RuntimeDefault"},
+	}, policies[1].Controls.SecurityContext)
+	wantEqual(t, &corev1.SeccompProfile{Type: "Localhost", LocalhostProfile: new("z")}, policies[2].Controls.SecurityContext.SeccompProfile)
 }
 
 func TestPatchesApplyFromTheBaseOn(t *testing.T) {
@@ -118,4 +140,14 @@ func TestABaseTakesNoBuildFromItsHeirs(t *testing.T) {
 func TestAnHeirThatCountsOnItsBasesConditionsIsWarned(t *testing.T) {
 	got := mustParse(t, "{name: a, match: {repo: a/*}}\n--- {name: b, extends: a}")[1].Warnings
 	wantEqual(t, `[p.yml:2: policy "b": matches every build, because conditions are not inherited; give it a "match" of its own]`, fmt.Sprint(got))
+}
+
+func TestAPolicyThatTakesAllTheDefaultsBuildsIsWarned(t *testing.T) {
+	for _, text := range []string{
+		"{name: default}\n--- {name: b, extends: default, service_account: publisher}",
+		"{name: default}\n--- {name: b}\n--- {name: c, extends: default, match: {repo: c}}",
+	} {
+		got := mustParse(t, text)[1].Warnings
+		wantEqual(t, `[p.yml:2: policy "b": matches every build, so the policy "default" never applies; give it a "match"]`, fmt.Sprint(got))
+	}
 }

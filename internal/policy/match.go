@@ -135,6 +135,9 @@ func warnOfWideMatches(policies []*Policy) {
 		case p.MatchesAll() && p.Base != nil && p.Base.isTriedInOrder():
 			p.Warnings = append(p.Warnings, p.Place.Problem("extends",
 				"matches every build, because conditions are not inherited; give it a \"match\" of its own"))
+		case p.MatchesAll() && last != nil && last.Name == "default" && last.standsBack():
+			p.Warnings = append(p.Warnings, p.Place.Problem("",
+				"matches every build, so the policy \"default\" never applies; give it a \"match\""))
 		}
 	}
 }

@@ -6,23 +6,32 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// Layering has the exceptions to merging by key.
+type Layering struct {
+	// Spelling gives one text for the paths that mean the same.
+	Spelling func(path string) string
+	// Replaces is true of a mapping that takes nothing from the base's.
+	Replaces func(Entry) bool
+}
+
 // Over returns the node laid over one of another document. Mappings merge key by
-// key, null removes a key, a key with nothing after it changes nothing, and any
-// other value replaces the base's. Spelling gives one text for the paths that mean the same.
+// key, null removes a key and any mapping that this empties, a key with nothing
+// after it changes nothing, and any other value replaces the base's.
 //
 // The result is for reading values. Its lines mean nothing, so find faults in each layer alone.
-func (n Node) Over(base Node, spelling func(path string) string) Node {
+func (n Node) Over(base Node, rules Layering) Node {
 	n, _ = n.Reporting()
 	if base.IsMapping() {
 		base, _ = base.Reporting()
 	}
-	n.value, n.earlier = n.layered(base, spelling), nil
+	n.value, _ = n.layered(base, rules)
+	n.earlier = nil
 	return n
 }
 
-func (n Node) layered(base Node, spelling func(path string) string) *yaml.Node {
+func (n Node) layered(base Node, rules Layering) (value *yaml.Node, removed bool) {
 	if !n.IsMapping() {
-		return n.value
+		return n.value, n.Clears()
 	}
 	var entries []Entry
 	if base.IsMapping() {
@@ -33,20 +42,22 @@ func (n Node) layered(base Node, spelling func(path string) string) *yaml.Node {
 			continue
 		}
 		var under Node
-		path := spelling(e.path)
+		path := rules.Spelling(e.path)
 		entries = slices.DeleteFunc(entries, func(old Entry) bool {
-			same := old.Key == e.Key || old.path != e.path && spelling(old.path) == path
-			if same {
+			same := old.Key == e.Key || old.path != e.path && rules.Spelling(old.path) == path
+			if same && !rules.Replaces(e) {
 				under = old.Node
 			}
 			return same
 		})
-		if !e.Clears() {
-			e.value, e.earlier = e.layered(under, spelling), nil
+		if merged, gone := e.layered(under, rules); gone {
+			removed = true
+		} else {
+			e.value, e.earlier = merged, nil
 			entries = append(entries, e)
 		}
 	}
-	return mappingOf(entries)
+	return mappingOf(entries), removed && len(entries) == 0
 }
 
 // Clears reports whether the node is written as null or ~. A key with nothing after

@@ -42,7 +42,7 @@ type Ticket struct {
 	stage, arrived int64
 	// queue is the namespace whose quota the stage waits for.
 	queue string
-	// queued is when it first waited for a quota in this runner.
+	// queued is when its present wait for a quota began in this runner.
 	queued time.Time
 	// repo is "" until the stage has been read, and capped is true until it has passed that repository's cap.
 	repo   string

@@ -31,7 +31,7 @@ func (c *Control) Observe(name string, lease record.Lease, gone bool) {
 func (t *Ticket) SetQueue(namespace string) {
 	t.control.change(func() {
 		if t.queue = namespace; namespace == "" {
-			t.status = running
+			t.status, t.queued = running, time.Time{}
 		} else if t.queued.IsZero() {
 			t.queued = t.control.clock.Now()
 		}

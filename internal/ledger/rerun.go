@@ -52,14 +52,23 @@ func (s Stage) withEarlier(out history.Stage) history.Stage {
 		for _, step := range cost.Evicted {
 			i := slices.IndexFunc(out.Steps, func(run history.Step) bool { return run.Name == step.Name })
 			if i < 0 { // the last attempt did not get so far
-				i, out.Steps = len(out.Steps), append(out.Steps, history.Step{
-					Name: step.Name, Image: step.Image, Clone: step.Clone, Reason: string(failure.Evicted), CPU: -1, Memory: -1,
-				})
+				i, out.Steps = len(out.Steps), append(out.Steps, s.evictedRun(step))
 			}
 			out.Steps[i].TooSmall = max(out.Steps[i].TooSmall, step.Memory)
 		}
 	}
 	return out
+}
+
+// evictedRun stands for a run in a lost pod. It has the present pod's sizes, as it would if it had run again.
+func (s Stage) evictedRun(step record.Evicted) history.Step {
+	run := history.Step{Name: step.Name, Image: step.Image, Clone: step.Clone, Reason: string(failure.Evicted), CPU: -1, Memory: -1}
+	for _, sized := range s.Sizes.Steps {
+		if sized.Name == step.Name {
+			run.Written, run.Reserved, run.Limit = sized.OwnRequest, sized.Unscaled, sized.Limit
+		}
+	}
+	return run
 }
 
 // Rerun forgets the times of the steps, which run again.

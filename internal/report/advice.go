@@ -100,7 +100,8 @@ type evidence struct {
 	// kills are those of the period that the present size has not cured, and killedAt is the largest size among them.
 	kills    int
 	killedAt int64
-	atLimit  bool
+	// killingLimit is the highest limit at which one of them died, or 0.
+	killingLimit int64
 }
 
 func weigh(runs []history.Run, since time.Time) evidence {
@@ -112,6 +113,9 @@ func weigh(runs []history.Run, since time.Time) evidence {
 	}
 	var cpus, wholeCPUs []int64
 	for _, run := range runs {
+		if !run.Teaches && (run.Written != e.last.Written || run.Limit != e.last.Limit) {
+			continue // a pull request's trial of another size says nothing of this one
+		}
 		passed := run.Reason == history.Passed
 		if e.memory = max(e.memory, run.Memory); run.TooSmall > 0 {
 			e.memory = max(e.memory, run.TooSmall)
@@ -127,7 +131,10 @@ func weigh(runs []history.Run, since time.Time) evidence {
 		}
 		e.periodRuns, e.periodMemory = e.periodRuns+1, max(e.periodMemory, run.Memory)
 		if atLimit := run.Limit.Memory > 0 && run.TooSmall >= run.Limit.Memory; run.TooSmall > 0 && !e.isCured(run, atLimit) {
-			e.kills, e.killedAt, e.atLimit = e.kills+1, max(e.killedAt, run.TooSmall), e.atLimit || atLimit
+			e.kills, e.killedAt = e.kills+1, max(e.killedAt, run.TooSmall)
+			if atLimit {
+				e.killingLimit = max(e.killingLimit, run.Limit.Memory)
+			}
 		}
 	}
 	e.cpu, e.wholeCPU = max(percentile90(cpus), percentile90(wholeCPUs)), len(wholeCPUs) > 0
@@ -201,8 +208,8 @@ func (e evidence) judgeMemory() finding {
 	switch {
 	case e.kills > 0:
 		where, more := "at "+About(r, e.killedAt), usage.RequestFor(r, max(int64(float64(e.killedAt)*afterKill), e.periodMemory))
-		if e.atLimit {
-			where = "at its limit of " + r.Format(e.last.Limit.Memory)
+		if e.killingLimit > 0 {
+			where = "at its limit of " + r.Format(e.killingLimit)
 		}
 		return finding{Killed, fmt.Sprintf("It ran out of memory %s in %s.", where, e.killedBuilds()), max(more, reserved)}
 	case usage.IsTooLow(r, reserved, e.periodMemory):

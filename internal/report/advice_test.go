@@ -73,11 +73,16 @@ func TestAStepIsToldWhatToWrite(t *testing.T) {
 			Killed, "{requests: {memory: 960MiB}, limits: {memory: 960MiB}}", "at its limit of 512MiB in 2 of its last 2 builds"},
 		"killed, not measured": {runs{run(snug, unmeasured, killedAt(512), func(_ *history.Stage, s *history.Step) { s.Memory = -1 })},
 			Killed, "{requests: {memory: 960MiB}, limits: {memory: 960MiB}}", ""},
-		"killed and cured":    {runs{run(snug, snug, killedAt(512)), run(snug, size(500, 600), limited(size(0, 1024)))}, Fine, "", ""},
-		"killed long ago":     {runs{run(snug, snug, killedAt(512), longAgo), run(snug, size(500, 400), limited(size(0, 512)))}, Fine, "", ""},
-		"evicted":             {runs{run(size(500, 100), snug, evicted)}, Killed, "{requests: {memory: 960MiB}}", "at 512MiB"},
-		"evicted and cured":   {runs{run(size(500, 100), snug, evicted), run(size(500, 1024), size(500, 700))}, Fine, "", ""},
-		"a trial in a branch": {runs{run(snug, size(400, 400)), run(large, size(400, 400), pullRequest)}, Fine, "", ""},
+		"killed and cured":        {runs{run(snug, snug, killedAt(512)), run(snug, size(500, 600), limited(size(0, 1024)))}, Fine, "", ""},
+		"killed long ago":         {runs{run(snug, snug, killedAt(512), longAgo), run(snug, size(500, 400), limited(size(0, 512)))}, Fine, "", ""},
+		"evicted":                 {runs{run(size(500, 100), snug, evicted)}, Killed, "{requests: {memory: 960MiB}}", "at 512MiB"},
+		"evicted and cured":       {runs{run(size(500, 100), snug, evicted), run(size(500, 1024), size(500, 700))}, Fine, "", ""},
+		"a trial in a branch":     {runs{run(snug, size(400, 400)), run(large, size(400, 400), pullRequest)}, Fine, "", ""},
+		"a trial that was killed": {runs{run(snug, size(400, 400), limited(size(0, 512))), run(snug, large, killedAt(8192), pullRequest)}, Fine, "", ""},
+		"a pull request killed at the same size": {runs{run(snug, size(400, 400), limited(size(0, 512))), run(snug, snug, killedAt(512), pullRequest)},
+			Killed, "{requests: {memory: 960MiB}, limits: {memory: 960MiB}}", "in 1 of its last 2 builds"},
+		"killed, and lowered since": {runs{run(snug, snug, killedAt(512)), run(size(500, 256), size(400, 200), limited(size(0, 256)))},
+			Killed, "{requests: {memory: 960MiB}, limits: {memory: 960MiB}}", "at its limit of 512MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			row := adviceOn(t, c.runs...)

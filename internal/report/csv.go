@@ -113,9 +113,11 @@ func failuresCell(r *Row) string {
 	return cell(strings.Join(parts, " "))
 }
 
+const months = `jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?`
+
 var (
 	// notText matches what a spreadsheet would take for a formula, a number, a date or a truth value.
-	notText = regexp.MustCompile(`^(\PL|(?i:true|false)$)`)
+	notText = regexp.MustCompile(`(?i)^(\PL|(true|false)$|(` + months + `)[-./ ]*\d[-\d./, ]*$)`)
 	// Where the list separator is a semicolon, a spreadsheet starts a cell after each one, even inside quotes.
 	formulaInside = regexp.MustCompile(`;([\s"]*[-=+@])`)
 )

@@ -51,5 +51,11 @@ func (r *ranking) notes() []string {
 	if report.Total.Cost == nil && len(report.Rows) > 1 {
 		note("With no prices set, a core weighs as much as %v GiB in the ranking.", usualNode.CPU/usualNode.Memory)
 	}
+	switch prices := r.query.Prices; {
+	case prices.CPU > 0 && prices.Memory == 0:
+		note("Memory has no price, so it counts in neither the cost nor the ranking.")
+	case prices.Memory > 0 && prices.CPU == 0:
+		note("CPU has no price, so it counts in neither the cost nor the ranking.")
+	}
 	return notes
 }

@@ -83,6 +83,7 @@ func TestANameStaysTextInASpreadsheet(t *testing.T) {
 	for name, want := range map[string]string{
 		"test": "test", "übung, \"zwei\"": "übung, \"zwei\"", "go-1.22": "go-1.22",
 		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", " =1+1": "' =1+1", "＝1+1": "'＝1+1", "\t=1+1": `'\t=1+1`,
+		"oct-1": "'oct-1", "SEPT2": "'SEPT2", "March 2, 2026": "'March 2, 2026", "mariadb-10-lts": "mariadb-10-lts",
 		"3.10": "'3.10", "1-2": "'1-2", "TRUE": "'TRUE", "'quoted": "''quoted", "a;=1+1; @b": "a;'=1+1;' @b",
 	} {
 		record := firstRecord(t, build(t, named(name), Query{By: ByStep}))

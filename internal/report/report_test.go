@@ -117,6 +117,12 @@ func TestPricesDecideTheRankAndGiveACost(t *testing.T) {
 	equal(t, "cost", []*Hours{plain.Total.Cost, priced.Total.Cost}, []*Hours{nil, {Reserved: 14, Used: 5, Waste: 9}})
 }
 
+func TestAResourceWithNoPriceIsNamed(t *testing.T) {
+	source := stored(hour("acme/app", size(3000, 5120), size(1000, 1024)))
+	says(t, strings.Join(build(t, source, Query{Prices: Prices{CPU: 1}}).Notes, " "), "Memory has no price")
+	says(t, strings.Join(build(t, source, Query{Prices: Prices{Memory: 1}}).Notes, " "), "CPU has no price")
+}
+
 func TestWhatWasNotMeasuredIsNoWaste(t *testing.T) {
 	half := historytest.Stage("half/app", now,
 		historytest.Step("test", time.Hour, size(2000, 2048), size(1000, 1024)), historytest.Step("publish", time.Hour, size(2000, 2048), unmeasured))

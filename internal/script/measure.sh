@@ -47,7 +47,8 @@ note() {
 	__notes="$__notes${__value:+ $__name=$__value}"
 }
 
-# The counters are noted twice: before the step, and in each report.
+# The counters are noted twice: before the step, and in each report. A starved shell waits between any two
+# readings, which must not count as a wait of the step's. So the clock is read first before, and last after.
 note_counters() {
 	if [ -n "$__unified" ]; then
 		note cpu_us "$__unified/cpu.stat" usage_usec
@@ -57,7 +58,6 @@ note_counters() {
 		note cpu_ns "$__cpuacct/cpuacct.usage"
 		note throttled_ns "$__cpu/cpu.stat" throttled_time
 	fi
-	note uptime /proc/uptime
 }
 
 # read_clock sets __now to the hundredths of a second since the step began.
@@ -122,6 +122,7 @@ watch_workspace() {
 note_figures() {
 	__notes=$__first_notes
 	note_counters
+	note uptime /proc/uptime
 	note peak "$__peak"
 	note kills "$__events" oom_kill
 	__notes="$__notes${__private:+ cache=$__cache shared=$__shared} held=$__held spare=$__spare most_kib=$__kib"
@@ -166,8 +167,10 @@ prepare_measuring() {
 }
 
 start_measuring() {
+	note uptime /proc/uptime
+	__began=$__value
 	note_counters
-	__first_notes=$__notes __began=$__value
+	__first_notes=$__notes
 	sample &
 	__sampler=$!
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -99,6 +100,21 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 		if got != want || got.Elapsed < time.Second/4 {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
+	})
+}
+
+// Otherwise one starved thread can seem to need more than a core. Notes are in the order of their reading.
+func TestTheClockSpansTheReadingsOfAllCounters(t *testing.T) {
+	spanned := regexp.MustCompile(reportWord + ` ?uptime=\S+( (cpu|throttled|waited)_.s=\S+){4,6} uptime=`)
+	inEachCgroup(t, func(t *testing.T, b *box, _ func(reading)) {
+		b.start(Step{Measure: true, Commands: []string{untilTold}})
+		b.awaitLine("+ " + untilTold)
+		line, err := b.stdout.ReadString('\n')
+		if b.must(err); !spanned.MatchString(line) {
+			t.Errorf("the first report is %q", line)
+		}
+		b.put("go", "")
+		b.end()
 	})
 }
 

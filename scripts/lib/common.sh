@@ -38,11 +38,11 @@ conda_install() { # folder packages...
 	output=$(micromamba create -y -p "$folder" -c conda-forge "$@" 2>&1) || die "micromamba cannot install in $folder:"$'\n'"$output"
 }
 
-need_go_program() { # name package@version: puts it on the PATH
+need_go_program() { # name package@version [go install's flags...]: puts it on the PATH
 	local folder=$CACHE/$1-${2##*@}
 	if [ ! -x "$folder/$1" ]; then
 		say "building $2 in $folder"
-		GOBIN=$folder CGO_ENABLED=0 go install "$2"
+		GOBIN=$folder CGO_ENABLED=0 go install "${@:3}" "$2"
 	fi
 	PATH=$folder:$PATH
 }

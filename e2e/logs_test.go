@@ -221,9 +221,9 @@ func expectCutTo5MB(t *testing.T, h *harness.Harness, log string) {
 
 func TestAHugeOrBrokenLogEndsProperlyAndKeepsItsLast5MB(t *testing.T) {
 	t.Parallel()
-	h := harness.New(t, harness.Patient())
-	// Printing takes CPU, which the node shares out by requests while other tests run.
-	h.Daemon("DRONE_RESOURCE_REQUEST_CPU=500m")
+	// Passing 100 MB on takes the CPU of the runtime, the kubelet and the runner, which no request reserves.
+	h := harness.New(t, harness.Alone())
+	h.Daemon()
 	build := h.Build(fmt.Sprintf(`
 steps:
 - {name: lines, image: alpine, commands: [%q]}

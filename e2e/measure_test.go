@@ -104,6 +104,7 @@ func TestCPUNeedLeavesOutTheTimeThatAStepWasKeptWaiting(t *testing.T) {
 	h := harness.New(t)
 	daemon := h.Daemon(jsonLogs)
 	const untilThrottledFor1s = `until grep -Eqs '^throttled_(time .{10}|usec .{7})' /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat; do :; done`
+	// The light step gets a twentieth of the emulated core, and needs a second of it to dwarf the launcher's readings.
 	const spin = `taskset 1 timeout %d sh -c 'while :; do :; done' || :`
 	build := h.Build(fmt.Sprintf(`
 steps:
@@ -114,7 +115,7 @@ steps:
   depends_on: [limited]
   commands: ['until [ -e busy ]; do sleep 0.1; done', %q, 'test -e /sys/fs/cgroup/cpu.pressure && echo has pressure || :']
   resources: {requests: {cpu: 50}}
-`, untilThrottledFor1s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 5)), dronetest.Trusted())
+`, untilThrottledFor1s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 20)), dronetest.Trusted())
 
 	h.Expect(build, "success")
 	limited, light := awaitStepLine(t, h, daemon, build, "limited"), awaitStepLine(t, h, daemon, build, "light")

@@ -48,17 +48,19 @@ note() {
 }
 
 # The counters are noted twice: before the step, and in each report. A starved shell waits between any two
-# readings, which must not count as a wait of the step's. So the clock is read first before, and last after.
-note_counters() {
+# readings, and that distorts the time in which the step was not kept waiting. So the wait is read right
+# beside the clock, and within its span, where what is left of the error cannot raise the need.
+note_cpu() {
 	if [ -n "$__unified" ]; then
 		note cpu_us "$__unified/cpu.stat" usage_usec
 		note throttled_us "$__unified/cpu.stat" throttled_usec
-		note waited_us "$__unified/cpu.pressure" full
 	else
 		note cpu_ns "$__cpuacct/cpuacct.usage"
 		note throttled_ns "$__cpu/cpu.stat" throttled_time
 	fi
 }
+
+note_wait() { [ -z "$__unified" ] || note waited_us "$__unified/cpu.pressure" full; }
 
 # read_clock sets __now to the hundredths of a second since the step began.
 read_clock() {
@@ -121,7 +123,8 @@ watch_workspace() {
 
 note_figures() {
 	__notes=$__first_notes
-	note_counters
+	note_cpu
+	note_wait
 	note uptime /proc/uptime
 	note peak "$__peak"
 	note kills "$__events" oom_kill
@@ -169,7 +172,8 @@ prepare_measuring() {
 start_measuring() {
 	note uptime /proc/uptime
 	__began=$__value
-	note_counters
+	note_wait
+	note_cpu
 	__first_notes=$__notes
 	sample &
 	__sampler=$!

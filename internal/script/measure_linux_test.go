@@ -104,8 +104,8 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 }
 
 // Otherwise one starved thread can seem to need more than a core. Notes are in the order of their reading.
-func TestTheClockSpansTheReadingsOfAllCounters(t *testing.T) {
-	spanned := regexp.MustCompile(reportWord + ` ?uptime=\S+( (cpu|throttled|waited)_.s=\S+){4,6} uptime=`)
+func TestTheWaitIsReadBesideTheClockAndWithinItsSpan(t *testing.T) {
+	spanned := regexp.MustCompile(reportWord + ` ?uptime=\S+( waited_us=\S+)?( (cpu|throttled)_.s=\S+){4}( waited_us=\S+)? uptime=`)
 	inEachCgroup(t, func(t *testing.T, b *box, _ func(reading)) {
 		b.start(Step{Measure: true, Commands: []string{untilTold}})
 		b.awaitLine("+ " + untilTold)

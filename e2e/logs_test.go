@@ -220,7 +220,6 @@ func expectCutTo5MB(t *testing.T, h *harness.Harness, log string) {
 }
 
 func TestAHugeOrBrokenLogEndsProperlyAndKeepsItsLast5MB(t *testing.T) {
-	t.Parallel()
 	// Passing 100 MB on takes the CPU of the runtime, the kubelet and the runner, which no request reserves.
 	h := harness.New(t, harness.Alone())
 	h.Daemon()

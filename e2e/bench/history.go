@@ -18,6 +18,7 @@ var storedPipelines = flag.Int("pipelines", 10_000, "how many histories the scen
 
 // history stores no histories, then a tenth of them, and then all, each as large as 8 steps make it.
 func (b *bench) history(r runner) {
+	b.command("history", "forget", "--all", "--yes") // what earlier scenarios have left
 	full := historytest.Full(history.Key{}, time.Now())
 	keyOf := func(i int) history.Key {
 		return history.KeyOf(fmt.Sprintf("team-%d/repository-%d", i%60, i), "", "", "")
@@ -63,9 +64,13 @@ func (b *bench) withHistories(r runner, count int) {
 	daemon.Stop()
 	for _, command := range [][]string{{"history", "show"}, {"report"}} {
 		began = time.Now()
-		if process := b.h.Start(command...); process.Wait() != 0 {
-			b.t.Fatalf("%s failed: %s", command, process.Output())
-		}
+		b.command(command...)
 		add(fmt.Sprintf("`%s` answers", command[0]), "s", time.Since(began).Seconds())
+	}
+}
+
+func (b *bench) command(args ...string) {
+	if process := b.h.Start(args...); process.Wait() != 0 {
+		b.t.Fatalf("%s failed: %s", args, process.Output())
 	}
 }

@@ -47,8 +47,8 @@ func scenarios() []scenario {
 		{name: "measured", about: "from step to step, with and without measuring", every: 1, alone: true, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
 		{name: "fleet", about: "learned sizes and release on a small node, against 0.1.0 and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
-		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, alone: true, run: (*bench).history},
 		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 100, compared: true, needsLab: true, run: (*bench).cache},
+		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, alone: true, run: (*bench).history},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, alone: true, run: (*bench).compile},
 	}
 }

@@ -28,6 +28,9 @@ func TestAStageCountsOnceWithAllItsPodsAndItsEvictionStillTeaches(t *testing.T) 
 	if len(got.Steps) != 2 || got.Steps[0].TooSmall != 0 || got.Steps[1].TooSmall != 700*mib {
 		t.Errorf("the steps are %+v", got.Steps)
 	}
+	if got := (Stage{Earlier: last.Earlier}).History().Steps; len(got) != 1 || got[0].Name != "b" || got[0].TooSmall != 700*mib {
+		t.Errorf("where the last attempt has no sizes, the steps are %+v", got)
+	}
 	last.Times = Times{}
 	if got := last.History().Steps; len(got) != 1 || got[0].Name != "b" || got[0].TooSmall != 700*mib || got[0].Reserved.Memory != 300*mib {
 		t.Errorf("where the last attempt has run nothing, the steps are %+v", got)

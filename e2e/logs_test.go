@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -201,12 +202,13 @@ func (w *stallingWriter) Write(p []byte) (int, error) {
 	return w.ResponseWriter.Write(p)
 }
 
-// awaitRotation waits until the kubelet's log no longer begins with the step's first command.
+// awaitRotation waits until the kubelet's log no longer begins with the launcher's opening line.
+// A new file may begin with one of the launcher's reports, which have the same mark.
 func awaitRotation(h *harness.Harness, pod *corev1.Pod, container string) {
 	h.Until("the kubelet to rotate the log of "+container, func() bool {
-		options := &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(5))}
+		options := &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(200))}
 		head, err := h.Core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(context.Background())
-		return err == nil && string(head) != "\x1edron" // the launcher's opening line
+		return err == nil && !bytes.Contains(head, []byte(" begins\n"))
 	})
 }
 

@@ -245,7 +245,8 @@ steps:
 	h.Until("metrics-server to show both", func() bool { return metricsShow(t, h, h.Pod(build).Name, 2, 50*quantity.MiB) })
 	list := "get /apis/metrics.k8s.io/v1beta1/namespaces/" + h.Namespace + "/pods"
 	before := api.Count(list)
-	h.Until("both steps to have seen a newer list", func() bool { return api.Count(list) >= before+2 })
+	// The lists are 10 s apart, and a step first looks at one 10 s after the runner has seen it start.
+	h.Until("both steps to have seen a newer list", func() bool { return api.Count(list) >= before+3 })
 
 	release()
 

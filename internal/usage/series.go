@@ -1,10 +1,18 @@
 package usage
 
-import "time"
+import (
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+)
+
+// placeholderHolds is more than the working set of any placeholder.
+const placeholderHolds = 16 * quantity.MiB
 
 // Reading is what metrics.k8s.io says of a container at one moment.
 type Reading struct {
-	// Age is the container's at that moment. Cores is its mean use in the Window before.
+	// Age is the container's when the stalest of its pod's containers was read, which can be
+	// half a minute before its own reading. Cores is its mean use in the Window before.
 	Age, Window time.Duration
 	Cores       float64
 	WorkingSet  int64
@@ -18,6 +26,9 @@ type Series struct {
 
 // Add takes a reading unless it has been seen, or is of the placeholder that had the container's name before.
 func (s *Series) Add(r Reading) (isNew bool) {
+	if r.WorkingSet > placeholderHolds {
+		r.Age = max(r.Age, time.Second)
+	}
 	if r.Age <= s.age || r.Window <= 0 {
 		return false
 	}

@@ -21,3 +21,14 @@ func TestASeriesCountsEachReadingOfItsOwnContainerOnce(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+func TestAReadingThatIsDatedBeforeTheStartCountsIfNoPlaceholderIsSoLarge(t *testing.T) {
+	var series Series
+	stale := Reading{Age: -3 * time.Second, Window: 15 * time.Second, Cores: 0.5, WorkingSet: 100 << 20}
+	if first, again := series.Add(stale), series.Add(stale); !first || again {
+		t.Errorf("it is new the first time: %t, and the second: %t", first, again)
+	}
+	if got := series.Sample(); got.Memory != 100<<20 || got.CPU != got.Elapsed/2 || got.Elapsed <= 0 {
+		t.Errorf("got %+v, want 100MiB and half a core", got)
+	}
+}

@@ -131,6 +131,8 @@ func stateOf(c cache.Claim) string {
 	switch {
 	case c.Holder != "":
 		return "in use"
+	case c.TooSmall:
+		return "too small"
 	case !c.IsBound():
 		return "unbound"
 	case c.Warm:

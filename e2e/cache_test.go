@@ -179,11 +179,12 @@ func TestAFullCacheDoesNotFailTheNextBuild(t *testing.T) {
 	nearly := h.Build(cachedStep("dd if=/dev/zero of=/cache/large bs=1M count=22"))
 	expectCache(t, h, nearly, "build 1", "% full, so the next build starts with an empty cache")
 
-	tidy := h.Build(cachedStep("dd if=/dev/zero of=/cache/part bs=1M count=40 || { rm /cache/part; exit 1; }"))
+	tooLarge := cachedStep("dd if=/dev/zero of=/cache/part bs=1M count=40 || { rm /cache/part; exit 1; }")
+	tidy := h.Build(tooLarge)
 	h.Expect(tidy, "failure")
 	h.HasLines(tidy.Log("test"), "build 1")
-	h.Contains(harness.Notes(tidy.Log("test")), "ran out of disk space")
-	expectCache(t, h, h.Build(cachedStep("true")), "build 1", "it is new")
+	h.Contains(harness.Notes(tidy.Log("test")), "ran out of disk space", "the next builds do without it")
+	expectCache(t, h, h.Build(tooLarge), "build 1", "one build has needed more than all of its")
 }
 
 func TestAStageThatCanHaveNoClaimRunsCold(t *testing.T) {

@@ -37,6 +37,10 @@ type state struct {
 	Used time.Time `json:"used"`
 	// Warm means that a step has had the claim.
 	Warm bool `json:"warm,omitempty"`
+	// First is the part of the claim that its first build filled.
+	First float64 `json:"first,omitempty"`
+	// TooSmall means that its first build ran out of room, as the next would. It is lent no more, and stays to say so.
+	TooSmall bool `json:"too_small,omitempty"`
 	// Failures counts the last stages in a row in which a step with the claim failed, and Misses those that could not start with it.
 	Failures int `json:"failures,omitempty"`
 	Misses   int `json:"misses,omitempty"`
@@ -140,8 +144,10 @@ func HasStopped(pod *corev1.Pod) bool {
 type Outcome struct {
 	// Ran means that a step with the claim has begun, and Failed that one has failed.
 	Ran, Failed bool
-	// Full means that the next stage might find no room.
-	Full bool
+	// Part is the most of the claim that a step has left in use.
+	Part float64
+	// Full means that the next stage might find no room, and Overflowed that this one found none.
+	Full, Overflowed bool
 	// Missed means that the pod could not start with the claim.
 	Missed bool
 	// MayWrite means that a step is not known to have ended. Kept means that the pod stays, and will show when it has.
@@ -161,10 +167,15 @@ func (s state) after(o Outcome, now time.Time) (next state, discard string) {
 	case o.Ran:
 		s.Failures, s.Misses = 0, 0
 	}
+	if !s.Warm {
+		s.First, s.TooSmall = o.Part, o.Overflowed
+	}
 	if s.Warm, s.Used = s.Warm || o.Ran, now; !o.MayWrite {
 		s.Holder = ""
 	}
 	switch {
+	case s.TooSmall:
+		s.Holder = ""
 	case o.Full:
 		return s, "it is full"
 	case o.MayWrite && !o.Kept:

@@ -7,19 +7,29 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
-// fullAt leaves the next build a fifth of the claim to write in.
-const fullAt = 0.8
+const (
+	// fullAt leaves the next build a fifth of the claim to write in.
+	fullAt = 0.8
+	// worthEmptying is how much a claim must have grown since its first build before a fresh start gains room.
+	worthEmptying = 1.25
+)
 
-// Fullness gives the part of a claim that is in use, by bytes or by files, and whether the claim should start afresh.
+// IsFull reports whether a claim should start afresh. It takes the part that is in use, and the part that
+// the claim's first build filled, or 0. A build with a new compiler or new dependencies writes that much again.
+func IsFull(part, first float64) bool {
+	return part >= fullAt || part > max(1-first, first*worthEmptying)
+}
+
+// Fullness gives the part of a claim that is in use, by bytes or by files.
 // A filesystem that is much larger than any claim is shared with others, and says nothing of this one.
-func Fullness(fs script.Filesystem, largest int64) (part float64, isFull bool) {
+func Fullness(fs script.Filesystem, largest int64) (part float64) {
 	if fs.Bytes == 0 || fs.Bytes > 2*float64(largest) {
-		return 0, false
+		return 0
 	}
 	if part = 1 - fs.FreeBytes/fs.Bytes; fs.Files > 0 {
 		part = max(part, 1-fs.FreeFiles/fs.Files)
 	}
-	return part, part >= fullAt
+	return part
 }
 
 // Complaints looks in a step's output for the words of a full disk. A plugin has no launcher

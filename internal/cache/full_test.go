@@ -16,8 +16,19 @@ func TestACacheIsFullByBytesOrFilesOfItsOwnFilesystem(t *testing.T) {
 		{Bytes: 1000, FreeBytes: 10}: false,
 		{Bytes: 100, FreeBytes: 90, Files: 100, FreeFiles: 5}: true,
 	} {
-		if _, got := Fullness(fs, 100); got != want {
+		if got := IsFull(Fullness(fs, 100), 0); got != want {
 			t.Errorf("%+v: full is %v", fs, got)
+		}
+	}
+}
+
+func TestACacheKeepsRoomForWhatItsFirstBuildWrote(t *testing.T) {
+	for _, c := range []struct {
+		first, part float64
+		full        bool
+	}{{0.1, 0.79, false}, {0.3, 0.69, false}, {0.3, 0.71, true}, {0.6, 0.6, false}, {0.6, 0.74, false}, {0.6, 0.76, true}} {
+		if got := IsFull(c.part, c.first); got != c.full {
+			t.Errorf("%+v: full is %v", c, got)
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 // Cause is why a cache is cold. Metrics use it as a label.
@@ -35,6 +36,7 @@ const (
 	Unsupported Cause = "unsupported"
 	Forbidden   Cause = "forbidden"
 	Busy        Cause = "busy"
+	Full        Cause = "full"
 	Limit       Cause = "limit"
 	Quota       Cause = "quota"
 	Unavailable Cause = "unavailable"
@@ -140,6 +142,7 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 	claims = slices.DeleteFunc(claims, func(c Claim) bool { return c.IsGoing() || c.Key != t.Key })
 	slices.SortFunc(claims, warmestFirst)
 	var inUse int
+	var tooSmall *Claim
 	for _, c := range claims {
 		switch standing, err := p.standingOf(ctx, c); {
 		case err != nil:
@@ -150,6 +153,8 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 			if err := p.discard(ctx, c, "its pod has vanished, or its size or storage class is out of date"); err != nil {
 				return Claim{}, err
 			}
+		case c.TooSmall:
+			tooSmall = &c
 		case !c.IsBound() && c.Misses > 0 && p.clock.Since(c.Used) < restUnbound:
 			return Claim{}, &Cold{Unavailable, fmt.Sprintf("its claim got no volume a moment ago; the events of the claim %s say why", c.Name())}
 		default:
@@ -158,10 +163,20 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 			return c, err
 		}
 	}
+	if tooSmall != nil {
+		return Claim{}, t.doWithout(ctx, *tooSmall)
+	}
 	if inUse >= p.settings.Pool {
 		return Claim{}, &Cold{Busy, fmt.Sprintf("other builds have all of its claims (%d)", inUse)}
 	}
 	return t.create(ctx)
+}
+
+// doWithout keeps a claim that is too small from expiring, as a new one would fail a build again.
+func (t taker) doWithout(ctx context.Context, c Claim) *Cold {
+	c.Used = t.pool.clock.Now()
+	_, _ = t.pool.objects(t.Namespace).Update(ctx, c.stored(), metav1.UpdateOptions{}) // the next stage tries again
+	return &Cold{Full, fmt.Sprintf("one build has needed more than all of its %s; raise its size, or have it cleared to try again", quantity.FormatBytes(c.Size()))}
 }
 
 // suits keeps a claim that is larger than asked for, so that branches with different sizes do not take turns at replacing it.

@@ -265,6 +265,31 @@ func TestWhatMakesACacheStartAfresh(t *testing.T) {
 	}
 }
 
+func TestAClaimThatOneBuildOverflowsIsDoneWithoutUntilALargerOneIsAskedFor(t *testing.T) {
+	overflowed := Outcome{Ran: true, Failed: true, Full: true, Overflowed: true}
+	inWorld(t, func(w *world) {
+		w.build(branches, Outcome{Ran: true, Part: 0.3})
+		warm := w.take(branches)
+		if w.giveBack(warm, overflowed); warm.First != 0.3 {
+			t.Errorf("its first build filled %v", warm.First)
+		}
+		if w.build(branches, overflowed) {
+			t.Error("a claim that had filled up over several builds was kept")
+		}
+		for range 3 {
+			w.expectCold(branches, Full, "more than all of its 1GiB; raise its size")
+			time.Sleep(w.settings.Expiry.Value() / 2)
+			w.must(w.sweep(w.t.Context(), namespace))
+		}
+
+		larger := w.request(branches)
+		larger.Size *= 2
+		if c, cold := w.Take(w.t.Context(), larger); cold != nil || c.TooSmall || c.Size() != larger.Size {
+			t.Errorf("got %+v, and %v", c, cold)
+		}
+	})
+}
+
 func TestAClaimIsReplacedOnlyIfItNoLongerSuits(t *testing.T) {
 	for name, test := range map[string]struct {
 		edit func(*config.Cache, *Request)

@@ -32,6 +32,8 @@ type loan struct {
 	// claim is empty while the pod has none.
 	claim string
 	taken time.Time
+	// first is the part of the claim that its first build filled, if that is known.
+	first float64
 	// cause and line are what the metrics and the log are told. They are empty for a pod that another runner made.
 	cause cache.Cause
 	line  string
@@ -111,7 +113,7 @@ func (l *loan) take(ctx context.Context, p *plan.Plan) *corev1.Pod {
 	default:
 		l.cause, l.line = cache.New, "the cache is cold, as it is new"
 	}
-	l.claim, l.taken = claim.Name(), asked
+	l.claim, l.taken, l.first = claim.Name(), asked, claim.First
 	l.line += fmt.Sprintf(" (%s, for %s).", quantity.FormatBytes(claim.Size()), claim.Builds())
 	return p.WithClaim(l.claim, !claim.Warm)
 }
@@ -175,7 +177,7 @@ func (l *loan) run(ctx context.Context, turn engine.Turn, run func(context.Conte
 	turn.Log = output
 	exit, err := run(ctx, turn)
 	if words := l.end(turn.Step, exit, err, output.complaints.Heard()); words != "" {
-		output.Note("warning: " + words + ", so the next build starts with an empty cache. If that happens often, raise the cache's size.")
+		output.Note("warning: " + words)
 	}
 	return exit, err
 }
@@ -190,8 +192,8 @@ func (l *loan) begin(step int) (hasClaim bool) {
 	return true
 }
 
-// end says how the step has shown that the cache is full, unless that was known.
-func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool) (full string) {
+// end says how the step has shown that the cache is full, and what follows, unless that was known.
+func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool) (warning string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	fault, _ := errors.AsType[*failure.Failure](err)
@@ -200,16 +202,19 @@ func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool)
 	}
 	failed := exit.Code != 0 && exit.Code != plan.ExitEarly || fault != nil && fault.Reason == failure.StartFailed
 	l.outcome.Failed = l.outcome.Failed || failed && step.OnFail != plan.FailIgnore
-	switch part, isFull := cache.Fullness(exit.Cache, l.runner.Config.Cache.Largest()); {
-	case l.outcome.Full:
+	const afresh = ", so the next build starts with an empty cache. If that happens often, raise the cache's size."
+	part, before := cache.Fullness(exit.Cache, l.runner.Config.Cache.Largest()), l.outcome
+	l.outcome.Part, l.outcome.Overflowed = max(before.Part, part), before.Overflowed || failed && complained
+	l.outcome.Full = before.Full || l.outcome.Overflowed || cache.IsFull(part, l.first)
+	switch {
+	case l.outcome.Overflowed && !before.Overflowed && l.cause == cache.New:
+		return "the step ran out of disk space, perhaps in the cache. That was empty, so the next builds do without it, until its size is raised."
+	case before.Full || !l.outcome.Full:
 		return ""
-	case isFull:
-		full = fmt.Sprintf("the cache is %.0f%% full", 100*part)
-	case failed && complained:
-		full = "the step ran out of disk space, perhaps in the cache"
+	case cache.IsFull(part, l.first):
+		return fmt.Sprintf("the cache is %.0f%% full", 100*part) + afresh
 	}
-	l.outcome.Full = full != ""
-	return full
+	return "the step ran out of disk space, perhaps in the cache" + afresh
 }
 
 type scannedLog struct {

@@ -128,6 +128,24 @@ func TestEachStepStartsInTheWayThatSuitsIt(t *testing.T) {
 	}
 }
 
+func TestAServicesClientIsNoSlowerForSharingItsImage(t *testing.T) {
+	for name, c := range map[string]struct {
+		service, command string
+		want             plan.Start
+	}{
+		"a step names the service":      {"", "go test -db postgres://postgres@db", plan.Start{Gated: true}},
+		"the service may get a new one": {"pull: always", "go test -db postgres://postgres@db", plan.Start{Gated: true, Late: true, Prefetch: true}},
+		"a step may push the image":     {"", "docker push postgres", plan.Start{Late: true}},
+	} {
+		p := compile(t, input(t, fmt.Sprintf(`services: [{name: db, image: postgres, %s}]
+steps:
+- {name: test, image: golang, commands: [%q]}
+- {name: client, image: postgres, commands: [psql]}`, c.service, c.command)))
+		client, _ := find(t, p, "client")
+		equal(t, name, client.Start, c.want)
+	}
+}
+
 func TestAnImageIsNotPulledEarlyForAStepThatWouldRunAfterThatPullFailed(t *testing.T) {
 	for name, c := range map[string]struct {
 		image, first, last string

@@ -14,6 +14,8 @@ type publishers struct {
 	// byWord indexes the texts, so that no image is searched for in all of them.
 	byWord map[string][]*stepText
 	known  map[string]graph.Set
+	// services has the repositories of the services' images.
+	services map[string]bool
 }
 
 type stepText struct {
@@ -23,8 +25,9 @@ type stepText struct {
 }
 
 func newPublishers(steps []*step) publishers {
-	p := publishers{byWord: map[string][]*stepText{}, known: map[string]graph.Set{}}
+	p := publishers{byWord: map[string][]*stepText{}, known: map[string]graph.Set{}, services: map[string]bool{}}
 	for _, s := range steps {
+		p.services[s.image.repository] = p.services[s.image.repository] || s.isService
 		p.byWord[path.Base(s.image.path)] = nil
 	}
 	for _, s := range steps {
@@ -48,9 +51,10 @@ func (p publishers) of(img image) graph.Set {
 		return set
 	}
 	for _, t := range p.byWord[path.Base(img.path)] {
-		// In a step that runs on the node image, "node" is a program.
-		isProgram := img.official && t.step.image.repository == img.repository
-		if t.pushes || (!isProgram && strings.Contains(t.text, img.repository)) {
+		// In a step that runs on the node image, "node" is a program. Beside a
+		// service that runs on postgres, "postgres" is a scheme, a host or a user.
+		meansOther := img.official && (t.step.image.repository == img.repository || p.services[img.repository])
+		if t.pushes || (!meansOther && strings.Contains(t.text, img.repository)) {
 			set.Add(t.step.Number)
 		}
 	}

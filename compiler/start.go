@@ -38,6 +38,10 @@ func chooseStarts(d *draft) error {
 			}
 		default:
 			s.Start.Late = true
+			// The first steps wait for this image anyway, and a client of the service often runs on it.
+			if s.isService && comesEarly(d, s) && s.image.official && s.When != plan.OnFailure && s.source.Pull != corev1.PullAlways {
+				early.add(s)
+			}
 		}
 	}
 	for _, s := range d.steps {

@@ -153,6 +153,30 @@ func TestAStepBeginsAtItsTurnAndOnlyOnce(t *testing.T) {
 	}
 }
 
+// The cluster in memory has no attach, so the step is one that an earlier signal has started.
+func TestAStepThatBeginsWithinTheHeadStartCostsAWriteOnlyForANewStatus(t *testing.T) {
+	for failed, want := range map[string]int64{"": 0, "ignored": 1} {
+		withPod(t, twoScripts, func(r *rig) {
+			var writes atomic.Int64
+			r.link.StallsAttach.Store(true)
+			r.link.SetRule(func(request kubetest.Request) error {
+				if request.Verb == "update" && request.Resource == "pods" {
+					writes.Add(1)
+				}
+				return nil
+			})
+			if _, err := r.run(r.t.Context(), 1); err != nil || writes.Swap(0) != 1 {
+				r.t.Fatalf("the annotation did not start the step: %v", err)
+			}
+			status := plan.Status{Build: drone.StatusPassing, Stage: drone.StatusPassing, FailedSteps: failed}
+			_, err := r.pod.Run(r.t.Context(), Turn{Step: r.steps[1], Log: &textLog{}, Status: status})
+			if time.Sleep(2 * attachHeadStart); err != nil || writes.Load() != want {
+				r.t.Errorf("with the failed steps %q there were %d writes, and %v", failed, writes.Load(), err)
+			}
+		})
+	}
+}
+
 func TestAStepWhoseContextHasEndedIsNotStarted(t *testing.T) {
 	withPod(t, twoScripts, func(r *rig) {
 		ctx, cancel := context.WithCancel(r.t.Context())

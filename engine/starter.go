@@ -31,8 +31,8 @@ type starter struct {
 }
 
 const (
-	// attachHeadStart is how long standard input gets before the annotation is written.
-	// Steps in quick succession then share one write.
+	// attachHeadStart is how long standard input gets before the annotation is written. A step that
+	// has begun by then needs no write, which would keep the kubelet from a swap for a second.
 	attachHeadStart = 400 * time.Millisecond
 	// swapsGather lets steps whose turn comes together share a write. The kubelet
 	// would take a second write only a second later.
@@ -64,7 +64,13 @@ func (s *starter) start(step plan.Step, status plan.Status) {
 		s.writer.pacer.Within(swapsGather)
 	default:
 		s.streams.to(step, s.attachFailed).send(script.StartSignal{Open: []int{step.Number}, Status: status})
-		s.writer.pacer.Within(attachHeadStart)
+		time.AfterFunc(attachHeadStart, func() {
+			// Another stage's failure, or one that is ignored, still belongs in /run/drone/env.
+			shown := s.watcher.view().Annotations
+			if s.isOpen(step) || status.Build != shown[plan.EnvBuildStatus] || status.FailedSteps != shown[plan.EnvFailedSteps] {
+				s.writer.pacer.Within(0)
+			}
+		})
 	}
 }
 

@@ -69,6 +69,9 @@ func (l *Link) serve(r *http.Request, body []byte) (io.ReadCloser, error) {
 	}
 	switch {
 	case request.Resource == "pods/attach" && request.Verb == "get":
+		if l.StallsAttach.Load() {
+			<-r.Context().Done()
+		}
 		return nil, &httpstream.UpgradeFailureError{Cause: Forbidden(request)} // as the WebSocket transport gives it
 	case query.Has("watch"):
 		request.Verb = "watch"

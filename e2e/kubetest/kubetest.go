@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -116,6 +117,9 @@ func Forbidden(r Request) error {
 
 // Link is one client's way to the cluster.
 type Link struct {
+	// StallsAttach leaves a request to attach without an answer.
+	StallsAttach atomic.Bool
+
 	cluster *Cluster
 	mu      sync.Mutex
 	rule    Rule

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
@@ -17,8 +20,9 @@ func (b *bench) cache(r runner) {
 	env := []string{b.h.ServeModules("GOFLAGS=-count=1")}
 	if r.column == ours {
 		r.role = harness.CacheRole()
-		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.h.Storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))
+		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))
 	}
+	b.barePod("golang", "postgres") // so that neither runner waits for the pulls
 	daemon := b.daemon(r, 1, env...)
 	for i, f := range []figure{
 		{label: "a Go project's first build", unit: "s", target: 1},
@@ -40,4 +44,5 @@ func (b *bench) cache(r runner) {
 		b.settle()
 	}
 	daemon.Stop()
+	b.must(b.h.Core.PersistentVolumeClaims(b.h.Namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 }

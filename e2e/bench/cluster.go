@@ -18,14 +18,14 @@ import (
 )
 
 // barePod times the floor: a pod with no volumes and no Secrets, from its creation until a watch shows it running.
-func (b *bench) barePod(containers int) time.Duration {
+func (b *bench) barePod(images ...string) time.Duration {
 	ctx, cancel := context.WithTimeout(context.Background(), dronetest.Patience)
 	defer cancel()
 	pods := b.h.Core.Pods(b.h.Namespace)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "floor-"}, Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever}}
-	for i := range containers {
+	for i, image := range images {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
-			Name: fmt.Sprint("c", i), Image: "alpine", ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{"sleep", "600"},
+			Name: fmt.Sprint("c", i), Image: image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{"sleep", "600"},
 		})
 	}
 
@@ -39,7 +39,7 @@ func (b *bench) barePod(containers int) time.Duration {
 	})
 	took := time.Since(began)
 	if err != nil {
-		b.t.Fatalf("a bare pod of %d containers did not start: %v", containers, err)
+		b.t.Fatalf("a bare pod of %d containers did not start: %v", len(images), err)
 	}
 	b.must(pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 	b.settle()

@@ -34,6 +34,8 @@ type fleetRun struct {
 	reserved, used float64
 }
 
+func (r fleetRun) overUse() float64 { return r.reserved / r.used }
+
 func (r fleetRun) perMinute() float64 { return float64(r.passed) / r.took.Minutes() }
 
 // fleet compares learned sizes, with no number written, against the last release with correct numbers and with none.
@@ -46,31 +48,49 @@ func (b *bench) fleet(r runner) {
 	}
 
 	b.teach(r)
-	learned := b.offer(r, small, false, queuesFor, "DRONE_RESOURCE_LEARN=apply")
-	add("memory-time reserved over used, learned (target 1.5 at most)", learned.reserved/learned.used)
-	add("stages a minute, learned", learned.perMinute())
+	learned := b.offer(r, fleetOf(copies, small, false), queuesFor, "DRONE_RESOURCE_LEARN=apply")
+	add("memory-time reserved over used, learned (target 1.5 at most)", learned.overUse())
+	add("stages a minute on the full node, learned", learned.perMinute())
 	lost("learned", learned)
 
-	written := b.offer(release, small, true, queuesFor)
-	add("memory-time reserved over used, 0.1.0 with written requests", written.reserved/written.used)
-	add("stages a minute, 0.1.0 with written requests", written.perMinute())
-	add("memory-time reserved, learned over written (target 0.333 at most)", learned.reserved/written.reserved)
-	add("stages a minute, learned over written (target 2)", learned.perMinute()/written.perMinute())
+	// With room 0.1.0 reserves the sum of the requests. On a full node it falls back to their peak after a minute.
+	roomy := b.offer(release, fleetOf(1, "", true), queuesFor)
+	add("memory-time reserved over used, 0.1.0 with written requests and room for them", roomy.overUse())
+	add("memory-time reserved, learned over that (target 0.333 at most)", learned.overUse()/roomy.overUse())
 
-	lost("0.1.0", b.offer(release, small, false, hangsAfter))
+	written := b.offer(release, fleetOf(copies, small, true), queuesFor)
+	add("memory-time reserved over used, 0.1.0 with written requests on the full node", written.overUse())
+	add("memory-time reserved, learned over that on the full node", learned.overUse()/written.overUse())
+	add("stages a minute on the full node, 0.1.0 with written requests", written.perMinute())
+	add("stages a minute on the full node, learned over written (target 2)", learned.perMinute()/written.perMinute())
+
+	lost("0.1.0", b.offer(release, fleetOf(copies, small, false), hangsAfter))
 	if other := os.Getenv(otherVariable); other != "" {
-		lost("the other runner", b.offer(runner{theirs, other, harness.OldRole()}, small, false, hangsAfter))
+		lost("the other runner", b.offer(runner{theirs, other, harness.OldRole()}, fleetOf(copies, small, false), hangsAfter))
 	}
+}
+
+// offering is the pipelines of some builds, and the memory-time that they use.
+type offering struct {
+	pipelines []string
+	used      float64
+}
+
+func fleetOf(copies int, placement string, written bool) (o offering) {
+	for range copies {
+		for _, w := range workloads() {
+			o.pipelines, o.used = append(o.pipelines, w.yaml(placement, written)), o.used+w.byteSeconds()
+		}
+	}
+	return o
 }
 
 // teach runs the first builds on the large node, as under the default of learn: show.
 func (b *bench) teach(r runner) {
 	daemon := b.daemon(r, 8)
 	var builds []*dronetest.Build
-	for range lessons {
-		for _, w := range workloads() {
-			builds = append(builds, b.h.Push(w.yaml("", false)))
-		}
+	for _, pipeline := range fleetOf(lessons, "", false).pipelines {
+		builds = append(builds, b.h.Push(pipeline))
 	}
 	for _, build := range builds {
 		b.h.Expect(build, "success")
@@ -81,15 +101,13 @@ func (b *bench) teach(r runner) {
 }
 
 // offer queues the fleet, and follows it through the API server, so that no figure is the runner's own.
-func (b *bench) offer(r runner, placement string, written bool, limit time.Duration, env ...string) (run fleetRun) {
+func (b *bench) offer(r runner, fleet offering, limit time.Duration, env ...string) (run fleetRun) {
 	var builds []*dronetest.Build
-	for range copies {
-		for _, w := range workloads() {
-			builds, run.used = append(builds, b.h.Push(w.yaml(placement, written))), run.used+w.byteSeconds()
-		}
+	for _, pipeline := range fleet.pipelines {
+		builds = append(builds, b.h.Push(pipeline))
 	}
 	daemon := b.daemon(r, len(builds), append(env, fmt.Sprintf("DRONE_ENGINE_CONTAINER_START_TIMEOUT=%.0f", queuesFor.Seconds()))...)
-	run.offered = len(builds)
+	run.offered, run.used = len(builds), fleet.used
 	began := time.Now()
 	for last := began; len(builds) > 0 && run.took < limit; run.took = time.Since(began) {
 		time.Sleep(250 * time.Millisecond)
@@ -106,6 +124,7 @@ func (b *bench) offer(r runner, placement string, written bool, limit time.Durat
 	b.t.Logf("the fleet under %s: %d of %d passed in %s, and %d hung", r.binary, run.passed, run.offered, run.took.Round(time.Second), len(builds))
 	b.cancel(builds)
 	daemon.Stop()
+	b.settle()
 	b.h.AwaitHealth(harness.PressureNode)
 	return run
 }

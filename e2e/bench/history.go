@@ -18,7 +18,6 @@ var storedPipelines = flag.Int("pipelines", 10_000, "how many histories the scen
 
 // history stores no histories, then a tenth of them, and then all, each as large as 8 steps make it.
 func (b *bench) history(r runner) {
-	b.h.Binary = r.binary
 	b.command("history", "forget", "--all", "--yes") // what earlier scenarios have left
 	full := historytest.Full(history.Key{}, time.Now())
 	keyOf := func(i int) history.Key {

@@ -47,7 +47,7 @@ func scenarios() []scenario {
 		{name: "measured", about: "from step to step, with and without measuring", every: 1, alone: true, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
 		{name: "fleet", about: "learned sizes and release on a small node, against 0.1.0 and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
-		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 100, compared: true, needsLab: true, run: (*bench).cache},
+		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 1, compared: true, needsLab: true, run: (*bench).cache},
 		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, alone: true, run: (*bench).history},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, alone: true, run: (*bench).compile},
 	}
@@ -66,6 +66,7 @@ type bench struct {
 	results results
 	// smallNode gives the lines that put a pod on the lab's small node, whose registry is slow.
 	smallNode func() string
+	storage   func() *harness.Storage
 }
 
 func main() {
@@ -115,7 +116,7 @@ func newBench(t dronetest.T, shared bool) *bench {
 	}
 	b := &bench{t: t, h: harness.New(t, options...)}
 	b.h.MayRemain("pod/*") // the other runner need not keep secrets out of its pods; settle sees that they go
-	b.smallNode = sync.OnceValue(b.reserveSmallNode)
+	b.smallNode, b.storage = sync.OnceValue(b.reserveSmallNode), sync.OnceValue(b.h.Storage)
 	return b
 }
 
@@ -138,7 +139,7 @@ func (b *bench) round(round int, chosen []scenario) {
 			s.run(b, r)
 		}
 		if s.floor > 0 {
-			b.results.addFloor(s.floor, b.barePod(s.floor).Seconds())
+			b.results.addFloor(s.floor, b.barePod(slices.Repeat([]string{"alpine"}, s.floor)...).Seconds())
 		}
 	}
 }

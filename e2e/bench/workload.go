@@ -51,8 +51,9 @@ func (w work) held() float64 {
 // yaml gives the pipeline. A written request is the step's use and a tenth.
 func (w workload) yaml(placement string, written bool) string {
 	entry := func(step work, after []string) string {
-		// dd keeps its buffer while the pipe is full, and the count shows whether it was killed.
-		command := fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (sleep %d; wc -c) | grep -x %d", step.mib, step.seconds, step.mib*quantity.MiB)
+		// dd keeps its buffer while the pipe is full. More than a pipe's worth shows that it was
+		// not killed. To read it all would take time, and so use more than the known amount.
+		command := fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (head -c1 >/dev/null; sleep %d; head -c200000 | wc -c) | grep -x 200000", step.mib, step.seconds)
 		text := fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s]", step.name, command, strings.Join(after, ", "))
 		if written {
 			text += fmt.Sprintf(", resources: {requests: {memory: %dMiB}}", step.mib*11/10)

@@ -184,7 +184,7 @@ func TestAFullCacheDoesNotFailTheNextBuild(t *testing.T) {
 	h.Expect(tidy, "failure")
 	h.HasLines(tidy.Log("test"), "build 1")
 	h.Contains(harness.Notes(tidy.Log("test")), "ran out of disk space", "the next builds do without it")
-	expectCache(t, h, h.Build(tooLarge), "build 1", "one build has needed more than all of its")
+	expectCache(t, h, h.Build(tooLarge), "build 1", "needed more than all of its")
 }
 
 func TestAStageThatCanHaveNoClaimRunsCold(t *testing.T) {

@@ -37,7 +37,7 @@ type state struct {
 	Used time.Time `json:"used"`
 	// Warm means that a step has had the claim.
 	Warm bool `json:"warm,omitempty"`
-	// First is the part of the claim that its first build filled.
+	// First is the part of the claim that its first whole build filled, or the one that overflowed it.
 	First float64 `json:"first,omitempty"`
 	// TooSmall means that its first build ran out of room, as the next would. It is lent no more, and stays to say so.
 	TooSmall bool `json:"too_small,omitempty"`
@@ -92,6 +92,9 @@ func (c Claim) IsGoing() bool { return c.object.DeletionTimestamp != nil }
 // IsBound reports whether the claim has a volume.
 func (c Claim) IsBound() bool { return c.object.Spec.VolumeName != "" }
 
+// isSurelyTooSmall is false where a step's words are the only sign, as they may be of another disk.
+func (c Claim) isSurelyTooSmall() bool { return c.TooSmall && c.First >= fullAt }
+
 // warmestFirst orders claims by what they are likely to hold.
 func warmestFirst(a, b Claim) int {
 	switch {
@@ -142,8 +145,8 @@ func HasStopped(pod *corev1.Pod) bool {
 
 // Outcome is what became of a pod with a claim.
 type Outcome struct {
-	// Ran means that a step with the claim has begun, and Failed that one has failed.
-	Ran, Failed bool
+	// Ran means that a step with the claim has begun, Failed that one has failed, and CutShort that one was stopped.
+	Ran, Failed, CutShort bool
 	// Part is the most of the claim that a step has left in use.
 	Part float64
 	// Full means that the next stage might find no room, and Overflowed that this one found none.
@@ -167,8 +170,10 @@ func (s state) after(o Outcome, now time.Time) (next state, discard string) {
 	case o.Ran:
 		s.Failures, s.Misses = 0, 0
 	}
-	if !s.Warm {
-		s.First, s.TooSmall = o.Part, o.Overflowed
+	if !s.Warm && o.Overflowed {
+		s.First, s.TooSmall = o.Part, true
+	} else if s.First == 0 && !o.Failed && !o.CutShort {
+		s.First = o.Part
 	}
 	if s.Warm, s.Used = s.Warm || o.Ran, now; !o.MayWrite {
 		s.Holder = ""

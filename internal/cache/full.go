@@ -39,8 +39,9 @@ type Complaints struct {
 	heard atomic.Bool
 }
 
-// Each lacks its first letter, which Go's programs write in lower case.
-var complaints = [][]byte{[]byte("o space left on device"), []byte("isk quota exceeded"), []byte("ENOSPC")}
+// Each lacks its first letter, which Go's programs write in lower case. ENOSPC
+// by itself is no sign, as Node also says it of a lack of file watchers.
+var complaints = [][]byte{[]byte("o space left on device"), []byte("isk quota exceeded")}
 
 const longestComplaint = 32
 

@@ -36,7 +36,8 @@ func TestACacheKeepsRoomForWhatItsFirstBuildWrote(t *testing.T) {
 func TestTheWordsOfAFullDiskAreHeardInPiecesOfAnySize(t *testing.T) {
 	padding := strings.Repeat("compiling\n", 9)
 	for text, want := range map[string]bool{
-		"write /cache/a: no space left on device": true, "npm error code ENOSPC": true, "[Errno 122] Disk quota exceeded": true, "no space in a name": false,
+		"write /cache/a: no space left on device": true, "ENOSPC: no space left on device, write": true, "[Errno 122] Disk quota exceeded": true,
+		"no space in a name": false, "ENOSPC: System limit for number of file watchers reached": false,
 	} {
 		for size := 1; size < 120; size++ {
 			var c Complaints

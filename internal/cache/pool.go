@@ -79,6 +79,8 @@ const (
 	takeWithin = 5 * time.Second
 	// After a claim got no volume, its stages do not wait for one again for so long.
 	restUnbound = 5 * time.Minute
+	// retrySmall is how long stages do without a claim that only seems too small.
+	retrySmall = 24 * time.Hour
 )
 
 // Take lends a claim to the request's pod, or says why it does not. The API server's
@@ -149,8 +151,8 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 			return Claim{}, err
 		case standing == busy:
 			inUse++
-		case standing == abandoned, !t.suits(c):
-			if err := p.discard(ctx, c, "its pod has vanished, or its size or storage class is out of date"); err != nil {
+		case standing == abandoned, !t.suits(c), c.TooSmall && !c.isSurelyTooSmall() && p.clock.Since(c.Used) > retrySmall:
+			if err := p.discard(ctx, c, "its pod has vanished, its size or storage class is out of date, or it gets another try"); err != nil {
 				return Claim{}, err
 			}
 		case c.TooSmall:
@@ -172,11 +174,15 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 	return t.create(ctx)
 }
 
-// doWithout keeps a claim that is too small from expiring, as a new one would fail a build again.
+// doWithout keeps a claim that is surely too small from expiring, as a new one would fail a build again.
 func (t taker) doWithout(ctx context.Context, c Claim) *Cold {
+	size := quantity.FormatBytes(c.Size())
+	if !c.isSurelyTooSmall() {
+		return &Cold{Full, fmt.Sprintf("a build ran out of disk space, and may have needed more than all of its %s; it gets another try within a day", size)}
+	}
 	c.Used = t.pool.clock.Now()
 	_, _ = t.pool.objects(t.Namespace).Update(ctx, c.stored(), metav1.UpdateOptions{}) // the next stage tries again
-	return &Cold{Full, fmt.Sprintf("one build has needed more than all of its %s; raise its size, or have it cleared to try again", quantity.FormatBytes(c.Size()))}
+	return &Cold{Full, fmt.Sprintf("one build has needed more than all of its %s; it stays so until it is made larger, or cleared", size)}
 }
 
 // suits keeps a claim that is larger than asked for, so that branches with different sizes do not take turns at replacing it.

@@ -266,9 +266,12 @@ func TestWhatMakesACacheStartAfresh(t *testing.T) {
 }
 
 func TestAClaimThatOneBuildOverflowsIsDoneWithoutUntilALargerOneIsAskedFor(t *testing.T) {
-	overflowed := Outcome{Ran: true, Failed: true, Full: true, Overflowed: true}
+	overflowed := Outcome{Ran: true, Failed: true, Part: 1, Full: true, Overflowed: true}
 	inWorld(t, func(w *world) {
-		w.build(branches, Outcome{Ran: true, Part: 0.3})
+		for _, outcome := range []Outcome{{Failed: true, Part: 0.1}, {CutShort: true, Part: 0.2}, {Part: 0.3}, {Part: 0.4}} {
+			outcome.Ran = true
+			w.build(branches, outcome)
+		}
 		warm := w.take(branches)
 		if w.giveBack(warm, overflowed); warm.First != 0.3 {
 			t.Errorf("its first build filled %v", warm.First)
@@ -277,7 +280,7 @@ func TestAClaimThatOneBuildOverflowsIsDoneWithoutUntilALargerOneIsAskedFor(t *te
 			t.Error("a claim that had filled up over several builds was kept")
 		}
 		for range 3 {
-			w.expectCold(branches, Full, "more than all of its 1GiB; raise its size")
+			w.expectCold(branches, Full, "more than all of its 1GiB; it stays so")
 			time.Sleep(w.settings.Expiry.Value() / 2)
 			w.must(w.sweep(w.t.Context(), namespace))
 		}
@@ -286,6 +289,19 @@ func TestAClaimThatOneBuildOverflowsIsDoneWithoutUntilALargerOneIsAskedFor(t *te
 		larger.Size *= 2
 		if c, cold := w.Take(w.t.Context(), larger); cold != nil || c.TooSmall || c.Size() != larger.Size {
 			t.Errorf("got %+v, and %v", c, cold)
+		}
+	})
+}
+
+func TestAClaimThatWasNotSeenFullGetsAnotherTryAfterADay(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build(branches, Outcome{Ran: true, Failed: true, Part: 0.01, Full: true, Overflowed: true})
+		for range 2 {
+			time.Sleep(retrySmall * 2 / 5)
+			w.expectCold(branches, Full, "another try within a day")
+		}
+		if time.Sleep(retrySmall * 2 / 5); w.build(branches, ran) || !w.build(branches, ran) {
+			t.Error("the cache did not start afresh, and then get warm")
 		}
 	})
 }

@@ -202,13 +202,14 @@ func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool)
 	}
 	failed := exit.Code != 0 && exit.Code != plan.ExitEarly || fault != nil && fault.Reason == failure.StartFailed
 	l.outcome.Failed = l.outcome.Failed || failed && step.OnFail != plan.FailIgnore
+	l.outcome.CutShort = l.outcome.CutShort || err != nil && !step.Detached
 	const afresh = ", so the next build starts with an empty cache. If that happens often, raise the cache's size."
 	part, before := cache.Fullness(exit.Cache, l.runner.Config.Cache.Largest()), l.outcome
 	l.outcome.Part, l.outcome.Overflowed = max(before.Part, part), before.Overflowed || failed && complained
 	l.outcome.Full = before.Full || l.outcome.Overflowed || cache.IsFull(part, l.first)
 	switch {
 	case l.outcome.Overflowed && !before.Overflowed && l.cause == cache.New:
-		return "the step ran out of disk space, perhaps in the cache. That was empty, so the next builds do without it, until its size is raised."
+		return "the step ran out of disk space, perhaps in the cache. That was empty, so the next builds do without it. Restart this one."
 	case before.Full || !l.outcome.Full:
 		return ""
 	case cache.IsFull(part, l.first):

@@ -20,16 +20,15 @@ type Reading struct {
 
 // Series adds up the readings of one container. Its zero value has none.
 type Series struct {
+	// age is that of the last reading.
 	age, windows, cpu time.Duration
 	memory            int64
 }
 
 // Add takes a reading unless it has been seen, or is of the placeholder that had the container's name before.
 func (s *Series) Add(r Reading) (isNew bool) {
-	if r.WorkingSet > placeholderHolds {
-		r.Age = max(r.Age, time.Second)
-	}
-	if r.Age <= s.age || r.Window <= 0 {
+	seen := s.windows > 0 && r.Age <= s.age && r.WorkingSet <= s.memory
+	if seen || r.Window <= 0 || r.Age <= 0 && r.WorkingSet <= placeholderHolds {
 		return false
 	}
 	s.age, s.windows, s.memory = r.Age, s.windows+r.Window, max(s.memory, r.WorkingSet)
@@ -41,7 +40,7 @@ func (s *Series) Add(r Reading) (isNew bool) {
 func (s *Series) Sample() Sample {
 	sample := Unmeasured()
 	sample.Elapsed, sample.CPU, sample.Memory, sample.Coarse = s.windows, s.cpu, s.memory, true
-	return sample.Over(s.age)
+	return sample.Over(max(s.age, time.Second))
 }
 
 // Over gives the sample of a step that went on at the same rate for another length of time.

@@ -28,7 +28,9 @@ func TestAReadingThatIsDatedBeforeTheStartCountsIfNoPlaceholderIsSoLarge(t *test
 	if first, again := series.Add(stale), series.Add(stale); !first || again {
 		t.Errorf("it is new the first time: %t, and the second: %t", first, again)
 	}
-	if got := series.Sample(); got.Memory != 100<<20 || got.CPU != got.Elapsed/2 || got.Elapsed <= 0 {
-		t.Errorf("got %+v, want 100MiB and half a core", got)
+	stale.WorkingSet = 900 << 20 // the stalest container has had no new reading, but this one has
+	series.Add(stale)
+	if got := series.Sample(); got.Memory != 900<<20 || got.CPU != got.Elapsed/2 || got.Elapsed <= 0 {
+		t.Errorf("got %+v, want 900MiB and half a core", got)
 	}
 }

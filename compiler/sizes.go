@@ -17,6 +17,7 @@ import (
 // sizeContainers sets each container's requests and limits.
 func sizeContainers(d *draft) error {
 	in := d.sizingInput()
+	in.WorkspaceOnClaim = d.controls.WorkspaceVolume != nil
 	allPrivileged := d.controls.SecurityContext != nil && isTrue(d.controls.SecurityContext.Privileged)
 	for _, s := range d.steps {
 		extended, err := allowedExtended(s, d.Config.Resources.Extended)

@@ -56,6 +56,13 @@ steps:
 	}
 }
 
+func TestAWorkspaceOnAClaimIsNotReservedOnTheNode(t *testing.T) {
+	in := input(t, "resources: {learn: apply}\n"+oneStep)
+	setPolicy(t, in, "workspace_volume: {size: 50GiB}")
+	in.History = byImage{}
+	equal(t, "the pod's disk", compile(t, in).Sizes.Total.Storage, 0)
+}
+
 func TestExplainNamesThePolicyThatLeavesAPipelineNoSay(t *testing.T) {
 	in := input(t, `
 steps:

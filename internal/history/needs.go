@@ -96,11 +96,12 @@ func (n *need) teach(step Step, today day) {
 	passed := step.Reason == Passed && step.TooSmall <= 0
 	n.taught = max(n.taught, today)
 	n.memory.note(reading{size: step.Memory, passed: passed, atLeast: step.MemoryAtLeast, day: today}, step.TooSmall, step.Limit.Memory)
+	cpu := reading{passed: passed, atLeast: step.CPUAtLeast, day: today}
 	if step.CPU >= 0 {
 		share := min(max(step.Elapsed.Seconds(), 0)/shortStep.Seconds(), 1)
-		size := max(roundUp(float64(step.CPU)*share, cpuUnit, mostLearnedCPU), cpuUnit)
-		n.cpu.note(reading{size: size, passed: passed, atLeast: step.CPUAtLeast, day: today})
+		cpu.size = max(roundUp(float64(step.CPU)*share, cpuUnit, mostLearnedCPU), cpuUnit)
 	}
+	n.cpu.note(cpu)
 }
 
 // learned counts runs that only failed as one build.

@@ -94,6 +94,11 @@ func (s *series) mergeClosest() {
 // pass counts a run that passed. Nothing else ages the others.
 func (s *series) pass(size int64, today day) {
 	s.runs = min(s.runs+1, window)
+	s.age(size, today)
+}
+
+// age is pass for a run that does not narrow the margin.
+func (s *series) age(size int64, today day) {
 	for i := range s.peaks {
 		s.peaks[i].age++
 	}
@@ -122,6 +127,9 @@ type gauge struct{ exact, atLeast series }
 
 func (g *gauge) note(r reading) {
 	switch {
+	case r.size <= 0 && r.passed:
+		// A plugin is measured only in a run that is long enough, which may be a freak.
+		g.atLeast.age(0, r.day)
 	case r.size <= 0:
 	case !r.passed:
 		g.atLeast.raise(r.size, r.day)

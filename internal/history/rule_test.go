@@ -135,6 +135,17 @@ func TestALowerBoundRaisesButAgesOnlyItsLike(t *testing.T) {
 	same(t, "once that has aged", []int64{b.cpu(), b.memory()}, []int64{500, 1179})
 }
 
+func TestTheOneRunOfAPluginThatWasLongEnoughToMeasureAgesOut(t *testing.T) {
+	slow, unmeasured := needing(1000), needing(-1)
+	slow.CPUAtLeast, slow.MemoryAtLeast, unmeasured.CPU = true, true, -1
+	b := newBuilder()
+	b.run(1, slow)
+	b.run(19, unmeasured)
+	same(t, "19 runs later", []int64{b.cpu(), b.memory()}, []int64{500, 1580})
+	b.run(1, unmeasured)
+	same(t, "20 runs later", b.Step("test", "golang").Request, quantity.Amounts{})
+}
+
 func TestCPUHasACeilingAndAShortStepHoldsLittle(t *testing.T) {
 	for _, c := range []struct {
 		need    int64

@@ -50,7 +50,9 @@ func (s Stage) History() history.Stage {
 		}
 		run := s.run(i)
 		out.Steps, out.Used = append(out.Steps, run), out.Used.Plus(run.Used)
-		out.Disk = max(out.Disk, useOf(step).Workspace)
+		if !s.Sizes.WorkspaceOnClaim() {
+			out.Disk = max(out.Disk, useOf(step).Workspace)
+		}
 	}
 	if s.Shortage.Resource == quantity.Storage {
 		out.DiskTooSmall = max(s.Sizes.Total.Storage, out.Disk, leastDiskTooSmall)
@@ -112,13 +114,20 @@ func (s Stage) run(i int) history.Step {
 	return run
 }
 
+// A kill does not say whether it was at the limit, or the node's. Since its last sample
+// a step may have grown by this factor, or to this size. A limit beyond both is taken for not reached.
+const unseenFactor, unseenMemory = 4, quantity.GiB
+
 // tooSmall gives the memory that a step is known to need more than, or 0.
 func (s Stage) tooSmall(i int) int64 {
 	step, sized, use := s.Steps[i], s.Sizes.Steps[i], useOf(s.Steps[i])
 	had := max(sized.Unscaled.Memory, use.Memory)
 	switch using, named := s.Shortage.Using[step.Container]; {
 	case step.Result.Reason == string(failure.OutOfMemory), use.Kills > 0:
-		return cmp.Or(sized.Limit.Memory, had)
+		if limit := sized.Limit.Memory; limit > 0 && limit <= max(had*unseenFactor, unseenMemory) {
+			return limit
+		}
+		return had
 	case step.Result.Reason != string(failure.Evicted), s.Shortage.Resource != quantity.Memory:
 		return 0
 	case named, len(s.Shortage.Using) == 0:

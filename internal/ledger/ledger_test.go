@@ -113,6 +113,7 @@ func TestOnlyALackOfMemorySaysThatAStepWasTooSmall(t *testing.T) {
 		"a cancellation":              {reason: failure.Cancelled},
 		"a kill at its limit":         {reason: failure.OutOfMemory, limit: 200 * mib, want: 200 * mib},
 		"a kill by the node":          {reason: failure.OutOfMemory, want: 100 * mib},
+		"a kill far below its limit":  {reason: failure.OutOfMemory, limit: 8192 * mib, want: 100 * mib},
 		"a lost child":                {limit: 200 * mib, kills: 1, want: 200 * mib},
 		"an eviction that names it":   {reason: failure.Evicted, short: memory(map[string]int64{"step-a": 700 * mib}), want: 700 * mib},
 		"an eviction that names none": {reason: failure.Evicted, short: memory(nil), want: 100 * mib},
@@ -125,6 +126,12 @@ func TestOnlyALackOfMemorySaysThatAStepWasTooSmall(t *testing.T) {
 		if got.Steps[0].TooSmall != c.want || (got.DiskTooSmall > 0) != (c.short.Resource == quantity.Storage) {
 			t.Errorf("%s: too small are %d of memory and %d of disk, want %d", name, got.Steps[0].TooSmall, got.DiskTooSmall, c.want)
 		}
+	}
+}
+
+func TestAWorkspaceOnAClaimTeachesNoDisk(t *testing.T) {
+	if got := inARow(t, sizing.Input{Steps: asking(4, 100*mib), WorkspaceOnClaim: true}).History(); got.Disk != -1 {
+		t.Errorf("the disk is %d", got.Disk)
 	}
 }
 

@@ -75,6 +75,8 @@ type Input struct {
 	Learn Learn
 	// Disk is what the stage's workspace has needed.
 	Disk Learned
+	// WorkspaceOnClaim means that the workspace takes none of the pod's ephemeral storage.
+	WorkspaceOnClaim bool
 	// TooSmall is zero unless the stage runs again after an eviction.
 	TooSmall TooSmall
 }

@@ -59,7 +59,7 @@ func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
 	switch {
 	case step.Request.Get(r) > 0:
 		return 0, NoRule
-	case in.Learn != Apply, learned <= 0, step.Learned.mayBeLow(r) && learned < usual:
+	case in.Learn != Apply, learned <= 0, (step.Privileged || step.Learned.mayBeLow(r)) && learned < usual:
 		return usual, ImageDefault
 	}
 	return min(learned, largest), FromHistory
@@ -67,7 +67,7 @@ func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
 
 // learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
 func learnedDisk(in Input) int64 {
-	if in.Learn != Apply || in.writesStorage() {
+	if in.Learn != Apply || in.writesStorage() || in.WorkspaceOnClaim {
 		return 0
 	}
 	return min(max(in.Disk.Request.Storage, 0), largest)

@@ -106,6 +106,9 @@ func TestAnImagesDefaultHoldsUntilALearnedFigureIsApplied(t *testing.T) {
 	} {
 		same(t, mustSize(t, Input{Learn: c.learn, Steps: []Step{{Name: "a", Default: amounts(500, 300), Learned: c.learned}}}).Total, c.want)
 	}
+	// The containers that a privileged step starts are not measured.
+	dind := Step{Name: "a", Privileged: true, Default: amounts(500, 300), Learned: learned(20, 40)}
+	same(t, mustSize(t, Input{Learn: Apply, Steps: []Step{dind}}).Total, amounts(500, 300))
 }
 
 func TestTheStageGetsItsLearnedDiskUnlessThePipelineWritesOne(t *testing.T) {

@@ -74,6 +74,9 @@ func (r Result) WarnsOnlyAs(other Result) bool {
 // WritesStorage reports whether the pipeline says how much disk it needs, so that none is learned.
 func (r Result) WritesStorage() bool { return r.input.writesStorage() }
 
+// WorkspaceOnClaim reports whether the workspace takes none of the pod's ephemeral storage.
+func (r Result) WorkspaceOnClaim() bool { return r.input.WorkspaceOnClaim }
+
 // PeakIsSmaller reports whether reserving the peak would shrink this pod.
 func (r Result) PeakIsSmaller() bool {
 	return r.Peak.CPU < r.Total.CPU || r.Peak.Memory < r.Total.Memory

@@ -260,7 +260,8 @@ func (l loader) again(ctx context.Context, job intake.Job) *loaded {
 			p.Steps[i] = step
 		}
 		if p.Pod = l.found.Pod; l.record.Sizes != nil && l.record.Sizes.Total != p.Sizes.Total {
-			p.Sizes = sizing.Result{} // the settings have changed, so these say nothing of the pod
+			p.Sizes = sizing.Result{}
+			l.log.Info("this runner's settings give other sizes than the pod has, so it releases none of them, and learns nothing of its steps")
 		}
 	}
 	return out

@@ -154,6 +154,15 @@ func TestSomeStepsDrawNoAdvice(t *testing.T) {
 	}
 }
 
+func TestAWorkspaceOnAClaimNeedsNoRequestForDisk(t *testing.T) {
+	sample := needing(1000, 500)
+	sample.Workspace = 900 * mib
+	steps, sizes := run(t, sizing.Input{Steps: make([]sizing.Step, 1), WorkspaceOnClaim: true}, sample)
+	if text := Suggest(steps, sizes); strings.Contains(text, "ephemeral-storage") || !strings.Contains(text, "memory: 640MiB") {
+		t.Error(text)
+	}
+}
+
 func TestAbsurdFiguresDoNotOverflow(t *testing.T) {
 	const most = math.MaxInt64
 	steps, sizes := run(t, sizing.Input{Steps: make([]sizing.Step, 1)}, Sample{Elapsed: 2 * time.Second, CPU: most, Throttled: most, Memory: most, Workspace: most})

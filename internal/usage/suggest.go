@@ -107,7 +107,7 @@ func edit(p Proposal, why string) string {
 // workspaceHolder gives the index of the step that should request the disk which the
 // pod lacks, or -1. A request in the pipeline's own resources would give way to a policy's.
 func workspaceHolder(steps []Step, sizes sizing.Result) int {
-	if len(steps) == 0 {
+	if len(steps) == 0 || sizes.WorkspaceOnClaim() {
 		return -1
 	}
 	step := slices.MaxFunc(steps, func(a, b Step) int { return cmp.Compare(a.Sample.Workspace, b.Sample.Workspace) })

@@ -103,19 +103,21 @@ func TestCPUNeedLeavesOutTheTimeThatAStepWasKeptWaiting(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	daemon := h.Daemon(jsonLogs)
+	// The counter has the launcher's start too, so by itself it could end the step after a few periods.
+	const spinFor3s = `timeout 3 sh -c 'while :; do :; done' || :`
 	const untilThrottledFor1s = `until grep -Eqs '^throttled_(time .{10}|usec .{7})' /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat; do :; done`
 	// The light step gets a twentieth of the emulated core, and needs a second of it to dwarf the launcher's readings.
 	const spin = `taskset 1 timeout %d sh -c 'while :; do :; done' || :`
 	build := h.Build(fmt.Sprintf(`
 steps:
-- {name: limited, image: alpine, commands: [%q], resources: {limits: {cpu: 30}}}
+- {name: limited, image: alpine, commands: [%q, %q], resources: {limits: {cpu: 30}}}
 - {name: heavy, image: alpine, detach: true, privileged: true, depends_on: [limited], commands: [touch busy, %q], resources: {requests: {cpu: 300}}}
 - name: light
   image: alpine
   depends_on: [limited]
   commands: ['until [ -e busy ]; do sleep 0.1; done', %q, 'test -e /sys/fs/cgroup/cpu.pressure && echo has pressure || :']
   resources: {requests: {cpu: 50}}
-`, untilThrottledFor1s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 20)), dronetest.Trusted())
+`, spinFor3s, untilThrottledFor1s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 20)), dronetest.Trusted())
 
 	h.Expect(build, "success")
 	limited, light := awaitStepLine(t, h, daemon, build, "limited"), awaitStepLine(t, h, daemon, build, "light")

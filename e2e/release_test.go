@@ -134,17 +134,17 @@ func TestAGuaranteedPodIsReleasedAndStaysGuaranteed(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	h.Daemon()
-	const exactly = "{requests: {cpu: 300, memory: 200MiB}, limits: {cpu: 300, memory: 200MiB}}"
+	const exactly = "{requests: {cpu: 200, memory: 200MiB}, limits: {cpu: 200, memory: 200MiB}}"
 	build := startTailing(h, "", exactly, exactly, exactly)
 
-	pod := build.awaitRequests("311m 233Mi")
+	pod := build.awaitRequests("211m 233Mi")
 
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name != "heavy" && status.State.Running == nil || pod.Status.QOSClass != corev1.PodQOSGuaranteed {
 			t.Errorf("in a %s pod, container %s is %+v", pod.Status.QOSClass, status.Name, status.State)
 		}
 	}
-	build.expectUnharmed(t, "900m 600Mi", "311m 233Mi")
+	build.expectUnharmed(t, "600m 600Mi", "211m 233Mi")
 }
 
 func TestAReleaseStopsAtALimitRangesMinimumAndRatio(t *testing.T) {

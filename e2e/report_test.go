@@ -30,6 +30,10 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	first, second := withPages(h, harness.FullRole()), withPages(h, harness.FullRole())
+	awaitReady := func(replica *harness.Daemon) {
+		h.Until("the replica to be ready", func() bool { status, _ := replica.Get("/readyz"); return status == http.StatusOK })
+	}
+	awaitReady(first)
 	_, empty := first.GetAs(pagesUser, pagesPassword, "/report")
 	h.Contains(empty, "There is no history yet")
 	one, two := h.Build(wasteful), h.Build(wasteful)
@@ -61,7 +65,7 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	b.LogIn(pagesUser, pagesPassword)
 	var shown []string
 	for _, replica := range []*harness.Daemon{second, withPages(h, harness.FullRole())} {
-		h.Until("the replica to be ready", func() bool { status, _ := replica.Get("/readyz"); return status == http.StatusOK })
+		awaitReady(replica)
 		b.Open("http://" + replica.Address + "/report?by=step")
 		ranking := b.Texts("#ranking")[0]
 		h.Contains(ranking, "=idle <b>", "too large", testRepo)

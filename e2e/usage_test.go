@@ -60,7 +60,7 @@ steps:
 - name: busy
   image: alpine
   commands:
-  - time -f 'took %e s, %U + %S of CPU' dd if=/dev/zero of=/dev/null bs=200M count=40
+  - time -f 'took %e s, %U + %S of CPU' dd if=/dev/zero of=/dev/null bs=200M count=120
   resources: {requests: {cpu: 100, memory: 250MiB}, limits: {memory: 300MiB}}
 `)
 

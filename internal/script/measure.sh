@@ -107,9 +107,11 @@ read_cost() {
 	__cost=$((${16} + ${17}))
 }
 
-# watch_workspace counts only if the page cache suggests that the step has written 8 MiB,
-# and then rests for a second and 300 times what the count has cost.
+# watch_workspace counts if the page cache suggests that the step has written 8 MiB, and then rests
+# for a second and 300 times what the count has cost. The kernel can drop those pages between two
+# samples, so it also counts 10 s after each rest.
 watch_workspace() {
+	[ "$__now" -lt $((__count_due + 1000)) ] || __wrote=1
 	[ "$__dirty" -lt 8388608 ] && [ $((__cache - __counted_cache)) -lt 8388608 ] || __wrote=1
 	[ -n "$__wrote" ] && [ "$__now" -ge "$__count_due" ] || return 0
 	read_cost

@@ -103,6 +103,20 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 	})
 }
 
+// The kernel can write a file out and drop its pages between two samples.
+func TestAWorkspaceThatGrowsWithNoSignInThePageCacheIsCounted(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		for file, text := range cgroups["v1"](reading{cpu: 1}) {
+			b.put(file, text)
+		}
+		b.put("work/big", strings.Repeat("x", 1<<20))
+		b.start(Step{Measure: true, Commands: []string{untilTold}})
+		b.awaitReport(func(s usage.Sample) bool { return s.Workspace >= 1<<20 })
+		b.put("go", "")
+		b.end()
+	})
+}
+
 // Otherwise one starved thread can seem to need more than a core. Notes are in the order of their reading.
 func TestTheWaitIsReadBesideTheClockAndWithinItsSpan(t *testing.T) {
 	spanned := regexp.MustCompile(reportWord + ` ?uptime=\S+( waited_us=\S+)?( (cpu|throttled)_.s=\S+){4}( waited_us=\S+)? uptime=`)

@@ -105,10 +105,7 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 
 // The kernel can write a file out and drop its pages between two samples.
 func TestAWorkspaceThatGrowsWithNoSignInThePageCacheIsCounted(t *testing.T) {
-	inEachShell(t, func(t *testing.T, b *box) {
-		for file, text := range cgroups["v1"](reading{cpu: 1}) {
-			b.put(file, text)
-		}
+	inEachCgroup(t, func(_ *testing.T, b *box, _ func(reading)) {
 		b.put("work/big", strings.Repeat("x", 1<<20))
 		b.start(Step{Measure: true, Commands: []string{untilTold}})
 		b.awaitReport(func(s usage.Sample) bool { return s.Workspace >= 1<<20 })

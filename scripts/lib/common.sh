@@ -61,7 +61,9 @@ need_released_source() {
 }
 
 # Exports the two runners that the harness needs: the one under test, and that of the last release.
-need_runners() { # folder
+# Downloads the modules that it serves to builds of the Go project.
+prepare_harness() { # folder
+	go mod download -C "$ROOT/e2e/testdata/ledger"
 	export E2E_BINARY E2E_RELEASED_BINARY=$CACHE/runner-$RELEASED
 	if [ -z "${E2E_BINARY:-}" ]; then
 		E2E_BINARY=$1/drone-runner-kube

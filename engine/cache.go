@@ -59,6 +59,13 @@ func (w *cacheWatch) check(ctx context.Context, now view, waited time.Duration) 
 	return p.retryIfNothingRan(ctx, fault)
 }
 
+// mayUseCache reports whether a step may have begun with the pod's claim. A first step can, before any status shows it.
+func (v view) mayUseCache() bool {
+	return plan.CacheClaim(v.Pod.Pod) != "" && v.Spec.NodeName != "" && slices.ContainsFunc(v.Steps, func(step plan.Step) bool {
+		return plan.MountsCache(containerOf(v, step)) && (v.started(step) || !step.Start.Waits())
+	})
+}
+
 // ofVolumes gives the warning about a volume that still stands, or says that the kubelet has mounted them all.
 func (e *eventLog) ofVolumes() (warning string, mounted bool) {
 	e.mu.Lock()

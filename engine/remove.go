@@ -13,8 +13,12 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
-// stopWithin bounds the wait for a pod's containers to heed SIGTERM. A pod on a dead node never does.
-const stopWithin = 7 * time.Second
+const (
+	// stopWithin bounds the wait for a pod's containers to heed SIGTERM. A pod on a dead node never does.
+	stopWithin = 7 * time.Second
+	// stopWithCacheWithin leaves a busy kubelet time to report the stop, without which the cache is lost.
+	stopWithCacheWithin = 40 * time.Second
+)
 
 // Remove deletes the pod with all that belongs to it, and leaves it. With
 // gentle, steps that still run get the pod's grace period; without, the
@@ -30,8 +34,12 @@ func (p *Pod) Remove(ctx context.Context, gentle bool) error {
 	var secrets errgroup.Group
 	if now := p.watcher.view(); now.Pod.Pod != nil {
 		secrets.Go(func() error { return p.removeSecrets(ctx) })
-		if gentle && now.fault == nil && slices.ContainsFunc(p.plan.Steps, now.started) {
-			p.stopGently(ctx)
+		switch {
+		case !gentle || now.fault != nil:
+		case now.mayUseCache():
+			p.stopGently(ctx, stopWithCacheWithin)
+		case slices.ContainsFunc(p.plan.Steps, now.started):
+			p.stopGently(ctx, stopWithin)
 		}
 	}
 	// The pod goes last, since its record is what leads another runner to the rest.
@@ -42,11 +50,11 @@ func (p *Pod) Remove(ctx context.Context, gentle bool) error {
 	return errors.Join(err, p.engine.RemovePod(ctx, p.plan.Pod), secrets.Wait())
 }
 
-func (p *Pod) stopGently(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, stopWithin)
+func (p *Pod) stopGently(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if p.api.pods().Delete(ctx, p.api.name, metav1.DeleteOptions{}) == nil {
-		p.watcher.until(ctx, stopWithin, func(v view) bool { return v.Gone || v.finished() })
+		p.watcher.until(ctx, limit, func(v view) bool { return v.Gone || v.finished() })
 	}
 }
 

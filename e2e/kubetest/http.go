@@ -162,7 +162,7 @@ func (c *Cluster) do(r call) (answer io.ReadCloser, err error) {
 		case r.verb == "update":
 			found, err = c.update(r.at, r.sent)
 		case r.verb == "delete":
-			err = c.delete(r.at, r.options.Preconditions)
+			err = c.delete(r.at, r.options)
 		}
 		answer = encoded(found)
 	})

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,11 +35,12 @@ type Cluster struct {
 	usage     Usage
 	// nodeMemory is zero for a node that takes every pod.
 	nodeMemory int64
+	stopTakes  time.Duration
 }
 
 // New gives an empty cluster, in which every namespace exists.
 func New() *Cluster {
-	return &Cluster{objects: map[address]object{}, changed: make(chan struct{}), quotas: map[string]int{}, processes: map[processKey]*process{}}
+	return &Cluster{objects: map[address]object{}, changed: make(chan struct{}), quotas: map[string]int{}, processes: map[processKey]*process{}, stopTakes: time.Second}
 }
 
 // change runs edit under the lock, and lets the kubelet act on the result.

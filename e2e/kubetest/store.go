@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 )
 
 // object is never changed once it is stored.
@@ -151,11 +152,15 @@ func (c *Cluster) update(at address, o object) (object, error) {
 	return c.store(at, o), nil
 }
 
-func (c *Cluster) delete(at address, only *metav1.Preconditions) error {
-	old := c.objects[at]
+func (c *Cluster) delete(at address, options metav1.DeleteOptions) error {
+	old, only := c.objects[at], options.Preconditions
 	if only != nil && (only.UID != nil && *only.UID != old.GetUID() || only.ResourceVersion != nil && *only.ResourceVersion != old.GetResourceVersion()) {
 		return conflict(at)
 	}
-	c.remove(at)
+	if pod, ok := old.(*corev1.Pod); ok && pod.Spec.NodeName != "" && ptr.Deref(options.GracePeriodSeconds, 1) > 0 {
+		c.terminate(pod.DeepCopy())
+	} else {
+		c.remove(at)
+	}
 	return nil
 }

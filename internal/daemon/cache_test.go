@@ -87,6 +87,29 @@ func TestAClaimIsNotLentAgainOnceItsPodHasVanishedInAStep(t *testing.T) {
 	}
 }
 
+func TestACancelledBuildKeepsItsCacheOnABusyNodeAndLosesItOnADeadOne(t *testing.T) {
+	for stopTakes, next := range map[time.Duration]string{time.Second: "warm", 30 * time.Second: "warm", 4 * time.Minute: "it is new"} {
+		for name, rule := range map[string]kubetest.Rule{"with Leases": nil, "without": oldRole} {
+			t.Run(stopTakes.String()+" "+name, func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					w.SetStopTime(stopTakes)
+					for range 2 { // the other replica must not take the wait for a death
+						w.start(rule, cacheIsOn, func(c *config.Config) { c.Engine.Lease = config.Duration(10 * time.Second) })
+					}
+					held := w.pushCached("held")
+					held.Cancel()
+					w.expect(held, "killed", "")
+					time.Sleep(time.Minute)
+					if left := w.Names("pods", "leases"); len(left) > 0 {
+						t.Errorf("a minute after the cancellation, %v are left", left)
+					}
+					w.expectCache(w.pushCached("after"), "after", next)
+				})
+			})
+		}
+	}
+}
+
 func TestTheNextBuildOfAQueueFindsTheClaimFree(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(func(r kubetest.Request) error {

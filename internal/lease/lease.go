@@ -180,7 +180,7 @@ func (l *Lease) EndPod(keep time.Duration) {
 // DropPod forgets a pod that has been removed, or was never made.
 func (l *Lease) DropPod() {
 	l.change(func() {
-		l.podEnded = false
+		l.podEnded, l.keepUntil = false, time.Time{}
 		l.fence.Drop(Pod)
 	})
 }

@@ -141,15 +141,19 @@ func (a *attempt) canBeKept() bool {
 
 // remove deletes the pod. With mark, its record first says so, or other runners would take that for the loss of a live stage's pod.
 func (a *attempt) remove(ctx context.Context, gentle, mark bool) error {
+	// Only a gentle removal shows that no step writes to the cache any more, and no other runner may cut that short.
+	var spare time.Duration
+	if a.cache.mayWrite() {
+		gentle, spare = true, removeWithin
+	}
 	if mark {
-		a.lease.EndPod(0)
+		a.lease.EndPod(spare)
 		_ = a.flush(ctx) // the removal meets the same trouble, and reports it
 	}
 	if a.lease.Standing().Lost {
 		return lease.ErrLost
 	}
-	// Only a gentle removal shows that no step writes to the cache any more.
-	if err := a.pod.Remove(ctx, gentle || a.cache.mayWrite()); err != nil {
+	if err := a.pod.Remove(ctx, gentle); err != nil {
 		return err
 	}
 	a.returnCache(ctx, false)

@@ -229,10 +229,10 @@ func metricsShow(t *testing.T, h *harness.Harness, pod string, containers int, l
 	return len(slices.DeleteFunc(found.Containers, small)) == containers
 }
 
+// It is alone because metrics-server drops a node that takes 10 s to answer, as one with all other tests on it does.
 func TestPluginsAndServicesAreMeasuredByMetricsServer(t *testing.T) {
 	harness.Repeat(t, harness.OnCgroupV2)
-	t.Parallel()
-	h := harness.New(t, harness.Patient())
+	h := harness.New(t, harness.Alone())
 	api := h.APIProxy(harness.FullRole())
 	daemon := h.Daemon(jsonLogs, api.Env)
 	witness := h.Witness()

@@ -56,7 +56,10 @@ func (w *cacheWatch) check(ctx context.Context, now view, waited time.Duration) 
 	if err := kube.Delete(ctx, func(ctx context.Context) error { return p.api.pods().Delete(ctx, p.api.name, metav1.DeleteOptions{}) }); err != nil {
 		return p.api.refusal(err, "the removal of the pod", 0)
 	}
-	return p.retryIfNothingRan(ctx, fault)
+	if fault = p.retryIfNothingRan(ctx, fault); !fault.Retry {
+		return failure.StuckWithCache(fault)
+	}
+	return fault
 }
 
 // mayUseCache reports whether a step may have begun with the pod's claim. A first step can, before any status shows it.

@@ -60,9 +60,9 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 	}
 }
 
-// lastStatusWithin is how long a lost pod's kubelet gets to say what had run. For
-// a pod with no container yet it takes two of its rounds of two seconds.
-const lastStatusWithin = 10 * time.Second
+// lastStatusWithin is how long the kubelet gets to report a stopped pod, where a build or a cache
+// is lost without that. It takes a few seconds on an idle node, and well over ten on a busy one.
+const lastStatusWithin = 40 * time.Second
 
 // retryIfNothingRan allows a new pod only on proof. A first step starts
 // without the runner, and may run for long before any status shows it.

@@ -13,12 +13,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
-const (
-	// stopWithin bounds the wait for a pod's containers to heed SIGTERM. A pod on a dead node never does.
-	stopWithin = 7 * time.Second
-	// stopWithCacheWithin leaves a busy kubelet time to report the stop, without which the cache is lost.
-	stopWithCacheWithin = 40 * time.Second
-)
+// stopWithin bounds the wait for a pod's containers to heed SIGTERM. A pod on a dead node never does.
+const stopWithin = 7 * time.Second
 
 // Remove deletes the pod with all that belongs to it, and leaves it. With
 // gentle, steps that still run get the pod's grace period; without, the
@@ -37,7 +33,7 @@ func (p *Pod) Remove(ctx context.Context, gentle bool) error {
 		switch {
 		case !gentle || now.fault != nil:
 		case now.mayUseCache():
-			p.stopGently(ctx, stopWithCacheWithin)
+			p.stopGently(ctx, lastStatusWithin)
 		case slices.ContainsFunc(p.plan.Steps, now.started):
 			p.stopGently(ctx, stopWithin)
 		}

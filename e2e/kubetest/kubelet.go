@@ -43,6 +43,9 @@ func (p *process) print(text string) { p.lines = append(p.lines, line{time.Now()
 // Release lets the held steps of that name end.
 func (c *Cluster) Release(step string) { c.change(func() { c.released = append(c.released, step) }) }
 
+// HangClaims keeps every pod that has a cache's claim from starting, as a mount that never ends does.
+func (c *Cluster) HangClaims() { c.change(func() { c.claimsHang = true }) }
+
 // Begun gives the names of the steps that have begun, in that order, and once for each time.
 func (c *Cluster) Begun() []string {
 	c.mu.Lock()
@@ -95,7 +98,7 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 	status := corev1.ContainerStatus{Name: container.Name, Image: container.Image}
 	key := processKey{pod.Name, container.Name, container.Image}
 	if c.processes[key] == nil {
-		if !c.hasSecrets(pod, container) {
+		if !c.hasSecrets(pod, container) || c.claimsHang && plan.CacheClaim(pod) != "" {
 			status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 			return status
 		}

@@ -110,6 +110,20 @@ func TestACancelledBuildKeepsItsCacheOnABusyNodeAndLosesItOnADeadOne(t *testing.
 	}
 }
 
+func TestAPodThatCannotMountItsClaimIsReplacedOnceItsNodeShowsThatNothingRan(t *testing.T) {
+	hang := func(w *world, stopTakes time.Duration) *dronetest.Build {
+		w.HangClaims()
+		w.SetStopTime(stopTakes)
+		w.start(nil, cacheIsOn, func(c *config.Config) { c.Engine.StartTimeout = config.Duration(time.Minute) })
+		return w.pushCached("test")
+	}
+	inWorld(t, func(w *world) { w.expectCache(hang(w, 30*time.Second), "test", "did not start with its claim") })
+	inWorld(t, func(w *world) {
+		w.expect(hang(w, 4*time.Minute), "error", "gets no pod without the claim")
+		w.expectBegun()
+	})
+}
+
 func TestTheNextBuildOfAQueueFindsTheClaimFree(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(func(r kubetest.Request) error {

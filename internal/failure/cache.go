@@ -54,6 +54,11 @@ func WithoutCache(format string, args ...any) *Failure {
 	return fault
 }
 
+// StuckWithCache is the failure of a pod that was to be replaced for heldUp, and cannot safely be.
+func StuckWithCache(heldUp *Failure) *Failure {
+	return New(Cache, heldUp.Cause+" The node has not shown that no step began, so the stage gets no pod without the claim.", restartCure)
+}
+
 // isTiedDown is true where the scheduler has found room, and has refused it for a volume. It looks at volumes after resources and taints.
 func isTiedDown(words string) bool {
 	return containsAny(words, "volume node affinity", "persistentvolume's node affinity", "volume zone", "max volume count",

@@ -137,20 +137,32 @@ steps:
 - {name: deploy, image: lab/plugin}
 `)
 	witness.Wait("first")
-	var mended atomic.Bool
+	var refused, stepOver, mended, written atomic.Bool
 	api.On("update pods", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if !mended.Load() {
+			// The first write to arrive after the step's end may have been sent before it.
+			mended.Store(stepOver.Load())
+			refused.Store(true)
 			panic(http.ErrAbortHandler)
 		}
 		next.ServeHTTP(w, r)
+		written.Store(true)
+	})
+	// The pod stays until its stage is reported, so a write gets its chance to start the step.
+	h.Before(dronetest.EndStage, func(call *dronetest.Call) {
+		if !written.Load() {
+			call.Status = http.StatusInternalServerError
+		}
 	})
 	release()
 	build.WaitStep("deploy", "running")
+	h.Until("a write to be refused", refused.Load)
 
 	build.Cancel()
 	build.Log("deploy")
-	mended.Store(true)
+	stepOver.Store(true)
 
+	h.Until("a write to succeed", written.Load)
 	h.WaitClean()
 	h.Contains(h.Container(h.Pod(build), "deploy").Image, "placeholder")
 }

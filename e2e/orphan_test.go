@@ -239,7 +239,7 @@ func TestAFailedStagesPodIsKeptForTheSetTimeWithItsContainersStopped(t *testing.
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
-	h.DaemonAs(harness.OldRole(), "DRONE_ENGINE_KEEP_FAILED=15s")
+	h.DaemonAs(harness.OldRole(), "DRONE_ENGINE_KEEP_FAILED=1h")
 	build := h.Build(`
 services:
 - {name: web, image: lab/service}
@@ -254,4 +254,15 @@ steps:
 	if secrets := h.Kubectl("get", "secrets", "-o", "name"); secrets != "" {
 		t.Errorf("the kept pod still has %s", secrets)
 	}
+	if lease, _, _ := keeperOf(h).Read(&pod.ObjectMeta); time.Until(lease.Until).Round(20*time.Minute) != time.Hour {
+		t.Errorf("the pod is kept until %v, and not for an hour", lease.Until)
+	}
+
+	// The hour passes.
+	editPod(t, h, build, func(pod *corev1.Pod) {
+		lease, state, _ := keeperOf(h).Read(&pod.ObjectMeta)
+		lease.Until = time.Now()
+		keeperOf(h).Write(&pod.ObjectMeta, lease, state)
+	})
+	h.WaitClean()
 }

@@ -62,6 +62,16 @@ func editPod(t *testing.T, h *harness.Harness, build *dronetest.Build, edit func
 	}
 }
 
+// editLease changes the lease on a build's pod, and signs it as a runner would.
+func editLease(t *testing.T, h *harness.Harness, build *dronetest.Build, edit func(*record.Lease)) {
+	t.Helper()
+	editPod(t, h, build, func(pod *corev1.Pod) {
+		lease, state, _ := keeperOf(h).Read(&pod.ObjectMeta)
+		edit(&lease)
+		keeperOf(h).Write(&pod.ObjectMeta, lease, state)
+	})
+}
+
 func awaitLapse(h *harness.Harness, build *dronetest.Build) {
 	h.WaitPod(build, "to lose its lease", func(pod *corev1.Pod) bool {
 		lease, _, ok := keeperOf(h).Read(&pod.ObjectMeta)
@@ -91,17 +101,9 @@ func TestAStageThatCannotBeCarriedOnIsEndedWithTheReason(t *testing.T) {
 	doomed := h.DaemonAs(harness.OldRole(), shortLease)
 	newer, deleted := h.Build(finishedThenEndless), h.Build(finishedThenEndless)
 	abandon(doomed, newer, deleted)
-	editPod(t, h, newer, func(pod *corev1.Pod) {
-		lease, state, _ := keeperOf(h).Read(&pod.ObjectMeta)
-		lease.Format = record.Format + 1
-		keeperOf(h).Write(&pod.ObjectMeta, lease, state)
-	})
+	editLease(t, h, newer, func(lease *record.Lease) { lease.Format = record.Format + 1 })
 	// The pod goes while the lease seems to be live, so that no successor can have taken it.
-	editPod(t, h, deleted, func(pod *corev1.Pod) {
-		lease, state, _ := keeperOf(h).Read(&pod.ObjectMeta)
-		lease.Until = time.Now().Add(12 * time.Second)
-		keeperOf(h).Write(&pod.ObjectMeta, lease, state)
-	})
+	editLease(t, h, deleted, func(lease *record.Lease) { lease.Until = time.Now().Add(12 * time.Second) })
 
 	successor := h.DaemonAs(harness.OldRole())
 	successor.WaitOutput("taking the stage over")
@@ -259,10 +261,6 @@ steps:
 	}
 
 	// The hour passes.
-	editPod(t, h, build, func(pod *corev1.Pod) {
-		lease, state, _ := keeperOf(h).Read(&pod.ObjectMeta)
-		lease.Until = time.Now()
-		keeperOf(h).Write(&pod.ObjectMeta, lease, state)
-	})
+	editLease(t, h, build, func(lease *record.Lease) { lease.Until = time.Now() })
 	h.WaitClean()
 }

@@ -3,7 +3,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # The last release. Its interface must keep working, and its pods must be taken over.
-RELEASED=36ab54a
+RELEASED=213ffd3
 # What the scripts install or build once, and keep between runs.
 CACHE=${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/drone-runner-kube
 

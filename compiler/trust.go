@@ -8,7 +8,7 @@ func (in Input) CheckTrust() error { return in.trustRules().Check() }
 func (in Input) trustRules() trust.Rules {
 	return trust.Rules{
 		Config: in.Config, Policy: in.policy(),
-		Repo: in.Repo, Netrc: in.Netrc,
+		Repo: in.Repo, Build: in.Build, Netrc: in.Netrc,
 		Pipeline: in.Pipeline, Params: in.Build.Params,
 		Namespace: in.Namespace(), ServiceAccount: in.serviceAccount(),
 	}

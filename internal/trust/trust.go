@@ -1,6 +1,7 @@
 // Package trust holds every rule on what a repository may do. It decides, and
 // the compiler applies what it decides. docs/security.md says the same for operators.
 //
+//	level.go      the levels of trust, and what each may do
 //	trust.go      the list of refusals; privileged steps and volumes
 //	placement.go  namespaces, service accounts and nodes
 //	controls.go   pod controls, and a step's user and group
@@ -29,8 +30,9 @@ type Rules struct {
 	Config *config.Config
 	Policy *policy.Policy
 
-	// Repo and Netrc come from the Drone server. Netrc may be nil.
+	// Repo, Build and Netrc come from the Drone server. Netrc may be nil.
 	Repo  *drone.Repo
+	Build *drone.Build
 	Netrc *drone.Netrc
 
 	// Pipeline and Params come from whoever can start a build.

@@ -56,6 +56,9 @@ type Options struct {
 	InMemory bool
 	// Simulated asks for the simulation even where the real server is at hand.
 	Simulated bool
+	// RenewedToken gives runners a new clone token at each read of a stage's details, in place of Netrc.
+	// The token is the login, as with Gitea, and it revokes the one before, as on GitLab.
+	RenewedToken bool
 }
 
 // Cut is the PollStatus of a proxy that closes the connection with no answer.
@@ -91,7 +94,7 @@ type Server struct {
 	CloneURL string
 
 	t       T
-	network network
+	site    site
 	repo    *repository
 	backend backend
 	proxy   *proxy
@@ -111,11 +114,10 @@ func Start(t T, options Options) *Server {
 		network, options.Simulated = &pipes{}, true
 	}
 	s := &Server{
-		network: network,
-		t:       t,
-		Secret:  "rpc-" + rand.Text(),
-		Netrc:   drone.Netrc{Machine: host, Login: "git-reader", Password: "netrc-" + rand.Text()},
-		proxy:   newProxy(network, options),
+		t:      t,
+		Secret: "rpc-" + rand.Text(),
+		Netrc:  drone.Netrc{Machine: host, Login: "git-reader", Password: "netrc-" + rand.Text()},
+		proxy:  newProxy(network, options),
 	}
 	repo, err := newRepository(t.TempDir())
 	s.must("make the repository", err)
@@ -125,11 +127,16 @@ func Start(t T, options Options) *Server {
 	gitURL := "http://" + serveOn(t, network, net.JoinHostPort(host, "0"), gitHost)
 	s.CloneURL = gitURL + "/" + Slug + ".git"
 
-	site := site{network: network, gitURL: gitURL, secret: s.Secret, netrc: s.Netrc}
+	s.site = site{
+		network: network, gitURL: gitURL, secret: s.Secret,
+		credentials: &credentials{static: s.Netrc, renewed: options.RenewedToken}, extension: &extension{},
+	}
+	gitHost.HandleFunc("POST /login/oauth/access_token", s.site.credentials.serveRefresh)
+	gitHost.Handle("POST /convert", s.site.extension)
 	if binary := os.Getenv(BinaryVariable); binary != "" && !options.Simulated {
-		s.backend = newGenuine(binary, t.TempDir(), site, newGogs(gitHost, gitURL, repo))
+		s.backend = newGenuine(binary, t.TempDir(), s.site, newGogs(gitHost, gitURL, repo))
 	} else {
-		s.backend = newSimulation(site)
+		s.backend = newSimulation(s.site)
 	}
 	t.Cleanup(s.backend.stop)
 	s.Resume()
@@ -140,7 +147,7 @@ func Start(t T, options Options) *Server {
 // private refuses a clone that has lost its credentials, as a real host does.
 func (s *Server) private(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if login, password, _ := r.BasicAuth(); s.public.Load() || login == s.Netrc.Login && password == s.Netrc.Password {
+		if login, password, _ := r.BasicAuth(); s.public.Load() || s.site.credentials.accepts(login, password) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -153,7 +160,8 @@ func (s *Server) private(next http.Handler) http.Handler {
 type site struct {
 	network        network
 	gitURL, secret string
-	netrc          drone.Netrc
+	credentials    *credentials
+	extension      *extension
 }
 
 // Environ gives the variables that point a runner at the server.
@@ -163,14 +171,14 @@ func (s *Server) Environ() []string {
 
 // Dial is the DialContext for an http.Transport that reaches the server, in memory or not.
 func (s *Server) Dial(ctx context.Context, protocol, address string) (net.Conn, error) {
-	return s.network.dial(ctx, protocol, address)
+	return s.site.network.dial(ctx, protocol, address)
 }
 
 // Secrets gives every value that the server has been trusted with.
 func (s *Server) Secrets() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return append([]string{s.Secret, s.Netrc.Password}, s.secrets...)
+	return slices.Concat([]string{s.Secret, s.Netrc.Password}, s.CloneTokens(), s.secrets)
 }
 
 // Builds gives the builds that were pushed, oldest first.

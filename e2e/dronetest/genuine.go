@@ -89,18 +89,27 @@ func (g *genuine) launch() (string, error) {
 }
 
 func (g *genuine) environ(address string) []string {
-	return []string{
+	gitHost := []string{
+		"DRONE_GOGS_SERVER=" + g.site.gitURL,
+		"DRONE_GIT_USERNAME=" + g.site.credentials.static.Login,
+		"DRONE_GIT_PASSWORD=" + g.site.credentials.static.Password,
+	}
+	if g.site.credentials.renewed {
+		// Gitea has the API of Gogs, and OAuth too.
+		gitHost = []string{"DRONE_GITEA_SERVER=" + g.site.gitURL, "DRONE_GITEA_CLIENT_ID=id", "DRONE_GITEA_CLIENT_SECRET=secret"}
+	}
+	return append([]string{
 		"DRONE_SERVER_HOST=" + address,
 		"DRONE_SERVER_PORT=" + address,
 		"DRONE_RPC_SECRET=" + g.site.secret,
-		"DRONE_GOGS_SERVER=" + g.site.gitURL,
-		"DRONE_GIT_USERNAME=" + g.site.netrc.Login,
-		"DRONE_GIT_PASSWORD=" + g.site.netrc.Password,
+		"DRONE_CONVERT_PLUGIN_ENDPOINT=" + g.site.gitURL + "/convert",
+		"DRONE_CONVERT_PLUGIN_SECRET=secret",
+		"DRONE_CONVERT_PLUGIN_CACHE_SIZE=0",
 		"DRONE_DATADOG_ENABLED=false",
 		"DRONE_USER_CREATE=username:" + Owner + ",admin:true,token:" + g.token,
 		"DRONE_DATABASE_DRIVER=sqlite3",
 		"DRONE_DATABASE_DATASOURCE=" + filepath.Join(g.dir, "drone.sqlite") + "?_sync=off",
-	}
+	}, gitHost...)
 }
 
 func (g *genuine) activate() error {

@@ -115,6 +115,11 @@ func (s *simulation) detail(call rpc) (any, error) {
 	if stage == nil {
 		return nil, errNoRows
 	}
+	if s.site.extension.broken.Load() {
+		stage.Status, stage.Error, stage.Stopped = drone.StatusError, ExtensionFault, now()
+		stage.Version++
+		return nil, errors.Join(errors.New(ExtensionFault), s.tearDown(s.builds[stage.BuildID-1], new(*stage)))
+	}
 	type file struct {
 		Data []byte `json:"data"`
 	}
@@ -131,8 +136,8 @@ func (s *simulation) detail(call rpc) (any, error) {
 		Netrc   drone.Netrc    `json:"netrc"`
 		System  drone.System   `json:"system"`
 	}{
-		s.repo, s.withStages(stage.BuildID), stage, file{[]byte(s.files[stage.BuildID-1])}, secrets, s.site.netrc,
-		drone.System{Proto: "http", Host: call.Host, Link: "http://" + call.Host, Version: "2.25.0"},
+		s.repo, s.withStages(stage.BuildID), stage, file{[]byte(s.files[stage.BuildID-1])}, secrets, s.site.credentials.issue(),
+		drone.System{Proto: "http", Host: call.Host, Link: "http://" + call.Host, Version: "2.28.2"},
 	}, nil
 }
 

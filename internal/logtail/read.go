@@ -67,21 +67,22 @@ func (t *Tail) Stored(limit int64) iter.Seq[drone.Line] {
 
 func (t *Tail) last(limit int64) iter.Seq[drone.Line] {
 	return func(yield func(drone.Line) bool) {
-		kept, missing := t.held, t.dropped
+		kept, cut := t.held, t.dropped > 0
 		for line := range t.read(0) {
 			if size := int64(len(line.Message)); kept > limit && line.Number < t.lines-1 {
-				kept, missing = kept-size, missing+size
+				kept, cut = kept-size, true
 				continue
 			}
-			if missing > 0 {
-				note := fmt.Sprintf("this log was cut to its last %s: the first %s are missing", quantity.FormatBytes(min(t.held, limit)), quantity.FormatBytes(missing))
+			if cut {
+				// How much came before is not known: the node may have rotated any amount away unread.
+				note := "this log was cut to its last " + quantity.FormatBytes(min(t.held, limit))
 				if limit < Largest || t.held < Largest {
 					note += ", as " + t.whyCut(limit)
 				}
 				if !yield(drone.Line{Number: t.lines, Message: steplog.Noted(note), Timestamp: line.Timestamp}) {
 					return
 				}
-				missing = 0
+				cut = false
 			}
 			if !yield(line) {
 				return
@@ -151,7 +152,7 @@ func (t *Tail) load(b block) []byte {
 	data, err := t.file.read(b)
 	if err != nil {
 		var note block
-		note.add(steplog.Noted(fmt.Sprintf("gap: %s are missing here, as the runner cannot read them from its disk: %v", quantity.FormatBytes(b.textSize), err)), 0)
+		note.add(steplog.Noted(fmt.Sprintf("gap: some lines are missing here, as the runner cannot read them from its disk: %v", err)), 0)
 		return note.data
 	}
 	return data

@@ -64,14 +64,14 @@ func TestFromGivesWhatFitsAndAtLeastOneLine(t *testing.T) {
 	}
 }
 
-func TestALongLogKeepsItsEndAndSaysWhatIsMissing(t *testing.T) {
+func TestALongLogKeepsItsEndAndGivesNoFigureForTheRest(t *testing.T) {
 	tail := newTail(t)
 	line := func(i int) string { return fmt.Sprintf("%01023d\n", i) }
 	for i := range 7 << 10 {
 		tail.Add(line(i), 0)
 	}
 	stored := slices.Collect(tail.Stored(Largest))
-	same(t, stored[0].Message, steplog.Noted("this log was cut to its last 5MiB: the first 2MiB are missing"))
+	same(t, stored[0].Message, steplog.Noted("this log was cut to its last 5MiB"))
 	same(t, stored[1].Message, line(2<<10))
 	if last := stored[len(stored)-1]; last.Message != line(7<<10-1) || last.Number != 5<<10 {
 		t.Errorf("line %d is the last", last.Number)
@@ -140,9 +140,9 @@ func TestAReaderBesideTheWriterGetsEachLineOnce(t *testing.T) {
 func TestASmallerLimitKeepsTheEndAndAtLeastOneLine(t *testing.T) {
 	tail := newTail(t)
 	tail.Add("one\ntwo\nthree\n", 0)
-	const why = " are missing, as the Drone server, or a proxy before it, took no larger one\n"
-	same(t, joined(slices.Collect(tail.Stored(10))), steplog.Noted("this log was cut to its last 10B: the first 4B"+why)+"two\nthree\n")
-	same(t, joined(slices.Collect(tail.Stored(1))), steplog.Noted("this log was cut to its last 1B: the first 8B"+why)+"three\n")
+	const why = ", as the Drone server, or a proxy before it, took no larger one\n"
+	same(t, joined(slices.Collect(tail.Stored(10))), steplog.Noted("this log was cut to its last 10B"+why)+"two\nthree\n")
+	same(t, joined(slices.Collect(tail.Stored(1))), steplog.Noted("this log was cut to its last 1B"+why)+"three\n")
 }
 
 func TestATextOfManyBlocksComesBackUnchanged(t *testing.T) {
@@ -160,5 +160,5 @@ func TestABlockThatTheDiskLostIsMarked(t *testing.T) {
 	if err := tail.file.file.Truncate(0); err != nil {
 		t.Fatal(err)
 	}
-	same(t, joined(stored(tail)), steplog.Noted("gap: 64KiB are missing here, as the runner cannot read them from its disk: EOF")+"\nend\n")
+	same(t, joined(stored(tail)), steplog.Noted("gap: some lines are missing here, as the runner cannot read them from its disk: EOF")+"\nend\n")
 }

@@ -40,6 +40,9 @@ func (p *Parser) Parse(t Text) (Node, *Problem) {
 		return Node{}, &Problem{t.File, doc.line(m.culprit), m.fault}
 	}
 	p.used = p.used.plus(size)
+	if strings.Contains(t.Body, "!") {
+		restoreTags(root, &cursor{rest: t.Body, line: 2, column: 1})
+	}
 	return Node{doc: doc, line: doc.line(root), value: resolve(root)}, nil
 }
 
@@ -107,7 +110,7 @@ func guessLine(body string, err error) int {
 
 func explain(err error) string {
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
-	cure := `check the indentation, and quote a value that holds ": ", ends in a colon, or starts with a sign such as [ or {`
+	cure := `check the indentation, and quote a value that holds ": ", ends in a colon, or starts with a sign such as [, { or !`
 	switch {
 	case errors.Is(err, errSecondDocument):
 		return cause

@@ -19,8 +19,10 @@ func (n Node) Text() string {
 		n.Errorf("must be text, but YAML reads it as a mapping; quote text that holds \": \" or starts with {, also after substitution")
 		return ""
 	case n.IsList():
-		n.Errorf("must be text, not a list; give one value, and quote it if it starts with [")
+		n.Errorf("must be text, not a list; give one value, and quote it if it starts with [ or ! [")
 		return ""
+	case n.value.Tag == unclearTag:
+		n.Errorf("starts with a ! that YAML would drop as a tag; put quotes around the whole value, with the ! inside them, or remove the !")
 	case n.value.Tag == "!!binary":
 		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.value.Value), ""))
 		if err != nil {

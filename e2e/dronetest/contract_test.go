@@ -16,6 +16,7 @@ func TestTheSimulationAndTheRealServerKeepOneContract(t *testing.T) {
 		"a wrong secret is refused":                           wrongSecret,
 		"a poll gets only stages that match":                  pollMatches,
 		"details hold the push and no steps":                  details,
+		"a pull request names its source, and has no commit":  pullRequest,
 		"the repository can be cloned":                        clone,
 		"some files are refused before a runner sees them":    refusedFiles,
 		"a long line hides the pipelines after it":            longLine,
@@ -85,6 +86,14 @@ func details(t *testing.T, r runner) {
 	want(t, "the secrets", got.Secrets, []drone.Secret{{Name: "key", Data: "a\nb"}})
 	want(t, "the netrc", got.Netrc, r.Netrc)
 	want(t, "the number of steps", len(got.Stage.Steps)+len(build.Stages[0].Steps), 0)
+}
+
+func pullRequest(t *testing.T, r runner) {
+	for i, from := range []string{"visitor/app", dronetest.Slug} {
+		build := r.Push(pipeline, dronetest.PullRequest(from)).Show()
+		want(t, "the build", []string{build.Trigger, build.Event, build.Action, build.Ref, build.Fork, build.Source, build.Target, build.After},
+			[]string{"@hook", "pull_request", "opened", fmt.Sprintf("refs/pull/%d/head", i+1), from, "topic", "master", ""})
+	}
 }
 
 func clone(t *testing.T, r runner) {

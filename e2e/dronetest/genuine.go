@@ -128,9 +128,6 @@ func (g *genuine) stop() {
 }
 
 func (g *genuine) push(p push) (int64, error) {
-	if p.fork != "" {
-		return 0, errors.New("only the simulated server has pull requests")
-	}
 	err := g.call(http.MethodPatch, repoAPI, drone.RepoPatch{Trusted: &p.trusted, Timeout: &p.minutes, Visibility: &p.visibility}, nil)
 	for name, value := range p.secrets {
 		err = errors.Join(err, g.setSecret(name, value))

@@ -60,13 +60,20 @@ func (g *gogs) addHook(w http.ResponseWriter, r *http.Request) {
 
 // hook gives the signed webhook that announces a push.
 func (g *gogs) hook(p push) ([]byte, http.Header) {
+	if p.pull.from != "" {
+		return g.pullHook(p)
+	}
 	message, _ := json.Marshal(p.message)
 	body := fmt.Appendf(nil, `{"ref": "refs/heads/main", "before": %q, "after": %[2]q, "pusher": %[3]s, "sender": %[3]s,
 		"commits": [{"id": %[2]q, "message": %[4]s, "author": %[3]s, "committer": %[3]s}], "repository": %[5]s}`,
 		p.before, p.after, gogsUser, message, g.repo)
+	return g.sign("push", body)
+}
+
+func (g *gogs) sign(event string, body []byte) ([]byte, http.Header) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	signature := hmac.New(sha256.New, []byte(g.hookKey))
 	signature.Write(body)
-	return body, http.Header{"X-Gogs-Event": {"push"}, "X-Gogs-Signature": {hex.EncodeToString(signature.Sum(nil))}}
+	return body, http.Header{"X-Gogs-Event": {event}, "X-Gogs-Signature": {hex.EncodeToString(signature.Sum(nil))}}
 }

@@ -15,8 +15,7 @@ type push struct {
 	visibility    string
 	minutes       int64
 	before, after string
-	// fork is the source of a pull request.
-	fork string
+	pull          pull
 }
 
 // A PushOption changes a push. Trust, secrets and the timeout belong to the
@@ -37,9 +36,6 @@ func Secret(name, value string) PushOption { return func(p *push) { p.secrets[na
 
 // Message sets the commit's message.
 func Message(text string) PushOption { return func(p *push) { p.message = text } }
-
-// PullRequest makes the build that of a pull request from a repository, which may be Slug. Only the simulated server can, and it cannot be cloned.
-func PullRequest(from string) PushOption { return func(p *push) { p.fork = from } }
 
 // File adds a file to the commit.
 func File(path, text string) PushOption { return func(p *push) { p.files[path] = text } }
@@ -63,7 +59,12 @@ func (s *Server) Push(pipeline string, options ...PushOption) *Build {
 
 	s.public.Store(p.visibility == "public")
 	var err error
-	p.before, p.after, err = s.repo.commit(p.message, p.files)
+	if p.pull.from != "" {
+		p.pull.number = len(s.builds) + 1
+		err = s.repo.openPull(p)
+	} else {
+		p.before, p.after, err = s.repo.commit(p.message, p.files)
+	}
 	s.must("commit", err)
 	number, err := s.backend.push(p)
 	s.must("start a build", err)

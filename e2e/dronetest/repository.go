@@ -14,7 +14,7 @@ import (
 
 const authorEmail = Owner + "@example.test"
 
-// repository is a bare git repository with one branch, main.
+// repository is a bare git repository with the branch main, and the refs of pull requests.
 type repository struct {
 	program, root, head string
 }
@@ -48,21 +48,26 @@ func (r *repository) git(input string, args ...string) (string, error) {
 
 // commit makes files the whole of main, and gives the commits before and after.
 func (r *repository) commit(message string, files map[string]string) (before, after string, err error) {
+	if after, err = r.write("refs/heads/main", r.head, message, files); err != nil {
+		return "", "", err
+	}
+	before, r.head = cmp.Or(r.head, strings.Repeat("0", 40)), after
+	return before, after, nil
+}
+
+// write points a ref at a new commit of the files, and gives that. The parent may be "".
+func (r *repository) write(ref, parent, message string, files map[string]string) (string, error) {
 	var script strings.Builder
-	fmt.Fprintf(&script, "commit refs/heads/main\nmark :1\ncommitter %s <%s> %d +0000\n", Owner, authorEmail, time.Now().Unix())
+	fmt.Fprintf(&script, "commit %s\nmark :1\ncommitter %s <%s> %d +0000\n", ref, Owner, authorEmail, time.Now().Unix())
 	fmt.Fprintf(&script, "data %d\n%s\n", len(message), message)
-	if r.head != "" {
-		fmt.Fprintf(&script, "from %s\ndeleteall\n", r.head)
+	if parent != "" {
+		fmt.Fprintf(&script, "from %s\ndeleteall\n", parent)
 	}
 	for path, text := range files {
 		fmt.Fprintf(&script, "M 100644 inline %s\ndata %d\n%s\n", path, len(text), text)
 	}
-	out, err := r.git(script.String()+"\nget-mark :1\n", "fast-import", "--quiet")
-	if err != nil {
-		return "", "", err
-	}
-	before, r.head = cmp.Or(r.head, strings.Repeat("0", 40)), strings.TrimSpace(out)
-	return before, r.head, nil
+	out, err := r.git(script.String()+"\nget-mark :1\n", "fast-import", "--quiet", "--force")
+	return strings.TrimSpace(out), err
 }
 
 func (r *repository) read(commit, path string) (string, error) {

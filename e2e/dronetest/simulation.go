@@ -113,8 +113,9 @@ func (s *simulation) addBuild(p push) *drone.Build {
 		Author: Owner, AuthorName: Owner, AuthorEmail: authorEmail, Sender: Owner,
 		Created: now(), Updated: now(), Version: 1,
 	}
-	if p.fork != "" {
-		build.Event, build.Ref, build.Fork = drone.EventPullRequest, "refs/pull/1/head", p.fork
+	if p.pull.from != "" {
+		build.Event, build.Action, build.Title = drone.EventPullRequest, "opened", p.message
+		build.Ref, build.Fork, build.Source, build.Target = p.pull.ref(), p.pull.from, pullSource, pullTarget
 	}
 	s.builds, s.files = append(s.builds, build), append(s.files, p.files[pipelineFile])
 	return build

@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"archive/tar"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -77,7 +78,11 @@ func (a *archive) add(ctx context.Context, root *os.Root, e entry) error {
 	if err != nil {
 		return unreadable(err)
 	}
-	return a.begin(tar.Header{Typeflag: tar.TypeSymlink, Name: e.name, Linkname: filepath.ToSlash(target), Mode: 0o777})
+	return a.addLink(e.name, filepath.ToSlash(target))
+}
+
+func (a *archive) addLink(name, target string) error {
+	return a.begin(tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777})
 }
 
 func (a *archive) addFile(ctx context.Context, root *os.Root, e entry, before fs.FileInfo) error {
@@ -92,13 +97,25 @@ func (a *archive) addFile(ctx context.Context, root *os.Root, e entry, before fs
 	} else if before.Mode()&0o100 != 0 {
 		header.Mode = executableMode
 	}
+	var content io.Reader = file
+	if e.isLink || e.lineEnd != "" {
+		text, err := io.ReadAll(io.LimitReader(file, header.Size))
+		if err != nil {
+			return unreadable(err)
+		}
+		if e.isLink {
+			return a.addLink(e.name, string(text))
+		}
+		text = withLineEnd(text, e.lineEnd)
+		content, header.Size = bytes.NewReader(text), int64(len(text))
+	}
 	if err := a.begin(header); err != nil {
 		return err
 	}
 	const between = 1 << 20 // looks at ctx
 	for left := header.Size; left > 0 && err == nil; left -= between {
 		if err = ctx.Err(); err == nil {
-			_, err = io.CopyN(a.tar, file, min(left, between))
+			_, err = io.CopyN(a.tar, content, min(left, between))
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {

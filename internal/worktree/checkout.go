@@ -1,5 +1,5 @@
-// Package worktree reads a developer's checkout for exec --local: what Git knows of it,
-// and its files as an archive. It runs git, and writes only to the temporary directory.
+// Package worktree reads a developer's checkout for the commands: what Git knows of it,
+// and for exec --local its files as an archive. It runs git, and writes only to the temporary directory.
 package worktree
 
 import (

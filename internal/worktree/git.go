@@ -17,17 +17,22 @@ var locators = []string{
 	"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE",
 }
 
+// ErrNoGit is the error of a machine that has no Git.
+var ErrNoGit = errors.New("git is not on the PATH; install it, as it says which files are ignored")
+
 // git runs the user's own Git, with the user's settings, in a directory.
 type git struct {
 	dir string
 	env []string
+	// input is its standard input.
+	input string
 }
 
 // run gives what Git has printed, and what it has warned of.
 func (g git) run(ctx context.Context, args ...string) (output, warnings string, err error) {
 	var out, complaints strings.Builder
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = g.dir, &out, &complaints
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.dir, strings.NewReader(g.input), &out, &complaints
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(locators, name) || strings.HasPrefix(name, "GIT_TRACE")
@@ -40,7 +45,7 @@ func (g git) run(ctx context.Context, args ...string) (output, warnings string, 
 	case ctx.Err() != nil:
 		return "", "", ctx.Err()
 	case errors.Is(err, exec.ErrNotFound):
-		return "", "", errors.New("git is not on the PATH; install it, as it says which files are ignored")
+		return "", "", ErrNoGit
 	}
 	return "", "", fmt.Errorf("git failed in %s: %s", g.dir, cmp.Or(warnings, err.Error()))
 }

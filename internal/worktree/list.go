@@ -21,6 +21,10 @@ type entry struct {
 	isDir bool
 	// mode is the index's, where Git does not trust the file system's. Otherwise it is 0.
 	mode int64
+	// isLink marks a file that holds the target of a link, as Git checks one out where core.symlinks is false.
+	isLink bool
+	// lineEnd is the one that a clone gives to a text file, where the disk has another. Otherwise it is "".
+	lineEnd string
 }
 
 // listing is what a clone of the working tree would hold, if all of it were committed.
@@ -28,13 +32,21 @@ type listing struct {
 	entries []entry
 	// repositories are the checkouts that get a .git, the outermost first.
 	repositories []repository
-	untracked    int
-	warnings     []string
+	// sources are all directories that were listed.
+	sources   []source
+	untracked int
+	warnings  []string
 }
 
 type repository struct {
 	*Checkout
 	// prefix is its path in the workspace, or "" at the top.
+	prefix string
+}
+
+// source is a directory of the listing, and the Git that lists it.
+type source struct {
+	git    git
 	prefix string
 }
 
@@ -49,6 +61,7 @@ func (l *listing) add(ctx context.Context, c *Checkout, g git, prefix string) er
 	if c.place == top && (prefix == "" || c.Commit != "") { // Git refuses to add an inner repository that has no commit
 		l.repositories = append(l.repositories, repository{c, prefix})
 	}
+	l.sources = append(l.sources, source{g, prefix})
 	rows, complaints, err := g.run(ctx, "ls-files", "-z", "-t", "--stage", "--cached", "--others", "--exclude-standard")
 	if err != nil {
 		return err
@@ -57,6 +70,7 @@ func (l *listing) add(ctx context.Context, c *Checkout, g git, prefix string) er
 		l.warnings = append(l.warnings, fmt.Sprintf("git, in %s: %s", c.Dir, strings.TrimPrefix(strings.TrimSpace(complaint), "warning: ")))
 	}
 	trustsModes := g.ask(ctx, "config", "--bool", "core.fileMode") != "false"
+	makesLinks := g.ask(ctx, "config", "--bool", "core.symlinks") != "false"
 	disk, seen, sparse := disk{c.Dir, map[string]bool{".": true}}, map[string]bool{".": true}, 0
 	for text := range strings.SplitSeq(rows, "\x00") {
 		row := parseRow(text)
@@ -78,11 +92,12 @@ func (l *listing) add(ctx context.Context, c *Checkout, g git, prefix string) er
 				return err
 			}
 		case info.Mode().IsRegular(), info.Mode()&fs.ModeSymlink != 0:
-			next := entry{name: name, size: info.Size()}
+			next := entry{name: name, size: info.Size(), isLink: row.isLink && !makesLinks}
 			if !trustsModes {
 				next.mode = row.mode
 			}
-			if l.entries = append(l.entries, next); row.untracked && c.place != outside {
+			l.entries = append(l.entries, next)
+			if row.untracked && c.place != outside {
 				l.untracked++
 			}
 		}
@@ -108,9 +123,9 @@ func (l *listing) addInner(ctx context.Context, dir, name string) error {
 
 // row is a line of ls-files: "? NAME", or "TAG MODE OBJECT STAGE\tNAME".
 type row struct {
-	name                            string
-	mode                            int64
-	untracked, sparse, isRepository bool
+	name                                    string
+	mode                                    int64
+	untracked, sparse, isRepository, isLink bool
 }
 
 func parseRow(text string) row {
@@ -119,7 +134,7 @@ func parseRow(text string) row {
 	}
 	head, name, _ := strings.Cut(text, "\t")
 	tag, rest, _ := strings.Cut(head, " ")
-	r := row{name: path.Clean(name), mode: plainMode, sparse: tag == "S", isRepository: strings.HasPrefix(rest, "160000")}
+	r := row{name: path.Clean(name), mode: plainMode, sparse: tag == "S", isRepository: strings.HasPrefix(rest, "160000"), isLink: strings.HasPrefix(rest, "120000")}
 	if strings.HasPrefix(rest, "100755") {
 		r.mode = executableMode
 	}

@@ -65,6 +65,9 @@ func (c *Checkout) Pack(ctx context.Context, depth int, note func(string)) (*Sna
 	if size >= largeTree {
 		note(fmt.Sprintf("packing %s (%s)", s.Summary, quantity.FormatBytes(size)))
 	}
+	if err := tree.findLineEnds(ctx, scratch); err != nil {
+		return nil, err
+	}
 	if tree.untracked > 0 {
 		s.Summary += fmt.Sprintf(" (%d untracked)", tree.untracked)
 	}

@@ -57,11 +57,10 @@ func (f *cacheFlags) addTo(cmd *kingpin.CmdClause) {
 
 // run gives the action the claims that the flags select.
 func (f *cacheFlags) run(s streams, action cacheAction) error {
-	cfg, err := config.Load()
+	cfg, err := loadAsKubectl(withKubeconfig(f.kubeconfig))
 	if err != nil {
 		return err
 	}
-	cfg.Kubernetes.Config = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config)
 	client, log, err := s.client(cfg)
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func registerCompile(app *kingpin.Application, s streams) {
 }
 
 func compile(ctx context.Context, s streams, f *pipelineFlags, output string) error {
-	cfg, job, err := f.loadPreview()
+	cfg, job, err := f.loadPreview(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -39,6 +39,7 @@ func compile(ctx context.Context, s streams, f *pipelineFlags, output string) er
 		return err
 	}
 	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, nil))...)
+	s.noteLeftOut(in)
 	s.previewCache(cfg, p)
 	if p.Pod == nil {
 		s.warn(noStepWouldRun)
@@ -51,11 +52,6 @@ func compile(ctx context.Context, s streams, f *pipelineFlags, output string) er
 	}
 	return writeYAML(s.out, objects(p))
 }
-
-const (
-	seeConditions  = "see each step's when, and flags such as --build-event and --commit-target"
-	noStepWouldRun = "no step would run: " + seeConditions
-)
 
 type objectList struct {
 	APIVersion string           `json:"apiVersion"`

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/drone/drone-go/drone"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/term"
 	"k8s.io/utils/clock"
 
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/console"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
@@ -28,8 +30,6 @@ import (
 type execFlags struct {
 	*pipelineFlags
 	suggest, teach, dump, pretty, prettySet bool
-	// dir is the directory of --local.
-	dir string
 	// snapshot is the working tree once it is packed, and otherwise nil.
 	snapshot *worktree.Snapshot
 }
@@ -42,7 +42,7 @@ func registerExec(app *kingpin.Application, s streams) {
 	cmd.Flag("pretty", "Use colours. That is the default on a terminal, unless NO_COLOR is set.").IsSetByUser(&f.prettySet).BoolVar(&f.pretty)
 	cmd.Flag("dump", "End with the stage and its steps as JSON.").BoolVar(&f.dump)
 	f.pipelineFlags = addPipelineFlags(cmd)
-	cmd.Flag("local", "Run on a directory's working tree in place of the clone, and take the repository, branch and commit from Git.").BoolVar(&f.local)
+	cmd.Flag("local", "Run on a directory's working tree in place of the clone.").BoolVar(&f.local)
 	cmd.Arg("dir", "With --local, that directory (default .). It may come before the file, or alone.").StringVar(&f.dir)
 	cmd.Validate(func(*kingpin.CmdClause) error { return f.checkArguments() })
 	cmd.Action(func(*kingpin.ParseContext) error { return execute(s, f) })
@@ -78,11 +78,12 @@ func execute(s streams, f *execFlags) error {
 
 // prepare reports a fault of the file before one of the cluster.
 func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (*stage.Stage, error) {
-	checkout, err := f.openCheckout(ctx)
-	if err != nil {
-		return nil, err
+	if f.local {
+		if err := f.placeArguments(); err != nil {
+			return nil, err
+		}
 	}
-	cfg, job, err := f.load()
+	cfg, job, err := f.load(ctx, s, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +91,13 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err != nil {
 		return nil, err
 	}
-	if _, kept := in.HistoryKey(); f.teach && job.Repo.Slug == "" {
-		return nil, errors.New("--teach: a history belongs to a repository; name it with --repo-slug OWNER/NAME")
-	} else if f.teach && !kept {
-		return nil, errors.New("--teach: learning is off for this pipeline; set resources.learn, or --learn, to show or apply")
+	if err := f.checkTeachable(in); err != nil {
+		return nil, err
 	}
 	s.warn(cfg.Doubts()...)
 	s.warn(serverRefusals(job)...)
-	if f.snapshot, err = f.packTree(ctx, s, checkout, in); err != nil {
+	s.noteLeftOut(in)
+	if f.snapshot, err = f.packTree(ctx, s, in); err != nil {
 		return nil, err
 	}
 
@@ -118,10 +118,24 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err != nil {
 		return nil, err
 	}
-	if prepared.Teach = f.teach; !prepared.HasSteps() {
+	prepared.Teach = f.teach
+	if !prepared.HasSteps() {
 		s.warn(noStepWouldRun)
 	}
 	return prepared, nil
+}
+
+// checkTeachable takes the repository from Git only with --local. Another run lacks the repository's files, and would teach wrong sizes.
+func (f *execFlags) checkTeachable(in compiler.Input) error {
+	named := f.facts.repo.Slug+f.facts.repo.Name != ""
+	switch _, kept := in.HistoryKey(); {
+	case !f.teach:
+	case in.Repo.Slug == "", !f.local && !named:
+		return errors.New("--teach: a history belongs to a repository; run its working tree with --local, or name it with --repo-slug OWNER/NAME")
+	case !kept:
+		return errors.New("--teach: learning is off for this pipeline; set resources.learn, or --learn, to show or apply")
+	}
+	return nil
 }
 
 // connect gives a runner with no Drone server, once the cluster has answered.

@@ -5,26 +5,23 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 func registerExplain(app *kingpin.Application, s streams) {
 	cmd := app.Command("explain", "Show what each step of a pipeline reserves, and the rule behind each figure. Needs no cluster, but for --cluster.")
 	output := cmd.Flag("output", "text or json.").Short('o').Default("text").Enum("text", "json")
-	cluster := cmd.Flag("cluster", "Ask the cluster for the namespace's LimitRanges, and for the history of the repository that --repo-slug names.").Bool()
+	cluster := cmd.Flag("cluster", "Ask the cluster for the namespace's LimitRanges, and for the pipeline's history.").Bool()
 	f := addPipelineFlags(cmd)
 	cmd.Action(func(*kingpin.ParseContext) error { return explain(context.Background(), s, f, *output, *cluster) })
 }
 
 func explain(ctx context.Context, s streams, f *pipelineFlags, output string, cluster bool) error {
-	cfg, job, err := f.loadPreview()
+	cfg, job, err := f.loadPreview(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -44,11 +41,10 @@ func explain(ctx context.Context, s streams, f *pipelineFlags, output string, cl
 		inTable = append(inTable, step.Warnings...)
 	}
 	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, inTable))...)
+	s.noteLeftOut(in)
 	s.previewCache(cfg, p)
 	if p.Pod == nil {
 		s.warn(noStepWouldRun)
-	} else if names := leftOut(in, p); len(names) > 0 {
-		s.report("note", "not in this build: "+strings.Join(names, ", ")+"; "+seeConditions)
 	}
 	if output == "json" {
 		return writeJSON(s.out, p.Sizes)
@@ -76,15 +72,4 @@ func (s streams) askCluster(ctx context.Context, in compiler.Input) (compiler.In
 		s.report("note", why)
 	}
 	return in, nil
-}
-
-// leftOut quotes the names of the steps that have no row in the table.
-func leftOut(in compiler.Input, p *plan.Plan) []string {
-	var names []string
-	for _, declared := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
-		if !slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Name == declared.Name }) {
-			names = append(names, strconv.Quote(declared.Name))
-		}
-	}
-	return names
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
 )
 
 // standInCommit keeps "image: app:${DRONE_COMMIT_SHA}" valid YAML. It begins with
@@ -28,14 +30,17 @@ type pipelineFlags struct {
 	file, source     string
 	include, exclude []string
 	clone, cloneSet  bool
-	// local is exec's --local.
+	// local is exec's --local, and dir its directory.
 	local bool
+	dir   string
 	// runs is true of the command that runs the pipeline.
 	runs bool
 	// takesAll is true of the command that needs no one pipeline chosen.
 	takesAll bool
 	settings *settingFlags
 	facts    *factFlags
+	// checkout is set by load.
+	checkout *worktree.Checkout
 }
 
 func addPipelineFlags(cmd *kingpin.CmdClause) *pipelineFlags {
@@ -51,24 +56,23 @@ func addPipelineFlags(cmd *kingpin.CmdClause) *pipelineFlags {
 	return f
 }
 
-// load reads the environment, the flags over it, and the file. The job's stage
-// has the name of the pipeline to use.
-func (f *pipelineFlags) load() (*config.Config, intake.Job, error) {
-	return f.loadAt(time.Now())
-}
-
-// loadAt is load for a build that starts at the given time.
-func (f *pipelineFlags) loadAt(now time.Time) (*config.Config, intake.Job, error) {
-	cfg, err := config.Load(f.settings.overrides...)
+// load reads the environment, the flags over it, what Git knows, and the file, for a build
+// that starts at the given time. The job's stage has the name of the pipeline to use.
+func (f *pipelineFlags) load(ctx context.Context, s streams, now time.Time) (*config.Config, intake.Job, error) {
+	cfg, err := loadAsKubectl(f.settings.overrides...)
 	if err != nil {
 		return nil, intake.Job{}, err
 	}
-	job := f.facts.job(now)
-	job.Include, job.Exclude, job.NoClone = f.include, f.exclude, !f.clones(cfg, job)
+	if f.checkout, err = f.openCheckout(ctx, s); err != nil {
+		return nil, intake.Job{}, err
+	}
+	facts, implied := f.facts.with(f.checkout)
+	job := facts.job(now)
+	job.Include, job.Exclude, job.Implied, job.NoClone = f.include, f.exclude, implied, !f.clones(cfg)
 	if fetches := f.runs && !job.NoClone && !f.local; !fetches {
 		job.Build.After = cmp.Or(job.Build.After, standInCommit)
 	}
-	job.FileName = cmp.Or(f.file, f.source, defaultFile)
+	job.FileName = f.fileName()
 	if job.File, err = readPipelineFile(job.FileName); err != nil {
 		return nil, intake.Job{}, err
 	}
@@ -80,12 +84,14 @@ func (f *pipelineFlags) loadAt(now time.Time) (*config.Config, intake.Job, error
 	return cfg, job, nil
 }
 
-// clones spares exec a clone step that has nothing to fetch, and could only fail.
-func (f *pipelineFlags) clones(cfg *config.Config, job intake.Job) bool {
+func (f *pipelineFlags) fileName() string { return cmp.Or(f.file, f.source, defaultFile) }
+
+// clones spares exec a clone step that nobody asked for: the checkout's commit may not have been pushed.
+func (f *pipelineFlags) clones(cfg *config.Config) bool {
 	if f.cloneSet {
 		return f.clone
 	}
-	return !f.runs || f.local || job.Repo.HTTPURL != "" || cfg.Images.Clone != config.Default().Images.Clone
+	return !f.runs || f.local || f.facts.repo.HTTPURL != "" || cfg.Images.Clone != config.Default().Images.Clone
 }
 
 // defaultPipeline names the file's only Kubernetes pipeline, if none is named

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -21,7 +22,7 @@ func loaded(t *testing.T, command, flags string) (*config.Config, intake.Job) {
 	if _, err := app.Parse(strings.Fields(command + " " + flags)); err != nil {
 		t.Fatal(err)
 	}
-	cfg, job, err := f.load()
+	cfg, job, err := f.load(t.Context(), streams{err: io.Discard}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
@@ -85,11 +84,11 @@ func (f *historyFlags) checkForget() error {
 }
 
 func (f *historyFlags) run(s streams, action func(context.Context, streams, *historyFlags, *store.Store) error) error {
-	cfg, err := config.Load()
+	cfg, err := loadAsKubectl(withKubeconfig(f.kubeconfig))
 	if err != nil {
 		return err
 	}
-	cfg.Kubernetes.Config, f.namespace = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config), cmp.Or(f.namespace, cfg.StateNamespace())
+	f.namespace = cmp.Or(f.namespace, cfg.StateNamespace())
 	client, log, err := s.client(cfg)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ func registerLint(app *kingpin.Application, s streams) {
 	cmd := app.Command("lint", "Check a file's Kubernetes pipelines as the daemon would, and warn of likely mistakes. Needs no cluster.")
 	strict := cmd.Flag("strict", "Fail on warnings too.").Bool()
 	f := addPipelineFlags(cmd)
-	cmd.Action(func(*kingpin.ParseContext) error { return (&linter{streams: s}).lint(f, *strict) })
+	cmd.Action(func(*kingpin.ParseContext) error { return (&linter{streams: s}).lint(context.Background(), f, *strict) })
 }
 
 // linter counts the warnings that it prints.
@@ -30,8 +31,8 @@ func (l *linter) warn(messages ...string) {
 	l.streams.warn(messages...)
 }
 
-func (l *linter) lint(f *pipelineFlags, strict bool) error {
-	cfg, job, err := f.loadPreview()
+func (l *linter) lint(ctx context.Context, f *pipelineFlags, strict bool) error {
+	cfg, job, err := f.loadPreview(ctx, l.streams)
 	if err != nil {
 		return err
 	}
@@ -88,6 +89,7 @@ func (l *linter) lintPipeline(reader *intake.Intake, job intake.Job, file *pipel
 	if err != nil {
 		return err
 	}
+	l.streams.noteLeftOut(in)
 	for _, step := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
 		step.When = manifest.Conditions{Status: step.When.Status}
 	}

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
@@ -62,63 +59,10 @@ func exists(name string) bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-// openCheckout gives nil without --local. With it, the checkout fills in the flags that were left out.
-func (f *execFlags) openCheckout(ctx context.Context) (*worktree.Checkout, error) {
-	if !f.local {
-		return nil, nil
-	}
-	if err := f.placeArguments(); err != nil {
-		return nil, err
-	}
-	checkout, err := worktree.Open(ctx, f.dir)
-	if err != nil {
-		return nil, fmt.Errorf("--local: %w", err)
-	}
-	f.facts.takeRepo(checkout)
-	f.facts.takeCommit(checkout)
-	return checkout, nil
-}
-
-func (f *factFlags) takeRepo(c *worktree.Checkout) {
-	repo := &f.repo
-	if repo.Slug == "" {
-		repo.Namespace, repo.Name = cmp.Or(repo.Namespace, c.Remote.Owner), cmp.Or(repo.Name, c.Remote.Name)
-	}
-	repo.HTTPURL, repo.SSHURL, repo.Link = cmp.Or(repo.HTTPURL, c.Remote.HTTP), cmp.Or(repo.SSHURL, c.Remote.SSH), cmp.Or(repo.Link, c.Remote.Link)
-	repo.Branch = cmp.Or(repo.Branch, c.DefaultBranch)
-}
-
-// longestMessage is how many characters the Drone server keeps of a commit's message.
-const longestMessage = 2000
-
-// takeCommit describes the build that the event would make of the checkout. Its ref and its branches agree, whichever was given.
-func (f *factFlags) takeCommit(c *worktree.Checkout) {
-	build := &f.build
-	build.After, build.Message = cmp.Or(build.After, c.Commit), cmp.Or(build.Message, fmt.Sprintf("%.*s", longestMessage, c.Message))
-	build.AuthorName, build.AuthorEmail = cmp.Or(build.AuthorName, c.AuthorName), cmp.Or(build.AuthorEmail, c.AuthorEmail)
-	branch := c.Branch
-	if named, ok := strings.CutPrefix(build.Ref, "refs/heads/"); ok {
-		branch = named
-	}
-	switch build.Event {
-	case drone.EventTag:
-		if build.Ref == "" && c.Tag != "" {
-			build.Ref = "refs/tags/" + c.Tag
-		}
-	case drone.EventPullRequest:
-		build.Source, build.Target = cmp.Or(build.Source, branch), cmp.Or(build.Target, f.repo.Branch)
-	default:
-		build.Target = cmp.Or(build.Target, branch)
-		if build.Source = cmp.Or(build.Source, build.Target); build.Ref == "" && build.Target != "" {
-			build.Ref = "refs/heads/" + build.Target
-		}
-	}
-}
-
 // packTree gives nil where the workspace gets no working tree, and warns if the user may not expect that.
-func (f *execFlags) packTree(ctx context.Context, s streams, checkout *worktree.Checkout, in compiler.Input) (*worktree.Snapshot, error) {
+func (f *execFlags) packTree(ctx context.Context, s streams, in compiler.Input) (*worktree.Snapshot, error) {
 	switch clone := in.Pipeline.Clone; {
-	case checkout == nil:
+	case !f.local:
 		if in.NoClone && !clone.Disable {
 			s.warn(emptyWorkspace)
 		}
@@ -127,7 +71,7 @@ func (f *execFlags) packTree(ctx context.Context, s streams, checkout *worktree.
 		s.warn(cloneDisabled)
 		return nil, nil
 	}
-	snapshot, err := checkout.Pack(ctx, in.Pipeline.Clone.Depth, func(text string) { s.report("note", text) })
+	snapshot, err := f.checkout.Pack(ctx, in.Pipeline.Clone.Depth, func(text string) { s.report("note", text) })
 	if ctx.Err() != nil && err != nil {
 		return nil, failure.Cancellation()
 	} else if err != nil {

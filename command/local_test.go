@@ -5,10 +5,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/alecthomas/kingpin/v2"
-
-	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
 )
 
 // execWithoutCluster gives what exec says before it finds that there is no cluster.
@@ -35,7 +31,7 @@ func TestLocalTellsTheDirectoryFromTheFile(t *testing.T) {
 	} {
 		hasWords(t, execWithoutCluster(t, "--local "+args), "error: "+want[1]+":3: ")
 		given := append(strings.Fields(args), "", "")
-		f := &execFlags{pipelineFlags: &pipelineFlags{file: given[0]}, dir: given[1]}
+		f := &execFlags{pipelineFlags: &pipelineFlags{file: given[0], dir: given[1]}}
 		same(t, "error of "+args, f.placeArguments() == nil, true)
 		same(t, "directory of "+args, f.dir, want[0])
 	}
@@ -45,38 +41,6 @@ func TestLocalTellsTheDirectoryFromTheFile(t *testing.T) {
 	hasWords(t, execWithoutCluster(t, "app"), "app is a directory", "--local")
 	hasWords(t, invoke(t, exitUsage, "exec", "other.yml", "app").err, "--local")
 	hasWords(t, invoke(t, exitUsage, "exec", "--local", "--no-clone").err, "--no-clone")
-}
-
-func TestGitGivesTheFactsThatNoFlagDoes(t *testing.T) {
-	checkout := &worktree.Checkout{
-		Commit: "c0ffee", Branch: "topic", Tag: "v1", DefaultBranch: "main", Message: strings.Repeat("é", 100_000),
-		Remote: worktree.Remote{Owner: "acme", Name: "app", HTTP: "https://git.test/acme/app.git"},
-	}
-	for flags, want := range map[string]string{
-		"":                                 "acme/app app c0ffee topic>topic refs/heads/topic",
-		"--commit-target=main":             "acme/app app c0ffee main>main refs/heads/main",
-		"--commit-ref=refs/heads/next":     "acme/app app c0ffee next>next refs/heads/next",
-		"--build-event=tag":                "acme/app app c0ffee > refs/tags/v1",
-		"--build-event=pull_request":       "acme/app app c0ffee topic>main ",
-		"--repo-slug=a/b --commit-after=1": "a/b b 1 topic>topic refs/heads/topic",
-		"--repo-namespace=upstream":        "upstream/app app c0ffee topic>topic refs/heads/topic",
-	} {
-		inProject(t, testStep)
-		app := kingpin.New(program, "")
-		f := addPipelineFlags(app.Command("exec", ""))
-		if _, err := app.Parse(strings.Fields("exec " + flags)); err != nil {
-			t.Fatal(err)
-		}
-		f.facts.takeRepo(checkout)
-		f.facts.takeCommit(checkout)
-		_, job, err := f.load()
-		if err != nil {
-			t.Fatal(err)
-		}
-		b := job.Build
-		same(t, flags, strings.Join([]string{job.Repo.Slug, job.Repo.Name, b.After, b.Source + ">" + b.Target, b.Ref}, " "), want)
-		same(t, "message", b.Message, strings.Repeat("é", longestMessage))
-	}
 }
 
 func TestExecSaysWhenItsWorkspaceStaysEmpty(t *testing.T) {

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"slices"
@@ -19,8 +20,8 @@ const (
 	previewTime = 1_000_000_000
 )
 
-func (f *pipelineFlags) loadPreview() (*config.Config, intake.Job, error) {
-	cfg, job, err := f.loadAt(time.Unix(previewTime, 0))
+func (f *pipelineFlags) loadPreview(ctx context.Context, s streams) (*config.Config, intake.Job, error) {
+	cfg, job, err := f.load(ctx, s, time.Unix(previewTime, 0))
 	if err == nil {
 		// Substitution would take these from the clock.
 		job.Build.Finished, job.Stage.Stopped = previewTime, previewTime

@@ -19,6 +19,16 @@ const (
 	testStep       = "steps: [{name: test, image: alpine, commands: [ls]}]\n"
 )
 
+// TestMain hides the developer's own kubeconfig and Git settings, and a repository above the temporary directory.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{
+		"KUBECONFIG": os.DevNull, "GIT_CONFIG_GLOBAL": os.DevNull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CEILING_DIRECTORIES": os.TempDir(),
+	} {
+		_ = os.Setenv(name, value)
+	}
+	m.Run()
+}
+
 // inProject moves to a directory whose .drone.yml has that pipeline, with none of the runner's variables set.
 func inProject(t *testing.T, body string) {
 	t.Helper()

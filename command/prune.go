@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -29,12 +28,21 @@ func registerPrune(app *kingpin.Application, s streams) {
 	cmd.Action(func(*kingpin.ParseContext) error { return prune(s, f) })
 }
 
+// load gives the daemon's namespaces, unless the pods of exec are all that can be found.
+func (f *pruneFlags) load() (*config.Config, error) {
+	cfg, err := config.Load(withKubeconfig(f.kubeconfig))
+	if err != nil || cfg.RequireServer() == nil || f.OldRunner {
+		return cfg, err
+	}
+	return loadAsKubectl(withKubeconfig(f.kubeconfig))
+}
+
 func prune(s streams, f *pruneFlags) error {
-	cfg, err := config.Load()
+	cfg, err := f.load()
 	if err != nil {
 		return err
 	}
-	cfg.Kubernetes.Config, cfg.UI.Disable = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config), true
+	cfg.UI.Disable = true
 	if cfg.RequireServer() != nil {
 		s.warn("without DRONE_RPC_HOST and DRONE_RPC_SECRET, no pod of a daemon is recognised")
 	}

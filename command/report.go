@@ -50,11 +50,11 @@ func registerReport(app *kingpin.Application, s streams) {
 }
 
 func runReport(s streams, f *reportFlags) error {
-	cfg, err := config.Load()
+	cfg, err := loadAsKubectl(withKubeconfig(f.kubeconfig))
 	if err != nil {
 		return err
 	}
-	cfg.Kubernetes.Config, cfg.Namespace.State = cmp.Or(f.kubeconfig, cfg.Kubernetes.Config), cmp.Or(f.namespace, cfg.Namespace.State)
+	cfg.Namespace.State = cmp.Or(f.namespace, cfg.Namespace.State)
 	query, err := f.query(cfg)
 	if err != nil {
 		return err

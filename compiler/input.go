@@ -32,6 +32,7 @@ type Input struct {
 
 	// Include, if it has any names, and Exclude choose among the steps.
 	Include, Exclude []string
+	Implied          Implied
 	// NoClone leaves the clone step out.
 	NoClone bool
 	// Tree, if not nil, takes the place of the clone, also where the pipeline disables that or has a step of that name.

@@ -27,7 +27,7 @@ func (in Input) declareSteps() []*step {
 		s := newStep(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
-		s.runs = pipeline.Matches(source.When, in.match()) && in.chosen(source.Name)
+		s.runs = len(in.unmet(source)) == 0 && in.chosen(source.Name)
 		steps = append(steps, s)
 	}
 	return steps

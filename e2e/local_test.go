@@ -73,7 +73,6 @@ func TestLocalGivesRestrictedStepsWhatACloneWouldAndTeachesOnlyIfAsked(t *testin
 - name: look
   image: drone/git
   depends_on: [clone]
-  when: {branch: topic}
   commands:
   - echo $DRONE_REPO $DRONE_COMMIT_REF $DRONE_COMMIT_SHA $DRONE_REMOTE_URL
   - ./run.sh
@@ -86,7 +85,9 @@ func TestLocalGivesRestrictedStepsWhatACloneWouldAndTeachesOnlyIfAsked(t *testin
   - grep url .git/config
   - touch edited long/new
 - {name: plugin, image: lab/plugin, working_dir: long/long, depends_on: [clone]}
+- {name: deploy, image: alpine, commands: [exit 1], when: {branch: topic}}
 `, `umask 077; echo old >edited; touch deleted; printf '#!/bin/sh\necho ran\n' >run.sh; chmod u+x run.sh; echo ignored >.gitignore; commit; git tag v1
+		git config core.autocrlf true; rm run.sh; git checkout -q run.sh
 		echo edited >edited; rm deleted; touch ignored; echo untracked >untracked; ln -s /etc/passwd absolute; ln -s ../up up
 		mkdir -p `+filepath.Dir(long)+`; echo long >`+long+`; echo odd >"$(printf 'odd \377\n-')"
 		git init -q inner; cd inner; echo inner >f; commit`)
@@ -98,6 +99,7 @@ func TestLocalGivesRestrictedStepsWhatACloneWouldAndTeachesOnlyIfAsked(t *testin
 	h.HasLines(run.Stdout(), "[look] acme/app refs/heads/topic "+shellIn(t, dir, "git rev-parse HEAD")+" "+url,
 		"[look] ran", "[look] edited", "[look] untracked", "[look] long", "[look] odd", "[look] inner",
 		"[look] /etc/passwd ../up", "[look] v1-dirty", "[look] f", "[look] \turl = \""+url+"\"")
+	h.Contains(run.Output(), `not in this build: "deploy"; ask with --commit-target topic`)
 	h.Lacks(run.Output(), "remote-password")
 	histories := func() string { return h.Kubectl("get", "configmaps", "-n", h.Namespace, "-o", "yaml") }
 	h.Lacks(histories(), "acme/app")

@@ -33,6 +33,7 @@ type Job struct {
 	FileName string
 
 	Include, Exclude []string
+	Implied          compiler.Implied
 	NoClone          bool
 	Tree             *plan.Tree
 	// Attempt is above 1 in a rerun.

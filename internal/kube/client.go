@@ -45,9 +45,7 @@ func Connect(settings config.Kubernetes, log *logrus.Entry, counters *metrics.Me
 	routeClientLog.Do(func() {
 		klog.SetLogger(funcr.New(func(_, message string) { log.WithField("source", "client-go").Trace(message) }, funcr.Options{}))
 	})
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = settings.Config
-	access, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	access, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfigs(settings), &clientcmd.ConfigOverrides{}).ClientConfig()
 	const cure = "Name a kubeconfig with --kubeconfig, DRONE_KUBERNETES_CONFIG or KUBECONFIG, or run inside a cluster."
 	switch {
 	case clientcmd.IsEmptyConfig(err):
@@ -60,6 +58,21 @@ func Connect(settings config.Kubernetes, log *logrus.Entry, counters *metrics.Me
 	access.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	access.Wrap(kubelog.LimitWindow)
 	return New(access, log, counters)
+}
+
+// ContextNamespace gives the namespace of the kubeconfig's current context, or "". It leaves a fault of the kubeconfig to Connect.
+func ContextNamespace(settings config.Kubernetes) string {
+	file, err := kubeconfigs(settings).Load()
+	if err != nil || file.Contexts[file.CurrentContext] == nil {
+		return ""
+	}
+	return file.Contexts[file.CurrentContext].Namespace
+}
+
+func kubeconfigs(settings config.Kubernetes) *clientcmd.ClientConfigLoadingRules {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = settings.Config
+	return rules
 }
 
 // New makes a client with the given access.

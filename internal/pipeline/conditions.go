@@ -12,9 +12,32 @@ import (
 // Matches reports whether a build meets the conditions, status and paths aside.
 // Use it and Allows in place of runner-go's methods, which take exponential time.
 func Matches(c manifest.Conditions, build manifest.Match) bool {
-	return Allows(c.Action, build.Action) && Allows(c.Branch, build.Branch) && Allows(c.Cron, build.Cron) &&
-		Allows(c.Event, build.Event) && Allows(c.Instance, build.Instance) && Allows(c.Ref, build.Ref) &&
-		Allows(c.Repo, build.Repo) && Allows(c.Target, build.Target)
+	return len(Unmet(c, build)) == 0
+}
+
+// Condition is one key of a step's when, such as branch, with its patterns.
+type Condition struct {
+	Key string
+	manifest.Condition
+}
+
+// Unmet lists the conditions that a build does not meet, status and paths aside.
+func Unmet(c manifest.Conditions, build manifest.Match) []Condition {
+	var unmet []Condition
+	check := func(key string, condition manifest.Condition, value string) {
+		if !Allows(condition, value) {
+			unmet = append(unmet, Condition{key, condition})
+		}
+	}
+	check("event", c.Event, build.Event)
+	check("action", c.Action, build.Action)
+	check("cron", c.Cron, build.Cron)
+	check("target", c.Target, build.Target)
+	check("branch", c.Branch, build.Branch)
+	check("ref", c.Ref, build.Ref)
+	check("repo", c.Repo, build.Repo)
+	check("instance", c.Instance, build.Instance)
+	return unmet
 }
 
 // Allows reports whether a value is not excluded, and is included if anything is.

@@ -82,6 +82,10 @@ func spellID(id *int64) string {
 	return onlyIf(ptr.Deref(id, 0) != 0, strconv.FormatInt(ptr.Deref(id, 0), 10))
 }
 
+// emptyCacheDir shows the launcher the cache's filesystem. The root would too, but with
+// SELinux the runtime relabels every file of a mount each time it makes a container.
+const emptyCacheDir = "empty"
+
 // mountCaches adds the policy's caches to those that the steps mount themselves.
 func mountCaches(d *draft) error {
 	var isUsed bool
@@ -95,7 +99,7 @@ func mountCaches(d *draft) error {
 		isUsed = true
 		keepParentsWritable(d, s)
 		if s.Token != "" {
-			s.mount(corev1.VolumeMount{Name: plan.CacheVolume, MountPath: script.CacheDir, ReadOnly: true})
+			s.mount(corev1.VolumeMount{Name: plan.CacheVolume, SubPath: emptyCacheDir, MountPath: script.CacheDir, ReadOnly: true})
 		}
 	}
 	if isUsed {

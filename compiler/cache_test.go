@@ -14,6 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
 const cachedStep = "volumes: [{name: c, cache: {}}]\nsteps: [{name: test, image: alpine, commands: [ls], volumes: [{name: c, path: /c}]}]\n"
@@ -195,4 +196,16 @@ steps:
 	}
 	equal(t, "added", added, []string{"/drone/.cache"})
 	equal(t, "made by the kubelet", named, []string{"workspace web", "workspace modules", "home-dirs a", "volume-shared pkg"})
+}
+
+func TestAStepMountsNoMoreOfACacheThanItUses(t *testing.T) {
+	_, container := find(t, compile(t, cacheInput(t, cachedStep)), "test")
+	dirs := map[string]string{}
+	for _, m := range container.VolumeMounts {
+		if m.Name == plan.CacheVolume {
+			dirs[m.MountPath] = m.SubPath
+		}
+	}
+	// Claims that earlier releases filled have the volume's files under this name.
+	equal(t, "directories", dirs, map[string]string{"/c": "volume-ec49f17f2c205644", script.CacheDir: "empty"})
 }

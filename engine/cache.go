@@ -14,9 +14,8 @@ import (
 
 // cacheWatch judges whether a pod that has not started is held up by its cache's claim.
 type cacheWatch struct {
-	pod *Pod
-	// onNode is how long the pod had waited when it got its node, or zero.
-	onNode time.Duration
+	pod  *Pod
+	wait failure.CacheWait
 }
 
 // next gives the moment at which to look again, or zero for a pod with no claim.
@@ -30,16 +29,14 @@ func (w *cacheWatch) next(now view, waited time.Duration) time.Duration {
 // check gives the failure of a pod that is to be replaced by one with no claim, or nil.
 func (w *cacheWatch) check(ctx context.Context, now view, waited time.Duration) *failure.Failure {
 	p := w.pod
-	// A failed init container is the only fault that the claim can have caused.
-	if plan.CacheClaim(now.Pod.Pod) == "" || now.placed() || now.fault != nil && now.fault.Reason != failure.StartFailed {
+	// The claim can have caused only two faults: a failed init container, and the node's refusal of the pod.
+	if plan.CacheClaim(now.Pod.Pod) == "" || now.placed() || now.fault != nil && now.fault.Reason != failure.StartFailed && now.fault.Reason != failure.Rejected {
 		return nil
 	}
-	if now.Spec.NodeName != "" && w.onNode == 0 {
-		w.onNode = waited
-	}
-	wait := failure.CacheWait{Waited: waited - w.onNode, Limit: p.engine.cacheWait, TimedOut: waited >= p.engine.startTimeout}
-	wait.Event, wait.Mounted = p.events.ofVolumes()
-	fault := now.HeldUpByCache(wait)
+	w.wait.Limit, w.wait.TimedOut = p.engine.cacheWait, waited >= p.engine.startTimeout
+	w.wait.Event, w.wait.Mounted = p.events.ofVolumes()
+	w.wait.Observe(now.Pod, waited)
+	fault := now.HeldUpByCache(w.wait)
 	switch {
 	case fault == nil, now.fault != nil:
 		return fault

@@ -43,9 +43,6 @@ func (p *process) print(text string) { p.lines = append(p.lines, line{time.Now()
 // Release lets the held steps of that name end.
 func (c *Cluster) Release(step string) { c.change(func() { c.released = append(c.released, step) }) }
 
-// HangClaims keeps every pod that has a cache's claim from starting, as a mount that never ends does.
-func (c *Cluster) HangClaims() { c.change(func() { c.claimsHang = true }) }
-
 // Begun gives the names of the steps that have begun, in that order, and once for each time.
 func (c *Cluster) Begun() []string {
 	c.mu.Lock()
@@ -66,8 +63,8 @@ func (c *Cluster) syncPods() {
 	pods := c.pods()
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(b.Spec.NodeName, a.Spec.NodeName) })
 	for _, pod := range pods {
-		before := pod.Status.ContainerStatuses
-		if hasNode := c.schedule(pod); hasNode {
+		before := pod.Status
+		if hasNode := c.schedule(pod); hasNode && c.attach(pod) {
 			for i := range pod.Spec.Containers {
 				pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, c.syncContainer(pod, i))
 			}
@@ -98,7 +95,7 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 	status := corev1.ContainerStatus{Name: container.Name, Image: container.Image}
 	key := processKey{pod.Name, container.Name, container.Image}
 	if c.processes[key] == nil {
-		if !c.hasSecrets(pod, container) || c.claimsHang && plan.CacheClaim(pod) != "" {
+		if !c.hasSecrets(pod, container) || c.claims.hang && plan.CacheClaim(pod) != "" {
 			status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 			return status
 		}
@@ -161,7 +158,7 @@ func (c *Cluster) advance(p *process, pod *corev1.Pod, container corev1.Containe
 	}
 	if !p.ended && (!strings.HasPrefix(name, "held") || slices.Contains(c.released, name)) {
 		p.ended, p.endedAt = true, time.Now()
-		launcher("exit=0")
+		launcher("exit=0" + c.cacheNote(pod, container))
 	}
 }
 

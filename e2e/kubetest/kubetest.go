@@ -36,7 +36,7 @@ type Cluster struct {
 	// nodeMemory is zero for a node that takes every pod.
 	nodeMemory int64
 	stopTakes  time.Duration
-	claimsHang bool
+	claims     claims
 }
 
 // New gives an empty cluster, in which every namespace exists.

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	resourcehelper "k8s.io/component-helpers/resource"
 )
 
 // Resizing says how far the cluster goes with pods/resize.
@@ -23,6 +24,10 @@ const (
 	NoResize
 	// StaticCPUs is one whose kubelet resizes no Guaranteed pod.
 	StaticCPUs
+	// StalePodStatus is one of 1.36, whose kubelet also reports the whole pod's requests, and keeps the first figure for memory.
+	StalePodStatus
+	// OldGVisor is one whose runtime cannot resize a container that runs.
+	OldGVisor
 )
 
 // SetResizing changes the kind of cluster.
@@ -110,21 +115,43 @@ func qosOf(pod *corev1.Pod) corev1.PodQOSClass {
 }
 
 // allocate reports the containers' resources, which are the old ones if the kubelet cannot resize the pod.
-func (c *Cluster) allocate(pod *corev1.Pod, before []corev1.ContainerStatus) {
-	stuck, infeasible := c.resizing == StaticCPUs && pod.Status.QOSClass == corev1.PodQOSGuaranteed && len(before) > 0, false
+func (c *Cluster) allocate(pod *corev1.Pod, before corev1.PodStatus) {
+	var trouble *corev1.PodCondition
 	for i, container := range pod.Spec.Containers {
-		allocated := &container.Resources
-		if stuck && !equality.Semantic.DeepEqual(allocated, before[i].Resources) {
-			allocated, infeasible = before[i].Resources, true
+		status, actual := &pod.Status.ContainerStatuses[i], &container.Resources
+		if len(before.ContainerStatuses) > 0 && !equality.Semantic.DeepEqual(actual, before.ContainerStatuses[i].Resources) {
+			if why := c.resizeTrouble(pod, status); why != nil {
+				actual, trouble = before.ContainerStatuses[i].Resources, why
+			}
 		}
 		if c.resizing != NoResize {
-			pod.Status.ContainerStatuses[i].Resources, pod.Status.ContainerStatuses[i].AllocatedResources = allocated, allocated.Requests
+			status.Resources, status.AllocatedResources = actual, actual.Requests
 		}
 	}
-	if infeasible {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+	if trouble != nil {
+		pod.Status.Conditions = append(pod.Status.Conditions, *trouble)
+	}
+	if c.resizing == StalePodStatus {
+		pod.Status.AllocatedResources = resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+		pod.Status.Resources = &corev1.ResourceRequirements{Requests: pod.Status.AllocatedResources.DeepCopy()}
+		if before.Resources != nil {
+			pod.Status.Resources.Requests[corev1.ResourceMemory] = *before.Resources.Requests.Memory()
+		}
+	}
+}
+
+func (c *Cluster) resizeTrouble(pod *corev1.Pod, container *corev1.ContainerStatus) *corev1.PodCondition {
+	switch {
+	case c.resizing == StaticCPUs && pod.Status.QOSClass == corev1.PodQOSGuaranteed:
+		return &corev1.PodCondition{
 			Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonInfeasible,
 			Message: `Resize is infeasible for Guaranteed Pods alongside CPU Manager policy "static"`,
-		})
+		}
+	case c.resizing == OldGVisor && container.State.Running != nil:
+		return &corev1.PodCondition{
+			Type: corev1.PodResizeInProgress, Status: corev1.ConditionTrue, Reason: corev1.PodReasonError,
+			Message: "failed to update resources: not implemented",
+		}
 	}
+	return nil
 }

@@ -20,19 +20,22 @@ func memoryOf(pod *corev1.Pod) int64 {
 func (c *Cluster) schedule(pod *corev1.Pod) (hasNode bool) {
 	mark := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
 	phase := corev1.PodRunning
-	if pod.Spec.NodeName != "" || c.fits(pod) {
+	if pod.Spec.NodeName != "" || c.fits(pod) && !c.isTiedDown(pod) {
 		pod.Spec.NodeName = "node"
 	} else {
 		phase, mark.Status = corev1.PodPending, corev1.ConditionFalse
 		mark.Reason, mark.Message = corev1.PodReasonUnschedulable, "0/1 nodes are available: 1 Insufficient memory. preemption: 0/1 nodes are available: "
-		if memoryOf(pod) > c.nodeMemory {
+		switch {
+		case c.fits(pod):
+			mark.Message = "0/1 nodes are available: 1 node(s) didn't match PersistentVolume's node affinity."
+		case memoryOf(pod) > c.nodeMemory:
 			mark.Message += "1 Preemption is not helpful for scheduling."
-		} else {
+		default:
 			mark.Message += "1 No preemption victims found for incoming pod."
 		}
 	}
 	if i := slices.IndexFunc(pod.Status.Conditions, func(old corev1.PodCondition) bool { return old.Type == mark.Type && old.Status == mark.Status }); i >= 0 {
-		mark = pod.Status.Conditions[i]
+		mark.LastTransitionTime = pod.Status.Conditions[i].LastTransitionTime
 	}
 	disruptions := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(old corev1.PodCondition) bool { return old.Type != corev1.DisruptionTarget })
 	pod.Status = corev1.PodStatus{Phase: phase, QOSClass: qosOf(pod), Conditions: append([]corev1.PodCondition{mark}, disruptions...)}

@@ -86,6 +86,9 @@ func (c Claim) Namespace() string { return c.object.Namespace }
 // Size is the bytes that the claim asks for.
 func (c Claim) Size() int64 { return c.object.Spec.Resources.Requests.Storage().Value() }
 
+// Capacity is the bytes of the claim's volume, which may be more than it asks for. It is 0 until the claim has one.
+func (c Claim) Capacity() int64 { return c.object.Status.Capacity.Storage().Value() }
+
 // IsGoing reports whether the claim has been deleted. Kubernetes keeps it while a pod has it.
 func (c Claim) IsGoing() bool { return c.object.DeletionTimestamp != nil }
 

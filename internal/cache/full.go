@@ -20,10 +20,13 @@ func IsFull(part, first float64) bool {
 	return part >= fullAt || part > max(1-first, first*worthEmptying)
 }
 
-// Fullness gives the part of a claim that is in use, by bytes or by files.
-// A filesystem that is much larger than any claim is shared with others, and says nothing of this one.
-func Fullness(fs script.Filesystem, largest int64) (part float64) {
-	if fs.Bytes == 0 || fs.Bytes > 2*float64(largest) {
+// A volume's own filesystem is a little smaller than the volume, by what it needs for itself.
+const minOwnShare, maxOwnShare = 0.7, 1.05
+
+// Fullness gives the part of a claim that is in use, by bytes or by files. A filesystem of another size than
+// the claim's capacity is shared with others, as a directory on the node's disk is, and says nothing of this claim.
+func Fullness(fs script.Filesystem, capacity int64) (part float64) {
+	if fs.Bytes <= minOwnShare*float64(capacity) || fs.Bytes > maxOwnShare*float64(capacity) {
 		return 0
 	}
 	if part = 1 - fs.FreeBytes/fs.Bytes; fs.Files > 0 {

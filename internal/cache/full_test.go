@@ -14,6 +14,9 @@ func TestACacheIsFullByBytesOrFilesOfItsOwnFilesystem(t *testing.T) {
 		{Bytes: 100, FreeBytes: 21}:  false,
 		{Bytes: 100, FreeBytes: 19}:  true,
 		{Bytes: 1000, FreeBytes: 10}: false,
+		{Bytes: 150, FreeBytes: 10}:  false,
+		{Bytes: 50, FreeBytes: 5}:    false,
+		{Bytes: 85, FreeBytes: 5}:    true,
 		{Bytes: 100, FreeBytes: 90, Files: 100, FreeFiles: 5}: true,
 	} {
 		if got := IsFull(Fullness(fs, 100), 0); got != want {

@@ -267,6 +267,17 @@ func (p *Pool) Return(ctx context.Context, namespace, name, pod string, outcome 
 	return err
 }
 
+// Get reads a claim afresh.
+func (p *Pool) Get(ctx context.Context, namespace, name string) (Claim, error) {
+	ctx, cancel := context.WithTimeout(ctx, takeWithin)
+	defer cancel()
+	object, err := p.objects(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return Claim{}, err
+	}
+	return claimOf(object), nil
+}
+
 func (p *Pool) objects(namespace string) coreclient.PersistentVolumeClaimInterface {
 	return p.client.Core.PersistentVolumeClaims(namespace)
 }

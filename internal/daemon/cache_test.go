@@ -183,3 +183,56 @@ func TestARerunGetsAnotherClaimThanItsLostPod(t *testing.T) {
 		w.expectCache(w.pushCached("after"), "after", "warm")
 	})
 }
+
+func TestACacheOutlastsTheWaitForANewNodeAndItsVolumeDriver(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(nil, cacheIsOn)
+		w.expectCache(w.pushCached("first"), "first", "it is new")
+		w.SetNodeMemory(1)
+		w.SetDriverMissing(true)
+		build := w.pushCached("second")
+		time.Sleep(65 * time.Second)
+		w.SetNodeMemory(0)
+		time.Sleep(20 * time.Second)
+		w.SetDriverMissing(false)
+		w.expectCache(build, "second", "warm")
+
+		w.SetDriverMissing(true)
+		w.expectCache(w.pushCached("third"), "third", "no node with room can use its claim")
+	})
+}
+
+func TestAPodThatItsNodeRefusesForItsClaimIsReplacedByOneWithout(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.ReachAttachLimit()
+		w.start(nil, cacheIsOn, func(c *config.Config) { c.Engine.PodRetries = 0 })
+		w.expectCache(w.pushCached("test"), "test", "can attach no more volumes")
+	})
+}
+
+func TestACacheIsFullOnlyByAFilesystemOfItsClaimsOwnSize(t *testing.T) {
+	const gib = 1 << 30
+	for name, c := range map[string]struct {
+		volume kubetest.Volume
+		next   string
+	}{
+		"its own":             {kubetest.Volume{Filesystem: 10 * gib, Used: 9 * gib}, "it is new"},
+		"its own, rounded up": {kubetest.Volume{Capacity: 16 * gib, Filesystem: 16 * gib, Used: 15 * gib}, "it is new"},
+		"the node's disk":     {kubetest.Volume{Filesystem: 40 * gib, Used: 36 * gib}, "warm"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.SetVolume(c.volume)
+				allowLarge := func(c *config.Config) { c.Cache.MaxSize = 50 * gib }
+				first := w.start(nil, cacheIsOn, allowLarge)
+				build := w.pushCached("held")
+				first.stop()
+				w.start(nil, cacheIsOn, allowLarge)
+				w.Release("held")
+				w.expect(build, "success", "")
+				w.SetVolume(kubetest.Volume{})
+				w.expectCache(w.pushCached("after"), "after", c.next)
+			})
+		})
+	}
+}

@@ -10,39 +10,87 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
-// CacheWait is how long a pod with a cache's claim has waited to start.
+// CacheWait is how a pod with a cache's claim has waited to start.
 type CacheWait struct {
-	// Waited counts from when the pod got its node, if it has one. Limit is DRONE_CACHE_WAIT.
-	Waited, Limit time.Duration
+	// Limit is DRONE_CACHE_WAIT.
+	Limit time.Duration
 	// TimedOut means that the pod gets no more time.
 	TimedOut bool
 	// Mounted means that the kubelet is known to be past the pod's volumes. Event is otherwise the last warning about one, if any.
 	Mounted bool
 	Event   string
+
+	// Each cause has a clock of its own, so that a long wait for a node does not use up the patience with the next cause.
+	shown [cacheDelays]time.Duration
+	// cause is the one that has shown since the pod had waited for so long.
+	cause  cacheDelay
+	waited time.Duration
 }
 
-// A pod that fits no node even without its claim waits longer, as an autoscaler may be adding one.
-// One that would fit only without it waits little, as nothing is on its way.
+// cacheDelay is a cause for which a pod with a claim waits.
+type cacheDelay int
+
+const (
+	otherDelay cacheDelay = iota
+	// nodesFull is that of a pod that fits no node even without its claim, and tiedDown that of one which would.
+	nodesFull
+	tiedDown
+	noVolume
+	notMounted
+	cacheDelays
+)
+
+// A pod waits longer for full nodes, as an autoscaler may be adding one. One that is tied down waits little, as nothing is on its way.
 const crowdedFactor, tiedDivisor = 6, 6
 
-// HeldUpByCache gives the failure of a pod that is better off without its cache's claim, or nil.
+// Observe takes the state of a pod that has waited for so long in all. Mounted and Event must be set first.
+func (w *CacheWait) Observe(p Pod, waited time.Duration) {
+	w.shown[w.cause] += waited - w.waited
+	w.waited = waited
+	switch words, unplaced := p.SchedulerWords(), p.Spec.NodeName == ""; {
+	case unplaced && isTiedDown(words):
+		w.cause = tiedDown
+	case unplaced && (words == "" || containsAny(words, "volume")):
+		w.cause = noVolume
+	case unplaced:
+		w.cause = nodesFull
+	case !w.Mounted && p.isOfCache(w.Event):
+		w.cause = notMounted
+	default:
+		w.cause = otherDelay
+	}
+}
+
+func (w *CacheWait) patience() time.Duration {
+	switch {
+	case w.cause == nodesFull:
+		return w.Limit * crowdedFactor
+	// After full nodes, the one with room may be new, and lack only the labels that its volume driver is about to set.
+	case w.cause == tiedDown && w.shown[nodesFull] == 0:
+		return w.Limit / tiedDivisor
+	}
+	return w.Limit
+}
+
+// HeldUpByCache gives the failure of a pod that is better off without its cache's claim, or nil. The wait has observed it last.
 func (p Pod) HeldUpByCache(w CacheWait) *Failure {
-	words, waited := p.SchedulerWords(), w.Waited.Round(time.Second)
-	after := func(limit time.Duration) bool { return w.TimedOut || w.Waited >= limit }
-	switch unplaced := p.Spec.NodeName == ""; {
+	shown := w.shown[w.cause].Round(time.Second)
+	switch isOver := w.TimedOut || w.shown[w.cause] >= w.patience(); {
 	case p.openerTrouble() != "":
 		return WithoutCache("its new claim could not be prepared: %s", p.openerTrouble())
-	case unplaced && isTiedDown(words) && after(w.Limit/tiedDivisor):
-		return WithoutCache("no node with room can use its claim: %s", words)
-	case unplaced && (words == "" || containsAny(words, "volume")) && after(w.Limit):
-		return WithoutCache("its claim got no volume within %s; the events of the claim %s say why", waited, plan.CacheClaim(p.Pod))
-	case unplaced && after(w.Limit*crowdedFactor):
-		return WithoutCache("no node took the pod with its claim within %s: %s", waited, words)
-	case unplaced, w.Mounted:
-	case p.isOfCache(w.Event) && (after(w.Limit) || p.Unmountable(w.Event, w.Waited) != nil):
+	case p.Status.Reason == attachLimitReason && p.isOfCache(p.Status.Message):
+		return WithoutCache("node %s can attach no more volumes", p.Spec.NodeName)
+	case p.Status.Phase == corev1.PodFailed:
+	case w.cause == tiedDown && isOver:
+		return WithoutCache("no node with room can use its claim: %s", p.SchedulerWords())
+	case w.cause == noVolume && isOver:
+		return WithoutCache("its claim got no volume within %s; the events of the claim %s say why", shown, plan.CacheClaim(p.Pod))
+	case w.cause == nodesFull && isOver:
+		return WithoutCache("no node took the pod with its claim within %s: %s", shown, p.SchedulerWords())
+	case w.cause == notMounted && (isOver || p.Unmountable(w.Event, shown) != nil):
 		return WithoutCache("node %s cannot mount its claim: %s", p.Spec.NodeName, w.Event)
-	case w.TimedOut && w.Event == "":
-		return WithoutCache("the pod did not start with its claim within %s on node %s", waited, p.Spec.NodeName)
+	case w.TimedOut && !w.Mounted && w.Event == "":
+		return WithoutCache("the pod did not start with its claim within %s on node %s", shown, p.Spec.NodeName)
 	}
 	return nil
 }
@@ -62,7 +110,7 @@ func StuckWithCache(heldUp *Failure) *Failure {
 // isTiedDown is true where the scheduler has found room, and has refused it for a volume. It looks at volumes after resources and taints.
 func isTiedDown(words string) bool {
 	return containsAny(words, "volume node affinity", "persistentvolume's node affinity", "volume zone", "max volume count",
-		"enough free storage", "persistent volumes to bind", "is being deleted", "non-existent persistentvolume")
+		"enough free storage", "persistent volumes to bind", "is being deleted", "non-existent pv")
 }
 
 // isOfCache goes by elimination, as events name the claim's volume and not the claim.

@@ -61,6 +61,8 @@ type Failure struct {
 	Behind bool
 	// TakenAway means that the cluster took the pod, through no fault of the pipeline. Nothing else leads to a rerun.
 	TakenAway bool
+	// TooLarge means that a node refused the pod for its requests.
+	TooLarge bool
 	// Scarce is set where a quota refused the pod.
 	Scarce Scarce
 }

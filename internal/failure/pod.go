@@ -2,6 +2,7 @@ package failure
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,10 +42,23 @@ func (p Pod) rejected() *Failure {
 	if p.Status.Phase != corev1.PodFailed || !refused {
 		return nil
 	}
-	return New(Rejected,
+	fault := New(Rejected,
 		sentence("node %s refused the pod (%s): %s", p.Spec.NodeName, p.Status.Reason, strings.TrimPrefix(p.Status.Message, "Pod was rejected: ")),
-		fmt.Sprintf("The pod asks for %s. Lower the steps' resources.requests, or let it run on another node.", p.total()))
+		"Restart the build, or let it run on another node.")
+	switch reason := p.Status.Reason; {
+	case reason == attachLimitReason:
+		fault.Cure = "The node can attach no more volumes. Mount fewer claims, or let the pod run on another node."
+	case strings.HasPrefix(reason, "OutOf") && reason != "OutOfpods", slices.Contains(managerReasons, reason):
+		fault.TooLarge = true
+		fault.Cure = fmt.Sprintf("The pod asks for %s. Lower the steps' resources.requests, or let it run on another node.", p.total())
+	}
+	return fault
 }
+
+const attachLimitReason = "VolumeAttachmentLimitExceeded"
+
+// managerReasons are those of a kubelet that cannot set CPUs, memory or devices aside for the pod.
+var managerReasons = []string{"UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError"}
 
 func (p Pod) pastDeadline() *Failure {
 	if p.Status.Reason != "DeadlineExceeded" {

@@ -41,12 +41,14 @@ func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T
 	for name, c := range map[string]struct {
 		reason                            failure.Reason
 		retry, exists, canPeak, wasBehind bool
+		tooLarge                          bool
 		seconds                           int64
 		wantUnlearned, wantPeak           bool
 	}{
 		"no node takes it":                    {reason: failure.Unschedulable, retry: true, exists: true, wantUnlearned: true},
 		"no node takes it, nor would the sum": {reason: failure.Unschedulable, retry: true, exists: true, canPeak: true, wantUnlearned: true, wantPeak: true},
-		"its node rejects it":                 {reason: failure.Rejected, retry: true, exists: true, wantUnlearned: true},
+		"its node has no room for it":         {reason: failure.Rejected, retry: true, exists: true, tooLarge: true, wantUnlearned: true},
+		"its node rejects it for a volume":    {reason: failure.Rejected, retry: true, exists: true},
 		"it can never fit the quota":          {reason: failure.Quota, wantUnlearned: true},
 		"the quota is full":                   {reason: failure.Quota, retry: true, seconds: 59},
 		"the quota is too full for the sum":   {reason: failure.Quota, retry: true, canPeak: true, wantPeak: true},
@@ -64,7 +66,7 @@ func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T
 			full := &failure.Failure{Reason: failure.Quota, Retry: true, Behind: c.wasBehind}
 			s, _ = feed(s, 1, Failed{full}, PodRemoved{}, Saved{}, Planned{*s.outline})
 		}
-		s, actions := feed(s, 1+c.seconds, Failed{&failure.Failure{Reason: c.reason, Retry: c.retry, OfPod: true}})
+		s, actions := feed(s, 1+c.seconds, Failed{&failure.Failure{Reason: c.reason, Retry: c.retry, TooLarge: c.tooLarge, OfPod: true}})
 		if s.Record.Unlearned || s.Record.Peak {
 			t.Errorf("where %s, the record changes while it still has the old pod", name)
 		}

@@ -181,8 +181,10 @@ func (t *transition) fallbackAfter(fault *failure.Failure) fallback {
 	case failure.Quota:
 		// A full quota is likely to have room soon, and a smaller pod would not pass the stages before it.
 		tooLarge = !fault.Retry || !fault.Behind && time.Duration(t.facts.Now-t.firstSince)*time.Second >= t.rules.ReserveWait
-	case failure.Unschedulable, failure.Rejected:
+	case failure.Unschedulable:
 		tooLarge = fault.Retry
+	case failure.Rejected:
+		tooLarge = fault.Retry && fault.TooLarge
 	case failure.Refused:
 		tooLarge = t.Record.Pod == nil // as by a LimitRange that the runner may not read
 	default:

@@ -34,6 +34,8 @@ type loan struct {
 	taken time.Time
 	// first is the part of the claim that its first build filled, if that is known.
 	first float64
+	// capacity is the bytes of the claim's volume, if that is known.
+	capacity int64
 	// cause and line are what the metrics and the log are told. They are empty for a pod that another runner made.
 	cause cache.Cause
 	line  string
@@ -113,7 +115,7 @@ func (l *loan) take(ctx context.Context, p *plan.Plan) *corev1.Pod {
 	default:
 		l.cause, l.line = cache.New, "the cache is cold, as it is new"
 	}
-	l.claim, l.taken, l.first = claim.Name(), asked, claim.First
+	l.claim, l.taken, l.first, l.capacity = claim.Name(), asked, claim.First, claim.Capacity()
 	l.line += fmt.Sprintf(" (%s, for %s).", quantity.FormatBytes(claim.Size()), claim.Builds())
 	return p.WithClaim(l.claim, !claim.Warm)
 }
@@ -176,6 +178,9 @@ func (l *loan) run(ctx context.Context, turn engine.Turn, run func(context.Conte
 	output := &scannedLog{Log: turn.Log}
 	turn.Log = output
 	exit, err := run(ctx, turn)
+	if exit.Cache.Bytes > 0 {
+		l.learnCapacity(ctx)
+	}
 	if words := l.end(turn.Step, exit, err, output.complaints.Heard()); words != "" {
 		output.Note("warning: " + words)
 	}
@@ -192,6 +197,24 @@ func (l *loan) begin(step int) (hasClaim bool) {
 	return true
 }
 
+// learnCapacity reads a claim that had no volume yet when it was taken, or that another runner took.
+func (l *loan) learnCapacity(ctx context.Context) {
+	l.mu.Lock()
+	name, isKnown := l.claim, l.capacity > 0
+	l.mu.Unlock()
+	if isKnown {
+		return
+	}
+	claim, err := l.runner.Caches.Get(ctx, l.request.Namespace, name)
+	if err != nil {
+		l.log.WithError(err).Debug("cannot read the cache's claim, so it is not known how full this step has left it")
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.first, l.capacity = claim.First, claim.Capacity()
+}
+
 // end says how the step has shown that the cache is full, and what follows, unless that was known.
 func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool) (warning string) {
 	l.mu.Lock()
@@ -204,7 +227,7 @@ func (l *loan) end(step plan.Step, exit engine.Exit, err error, complained bool)
 	l.outcome.Failed = l.outcome.Failed || failed && step.OnFail != plan.FailIgnore
 	l.outcome.CutShort = l.outcome.CutShort || err != nil && !step.Detached
 	const afresh = ", so the next build starts with an empty cache. If that happens often, raise the cache's size."
-	part, before := cache.Fullness(exit.Cache, l.runner.Config.Cache.Largest()), l.outcome
+	part, before := cache.Fullness(exit.Cache, l.capacity), l.outcome
 	l.outcome.Part, l.outcome.Overflowed = max(before.Part, part), before.Overflowed || failed && complained
 	l.outcome.Full = before.Full || l.outcome.Overflowed || cache.IsFull(part, l.first)
 	switch {

@@ -29,12 +29,13 @@ func (r reservation) until(now time.Time) quantity.OverTime {
 	return r.earlier.Plus(r.size.For(max(now.Sub(r.since), 0)))
 }
 
-// observe counts as the scheduler does, for which a resize is done once the kubelet says so.
+// observe counts a resize as done once the containers' statuses show it. The status of the
+// whole pod is no guide: a kubelet of Kubernetes 1.36 keeps the first figure for memory there.
 func (r *reservation) observe(pod *corev1.Pod, first bool, now time.Time) {
 	if r.ended || pod.Spec.NodeName == "" {
 		return
 	}
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true})
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
 	r.earlier, r.since = r.until(now), now
 	r.size = quantity.Amounts{CPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value()}
 	for _, condition := range pod.Status.Conditions {

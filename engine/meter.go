@@ -65,8 +65,9 @@ func (m *meter) used(step plan.Step) *usage.Sample {
 	} else if !ok {
 		return nil
 	}
-	if end := now.own(step).Terminated; end != nil && sample.Coarse {
-		sample = sample.Over(max(sample.Elapsed, end.FinishedAt.Sub(end.StartedAt.Time)))
+	// The last reading can be minutes old: metrics-server leaves out a whole pod while one of its containers is new.
+	if sample.Coarse {
+		sample = sample.Over(max(sample.Elapsed, ranFor(now.own(step))))
 	}
 	// A step can forge its figures, but it is no older than its pod.
 	age := time.Since(now.CreationTimestamp.Add(-clocksDiffer))
@@ -79,6 +80,16 @@ func (m *meter) used(step plan.Step) *usage.Sample {
 	security := containerOf(now, step).SecurityContext
 	sample.TooLow = security != nil && security.Privileged != nil && *security.Privileged
 	return &sample
+}
+
+func ranFor(state corev1.ContainerState) time.Duration {
+	switch {
+	case state.Terminated != nil:
+		return state.Terminated.FinishedAt.Sub(state.Terminated.StartedAt.Time)
+	case state.Running != nil:
+		return time.Since(state.Running.StartedAt.Time)
+	}
+	return 0
 }
 
 // kills adds what the pod's status shows to the launcher's count, since on cgroup v2 a kill takes the launcher too.

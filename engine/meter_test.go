@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -109,4 +110,30 @@ func TestMetricsThatCannotBeHadAreOneLineInTheLog(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAServiceIsCountedForItsWholeTimeThoughShortPluginsHideItsPod(t *testing.T) {
+	steps := "[{name: held-db, image: postgres, detach: true}"
+	for i := range 20 {
+		steps += fmt.Sprintf(", {name: held-%d, image: plugins/slack}", i)
+	}
+	withPod(t, steps+"]", func(r *rig) {
+		r.showSteadyUse()
+		stage, dismiss := context.WithCancel(r.t.Context())
+		var service *usage.Sample
+		var running sync.WaitGroup
+		running.Go(func() { service = r.usedIn(stage, 0, 4*time.Minute) })
+		time.Sleep(40 * time.Second)
+		for i := range 20 {
+			r.usedIn(stage, i+1, 7*time.Second)
+		}
+		if listed := r.pod.api.client.Usage.Of(stage, r.pod.api.namespace, r.pod.api.name); listed != nil {
+			r.t.Errorf("the pod is listed: %v", listed)
+		}
+		dismiss()
+		running.Wait()
+		if milli, _ := service.MeanCPU(); milli != 500 || service.Elapsed < 3*time.Minute {
+			r.t.Errorf("the service used %+v", service)
+		}
+	})
 }

@@ -41,8 +41,8 @@ func (p *Pod) Releases() bool {
 type resizeSupport struct {
 	enabled bool
 	// missedAt is when the API server was last found to have no pods/resize.
-	missedAt                     atomic.Pointer[time.Time]
-	loggedMissing, loggedRefusal sync.Once
+	missedAt                                    atomic.Pointer[time.Time]
+	loggedMissing, loggedRefusal, loggedFailure sync.Once
 }
 
 func (s *resizeSupport) isAvailable() bool {
@@ -111,9 +111,7 @@ func (r *resizer) run(ctx context.Context) {
 	for r.pacer.Wait(ctx) == nil {
 		r.pacer.Writing()
 		now, wanted := r.awaitMoment(ctx)
-		if why := now.infeasibleResize(); why != "" {
-			r.giveUp(errors.New(why))
-		}
+		r.heedKubelet(now)
 		steps := now.containers(wanted.progress)
 		if ctx.Err() != nil || now.fault != nil || !r.isAllowed() || slices.Equal(steps, done) {
 			continue
@@ -163,14 +161,20 @@ func (v view) containers(progress []sizing.Progress) (steps []sizing.Container) 
 	return steps
 }
 
-// infeasibleResize gives the kubelet's words for a resize that it will never do, as under the static CPU manager.
-func (v view) infeasibleResize() string {
-	for _, condition := range v.Status.Conditions {
-		if condition.Type == corev1.PodResizePending && condition.Reason == corev1.PodReasonInfeasible {
-			return condition.Message
+// heedKubelet acts on what the kubelet says of the last resize.
+func (r *resizer) heedKubelet(now view) {
+	for _, condition := range now.Status.Conditions {
+		switch {
+		// The kubelet will never do it, as under the static CPU manager.
+		case condition.Type == corev1.PodResizePending && condition.Reason == corev1.PodReasonInfeasible:
+			r.giveUp(errors.New(condition.Message))
+		// The runtime has failed, as older gVisor does for each container that runs. Later resizes still free the others.
+		case condition.Type == corev1.PodResizeInProgress && condition.Reason == corev1.PodReasonError:
+			r.support.loggedFailure.Do(func() {
+				r.log.WithError(errors.New(condition.Message)).Info("the node fails to resize the pod, so a container that runs may hold its requests until its end")
+			})
 		}
 	}
-	return ""
 }
 
 // resize names the version that it was worked out from. So a request that

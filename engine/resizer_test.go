@@ -194,6 +194,17 @@ func TestARefusedResizeIsLoggedOnceAndNotTriedForEachStep(t *testing.T) {
 	}
 }
 
+func TestAResizeThatTheRuntimeFailsIsLoggedOnceAndLaterOnesGoOn(t *testing.T) {
+	withPod(t, heavyThenLight, func(r *rig) {
+		r.cluster.SetResizing(kubetest.OldGVisor)
+		resizes := r.countResizes(allow)
+		r.shrink(time.Minute, ended, skipped)
+		r.shrink(time.Minute, ended, skipped, skipped)
+		r.expectSize(resizes, 2, 103)
+		r.expectOneLine("not implemented")
+	})
+}
+
 func TestAWindowsPodIsNotResized(t *testing.T) {
 	withPod(t, heavyThenLight+"\nplatform: {os: windows}", func(r *rig) {
 		resizes := r.countResizes(allow)
@@ -203,7 +214,7 @@ func TestAWindowsPodIsNotResized(t *testing.T) {
 }
 
 func TestWhatAPodHeldCountsItsResizesAndEndsWithIt(t *testing.T) {
-	for kind, afterwards := range map[kubetest.Resizing]float64{kubetest.Resizes: 1001, kubetest.StaticCPUs: 1500} {
+	for kind, afterwards := range map[kubetest.Resizing]float64{kubetest.Resizes: 1001, kubetest.StalePodStatus: 1001, kubetest.StaticCPUs: 1500} {
 		withPod(t, guaranteed, func(r *rig) {
 			r.cluster.SetResizing(kind)
 			time.Sleep(105*time.Second - resizeAfter) // between two renewals, with which a resize would conflict

@@ -12,6 +12,9 @@ import (
 // ScrapeEvery is how often the metrics server reads the node.
 const ScrapeEvery = 15 * time.Second
 
+// minMeasuredAge is the age from which one scrape gives a container's figures.
+const minMeasuredAge = 10 * time.Second
+
 // Usage gives a step's CPU and memory at a moment. It runs under the cluster's lock.
 type Usage func(step string, at time.Time) corev1.ResourceList
 
@@ -39,7 +42,7 @@ type containerMetrics struct {
 var idle = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1200n"), corev1.ResourceMemory: resource.MustParse("400Ki")}
 
 // metrics answers from the last scrape, so it may have the figures of a container that has ended or been swapped since.
-// A container takes two scrapes to show.
+// A pod is left out while any of its containers is too new to have a rate of CPU.
 func (c *Cluster) metrics(namespace string, selector labels.Selector) (podMetricsList, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -53,16 +56,19 @@ func (c *Cluster) metrics(namespace string, selector labels.Selector) (podMetric
 			Metadata:  metav1.ObjectMeta{Name: o.GetName(), Namespace: o.GetNamespace(), Labels: o.GetLabels()},
 			Timestamp: metav1.NewTime(scraped), Window: metav1.Duration{Duration: ScrapeEvery},
 		}
+		hasNew := false
 		for _, container := range o.(*corev1.Pod).Spec.Containers {
 			switch p := c.processAt(o.GetName(), container.Name, scraped); {
-			case p == nil || p.startedAt.After(scraped.Add(-ScrapeEvery)):
+			case p == nil:
+			case scraped.Sub(p.startedAt) < minMeasuredAge:
+				hasNew = true
 			case p.begun && !p.begunAt.After(scraped):
 				item.Containers = append(item.Containers, containerMetrics{container.Name, c.usage(stepOf(container), scraped)})
 			default:
 				item.Containers = append(item.Containers, containerMetrics{container.Name, idle})
 			}
 		}
-		if len(item.Containers) > 0 {
+		if len(item.Containers) > 0 && !hasNew {
 			list.Items = append(list.Items, item)
 		}
 	}

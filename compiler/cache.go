@@ -15,6 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
 )
 
 // All of a stage's caches are directories of one volume, so that a stage needs one claim. No step
@@ -109,10 +110,9 @@ func mountCaches(d *draft) error {
 	return nil
 }
 
-// getsPolicyCaches is false of a plugin that is privileged only because the repository can give it no files.
+// getsPolicyCaches is false of the plugins that start Docker. One is privileged only because the repository can give it no files.
 func (d *draft) getsPolicyCaches(s *step) bool {
-	privileged := s.container.SecurityContext != nil && isTrue(s.container.SecurityContext.Privileged)
-	return !s.isClone && !s.isService && !d.onWindows() && (!privileged || s.hasScript() || s.source.Privileged)
+	return !s.isClone && !s.isService && !d.onWindows() && (s.privileges == trust.Unprivileged || s.hasScript() || s.source.Privileged)
 }
 
 // mountPolicyCaches gives each user directories of its own, since a tool fails on files that it cannot write.

@@ -98,7 +98,7 @@ steps:
 	equal(t, "who shares modules", []bool{modules["root"] == modules["own"], modules["user"] == modules["home"], modules["root"] == modules["user"]}, []bool{true, true, false})
 	step, _ := find(t, p, "root")
 	_, docker := find(t, p, "docker")
-	equal(t, "gated, and privileged", []bool{step.Start.Gated, *docker.SecurityContext.Privileged}, []bool{true, true})
+	equal(t, "gated, and confined", []bool{step.Start.Gated, docker.SecurityContext.ProcMount != nil}, []bool{true, true})
 }
 
 func TestAClaimIsMadeWritableWithoutChangingOtherVolumes(t *testing.T) {

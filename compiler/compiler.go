@@ -46,11 +46,13 @@ func compile(in Input) (*plan.Plan, error) {
 		isolateClone,
 		allowReruns,
 		chooseStarts,
+		choosePrivileges,
 		sizeContainers,
 		mountVolumes,
 		shareVariables,
 		setVariables,
 		addPullSecret,
+		confineBuilders,
 		setCommands,
 		orderSecrets,
 		addTmate,
@@ -90,9 +92,10 @@ type draft struct {
 // step is one container in the making.
 type step struct {
 	plan.Step
-	source    *pipeline.Step
-	image     image
-	container corev1.Container
+	source     *pipeline.Step
+	image      image
+	container  corev1.Container
+	privileges trust.Privileges
 
 	isClone, isService, runs bool
 	// ancestors has the numbers of all steps that come before this one.

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/drone/runner-go/labels"
@@ -22,6 +23,8 @@ func applyPatch(d *draft) error {
 	pod.Labels = labels.Combine(pod.Labels, d.runnerLabels())
 	pod.Annotations = labels.Combine(pod.Annotations, d.runnerAnnotations())
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	// Outside its user namespace, a confined step's capabilities would be real.
+	pod.Spec.HostUsers = cmp.Or(d.pod.Spec.HostUsers, pod.Spec.HostUsers)
 	if pod.Spec.Containers, err = stepsFirst(d, pod.Spec.Containers); err != nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	securityapi "k8s.io/pod-security-admission/api"
 	securitypolicy "k8s.io/pod-security-admission/policy"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
 )
 
 var podSecurity = sync.OnceValues(func() (securitypolicy.Evaluator, error) {
@@ -43,6 +45,9 @@ func checkRestricted(d *draft) error {
 		container := d.pod.Spec.Containers[i]
 		if context := container.SecurityContext; context != nil && isTrue(context.Privileged) {
 			return s.errorf("image", "%s runs privileged here, which %s forbids: use an image that needs no privileges, or another runner", s.image.repository, restrictedSetting)
+		}
+		if s.privileges == trust.Confined {
+			return s.errorf("image", "%s needs capabilities, even in a user namespace, which %s forbids: use an image that needs none, or another runner", s.image.repository, restrictedSetting)
 		}
 		if ofStep := violations([]corev1.Container{container}, nil); ofStep != "" {
 			return s.errorf("", "%s forbids its container: %s; change that in the security context", restrictedSetting, ofStep)

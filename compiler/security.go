@@ -4,14 +4,11 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
 )
 
 // secureContainers sets each container's user and privileges. The policy
 // overrides the step, which overrides the other pod controls.
 func secureContainers(d *draft) error {
-	steering := d.rules.SharedSteering(d.workspace)
 	container := cmp.Or(d.policy().Controls.SecurityContext, &corev1.SecurityContext{})
 	pod := cmp.Or(d.policy().Controls.PodSecurityContext, &corev1.PodSecurityContext{})
 	for _, s := range d.steps {
@@ -20,11 +17,7 @@ func secureContainers(d *draft) error {
 		context := cmp.Or(d.controls.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 		context.RunAsUser = cmp.Or(container.RunAsUser, pod.RunAsUser, user, context.RunAsUser)
 		context.RunAsGroup = cmp.Or(container.RunAsGroup, pod.RunAsGroup, group, context.RunAsGroup)
-		privileged := grantPrivileges(d, s, steering)
-		if privileged {
-			// The API server refuses a privileged container that may not escalate.
-			context.Privileged, context.AllowPrivilegeEscalation = new(true), nil
-		}
+		grantPrivileges(context, s.privileges)
 		s.container.SecurityContext = onlyIf(*context != corev1.SecurityContext{}, context.DeepCopy())
 	}
 	for i := range d.pod.Spec.InitContainers {
@@ -50,23 +43,6 @@ func passGroupDown(d *draft) {
 	}
 	d.pod.Spec.SecurityContext = pod.DeepCopy()
 	d.pod.Spec.SecurityContext.RunAsGroup = nil
-}
-
-// grantPrivileges decides whether the step runs privileged, and warns a plugin that does not.
-func grantPrivileges(d *draft, s *step, steering string) bool {
-	if s.isClone {
-		return false
-	}
-	granted, warning := d.rules.Privileged(trust.Step{
-		Source:    s.source,
-		Image:     s.image.repository,
-		Variables: d.values(s.variables()),
-		Workspace: d.workspace, SharedSteering: steering,
-	})
-	if warning != "" {
-		s.warnf("%s", warning)
-	}
-	return granted
 }
 
 // checkUsers refuses now what the kubelet would refuse at the step's turn.

@@ -12,13 +12,13 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
 )
 
 // sizeContainers sets each container's requests and limits.
 func sizeContainers(d *draft) error {
 	in := d.sizingInput()
 	in.WorkspaceOnClaim = d.controls.WorkspaceVolume != nil
-	allPrivileged := d.controls.SecurityContext != nil && isTrue(d.controls.SecurityContext.Privileged)
 	for _, s := range d.steps {
 		extended, err := allowedExtended(s, d.Config.Resources.Extended)
 		if err != nil {
@@ -37,7 +37,7 @@ func sizeContainers(d *draft) error {
 			After:      after,
 			Detached:   s.Detached,
 			Clone:      s.isClone,
-			Privileged: s.source.Privileged || allPrivileged,
+			Privileged: s.privileges == trust.Privileged,
 		}
 		d.estimate(s, &next)
 		in.Steps = append(in.Steps, next)

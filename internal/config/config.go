@@ -80,8 +80,9 @@ type Runner struct {
 	Secrets          Map    `envconfig:"DRONE_RUNNER_SECRETS"`
 	Volumes          Map    `envconfig:"DRONE_RUNNER_VOLUMES"`
 	PrivilegedImages List   `envconfig:"DRONE_RUNNER_PRIVILEGED_IMAGES"`
-	// PrivilegedBuiltins keeps the built-in list of privileged plugins.
-	PrivilegedBuiltins bool    `envconfig:"DRONE_RUNNER_PRIVILEGED_BUILTINS"`
+	// PrivilegedBuiltins is nil by default: the built-in plugins are then privileged in a trusted
+	// repository, and confined in any other. False allows neither.
+	PrivilegedBuiltins *bool   `envconfig:"DRONE_RUNNER_PRIVILEGED_BUILTINS"`
 	ServiceAccount     Account `envconfig:"DRONE_RUNNER_SERVICE_ACCOUNT"`
 	NetrcCloneOnly     bool    `envconfig:"DRONE_NETRC_CLONE_ONLY"`
 	Cards              bool    `envconfig:"DRONE_FLAG_ENABLE_CARDS"`
@@ -187,7 +188,7 @@ func Default() *Config {
 		RPC:       RPC{Proto: "http"},
 		UI:        UI{Realm: "MyRealm"},
 		Server:    Server{Port: ":3000"},
-		Runner:    Runner{Capacity: 100, MaxWaiting: 200, Cards: true, PrivilegedBuiltins: true, DrainTimeout: Duration(20 * time.Second)},
+		Runner:    Runner{Capacity: 100, MaxWaiting: 200, Cards: true, DrainTimeout: Duration(20 * time.Second)},
 		Engine: Engine{
 			Start:        StartAuto,
 			StartTimeout: Duration(480 * time.Second),

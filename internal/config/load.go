@@ -80,7 +80,7 @@ func explain(err error) error {
 		return fmt.Errorf("%s: %w", name, parse.Err)
 	}
 	switch parse.TypeName {
-	case "bool":
+	case "bool", "*bool":
 		return fmt.Errorf("%s: %q is neither true nor false", name, parse.Value)
 	case "int":
 		return fmt.Errorf("%s: %q is not a whole number, such as 10", name, parse.Value)

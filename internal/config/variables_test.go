@@ -63,7 +63,7 @@ func runnerReadings(c *Config) map[string]reading {
 		"DRONE_RUNNER_PRIVILEGED_IMAGES":   {"example.com/dind", r.PrivilegedImages, List{"example.com/dind"}},
 		"DRONE_RUNNER_SERVICE_ACCOUNT":     {"drone/runner", r.ServiceAccount, Account{"drone", "runner"}},
 		"DRONE_FLAG_ENABLE_CARDS":          {"false", r.Cards, false},
-		"DRONE_RUNNER_PRIVILEGED_BUILTINS": {"false", r.PrivilegedBuiltins, false},
+		"DRONE_RUNNER_PRIVILEGED_BUILTINS": {"false", r.PrivilegedBuiltins, new(false)},
 		"DRONE_POD_ASSIGNED_IDS":           {"true", c.Pod.AssignedIDs, true},
 		"DRONE_NETRC_CLONE_ONLY":           {"true", r.NetrcCloneOnly, true},
 		"DRONE_KUBERNETES_CONFIG":          {"/kube/config", c.Kubernetes.Config, "/kube/config"},

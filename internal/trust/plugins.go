@@ -3,75 +3,20 @@ package trust
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/distribution/reference"
-
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
-
-// Step is a step as it would run.
-type Step struct {
-	Source *pipeline.Step
-	// Image is the image's repository as people write it, such as plugins/docker.
-	Image string
-	// Variables are the step's own environment and settings, with the values of secrets.
-	Variables map[string]string
-	Workspace string
-	// SharedSteering is what Rules.SharedSteering gives for the stage.
-	SharedSteering string
-}
-
-// Privileged tells whether a step runs privileged: because it asks to, which
-// Check allows only a trusted repository, or because it is a listed plugin and
-// the pipeline does not choose what the plugin runs. For a listed plugin that
-// is not privileged, the warning says why.
-func (r Rules) Privileged(s Step) (granted bool, warning string) {
-	policy := r.Policy.Controls.SecurityContext
-	switch {
-	case policy != nil && policy.Privileged != nil:
-		return *policy.Privileged, ""
-	case s.Source.Privileged:
-		return true, ""
-	case !isBuiltIn(s.Image) && !r.isListed(s.Image), len(s.Source.Commands)+len(s.Source.Command)+len(s.Source.Entrypoint) > 0:
-		return false, ""
-	}
-	if reason := r.whyUnprivileged(s); reason != "" {
-		return false, fmt.Sprintf("%s is not privileged here, because %s; a trusted repository can set privileged: true", s.Image, reason)
-	}
-	return true, ""
-}
-
-// isBuiltIn is true of the plugins that run Docker in Docker.
-func isBuiltIn(image string) bool {
-	return slices.Contains([]string{"plugins/docker", "plugins/acr", "plugins/ecr", "plugins/gcr", "plugins/heroku"}, image)
-}
-
-func (r Rules) isListed(image string) bool {
-	return slices.ContainsFunc(r.Config.Runner.PrivilegedImages, func(name string) bool {
-		named, err := reference.ParseNormalizedNamed(name)
-		return err == nil && reference.FamiliarName(named) == image
-	})
-}
 
 // systemDir matches where an image keeps the programs, libraries and settings
 // that a workspace, and with it the repository's files, could cover.
 var systemDir = regexp.MustCompile(`^/(usr|usr/local)$|^/((usr/|usr/local/)?(s?bin|lib[^/]*)|etc|root|run)(/|$)`)
 
-func (r Rules) whyUnprivileged(s Step) string {
-	_, operators := r.operatorsContexts()
-	// An image that the operator has listed by name is an exception to the operator's defaults.
-	listed := r.isListed(s.Image)
+// howSteered says how the pipeline could make a plugin run the repository's programs, or is "".
+func (r Rules) howSteered(s Step) string {
 	switch variable := cmp.Or(r.steeringVariable(s.Variables, s.Workspace), s.SharedSteering); {
-	case !listed && !r.Config.Runner.PrivilegedBuiltins:
-		return "the runner's operator has turned DRONE_RUNNER_PRIVILEGED_BUILTINS off"
-	case !listed && !r.Repo.Trusted && (isFalse(operators.Privileged) || isFalse(operators.AllowPrivilegeEscalation)):
-		return "the security context that the runner's operator has set forbids it"
 	case variable != "":
 		return describeVariable(s, variable)
 	case len(s.Source.Volumes) > 0:
@@ -119,7 +64,7 @@ func (r Rules) SharedSteering(workspace string) string {
 // the plugin run a program of the repository's, or is "".
 func (r Rules) steeringVariable(variables map[string]string, workspace string) string {
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if choosesPrograms.MatchString(name) || (!r.Repo.Trusted && steersPlugin(name, variables[name], workspace)) {
+		if choosesPrograms.MatchString(name) || (r.Level() != Trusted && steersPlugin(name, variables[name], workspace)) {
 			return name
 		}
 	}

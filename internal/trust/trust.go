@@ -2,16 +2,16 @@
 // the compiler applies what it decides. docs/security.md says the same for operators.
 //
 //	level.go      the levels of trust, and what each may do
-//	trust.go      the list of refusals; privileged steps and volumes
+//	trust.go      the list of refusals; volumes
 //	placement.go  namespaces, service accounts and nodes
 //	controls.go   pod controls, and a step's user and group
-//	plugins.go    the plugins that run privileged without asking
+//	privileges.go which steps run privileged, and which confined
+//	plugins.go    how a pipeline could steer a privileged plugin
 //	clone.go      what is kept from a clone step that alone has the credentials
 package trust
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/drone/drone-go/drone"
 
@@ -67,16 +67,6 @@ func (r Rules) checkClaims() error {
 	for _, v := range r.Pipeline.Volumes {
 		if v.Claim != nil && plan.IsCacheClaim(v.Claim.Name) {
 			faults.Add(v.Place.Problem("claim", "claim: %s is a cache that the runner manages, which no pipeline can name; write \"cache: {}\" instead", v.Claim.Name))
-		}
-	}
-	return faults.Err()
-}
-
-func (r Rules) checkPrivileged() error {
-	var faults yamldoc.Problems
-	for _, s := range slices.Concat(r.Pipeline.Services, r.Pipeline.Steps) {
-		if s.Privileged {
-			faults.Add(s.Place.Problem("privileged", "privileged: an untrusted repository cannot run privileged; %s", askForTrust))
 		}
 	}
 	return faults.Err()

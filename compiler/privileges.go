@@ -1,0 +1,101 @@
+package compiler
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
+)
+
+// choosePrivileges decides which steps run privileged, and which confined. A pod cannot have both kinds.
+func choosePrivileges(d *draft) error {
+	common, steering := d.rules.CommonPrivileges(d.controls), d.rules.SharedSteering(d.workspace)
+	for _, s := range d.steps {
+		s.privileges = common
+		if s.isClone || common == trust.Privileged {
+			continue
+		}
+		var warning string
+		s.privileges, warning = d.rules.Privileges(trust.Step{Source: s.source, Variables: d.values(s.variables()), Workspace: d.workspace, SharedSteering: steering})
+		if warning != "" {
+			s.warnf("%s", warning)
+		}
+	}
+	if confined, privileged := d.firstWith(trust.Confined), d.firstWith(trust.Privileged); confined != nil && privileged != nil {
+		return confined.errorf("image", "%s runs in a user namespace here, which cannot share a pod with the privileged step %q: move one of them to a pipeline of its own",
+			confined.image.repository, privileged.Name)
+	}
+	return nil
+}
+
+func (d *draft) firstWith(privileges trust.Privileges) *step {
+	for _, s := range d.steps {
+		if s.privileges == privileges {
+			return s
+		}
+	}
+	return nil
+}
+
+// confineBuilders puts the pod into a user namespace if it has a confined step, and gives such steps the programs that let Docker work there.
+func confineBuilders(d *draft) error {
+	if d.firstWith(trust.Confined) == nil {
+		return nil
+	}
+	d.pod.Spec.HostUsers = new(false)
+	texts, mounts := map[string]string{}, []corev1.VolumeMount{}
+	for _, shim := range script.DockerShims() {
+		texts[shim.Key] = shim.Text
+		mounts = append(mounts, corev1.VolumeMount{Name: plan.ConfinementVolume, SubPath: shim.Key, MountPath: shim.Path, ReadOnly: true})
+	}
+	secret := d.addSecret(plan.ConfinementVolume, corev1.SecretTypeOpaque, texts, nil)
+	d.addVolume(plan.ConfinementVolume, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name, DefaultMode: new(int32(0o555))}})
+	for _, s := range d.steps {
+		if s.privileges != trust.Confined {
+			continue
+		}
+		dropReadOnlyHostMounts(d, s)
+		for _, m := range mounts {
+			if s.mountsAt(m.MountPath) {
+				return s.errorf("volumes", "no volume can be mounted at %s, where the runner has a program that Docker needs in a user namespace: choose another path", m.MountPath)
+			}
+			s.mount(m)
+		}
+	}
+	return nil
+}
+
+// dropReadOnlyHostMounts keeps the node's files safe. A confined step may change
+// its own mounts, and what it writes to a host volume is written as the node's root.
+func dropReadOnlyHostMounts(d *draft, s *step) {
+	onHost := d.hostVolumes()
+	s.container.VolumeMounts = slices.DeleteFunc(s.container.VolumeMounts, func(m corev1.VolumeMount) bool {
+		drop := onHost[m.Name] && m.ReadOnly
+		if drop {
+			s.warnf("%s (DRONE_RUNNER_VOLUMES) is not mounted here, because a step that runs Docker could make it writable", m.MountPath)
+		}
+		return drop
+	})
+}
+
+// grantPrivileges writes a step's privileges into its security context.
+func grantPrivileges(context *corev1.SecurityContext, privileges trust.Privileges) {
+	if isTrue(context.Privileged) {
+		context.Privileged = nil
+	}
+	switch privileges {
+	case trust.Privileged:
+		// The API server refuses a privileged container that may not escalate.
+		context.Privileged, context.AllowPrivilegeEscalation = new(true), nil
+	case trust.Confined:
+		// Docker mounts, makes a bridge, and enters the processes of a USER. It can mount /proc only where none of it is masked.
+		context.Capabilities = &corev1.Capabilities{Add: []corev1.Capability{"SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"}}
+		context.ProcMount = new(corev1.UnmaskedProcMount)
+		context.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeUnconfined}
+		context.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}
+		context.AllowPrivilegeEscalation = nil
+	}
+}

@@ -1,0 +1,34 @@
+package script
+
+// Shim is a program that is mounted into a container, ahead of one of its image's or in its place.
+type Shim struct {
+	// Key is its name in a Secret.
+	Key, Path, Text string
+}
+
+// runcShim keeps Docker's containers in the step's own cgroup. No other can be made in a user
+// namespace, and there they count towards the step's memory and its limit.
+const runcShim = `#!/bin/sh
+PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+previous=
+for argument; do
+	[ "$previous" != --bundle ] || sed -i 's/"cgroupsPath": *"[^"]*"/"cgroupsPath":""/' "$argument/config.json" || exit
+	previous=$argument
+done
+exec runc "$@"
+`
+
+// dindShim stands for the wrapper of Docker's official images, which under cgroup v2 gives up unless it can make a cgroup.
+const dindShim = `#!/bin/sh
+export container=docker
+mount --make-rshared /
+exec "$@"
+`
+
+// DockerShims gives the programs with which an unchanged Docker daemon works in a user namespace.
+func DockerShims() []Shim {
+	return []Shim{
+		{Key: "runc", Path: "/usr/local/sbin/runc", Text: runcShim},
+		{Key: "dind", Path: "/usr/local/bin/dind", Text: dindShim},
+	}
+}

@@ -11,13 +11,15 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
+const ourType = "kubernetes"
+
 type document struct {
 	kind, runner, name string
 	line               int
 	raw, substituted   yamldoc.Text
 	// root is null if the document was too large to keep parsed.
 	root yamldoc.Node
-	// fault is set if the document could not be parsed.
+	// fault is set if the document could not be parsed, or has a header that is nearly right.
 	fault *Problem
 }
 
@@ -50,12 +52,22 @@ func (r *reader) read(raw yamldoc.Text) document {
 	}
 	doc := document{
 		kind: root.Peek("kind"), runner: root.Peek("type"), name: cmp.Or(root.Peek("name"), defaultName),
-		line: root.Place().Line, raw: raw, substituted: text,
+		line: root.Place().Line, raw: raw, substituted: text, fault: checkHeader(root),
 	}
 	if r.entries += text.Entries(); r.entries <= keptEntries {
 		doc.root = root
 	}
 	return doc
+}
+
+// checkHeader finds a kind or a type that is nearly right. The Drone server takes both letter for letter, and would find no runner for the stage.
+func checkHeader(root node) *Problem {
+	for _, want := range []struct{ key, word string }{{"kind", manifest.KindPipeline}, {"kind", manifest.KindSecret}, {"type", ourType}} {
+		if written := root.Peek(want.key); yamldoc.Resembles(written, want.word) {
+			return new(root.Get(want.key).Problem("Drone does not know %s; write %s", yamldoc.Quote(written), want.word))
+		}
+	}
+	return nil
 }
 
 // decode reads a document into a value that keeps no node of it.
@@ -93,4 +105,4 @@ func brokenDocument(t yamldoc.Text, fault *Problem) document {
 	return document{kind: header["kind"], runner: header["type"], name: cmp.Or(header["name"], defaultName), line: t.Line, fault: fault}
 }
 
-func (d document) isOurs() bool { return d.kind == manifest.KindPipeline && d.runner == "kubernetes" }
+func (d document) isOurs() bool { return d.kind == manifest.KindPipeline && d.runner == ourType }

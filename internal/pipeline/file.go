@@ -137,13 +137,14 @@ func (f *File) find(name string) (document, error) {
 
 func (f *File) notFound(name string) Problem {
 	const header = `"kind: pipeline" and "type: kubernetes"`
+	hasNone := len(f.Names()) == 0
 	for _, d := range f.documents {
-		if d.fault == nil && d.name == name && (d.kind == manifest.KindPipeline || d.kind == "" && len(f.Names()) == 0) {
+		if d.fault == nil && (d.name == name && d.kind == manifest.KindPipeline || hasNone && d.kind != manifest.KindSignature) {
 			return Problem{File: f.name, Line: d.line, Text: fmt.Sprintf(
-				"pipeline %s is not for this runner: it needs %s%s", yamldoc.Quote(name), header, f.listNames())}
+				"pipeline %s is not for this runner: it needs %s%s", yamldoc.Quote(d.name), header, f.listNames())}
 		}
 	}
-	if len(f.Names()) == 0 {
+	if hasNone {
 		return Problem{File: f.name, Text: "there is no Kubernetes pipeline; one starts with " + header}
 	}
 	return Problem{File: f.name, Text: "there is no Kubernetes pipeline named " + yamldoc.Quote(name) + f.listNames()}

@@ -21,6 +21,9 @@ type Parser struct {
 	searched int
 }
 
+// searchable bounds the text that is parsed again and again to find the line of a fault.
+const searchable = 256 << 10
+
 // Parse parses a document. An empty one gives a null node.
 func (p *Parser) Parse(t Text) (Node, *Problem) {
 	doc := &document{file: t.File, offset: t.Line - 2, report: new(Report)}
@@ -29,6 +32,9 @@ func (p *Parser) Parse(t Text) (Node, *Problem) {
 	}
 	if t.Entries() > maxDocumentValues {
 		return Node{}, &Problem{t.File, t.Line, "the document passes the limit of 250,000 values, where each comma and opening bracket counts as one; move data into files of its own"}
+	}
+	if fault := p.findLookalike(t); fault != nil {
+		return Node{}, fault
 	}
 	root, err := parseYAML(t.Body)
 	if err != nil {
@@ -71,7 +77,6 @@ var libraryPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 // faultLine finds the first line by which the text fails as the whole does. The
 // library's own figure is often the start of the enclosing block, or missing.
 func (p *Parser) faultLine(body string, err error) int {
-	const searchable = 256 << 10
 	if p.searched+len(body) > searchable {
 		return guessLine(body, err)
 	}

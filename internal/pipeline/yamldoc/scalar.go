@@ -30,6 +30,7 @@ func (n Node) Text() string {
 		}
 		return string(data)
 	}
+	n.noteLookalike()
 	return n.value.Value
 }
 

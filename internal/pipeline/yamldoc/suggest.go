@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -20,6 +21,9 @@ var synonyms = map[string]string{
 func Suggest(key string, known []string) string {
 	const listable = 10
 	if near := Nearest(key, known); near != "" {
+		if name := nameFirst(key, func(r rune) bool { return r > unicode.MaxASCII }); name != "" {
+			return "it has the character " + name + ": did you mean " + Quote(near) + "?"
+		}
 		return "did you mean " + Quote(near) + "?"
 	}
 	if len(known) <= listable {

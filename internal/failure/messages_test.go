@@ -275,6 +275,9 @@ func stageMessages() map[string]message {
 	return map[string]message{
 		"a timeout":      {TimedOut(time.Hour), Timeout, "the stage timed out", words("1h0m0s"), nil},
 		"a cancellation": {Cancellation(), Cancelled, "the build was cancelled", nil, nil},
+		"an unheard end": {EndedUnheard(), EndedByServer, "the Drone server has ended the stage", nil, words("cancel")},
+		"a known end":    {EndedAs("error", "no such file"), EndedByServer, "the Drone server has ended the stage", words("error: no such file."), words("cancel")},
+		"no details":     {NoDetails(errors.New("no such file")), Server, "cannot get the stage's details", words("no such file"), nil},
 		"no cluster":     {Unreachable("https://k8s.test", errors.New("refused")), Cluster, "cannot reach the Kubernetes cluster", words("k8s.test", "KUBECONFIG"), nil},
 		"an old token":   {Unreachable("https://k8s.test", apierrors.NewUnauthorized("")), Cluster, "refuses the runner's credentials", words("Renew"), nil},
 		"an orphan":      {Orphan("its pod is gone"), Orphaned, "the runner that held this stage is gone", words("its pod is gone"), nil},

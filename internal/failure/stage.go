@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -22,6 +23,29 @@ func TimedOut(limit time.Duration) *Failure {
 
 // Cancellation is the end of a stage that someone cancelled.
 func Cancellation() *Failure { return New(Cancelled, "the build was cancelled.", "") }
+
+// EndedByServer is the reason of a stage that the Drone server has ended, other than by a cancellation that the runner knows of.
+const EndedByServer Reason = "ended_by_server"
+
+// IsServersOrder reports whether the Drone server has stopped the stage, so that any runner which held it would do the same.
+func (r Reason) IsServersOrder() bool { return r == Cancelled || r == EndedByServer }
+
+const resultCure = "The build's page has the stage's result."
+
+// EndedUnheard explains a stage that the server no longer lets its runner report.
+func EndedUnheard() *Failure {
+	return New(EndedByServer, "the Drone server has ended the stage, and the runner did not hear why.", resultCure)
+}
+
+// EndedAs explains a stage that has a result on the server, other than by a cancellation.
+func EndedAs(status, words string) *Failure {
+	return New(EndedByServer, sentence("the Drone server has ended the stage, with the status %s", strings.TrimSuffix(status+": "+words, ": ")), resultCure)
+}
+
+// NoDetails explains a stage whose build, file and secrets the server does not give.
+func NoDetails(err error) *Failure {
+	return New(Server, sentence("cannot get the stage's details: %v", err), "Restart the build. The Drone server's log has more.")
+}
 
 // Unreachable explains an API server that does not answer, or does not know the runner.
 func Unreachable(host string, err error) *Failure {

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"strings"
@@ -47,6 +48,9 @@ type Lease struct {
 	fence      *Fence
 	state      record.State
 	objectName string
+	// version is the stage's on the Drone server, or 0 while the state has the latest. A Lease may say that it is exact.
+	version              int64
+	exact, storedAsExact bool
 	// podEnded means that the stage needs its pod no more, and keepUntil that the pod is to stay for a while.
 	podEnded  bool
 	keepUntil time.Time
@@ -78,6 +82,29 @@ func (l *Lease) Record(state record.State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.state = state
+}
+
+// KeepVersion has later writes carry the stage's version on the Drone server, as an exact one.
+func (l *Lease) KeepVersion(version int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.version, l.exact = version, true
+}
+
+// DoubtVersion returns once the Lease no longer says that its version is exact. It must not run beside KeepVersion.
+func (l *Lease) DoubtVersion(ctx context.Context) error {
+	l.mu.Lock()
+	l.exact = false
+	stored := l.storedAsExact
+	l.mu.Unlock()
+	if !stored {
+		return nil
+	}
+	err := l.Renew(ctx)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.storedAsExact = err != nil
+	return err
 }
 
 // Standing is how a lease stands at one moment.
@@ -125,6 +152,10 @@ func (l *Lease) stamp(store Store, object *metav1.ObjectMeta) (header record.Lea
 	l.mu.Lock()
 	header, err = l.fence.Stamp(store, l.issuer.Clock.Now())
 	state := l.state
+	state.Stage.Version = cmp.Or(l.version, state.Stage.Version)
+	// Only a Lease can take that back at any time.
+	state.ExactVersion = l.exact && store == Object
+	l.storedAsExact = l.storedAsExact || state.ExactVersion
 	header.Stage, header.Queue, header.Arrived = state.Stage.ID, state.Queue, state.Arrived
 	if store == Pod && l.fence.Has(Object) {
 		header.Object = l.objectName

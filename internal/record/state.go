@@ -51,6 +51,9 @@ type State struct {
 	Unlearned bool `json:"unlearned,omitempty"`
 	// Rerun is zero in a stage that never runs again. All but Stage, Timeout and Arrived are about its present attempt.
 	Rerun Rerun `json:"rerun,omitzero"`
+
+	// ExactVersion means that no runner has raised the server's version of the stage beyond Stage.Version, except to end the stage.
+	ExactVersion bool `json:"exact_version,omitempty"`
 }
 
 // PodName names a pod.

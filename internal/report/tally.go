@@ -21,7 +21,7 @@ func (t *tally) add(day history.Totals) {
 	t.runs, t.unmeasuredRuns = t.runs+day.Runs, t.unmeasuredRuns+day.UnmeasuredRuns
 	t.reserved, t.used, t.unmeasured = t.reserved.Plus(day.Reserved), t.used.Plus(day.Used), t.unmeasured.Plus(day.Unmeasured)
 	for _, f := range day.Failures {
-		if f.Reason != string(failure.Cancelled) {
+		if !failure.Reason(f.Reason).IsServersOrder() {
 			t.failures.add(f.Reason, f.Count)
 		}
 	}

@@ -91,7 +91,7 @@ func (s State) status(now int64) plan.Status {
 
 // outcome is the result of the whole stage.
 func (s State) outcome() record.Result {
-	if s.stop != nil && (s.stop.Reason == failure.Cancelled || s.Record.Stop != nil && s.stop.Reason != failure.StepFailed) {
+	if s.stop != nil && (s.stop.Reason.IsServersOrder() || s.Record.Stop != nil && s.stop.Reason != failure.StepFailed) {
 		return resultOf(s.stop, 0)
 	}
 	worst := record.Result{Status: drone.StatusPassing, Reason: string(failure.None)}
@@ -124,7 +124,7 @@ func resultOf(fault *failure.Failure, code int) record.Result {
 		result.Status, result.ExitCode = drone.StatusFailing, cmp.Or(code, exitKilled)
 	case failure.StepTimeout:
 		result.Status, result.ExitCode = drone.StatusFailing, exitTimedOut
-	case failure.Timeout, failure.Cancelled, failure.StepFailed:
+	case failure.Timeout, failure.Cancelled, failure.EndedByServer, failure.StepFailed:
 		result.Status, result.ExitCode = drone.StatusKilled, exitKilled
 	}
 	return result

@@ -29,6 +29,11 @@ func (r *Report) Begin(ctx context.Context, stage drone.Stage) (err error) {
 		if err = r.announce(ctx, stage); !isStale(err) && !isDuplicate(err) {
 			break
 		}
+		r.stage.stopIfEnded(ctx, failure.EndedUnheard())
+		if r.stage.isStopped() {
+			break
+		}
+		// An earlier report has raised the version, and its answer was lost. Only the details tell whether a cancellation has too.
 		if _, errDetail := r.Refresh(ctx); errDetail != nil {
 			err = errDetail
 			break
@@ -37,34 +42,35 @@ func (r *Report) Begin(ctx context.Context, stage drone.Stage) (err error) {
 	if _, explained := errors.AsType[*failure.Failure](err); err == nil || explained || isRefusedByGuard(err) {
 		return err
 	}
-	if r.IsCancelled() {
-		return failure.Cancellation()
+	if why := r.StopCause(); why != nil {
+		return why
 	}
 	return failure.New(failure.Server, "the Drone server did not take the stage's steps: "+err.Error()+".", "Restart the build.")
 }
 
 func (r *Report) announce(ctx context.Context, stage drone.Stage) error {
-	view := r.stage.view()
-	if r.IsCancelled() {
-		return failure.Cancellation()
-	}
 	var stored []*drone.Step
 	var errList error
-	if view.status == drone.StatusRunning {
+	if r.stage.view().status == drone.StatusRunning {
 		stored, errList = r.stage.listSteps(ctx)
 	}
 	if err := checkResumable(stored, stage.Steps); err != nil {
 		return err
 	}
-	stage.Version, stage.Steps = view.version, renumbered(stage.Steps[len(stored):], int(r.stage.earlierSteps.Load()))
+	stage.Steps = renumbered(stage.Steps[len(stored):], int(r.stage.earlierSteps.Load()))
 	var confirmed drone.Stage
-	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) (err error) {
-		r.announced.Store(true)
-		// Cutting this request short would lose the IDs, just when a cancellation needs them.
-		ctx, cancel := withGrace(ctx, answerGrace)
-		defer cancel()
-		confirmed, err = r.stage.update(ctx, stage)
-		return err
+	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) error {
+		return r.stage.inTurn(ctx, func() (err error) {
+			if why := r.StopCause(); why != nil {
+				return why
+			}
+			r.announced.Store(true)
+			// Cutting this request short would lose the IDs, just when a cancellation needs them.
+			ctx, cancel := withGrace(ctx, answerGrace)
+			defer cancel()
+			confirmed, err = r.stage.update(ctx, stage)
+			return err
+		})
 	})
 	if isDuplicate(err) && errList != nil {
 		return failure.New(failure.Server, fmt.Sprintf("the Drone server has this stage's steps, but their IDs were lost with its answer or with an earlier runner, "+
@@ -113,11 +119,6 @@ func buildPath(repo *drone.Repo, build *drone.Build) string {
 // listSteps reads the present attempt's steps, in order, from the API of the server's web pages.
 // The runner's protocol tells their IDs only once, and the server would let a guessed ID change another build's step.
 func (s *remoteStage) listSteps(ctx context.Context) ([]*drone.Step, error) {
-	if s.view().status == "" {
-		if _, err := s.refresh(ctx); err != nil {
-			return nil, err
-		}
-	}
 	view := s.view()
 	if !view.public {
 		return nil, errors.New("its API shows a repository that is not public only to users")

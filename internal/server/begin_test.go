@@ -136,14 +136,16 @@ func TestAnAnnouncementUnderWayOutlivesItsContext(t *testing.T) {
 func TestACancellationBeforeTheStepsArriveIsNoFaultOfTheServer(t *testing.T) {
 	onBothServers(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 		r.accept()
+		r.report.Close() // so its watch hears nothing
 		r.Before(dronetest.BeginStage, dronetest.Once(func(*dronetest.Call) { r.build.Cancel() }))
 
-		r.expectFailure(r.report.Begin(t.Context(), r.stage), failure.Cancelled)
+		r.expectFailure(r.report.Begin(t.Context(), r.stage), failure.EndedByServer)
 
 		r.endWithoutSteps(drone.StatusKilled)
 		if build := r.build.Show(); build.Status != drone.StatusKilled || len(build.Stages[0].Steps) > 0 {
 			t.Errorf("the build is:\n%s", r.build.Report())
 		}
+		r.expectReads(0)
 	})
 }
 
@@ -183,5 +185,7 @@ func TestTheResultsThatACancellationGaveStand(t *testing.T) {
 
 		r.expect("killed", "killed", "skipped")
 		r.expectLog("kept\n")
+		r.expectFailure(r.report.StopCause(), failure.Cancelled)
+		r.expectReads(0)
 	})
 }

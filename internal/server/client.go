@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"time"
 
 	"github.com/drone/drone-go/drone"
 	"github.com/drone/runner-go/client"
@@ -19,6 +20,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/logtail"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 )
 
 // Client is a connection to the Drone server, shared by all stages.
@@ -74,7 +76,11 @@ func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 		return false, nil
 	}
 	// The runner that has it may be this one, by a try whose answer was lost.
-	job, errDetail := c.Detail(ctx, stage.ID)
+	var job intake.Job
+	errDetail := retry.Do(ctx, retry.Backoff(time.Second, 5*time.Second), isDown, func(ctx context.Context) (err error) {
+		job, err = c.rpc.detail(ctx, stage.ID)
+		return err
+	})
 	if errDetail != nil || job.Stage.Machine == "" {
 		return false, cmp.Or(errDetail, err)
 	}
@@ -82,18 +88,10 @@ func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 	return stage.Machine == c.machine && stage.Status == drone.StatusPending, nil
 }
 
-// Detail gives a stage with its build, file and secrets. It is costly for the
-// server, which reads and converts the file again.
-func (c *Client) Detail(ctx context.Context, stageID int64) (intake.Job, error) {
-	return c.rpc.detail(ctx, stageID, c.Ping)
-}
-
-func (c *rpc) detail(ctx context.Context, stageID int64, probe func(context.Context) error) (intake.Job, error) {
+// detail reads a stage with its build, file and secrets, once. version.go says why that is to be avoided.
+func (c *rpc) detail(ctx context.Context, stageID int64) (intake.Job, error) {
 	var details client.Context
-	err := retryWhileDown(ctx, shortPatience, probe, func(ctx context.Context) error {
-		return c.call(ctx, request{method: http.MethodGet, path: stagePath(stageID), answer: &details})
-	})
-	if err != nil {
+	if err := c.call(ctx, request{method: http.MethodGet, path: stagePath(stageID), answer: &details}); err != nil {
 		return intake.Job{}, err
 	}
 	if details.Stage == nil || details.Build == nil || details.Repo == nil || details.Config == nil {

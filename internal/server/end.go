@@ -45,36 +45,40 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 	return withCause(ctx, err)
 }
 
-func (v stageView) isOver() bool { return v.status != "" && IsOver(v.status) }
-
-// sendResult makes one try at the last report. If that is stale, it learns the version for the next.
+// sendResult makes one try at the last report. If that is stale, it prepares the next.
 func (r *Report) sendResult(ctx context.Context, stage drone.Stage) error {
-	view := r.stage.view()
-	switch {
-	case view.isOver() && view.status == stage.Status && !IsOver(view.buildStatus):
-		// The server may have failed between storing this result and ending the build, so it goes again.
-	case view.isOver():
-		return r.stage.checkGuard(ctx)
-	case r.IsCancelled() && stage.Status != drone.StatusKilled:
-		// Any other result would replace the build's.
-		stage.Status, stage.Error = drone.StatusKilled, failure.Cancellation().Cause
+	err := r.stage.inTurn(ctx, func() error {
+		switch view := r.stage.view(); {
+		case view.status == stage.Status && !view.ended && !IsOver(view.buildStatus):
+			// The server may have failed between storing this result and ending the build, so it goes again.
+		case view.isOver():
+			return r.stage.checkGuard(ctx)
+		case r.stage.isStopped() && stage.Status != drone.StatusKilled:
+			// Any other result would replace the build's.
+			stage.Status, stage.Error = drone.StatusKilled, r.StopCause().Cause
+		}
+		_, err := r.stage.update(ctx, stage)
+		return err
+	})
+	if isTransient(err) {
+		for _, state := range stage.Steps {
+			r.step(state.Number).doubtVersion()
+		}
 	}
-	stage.Version = view.version
-	_, err := r.stage.update(ctx, stage)
-	if !isStale(err) {
+	if !isStale(err) || len(stage.Steps) > 0 || r.stage.view().ended {
 		return err
 	}
-	_, errDetail := r.Refresh(ctx)
-	if errDetail == nil {
-		return err
+	// An earlier report may have raised the version, with its answer lost. A guess will do for any result but the one that could hide a cancellation.
+	if why := r.StopCause(); why == nil || why.Reason != failure.Cancelled {
+		_, errDetail := r.Refresh(ctx)
+		if errDetail == nil {
+			return err
+		}
+		if ctx.Err() != nil || IsGone(errDetail) || stage.Status == drone.StatusPassing {
+			return r.stage.noteFailure(errDetail)
+		}
 	}
-	// A guess will do for any result but the one that could hide a cancellation.
-	if ctx.Err() != nil || IsGone(errDetail) || stage.Status == drone.StatusPassing {
-		return r.stage.noteFailure(errDetail)
-	}
-	if len(stage.Steps) == 0 {
-		r.stage.learnVersion(view.version + 1)
-	}
+	r.stage.learn(func(v *stageView) { v.version++ })
 	return err
 }
 

@@ -1,11 +1,13 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 )
 
 const pipeline = "kind: pipeline\ntype: kubernetes\nname: default\nsteps: [{name: one, image: alpine}]\n"
@@ -31,6 +34,7 @@ type fixture struct {
 	build   *dronetest.Build
 	stage   drone.Stage
 	report  *Report
+	keeper  keeper
 }
 
 // inBubble runs a test against the simulation, with a clock that costs nothing.
@@ -72,6 +76,7 @@ func (r *fixture) accept(options ...dronetest.PushOption) {
 	_, err = r.client.Accept(r.t.Context(), row)
 	r.must(err)
 	r.stage, r.report = *row, r.newReport(*row)
+	r.report.Accepted(*row)
 	r.stage.Status, r.stage.Started = drone.StatusRunning, 1
 	r.stage.Steps = []*drone.Step{r.step(1, drone.StatusPending), r.step(2, drone.StatusPending)}
 }
@@ -83,6 +88,7 @@ func (r *fixture) begin(options ...dronetest.PushOption) {
 
 func (r *fixture) newReport(stage drone.Stage) *Report {
 	report := r.client.Report(stage, r.client.rpc.log)
+	report.KeepVersionIn(&r.keeper)
 	r.t.Cleanup(report.Close)
 	return report
 }
@@ -94,6 +100,45 @@ func (r *fixture) succeed() {
 	r.report = r.newReport(r.stage)
 	_, err := r.report.Refresh(r.t.Context())
 	r.must(err)
+}
+
+// recorded gives the stage as a successor finds it.
+func (r *fixture) recorded() record.State {
+	state := record.State{Stage: r.stage, Steps: make([]record.Step, 2)}.WithReceipts(r.report.Receipts())
+	state.Stage.Steps, state.Stage.Version, state.ExactVersion = nil, r.keeper.version.Load(), r.keeper.exact.Load()
+	return state
+}
+
+// inherit replaces the report with that of a runner that has found a record.
+func (r *fixture) inherit(state record.State) {
+	r.report.Close()
+	r.report = r.newReport(state.Stage)
+	r.report.Inherit(state)
+}
+
+// keeper stands for a stage's Lease.
+type keeper struct {
+	version atomic.Int64
+	exact   atomic.Bool
+}
+
+func (k *keeper) KeepVersion(version int64) {
+	k.version.Store(version)
+	k.exact.Store(true)
+}
+
+func (k *keeper) DoubtVersion(context.Context) error {
+	k.exact.Store(false)
+	return nil
+}
+
+func (r *fixture) isStopped() bool { return r.report.StopCause() != nil }
+
+func (r *fixture) expectReads(want int) {
+	r.t.Helper()
+	if got := len(r.Calls(dronetest.Detail)); got != want {
+		r.t.Errorf("the details were read %d times, want %d", got, want)
+	}
 }
 
 func (r *fixture) must(err error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/drone/drone-go/drone"
 	"github.com/sirupsen/logrus"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 )
 
 // remoteStage is one stage on the server: what the runner knows of it, and the way to change it.
@@ -18,8 +18,10 @@ type remoteStage struct {
 	rpc         *rpc
 	id, buildID int64
 
-	cancelled     chan struct{}
-	markCancelled func()
+	// stopped is closed once the server is known to want no more of the stage.
+	stopped chan struct{}
+	// turn is full during a request that changes the stage or learns its version.
+	turn chan struct{}
 	// ending is closed once the stage has its result, which then waits for the steps' reports.
 	ending     chan struct{}
 	warnOfWait sync.Once
@@ -30,26 +32,35 @@ type remoteStage struct {
 	mu          sync.Mutex
 	log         *logrus.Entry
 	guard       func(context.Context) error
+	keeper      VersionKeeper
 	known       stageView
+	whyStopped  *failure.Failure
 	endingSince time.Time
 }
 
-// stageView is what the server last said of a stage. Until its details are read, it has only the version.
+// stageView is what the runner knows of the stage on the server.
 type stageView struct {
-	version             int64
+	version int64
+	// exact means that no runner can have raised the version since, and ended that the server has.
+	exact, ended bool
+	// row is the stage as its holder last reported it. It is nil while the stage may be another runner's.
+	row *drone.Stage
+
+	// The rest is empty until the stage's details are read.
+
 	status, buildStatus string
 	// buildPath is the build in the server's public API.
 	buildPath string
 	public    bool
 }
 
+func (v stageView) isOver() bool { return v.ended || v.status != "" && IsOver(v.status) }
+
 func newRemoteStage(rpc *rpc, stage drone.Stage, log *logrus.Entry) *remoteStage {
-	s := &remoteStage{
-		rpc: rpc, id: stage.ID, buildID: stage.BuildID, log: log, known: stageView{version: stage.Version},
-		cancelled: make(chan struct{}), ending: make(chan struct{}),
+	return &remoteStage{
+		rpc: rpc, id: stage.ID, buildID: stage.BuildID, log: log, keeper: noKeeper{}, known: stageView{version: stage.Version},
+		stopped: make(chan struct{}), turn: make(chan struct{}, 1), ending: make(chan struct{}),
 	}
-	s.markCancelled = sync.OnceFunc(func() { close(s.cancelled) })
-	return s
 }
 
 func (s *remoteStage) view() stageView {
@@ -58,34 +69,29 @@ func (s *remoteStage) view() stageView {
 	return s.known
 }
 
-func (s *remoteStage) learnVersion(version int64) {
+func (s *remoteStage) learn(edit func(*stageView)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known.version = max(s.known.version, version)
+	edit(&s.known)
 }
 
-func (s *remoteStage) refresh(ctx context.Context) (intake.Job, error) {
-	job, err := s.rpc.detail(ctx, s.id, s.probe)
-	if err != nil {
-		return job, err
-	}
-	// A stage that was cancelled just before it was accepted is pending again. Only its build tells.
-	// This comes before the version, so that no report can have that without knowing of a cancellation.
-	if IsOver(job.Stage.Status) || IsOver(job.Build.Status) {
-		s.markCancelled()
-	}
+// stop notes that the server wants no more of the stage. The first reason stands.
+func (s *remoteStage) stop(why *failure.Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if job.Stage.Version >= s.known.version || s.known.status == "" {
-		s.known = stageView{
-			version: max(job.Stage.Version, s.known.version), status: job.Stage.Status, buildStatus: job.Build.Status,
-			buildPath: buildPath(job.Repo, job.Build), public: job.Repo.Visibility == "public",
-		}
+	if s.whyStopped == nil {
+		s.whyStopped = why
+		close(s.stopped)
 	}
-	return job, nil
 }
 
-func (s *remoteStage) isCancelled() bool { return isClosed(s.cancelled) }
+func (s *remoteStage) stopCause() *failure.Failure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.whyStopped
+}
+
+func (s *remoteStage) isStopped() bool { return isClosed(s.stopped) }
 
 func (s *remoteStage) markEnding() {
 	s.mu.Lock()
@@ -112,6 +118,18 @@ func (s *remoteStage) setGuard(guard func(context.Context) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.guard = guard
+}
+
+func (s *remoteStage) setVersionKeeper(keeper VersionKeeper) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keeper = keeper
+}
+
+func (s *remoteStage) versionKeeper() VersionKeeper {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.keeper
 }
 
 func (s *remoteStage) checkGuard(ctx context.Context) error {
@@ -143,15 +161,6 @@ func (s *remoteStage) noteFailure(err error) error {
 		s.warnOfWait.Do(func() { s.logger().WithError(err).Error("cannot report the stage's result; trying again") })
 	}
 	return err
-}
-
-// update reports the stage once, with the steps that it carries.
-func (s *remoteStage) update(ctx context.Context, stage drone.Stage) (confirmed drone.Stage, err error) {
-	err = s.write(ctx, request{method: http.MethodPut, path: stagePath(s.id), body: encode(stage), answer: &confirmed})
-	if err == nil {
-		s.learnVersion(confirmed.Version)
-	}
-	return confirmed, err
 }
 
 // probe shows whether the server can write to its database, which a ping does not.

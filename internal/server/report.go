@@ -10,6 +10,7 @@ import (
 	"github.com/drone/drone-go/drone"
 	"github.com/sirupsen/logrus"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 )
@@ -51,7 +52,10 @@ func (r *Report) logPanic() {
 }
 
 // Accepted takes the stage as it is once accepted.
-func (r *Report) Accepted(stage drone.Stage) { r.stage.learnVersion(stage.Version) }
+func (r *Report) Accepted(stage drone.Stage) {
+	stage.Status = drone.StatusPending
+	r.stage.learn(func(v *stageView) { v.version, v.exact, v.row = stage.Version, true, &stage })
+}
 
 // handBackWithin is short, as a runner hands back only when it is stopping.
 const handBackWithin = 5 * time.Second
@@ -60,19 +64,14 @@ const handBackWithin = 5 * time.Second
 func (r *Report) HandBack(stage drone.Stage) error {
 	ctx, cancel := context.WithTimeout(context.Background(), handBackWithin)
 	defer cancel()
-	stage.Status, stage.Machine, stage.Steps, stage.Version = drone.StatusPending, "", nil, r.stage.view().version
-	if _, err := r.update(ctx, stage); !isStale(err) { // a stale one has been cancelled
-		return err
-	}
-	return nil
-}
-
-func (r *Report) update(ctx context.Context, stage drone.Stage) (confirmed drone.Stage, err error) {
-	err = retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) error {
-		confirmed, err = r.stage.update(ctx, stage)
-		return err
+	stage.Status, stage.Machine, stage.Steps = drone.StatusPending, "", nil
+	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) error {
+		return r.stage.inTurn(ctx, func() error { _, err := r.stage.update(ctx, stage); return err })
 	})
-	return confirmed, err
+	if isStale(err) { // the server has ended it, or has it back by a try whose answer was lost
+		return nil
+	}
+	return err
 }
 
 // Close drops whatever has not been reported.
@@ -83,13 +82,22 @@ func (r *Report) Close() {
 	}
 }
 
-// Cancelled is closed once the build is known to be cancelled, or the stage ended by the server.
-func (r *Report) Cancelled() <-chan struct{} { return r.stage.cancelled }
+// Stopped is closed once the build is known to be cancelled, or the stage to be ended by the server.
+func (r *Report) Stopped() <-chan struct{} { return r.stage.stopped }
 
-// IsCancelled reports whether Cancelled is closed.
-func (r *Report) IsCancelled() bool { return r.stage.isCancelled() }
+// StopCause says what is known of that. It is nil until Stopped is closed.
+func (r *Report) StopCause() *failure.Failure { return r.stage.stopCause() }
 
-// Refresh reads the stage's details, and heeds its version and its build's status.
+// IsCancelled reports whether Stopped is closed.
+func (r *Report) IsCancelled() bool { return r.stage.isStopped() }
+
+// Confirm asks whether the stage is still alive, with no read of its details, and waits for a server that is down.
+// It succeeds if so. After an error, StopCause is set if the server has ended the stage. Otherwise only Refresh can tell.
+func (r *Report) Confirm(ctx context.Context) error {
+	return r.stage.confirm(ctx, failure.EndedUnheard())
+}
+
+// Refresh reads the stage's details, and heeds its version and its status. Each read can harm this stage and others.
 func (r *Report) Refresh(ctx context.Context) (intake.Job, error) { return r.stage.refresh(ctx) }
 
 // LogTo names the entry for messages about the stage.
@@ -98,8 +106,17 @@ func (r *Report) LogTo(log *logrus.Entry) { r.stage.setLogger(log) }
 // Guard gives a check that must pass before each request that changes anything. It may block, and may be nil.
 func (r *Report) Guard(check func(context.Context) error) { r.stage.setGuard(check) }
 
+// KeepVersionIn names where a successor finds the stage's version.
+func (r *Report) KeepVersionIn(keeper VersionKeeper) { r.stage.setVersionKeeper(keeper) }
+
 // Inherit starts from what the server has confirmed to an earlier runner.
-func (r *Report) Inherit(receipts []record.Receipt) { r.setSteps(receipts, true) }
+func (r *Report) Inherit(state record.State) {
+	// A stage with no steps in its record may never have been that runner's.
+	if len(state.Steps) > 0 {
+		r.stage.learn(func(v *stageView) { v.version, v.exact, v.row = state.Stage.Version, state.ExactVersion, &state.Stage })
+	}
+	r.setSteps(state.Receipts(), true)
+}
 
 func (r *Report) setSteps(receipts []record.Receipt, mayLag bool) {
 	steps := make([]*stepReport, len(receipts))

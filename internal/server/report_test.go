@@ -1,6 +1,7 @@
 package server
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,38 +15,40 @@ import (
 func TestASuccessorWithOldVersionsStillReports(t *testing.T) {
 	onBothServers(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 		r.begin()
-		old := r.report.Receipts()
+		old := r.recorded()
 		r.print("before")
 		r.report.Step(*r.step(2, drone.StatusSkipped))
 		r.build.WaitStep("two", drone.StatusSkipped)
-		r.report.Close()
 
-		r.report = r.newReport(r.stage)
-		r.report.Inherit(old)
+		r.inherit(old)
 		r.print("after")
 		r.pass()
 
 		r.expect("success", "success", "skipped")
+		r.expectReads(0)
 	})
 }
 
 func TestALastReportNeverTurnsACancelledBuildIntoAPassedOne(t *testing.T) {
-	onBothServers(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
-		r.begin()
-		r.report.Close()
-		old := r.report.Receipts()
-		r.build.Cancel()
+	for exact, reads := range map[bool]int{true: 0, false: 1} {
+		t.Run(fmt.Sprint("exact version: ", exact), func(t *testing.T) {
+			onBothServers(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
+				r.begin()
+				r.report.Close()
+				old := r.recorded()
+				old.ExactVersion = exact
+				r.build.Cancel()
 
-		r.report = r.newReport(r.stage) // it watches too late to hear
-		r.report.Inherit(old)
-		r.report.Line(1, "kept\n")
-		r.pass()
+				r.inherit(old) // it watches too late to hear
+				r.report.Line(1, "kept\n")
+				r.pass()
 
-		r.expect("killed", "success", "skipped")
-		if log := r.build.Log("one"); log != "kept\n" {
-			t.Errorf("the log is %q", log)
-		}
-	})
+				r.expect("killed", "success", "skipped")
+				r.expectLog("kept\n")
+				r.expectReads(reads)
+			})
+		})
+	}
 }
 
 func TestASilentStepsLiveLogIsReplayedAfterTheServerRestarts(t *testing.T) {
@@ -57,9 +60,9 @@ func TestASilentStepsLiveLogIsReplayedAfterTheServerRestarts(t *testing.T) {
 
 		dronetest.Until(t, "the replay", func() bool { return len(r.build.Live("one")) >= 2 })
 		r.pass()
-		if log := r.build.Log("one"); log != "early\n" {
-			t.Errorf("the log is %q", log)
-		}
+		r.expect("success", "success", "skipped")
+		r.expectLog("early\n")
+		r.expectReads(0)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drone/drone-go/drone"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/logtail"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
@@ -185,7 +186,7 @@ func (s *stepReport) reportResult(ctx context.Context, result drone.Step) {
 	err := s.report(ctx, result, func(ctx context.Context, try func(context.Context) error) error {
 		return s.stage.deliver(ctx, try, nil)
 	})
-	if err == nil || isStale(err) && s.stage.isCancelled() {
+	if err == nil || isStale(err) && s.stage.isStopped() {
 		s.edit(func() { s.receipt.Closed = true })
 		signal(s.confirmed)
 		return
@@ -204,18 +205,31 @@ func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(c
 		}
 		var mayLag bool
 		s.edit(func() { mayLag = s.mayLag })
-		if !mayLag || !IsOver(state.Status) {
-			if !s.stage.isCancelled() {
-				_, _ = s.stage.refresh(ctx) // a step's result cannot change its build's, so a guess will do
-			}
-			if s.stage.isCancelled() {
-				return err
-			}
+		if !mayLag {
+			s.explainConflict(ctx)
 		}
+		if s.stage.isStopped() && (!mayLag || !IsOver(state.Status)) {
+			return err
+		}
+		s.doubtVersion()
 		state.Version++
 	}
 	return err
 }
+
+// explainConflict finds out whether it was a cancellation that has changed the step. Where that
+// fails a guess will do, as a step's result cannot change its build's.
+func (s *stepReport) explainConflict(ctx context.Context) {
+	if !s.stage.isStopped() {
+		_ = s.stage.confirm(ctx, failure.Cancellation()) // the server changes a step for no other reason
+	}
+	if !s.stage.isStopped() {
+		// A cancellation passes over a stage that is reported while it is at work. Then only the build shows it.
+		_, _ = s.stage.refresh(ctx)
+	}
+}
+
+func (s *stepReport) doubtVersion() { s.edit(func() { s.mayLag = true }) }
 
 func (s *stepReport) put(ctx context.Context, state drone.Step) error {
 	var confirmed drone.Step
@@ -224,7 +238,7 @@ func (s *stepReport) put(ctx context.Context, state drone.Step) error {
 		s.edit(func() { s.receipt.Version, s.mayLag = confirmed.Version, false })
 		signal(s.confirmed)
 	} else if isTransient(err) {
-		s.edit(func() { s.mayLag = true })
+		s.doubtVersion()
 	}
 	return err
 }

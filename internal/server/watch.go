@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 )
 
@@ -33,7 +34,7 @@ type watcher struct {
 	open []time.Time
 	// limit is the age at which watches end here, or 0 while that is unknown.
 	limit time.Duration
-	// gaps asks for the build's status to be read. wasDown adds that the live logs may be gone.
+	// gaps asks whether the stage is still alive. wasDown adds that the live logs may be gone.
 	gaps    chan struct{}
 	wasDown atomic.Bool
 }
@@ -69,7 +70,7 @@ func (w *watcher) run(ctx context.Context) {
 			signal(w.gaps)
 		case end := <-w.ends:
 			if end.err == nil {
-				w.stage.markCancelled()
+				w.stage.stop(failure.Cancellation())
 				return
 			}
 			if gap := w.noteEnd(end); gap {
@@ -141,12 +142,23 @@ func (w *watcher) catchUp(ctx context.Context) {
 			return
 		case <-w.gaps:
 		}
-		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), isTransient, func(ctx context.Context) error {
-			_, err := w.stage.refresh(ctx)
-			if w.wasDown.Swap(false) {
-				w.replay()
-			}
-			return err
-		}) // without the details, the stage's last report meets a missed cancellation
+		// The live logs wait for the server, but not for the stage's Lease.
+		_ = w.stage.tryBriefly(ctx, w.stage.probe)
+		if w.wasDown.Swap(false) {
+			w.replay()
+		}
+		// Where this fails, the stage's last report meets a missed cancellation.
+		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.ask)
 	}
+}
+
+func (w *watcher) ask(ctx context.Context) error {
+	if w.stage.isStopped() || isClosed(w.stage.ending) {
+		return nil
+	}
+	err := w.stage.confirm(ctx, failure.EndedUnheard())
+	if isStale(err) && !w.stage.isStopped() {
+		_, err = w.stage.refresh(ctx) // the version was in doubt
+	}
+	return err
 }

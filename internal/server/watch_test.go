@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 )
 
 // behindEachProxy runs a test with no proxy, and with those of GKE, Envoy, Cloudflare, and ones that cut or are hasty.
@@ -25,9 +26,9 @@ func behindEachProxy(t *testing.T, test func(*testing.T, *fixture)) {
 
 func (r *fixture) expectNoOutage() {
 	r.t.Helper()
-	details, lines, counted := len(r.Calls(dronetest.Detail)), len(r.build.Live("one")), r.countedErrors()
-	if details != 0 || lines != 1 || len(counted) > 0 {
-		r.t.Errorf("the details were read %d times, the line was sent %d times, and these errors were counted: %q", details, lines, counted)
+	reports, lines, counted := len(r.Calls(dronetest.BeginStage)), len(r.build.Live("one")), r.countedErrors()
+	if reports != 1 || lines != 1 || len(counted) > 0 {
+		r.t.Errorf("the stage was reported %d times, the line was sent %d times, and these errors were counted: %q", reports, lines, counted)
 	}
 }
 
@@ -63,7 +64,7 @@ func TestTheEndOfALongPollIsNoOutageInRealTime(t *testing.T) {
 
 		r.expectNoOutage()
 		r.build.Cancel()
-		dronetest.Until(t, "the cancellation", r.report.IsCancelled)
+		dronetest.Until(t, "the cancellation", r.isStopped)
 	})
 }
 
@@ -74,7 +75,7 @@ func TestACancellationJustAsAWatchEndsIsHeard(t *testing.T) {
 		// The watch that follows an end is held up, so only the other one can hear.
 		r.Before(dronetest.Watch, dronetest.Once(func(*dronetest.Call) { r.build.Cancel() }))
 
-		dronetest.Within(t, 31*time.Second, "the cancellation", r.report.IsCancelled)
+		dronetest.Within(t, 31*time.Second, "the cancellation", r.isStopped)
 	})
 }
 
@@ -92,11 +93,14 @@ func TestARestartAtAnyMomentIsNoticedAndThenAllIsQuietAgain(t *testing.T) {
 			time.Sleep(5 * time.Second)
 		}
 
-		details := len(r.Calls(dronetest.Detail))
+		reports := len(r.Calls(dronetest.BeginStage))
 		time.Sleep(3 * time.Minute)
-		if more := len(r.Calls(dronetest.Detail)) - details; more > 0 {
-			t.Errorf("the details were read %d more times", more)
+		if more := len(r.Calls(dronetest.BeginStage)) - reports; more > 0 {
+			t.Errorf("the stage was reported %d more times", more)
 		}
+		r.pass()
+		r.expect("success", "success", "skipped")
+		r.expectReads(0)
 	})
 }
 
@@ -105,11 +109,15 @@ func TestACancellationDuringAnOutageIsFoundAfterIt(t *testing.T) {
 		r.begin()
 		time.Sleep(time.Minute)
 		r.BeforeAny(failFor(2*time.Minute, http.StatusBadGateway))
-		r.Before(dronetest.Detail, failFor(3*time.Minute, http.StatusInternalServerError))
+		r.Before(dronetest.BeginStage, failFor(3*time.Minute, http.StatusInternalServerError))
 		time.Sleep(time.Minute)
 		r.build.Cancel()
 
-		dronetest.Within(t, 4*time.Minute, "the cancellation", r.report.IsCancelled)
+		dronetest.Within(t, 4*time.Minute, "the cancellation", r.isStopped)
+		r.expectFailure(r.report.StopCause(), failure.EndedByServer, "did not hear why")
+		r.pass()
+		r.expect("killed", "skipped", "skipped")
+		r.expectReads(0)
 	})
 }
 
@@ -130,7 +138,7 @@ func TestAServerThatHangsBehindAProxyIsAnOutage(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		r.build.Cancel()
-		dronetest.Until(t, "the cancellation", r.report.IsCancelled)
+		dronetest.Until(t, "the cancellation", r.isStopped)
 		time.Sleep(limit)
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
@@ -23,6 +24,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
 )
 
 // Reporter is told what happens to a stage. Only Begin and End may block.
@@ -41,12 +43,17 @@ type Server interface {
 	Reporter
 	// Refresh reads the stage's details.
 	Refresh(ctx context.Context) (intake.Job, error)
-	Cancelled() <-chan struct{}
+	// Confirm succeeds if the server still has the stage as running. It reads no details.
+	Confirm(ctx context.Context) error
+	// Stopped is closed once the server wants no more of the stage, and StopCause then says why.
+	Stopped() <-chan struct{}
+	StopCause() *failure.Failure
 	IsCancelled() bool
 	// Receipts has an entry for each step, and Confirmed signals a change of them.
 	Receipts() []record.Receipt
 	Confirmed() <-chan struct{}
-	Inherit(receipts []record.Receipt)
+	Inherit(state record.State)
+	KeepVersionIn(keeper server.VersionKeeper)
 	// Guard gives a check that must pass before each request that changes anything.
 	Guard(check func(context.Context) error)
 	// Settle waits until the steps that have ended are reported.

@@ -102,6 +102,7 @@ func (r *Runner) newStage(state schedule.State, first []schedule.Action, reporte
 	s.unfence = sync.OnceFunc(func() { close(s.unfenced) })
 	if s.server, _ = reporter.(Server); s.server != nil {
 		s.server.Guard(func(ctx context.Context) error { return s.lease.Valid(ctx, s.unfenced) })
+		s.server.KeepVersionIn(s.lease)
 	}
 	return s
 }
@@ -150,9 +151,9 @@ func (s *Stage) loop(taking, holding context.Context) {
 		s.perform(taking, holding, life, work, interrupt, action)
 		s.account(holding, action)
 	}
-	var cancelled, confirmed <-chan struct{}
+	var stopped, confirmed <-chan struct{}
 	if s.server != nil {
-		cancelled, confirmed = s.server.Cancelled(), s.server.Confirmed()
+		stopped, confirmed = s.server.Stopped(), s.server.Confirmed()
 	}
 	leaving, leaseChanged := holding.Done(), s.lease.Standing().Changed
 	var deadline <-chan time.Time
@@ -165,8 +166,8 @@ func (s *Stage) loop(taking, holding context.Context) {
 		case next = <-s.answers:
 		case why := <-s.stops:
 			next = just(schedule.Stopped{Why: why})
-		case <-cancelled:
-			next, cancelled = just(schedule.Stopped{Why: failure.Cancellation()}), nil
+		case <-stopped:
+			next, stopped = just(schedule.Stopped{Why: s.server.StopCause()}), nil
 		case <-leaving:
 			next, leaving = just(schedule.Leaving{}), nil
 		case <-confirmed:

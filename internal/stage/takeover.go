@@ -37,7 +37,7 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 		return nil, lease.ErrLost
 	}
 	s.found, s.plan = &found, recordedPlan(state.Record, found.Pod)
-	server.Inherit(state.Record.Receipts())
+	server.Inherit(state.Record)
 	server.PassOver(state.Record.Rerun.EarlierSteps())
 	err := s.lease.TakeOver(ctx, found.Claim, found.Object)
 	if err == nil && found.Pod != nil && !found.Gone {

@@ -75,31 +75,31 @@ func TestAKillAtAnOperatorsLimitNamesItAndProposesNothingBeyondIt(t *testing.T) 
 	h.Lacks(at.Stage().Error, "resources:")
 }
 
-// Under cgroup v2 the kubelet has the kernel kill all of a container's processes together.
-func TestAStepOutlivesAChildThatRunsOutOfMemoryUnlessTheKernelKillsThemTogether(t *testing.T) {
+// Under cgroup v2 the kernel kills all of a container's processes together, and under v1 only one.
+func TestAKillForMemoryThatAPipeHidesFailsTheStepOnAnyNode(t *testing.T) {
 	harness.Repeat(t, harness.OnCgroupV2)
 	t.Parallel()
-	h := harness.New(t)
-	h.Daemon()
-	build := h.Build(`
+	for _, measure := range []string{"true", "false"} {
+		t.Run("measure="+measure, func(t *testing.T) {
+			t.Parallel()
+			h := harness.New(t)
+			h.Daemon("DRONE_ENGINE_MEASURE=" + measure)
+			const hidden, limit = `"` + eatMemory + ` | cat"`, "resources: {limits: {memory: 32MiB}}"
+			build := h.Build(`
 steps:
-- name: parent
-  image: alpine
-  commands:
-  - echo "together $(cat /sys/fs/cgroup/memory.oom.group 2>/dev/null)"
-  - ` + eatMemory + ` || { sleep 1; echo lost a child; }
-  resources: {limits: {memory: 32MiB}}
+- {name: plugin, image: alpine, command: [sh, -c, ` + hidden + `], failure: ignore, ` + limit + `}
+- {name: midway, image: alpine, commands: [` + hidden + `, echo uploaded], failure: ignore, ` + limit + `}
+- {name: last, image: alpine, commands: [` + hidden + `], retries: 1, ` + limit + `}
+- {name: deploy, image: alpine, commands: [echo deployed]}
 `)
 
-	build.Wait()
-	printed := harness.Printed(build.Log("parent"))
-	if strings.Contains(printed, "together 1") {
-		expectFailure(t, h, build, "failure", "parent", "out of memory", "limit of 32MiB")
-		h.Lacks(printed, "lost a child")
-	} else {
-		h.Expect(build, "success")
-		h.HasLines(printed, "lost a child")
-		h.Contains(harness.Notes(build.Log("parent")), `step "parent" lost a process`, "limits: {memory: 64MiB}")
+			expectFailure(t, h, build, "failure", "last", "out of memory", "limit of 32MiB", "limits: {memory: 64MiB}")
+			h.ExpectSteps(build, "plugin: failure", "midway: failure", "last: failure", "deploy: skipped")
+			h.Contains(harness.Notes(build.Log("plugin")), "out of memory")
+			h.Contains(harness.Notes(build.Log("midway")), "out of memory")
+			h.Contains(harness.Notes(build.Log("last")), "not tried again")
+			h.Lacks(build.Log("midway"), "uploaded")
+		})
 	}
 }
 

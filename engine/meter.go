@@ -41,7 +41,11 @@ func newMeter(e *Engine, api podAPI, watcher *watcher) *meter {
 // memory. A step that fails returns from Run only when the services have had time to tell theirs.
 func (p *Pod) Kills(step plan.Step) int64 { return p.meter.kills(p.watcher.view(), step) }
 
+// report drops the count of kills that a launcher gives even when it measures nothing.
 func (m *meter) report(step plan.Step, sample usage.Sample) {
+	if !m.enabled {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.samples[step.Number] = sample

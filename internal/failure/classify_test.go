@@ -48,9 +48,9 @@ func TestOrdinaryLifeIsNoFaultOfThePod(t *testing.T) {
 	}
 }
 
-func TestOnlyAKillThatFailedTheStepIsOutOfMemory(t *testing.T) {
+func TestAKillForMemoryFailsAStepWhateverItsExitCode(t *testing.T) {
 	pod := podWith()
-	expectReason(t, "a lost child, then exit 0", pod.Ended(testStep, exit(0, "OOMKilled", "")), None)
+	expectReason(t, "a lost child, then exit 0", pod.Ended(testStep, exit(0, "OOMKilled", "")), OutOfMemory)
 	expectReason(t, "a plain exit 137", pod.Ended(testStep, exit(137, "Error", "")), None)
 	expectReason(t, "exit 1 with no closing line", pod.EndedWithoutClosing(testStep, exit(1, "Error", "")), None)
 	expectReason(t, "a container that the node lost", pod.EndedWithoutClosing(testStep, exit(137, "ContainerStatusUnknown", "")), NodeLost)

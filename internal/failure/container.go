@@ -15,10 +15,10 @@ import (
 // exit code says it all.
 func (p Pod) Ended(step plan.Step, end *corev1.ContainerStateTerminated) *Failure {
 	switch {
-	case end.ExitCode == 0:
-		return nil // also if a child process was killed for memory
 	case end.Reason == "OOMKilled":
-		return p.OutOfMemory(step)
+		return p.OutOfMemory(step) // also with exit code 0, as under cgroup v1 the kill can take just a child
+	case end.ExitCode == 0:
+		return nil
 	case end.Reason == "StartError" || end.Reason == "ContainerCannotRun":
 		return cannotStart(step, end.Message)
 	case end.Reason == "ContainerStatusUnknown":

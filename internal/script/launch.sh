@@ -181,6 +181,7 @@ close_log() { printf '\036%s:%s exit=%s\n' drone "$__token" "$1"; }
 __signal='' __stopped='' __late='' __notes=''
 on_stop 'exit 143'
 open_pipe
+find_groups
 [ "$__measured$__allowed" = false ] || prepare_measuring
 [ "$__gated" = false ] || pass_gate
 # A reader that misses this line knows that the node has rotated the log.
@@ -193,6 +194,7 @@ else
 	[ "$__measured" = false ] || start_measuring
 	run_script
 	[ "$__measured" = false ] || stop_measuring
+	fail_if_killed
 fi
 # After SIGTERM only the pod's status can tell whether the step passed, and an
 # evicted pod whose containers all exit with 0 shows no reason.

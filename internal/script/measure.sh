@@ -15,6 +15,8 @@ find_groups() {
 	done </proc/self/cgroup
 	__peak=$__memory/memory.max_usage_in_bytes __events=$__memory/memory.oom_control
 	[ -z "$__unified" ] || __memory=$__unified __peak=$__unified/memory.peak __events=$__unified/memory.events
+	# This count leaves out the containers that a step starts, which may have limits of their own.
+	export __oom_file="$__events${__unified:+.local}"
 }
 
 # A step may look for a process called sleep, or kill it. So nap reads from a silent pipe where
@@ -167,7 +169,6 @@ sample() {
 
 prepare_measuring() {
 	__notes='' __now=0 __held=-1 __spare=-1 __kib=-1
-	find_groups
 	choose_nap
 }
 
@@ -199,4 +200,13 @@ final_notes() {
 stop_measuring() {
 	kill -KILL "$__sampler"
 	__notes=$(final_notes)
+}
+
+# Under cgroup v2 a kill for memory ends the whole container. Elsewhere it takes one process,
+# which a pipe or "|| true" can hide. The step fails all the same, measured or not.
+fail_if_killed() {
+	look "$__oom_file" oom_kill
+	[ "${__value:-0}" != 0 ] || return 0
+	case $__code in 0 | 78) __code=137 ;; esac
+	[ "$__measured" = true ] || __notes=" kills=$__value"
 }

@@ -38,9 +38,10 @@ var cgroups = map[string]func(reading) map[string]string{
 			"sys/fs/cgroup/memory.peak":        "1\n",
 			"sys/fs/cgroup/pod/a/memory.stat": fmt.Sprintf("anon %d\nfile %d\nkernel 0\nsock 0\nshmem %d\nfile_mapped 7\nfile_dirty %d\nanon_thp 0\n",
 				r.private, r.cache+r.shared, r.shared, r.dirty),
-			"sys/fs/cgroup/pod/a/memory.events": fmt.Sprintf("low 0\nhigh 0\nmax 9\noom 9\noom_kill %d\noom_group_kill 0\n", r.kills),
-			"sys/fs/cgroup/pod/a/cpu.stat":      fmt.Sprintf("usage_usec %d\nthrottled_usec %d\n", r.cpu*1e6, r.throttled*1e6),
-			"sys/fs/cgroup/pod/a/cpu.pressure":  fmt.Sprintf("some avg10=0.00 total=999999999\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=%d\n", r.waited*1e6),
+			"sys/fs/cgroup/pod/a/memory.events":       fmt.Sprintf("low 0\nhigh 0\nmax 9\noom 9\noom_kill %d\noom_group_kill 0\n", r.kills),
+			"sys/fs/cgroup/pod/a/memory.events.local": fmt.Sprintf("oom 9\noom_kill %d\noom_group_kill 0\n", r.kills),
+			"sys/fs/cgroup/pod/a/cpu.stat":            fmt.Sprintf("usage_usec %d\nthrottled_usec %d\n", r.cpu*1e6, r.throttled*1e6),
+			"sys/fs/cgroup/pod/a/cpu.pressure":        fmt.Sprintf("some avg10=0.00 total=999999999\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=%d\n", r.waited*1e6),
 		}
 	},
 }

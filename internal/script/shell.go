@@ -9,6 +9,35 @@ import (
 // after SIGTERM. Without one, the container would end under it.
 const shellOpening = "trap 'exit 143' TERM\n"
 
+// nextFunction runs before each command, which it echoes, and after each that is sent to the background.
+const nextFunction = "__next"
+
+// nextDefinition keeps out of the trace of set -x and the environment of set -a. The function does two things.
+//
+// It ends the step after a kill for memory, as cgroup v2 would have, so that no command
+// takes up what a killed one has left half done. The launcher names the kernel's count.
+//
+// It opens the container's output anew, unless the step has redirected it. O_NONBLOCK holds for all who
+// share an open file, so once Node has set it, another program's writes would fail whenever the pipe is full.
+const nextDefinition = `set -- "$-"
+set +a
+__kill_count=${__oom_file-}
+unset __oom_file
+` + nextFunction + `() {
+	{ set -- "$-" "/proc/$PPID/fd/1" "$@"; set +x; } 2>/dev/null
+	[ ! -r "${__kill_count-}" ] || while read -r __line; do case $__line in 'oom_kill '[1-9]*) exit 137 ;; esac; done <"$__kill_count"
+	unset __line
+	if [ -p "$2" ] && { true >>"$2"; } 2>/dev/null; then
+		[ ! /proc/self/fd/1 -ef "$2" ] || exec >>"$2"
+		[ ! /proc/self/fd/2 -ef "$2" ] || exec 2>>"$2"
+	fi
+	[ $# = 2 ] || printf '%s\n' "$3"
+	case $1 in *x*) set -x ;; esac
+}
+case $1 in *a*) set -a ;; esac
+shift
+`
+
 const tmateOpening = `if [ -n "${DRONE_TMATE_HOST-}" ]; then
 	printf 'set -g tmate-server-%s %s\n' host "$DRONE_TMATE_HOST" port "$DRONE_TMATE_PORT" \
 		rsa-fingerprint "$DRONE_TMATE_FINGERPRINT_RSA" \
@@ -24,7 +53,7 @@ func (s Step) shell() string {
 	if s.Timeout > 0 || s.Retries > 0 {
 		fmt.Fprintf(&text, " %.0f %d", s.Timeout.Seconds(), s.Retries)
 	}
-	text.WriteString("\n" + shellOpening)
+	text.WriteString("\n" + shellOpening + nextDefinition)
 	if s.WorkingDir != "" {
 		// The step's PATH may lack the system's folders.
 		fmt.Fprintf(&text, "[ -d %[1]s ] || PATH=/usr/bin:/bin:/busybox:$PATH mkdir -p %[1]s || exit 1\n%[2]sunset OLDPWD\n", shellQuote(s.WorkingDir), Enter(s.WorkingDir))
@@ -33,9 +62,14 @@ func (s Step) shell() string {
 		text.WriteString(tmateOpening)
 	}
 	text.WriteString("set -e\n")
-	for _, command := range s.Commands {
+	for i, written := range s.Commands {
+		command := prepare(written)
 		// The empty line keeps a trailing backslash from joining the next command.
-		text.WriteString(`printf '%s\n' ` + shellQuote(echoed(command)) + "\n" + command + "\n\n")
+		text.WriteString(nextFunction + " " + shellQuote(echoed(written)) + "\n" + command.text + "\n\n")
+		// The last command's status is the step's.
+		if command.hidesFailure && i < len(s.Commands)-1 {
+			text.WriteString(goesOn)
+		}
 	}
 	return text.String()
 }

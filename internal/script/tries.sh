@@ -96,6 +96,7 @@ run_try() {
 		__code=124
 	fi
 	[ "$__measured" = false ] || stop_measuring
+	fail_if_killed
 }
 
 # choose_sequel sets __sequel to what follows a try. On cgroup v2 a kill for memory ends the launcher

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 )
 
@@ -34,6 +35,17 @@ func TestAStageSurvivesARunnerThatIsKilledBeforeItHasAPod(t *testing.T) {
 	}
 }
 
+// leasedState reads the record of the test's only stage from its Lease.
+func leasedState(t *testing.T, h *harness.Harness) (state record.State, ok bool) {
+	leases, err := h.Leases().List(t.Context(), metav1.ListOptions{})
+	if err != nil || len(leases.Items) != 1 {
+		return record.State{}, false
+	}
+	_, packed, _ := keeperOf(h).Read(&leases.Items[0].ObjectMeta)
+	state, err = packed.Unpack()
+	return state, err == nil
+}
+
 func TestAStageWhosePodIsDeletedWhileNoDaemonWatchesIsEnded(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
@@ -41,12 +53,7 @@ func TestAStageWhosePodIsDeletedWhileNoDaemonWatchesIsEnded(t *testing.T) {
 	build := h.Build(finishedThenEndless)
 	build.WaitLive("wait", "lingering")
 	h.Until("the Lease to have the second step", func() bool {
-		leases, err := h.Leases().List(t.Context(), metav1.ListOptions{})
-		if err != nil || len(leases.Items) != 1 {
-			return false
-		}
-		_, packed, _ := keeperOf(h).Read(&leases.Items[0].ObjectMeta)
-		state, _ := packed.Unpack()
+		state, _ := leasedState(t, h)
 		return len(state.Steps) == 3 && state.Steps[1].Result.Status == drone.StatusRunning
 	})
 	doomed.Kill()
@@ -58,17 +65,31 @@ func TestAStageWhosePodIsDeletedWhileNoDaemonWatchesIsEnded(t *testing.T) {
 	expectPods(t, h, build, 1)
 }
 
-func TestAStageWhoseRunnersKeepCrashingIsEndedWithThatReason(t *testing.T) {
+func TestALongStepOutlivesAnyNumberOfRunners(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	daemon, build := h.Daemon(shortLease), h.Build(endlessStep)
-	build.WaitLive("wait", "lingering")
-	for range schedule.MostCrashes {
+	daemon, witness := h.Daemon(shortLease), h.Witness()
+	release := witness.Hold("silent")
+	build := h.Build(`
+services:
+- {name: chatty, image: alpine, commands: ['while :; do echo tick; sleep 0.2; done']}
+steps:
+- {name: silent, image: alpine, commands: ["` + witness.Command("silent") + `"]}
+`)
+	witness.Wait("silent")
+	for range schedule.MaxCrashes {
 		daemon.Kill()
 		daemon = h.Daemon(shortLease)
 		daemon.WaitOutput("taking the stage over")
+		h.Until("the successor to catch up", func() bool {
+			state, ok := leasedState(t, h)
+			return ok && state.Crashes == 0
+		})
 	}
-	expectFailure(t, h, build, "error", "wait", "4 runners in a row have crashed")
+	release()
+
+	h.Expect(build, "success")
+	witness.Expect(1, "silent")
 }
 
 func TestAHolderWhoseWritesAreRefusedDoesNothingOnceItsLeaseHasLapsed(t *testing.T) {

@@ -48,15 +48,16 @@ type follower struct {
 	step    plan.Step
 	log     Log
 	copier  *kubelog.Copier
+	backlog *backlog
 	// hurry is closed to ask for one last read, whatever the container does.
 	hurry  chan struct{}
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-func (p *Pod) follow(step plan.Step, out io.Writer, log Log) *follower {
+func (p *Pod) follow(step plan.Step, out io.Writer, log Log, backlog *backlog) *follower {
 	f := &follower{
-		api: p.api, watcher: p.watcher, events: p.events, step: step, log: log,
+		api: p.api, watcher: p.watcher, events: p.events, step: step, log: log, backlog: backlog,
 		copier: kubelog.NewCopier(out, log.Note), hurry: make(chan struct{}), done: make(chan struct{}),
 	}
 	// The follower outlives a cancelled step by its last read.
@@ -206,7 +207,7 @@ func (f *follower) read(ctx context.Context, follow bool) (progressed bool, err 
 	stream, err := f.api.pods().GetLogs(f.api.name, options).MaxRetries(0).Stream(ctx)
 	if err == nil {
 		defer stream.Close()
-		source.Reader = stream
+		source.Reader = f.backlog.watch(stream, f.copier)
 		progressed, err = f.copier.Copy(source)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), errSilent) {

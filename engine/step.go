@@ -22,6 +22,8 @@ type Turn struct {
 	Log    Log
 	// Up, if not nil, is called once the step runs and has passed its readiness check.
 	Up func()
+	// CaughtUp, if not nil, is called once all that the step printed before this turn has been copied. It must not block.
+	CaughtUp func()
 }
 
 // Exit is how a step's process ended.
@@ -45,6 +47,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter, tries: tryLog{step: turn.Step, log: turn.Log},
 		began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1),
 	}
+	run.backlog = &backlog{until: run.began, tell: turn.CaughtUp}
 	starting := ctx.Err() == nil
 	run.markRunning = sync.OnceFunc(func() {
 		if starting {
@@ -69,7 +72,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	if !turn.Step.Start.Gated {
 		run.markRunning()
 	}
-	follower := p.follow(turn.Step, out, turn.Log)
+	follower := p.follow(turn.Step, out, turn.Log, run.backlog)
 	defer follower.stop()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -108,6 +111,7 @@ type stepRun struct {
 	watcher     *watcher
 	starter     *starter
 	meter       *meter
+	backlog     *backlog
 	tries       tryLog // the follower's, until that has stopped
 	began       time.Time
 	awaited     bool          // the container had not started when Run began
@@ -139,7 +143,9 @@ func (r *stepRun) awaitContainer(ctx context.Context, limit time.Duration) error
 		default:
 			waits.sayIfSlow(failure.StepWait(r.Step, waiting))
 		}
-		if r.awaited = true; r.Step.Start.Late {
+		r.awaited = true
+		r.backlog.clear() // a container that has not started has no log
+		if r.Step.Start.Late {
 			r.starter.swap(r.Step)
 			if failed := r.starter.swapFailure(ctx, now, r.Step); failed != nil {
 				return failed

@@ -2,15 +2,12 @@ package main
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/drone/drone-go/drone"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 )
 
 const hangsAfter = 5 * time.Minute
@@ -24,7 +21,8 @@ func (s *soak) advance(st *stage) (done bool) {
 	over := now.Status != drone.StatusPending && now.Status != drone.StatusRunning
 	if st.killAfter > 0 && (over || st.isDue(st.killAfter)) {
 		st.killAfter = 0
-		s.killsDue++
+		s.daemon.Kill()
+		s.startDaemon()
 	}
 	switch {
 	case over:
@@ -37,19 +35,6 @@ func (s *soak) advance(st *stage) (done bool) {
 		return false
 	}
 	return true
-}
-
-// killIfDue waits while a kill could be one too many for a stage, which the runner would then end as the likely cause.
-func (s *soak) killIfDue(running []*stage) {
-	if s.killsDue == 0 || slices.ContainsFunc(running, func(st *stage) bool { return st.kills+1 >= schedule.MostCrashes }) {
-		return
-	}
-	s.killsDue--
-	s.daemon.Kill()
-	s.startDaemon()
-	for _, st := range running {
-		st.kills++
-	}
 }
 
 func (st *stage) isDue(after time.Duration) bool {

@@ -37,7 +37,6 @@ type soak struct {
 	// outcomes counts the stages that have ended.
 	outcomes map[string]int
 	pushed   []*stage
-	killsDue int
 }
 
 func main() {
@@ -112,14 +111,12 @@ func (s *soak) startDaemon() {
 
 // drive keeps the daemon full until all stages have ended.
 func (s *soak) drive(waiting []*stage) {
-	for running := []*stage(nil); len(waiting)+len(running)+s.killsDue > 0; time.Sleep(tick) {
-		// New stages would put a kill off further, and leave the last daemon too few to show a leak.
-		for s.killsDue == 0 && len(waiting) > 0 && len(running) < s.capacity+queued {
+	for running := []*stage(nil); len(waiting)+len(running) > 0; time.Sleep(tick) {
+		for len(waiting) > 0 && len(running) < s.capacity+queued {
 			s.push(waiting[0])
 			waiting, running = waiting[1:], append(running, waiting[0])
 		}
 		running = slices.DeleteFunc(running, s.advance)
-		s.killIfDue(running)
 		if !s.daemon.Running() {
 			s.t.Fatalf("the daemon has exited by itself")
 		}

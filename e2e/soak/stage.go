@@ -39,8 +39,6 @@ type stage struct {
 	pushed    time.Time
 	accepted  time.Time
 	disturbed bool
-	// kills counts the daemons that were killed since its push.
-	kills int
 }
 
 const longestDelay = 12 * time.Second

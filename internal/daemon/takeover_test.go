@@ -169,20 +169,43 @@ func TestAHolderKeepsItsStageThroughAnOutageOfTheAPIServer(t *testing.T) {
 	})
 }
 
-func TestAStageThatOutlivesTooManyRunnersIsEnded(t *testing.T) {
+func TestAStageThatOutlivesManyRunnersPasses(t *testing.T) {
+	for _, role := range []kubetest.Rule{nil, oldRole} {
+		inWorld(t, func(w *world) {
+			holder := w.start(role)
+			build := w.push("", "one", "held")
+			for range schedule.MaxCrashes + 1 {
+				holder.kill()
+				holder = w.start(role)
+				holder.awaitTakeover()
+				time.Sleep(3 * time.Second)
+			}
+			w.Release("held")
+			w.expect(build, drone.StatusPassing, "")
+		})
+	}
+}
+
+func TestAStageWhoseRunnersDieBeforeTheyCatchUpIsEnded(t *testing.T) {
 	inWorld(t, func(w *world) {
 		holder := w.start(nil)
 		build := w.push("", "held")
-		for range schedule.MostCrashes {
+		for range schedule.MaxCrashes {
 			if status := build.Stage().Status; status != drone.StatusRunning {
 				w.t.Fatalf("the stage is %s too early", status)
 			}
 			holder.kill()
 			holder = w.start(nil)
-			time.Sleep(takeover)
+			holder.awaitTakeover()
 		}
 		w.expect(build, drone.StatusError, "runners in a row have crashed")
 	})
+}
+
+func (r *runner) awaitTakeover() {
+	for end := time.Now().Add(takeover); r.logged("taking the stage over") == 0 && time.Now().Before(end); {
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 func TestASuccessorShowsOutputOnlyIfItCanMaskIt(t *testing.T) {

@@ -19,10 +19,10 @@ func (action) isAction() {}
 
 // The jobs. One runs at a time, and answers with one event.
 type (
-	// Load reads the stage's details, and compiles it unless Bare.
+	// Load reads the stage's details, and compiles it unless Bare. NoOutput withholds the steps' output.
 	Load struct {
 		action
-		Bare bool
+		Bare, NoOutput bool
 	}
 	// Announce tells the server of the steps. It waits for a lapsed lease even after Unfence, as a successor may have announced its own.
 	Announce struct{ action }

@@ -5,7 +5,6 @@ package schedule
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -63,6 +62,8 @@ type State struct {
 	deaths []string
 	// released is what the last Release said.
 	released []sizing.Progress
+	// onProbation means that a StartProbation has yet to be answered.
+	onProbation bool
 }
 
 type phase int
@@ -77,9 +78,6 @@ const (
 	reporting
 	done
 )
-
-// MostCrashes ends a stage that may itself be what kills its runners.
-const MostCrashes = 4
 
 // Accept begins a stage that this runner has accepted.
 func Accept(accepted record.State, rules Rules) (State, []Action) {
@@ -99,12 +97,8 @@ func Resume(found record.State, crashed bool, rules Rules) (State, []Action) {
 	if crashed {
 		s.Record.Crashes++
 	}
-	tooMany := s.Record.Crashes >= MostCrashes
-	if tooMany {
-		s.final = failure.Orphan(fmt.Sprintf("%d runners in a row have crashed while they held it", s.Record.Crashes))
-		s.stop = cmp.Or(s.stop, s.final)
-	}
-	return s, []Action{Load{Bare: tooMany}}
+	load := s.firstLoad()
+	return s, []Action{load}
 }
 
 // Next gives the state after an event, and what to do about it.
@@ -122,6 +116,7 @@ func Next(s State, event Event, facts Facts) (State, []Action) {
 			t.run()
 		}
 		t.release()
+		t.considerProbation()
 	}
 	return t.State, t.actions
 }

@@ -26,7 +26,21 @@ func (r *runner) job(work func(*task) schedule.Event) {
 func (r *runner) perform(t *task, action schedule.Action) {
 	switch a := action.(type) {
 	case schedule.Load:
+		r.noOutput = a.NoOutput
+		if !a.Bare {
+			r.meets(t, inFile)
+		}
 		r.job(r.load)
+	case schedule.StartProbation:
+		r.job(func(t *task) schedule.Event {
+			r.w.sleep(t, a.Length)
+			return schedule.ProbationEnded{}
+		})
+	case schedule.SaveNow:
+		r.job(func(t *task) schedule.Event {
+			r.write(t, cmp.Or(r.object, r.pod))
+			return nil
+		})
 	case schedule.Announce:
 		r.job(r.announce)
 	case schedule.CreatePod:
@@ -237,6 +251,7 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	if t.pause(); w.steps[i].Detached && !pod.ends[i].IsZero() && !stopped() {
 		r.send(schedule.StepReady{Step: a.Step})
 	}
+	r.readLog(t, a, stopped)
 	t.await(func() bool { return w.hasEnded(pod, i) || stopped() })
 	ended := schedule.StepEnded{Step: a.Step}
 	switch r.observe(pod); {
@@ -278,6 +293,9 @@ func (r *runner) release(t *task) schedule.Event {
 func (r *runner) reportStep(t *task, a schedule.ReportStep) schedule.Event {
 	if !r.may(t, "reports a step", &r.unfenced) || !a.Result.IsOver() {
 		return nil
+	}
+	if a.Step == 1 && !r.noOutput {
+		r.meets(t, inUpload)
 	}
 	if !r.w.isOver() && r.attempt() == r.w.attempt.number {
 		r.w.steps[a.Step-1].reported = a.Result

@@ -32,9 +32,9 @@ type runner struct {
 	// unreported counts the steps' reports that are under way.
 	unreported int
 
-	interrupted, unfenced, leaving, removing, exited, hasRun, reporting bool
-	why                                                                 *failure.Failure
-	frozenUntil                                                         time.Time
+	interrupted, unfenced, leaving, removing, exited, hasRun, reporting, noOutput bool
+	why                                                                           *failure.Failure
+	frozenUntil                                                                   time.Time
 }
 
 func (w *world) newRunner() *runner {

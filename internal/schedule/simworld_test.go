@@ -52,6 +52,7 @@ type world struct {
 	// excused means that something has happened for which a stage may end in an error.
 	excused   bool
 	crashes   int
+	poison    poison
 	violation string
 	reached   []string
 	traced    bool
@@ -298,7 +299,7 @@ func (w *world) judge() {
 		w.violate("learning failed the stage: %s", w.stage.reason)
 	case status == drone.StatusKilled && (w.stage.cancelled || w.stage.reason == failure.Timeout && w.timeout < 3600):
 		return
-	case status == drone.StatusError && (w.excused || w.stage.reason == failure.Orphaned && w.crashes >= schedule.MostCrashes):
+	case status == drone.StatusError && (w.excused || w.stage.reason == failure.Orphaned && w.crashes >= schedule.MaxCrashes):
 		return
 	case status != map[bool]string{false: drone.StatusPassing, true: drone.StatusFailing}[failed]:
 		w.violate("the stage's result is untrue: %s (%s), and a step failed: %v", status, w.stage.reason, failed)

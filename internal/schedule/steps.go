@@ -18,6 +18,8 @@ type progress struct {
 	followed bool
 	// past marks a followed step that had ended before this runner came.
 	past bool
+	// behind marks an inherited step whose log was not seen to be read as far as an earlier runner may have.
+	behind bool
 	// ready marks a detached step that runs and has passed its check.
 	ready bool
 }
@@ -141,9 +143,6 @@ func (t *transition) conclude(e StepEnded) {
 	if !result.IsOver() { // else an earlier runner knew the result, and only the log was missing
 		result, notes[0] = t.judge(step, e)
 		result.Started, result.Stopped = cmp.Or(step.Result.Started, t.facts.Now), t.facts.Now
-		if e.Fault == nil {
-			t.Record.Crashes = 0
-		}
 	}
 	if result.Status != drone.StatusPassing && !step.Detached {
 		notes = slices.Concat(t.deaths, notes)
@@ -151,7 +150,7 @@ func (t *transition) conclude(e StepEnded) {
 	for _, text := range slices.DeleteFunc(notes, func(text string) bool { return text == "" }) {
 		t.do(Note{Step: e.Step, Text: text, Alert: true})
 	}
-	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{}, cmp.Or(record.UseOf(e.Used), step.Used)
+	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{behind: t.steps[e.Step-1].behind}, cmp.Or(record.UseOf(e.Used), step.Used)
 	t.Record.Steps[e.Step-1].Retried = max(e.Retried, step.Retried)
 	t.do(CloseLog{Step: e.Step, Used: e.Used, Passed: result.Status == drone.StatusPassing})
 	t.setResult(e.Step, result)

@@ -96,7 +96,7 @@ func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
 	case s.found == nil && event.Stop != nil && event.Stop.Reason != failure.Cancelled:
 		s.log.WithError(event.Stop).Warn("cannot run the stage")
 	case s.found == nil:
-	case event.Stop != nil || event.PodGone != nil && s.state.Record.Rerun.Most == 0 || s.state.Record.Crashes >= schedule.MostCrashes:
+	case event.Stop != nil || event.PodGone != nil && s.state.Record.Rerun.Most == 0 || s.state.Record.Crashes >= schedule.MaxCrashes:
 		s.runner.Metrics.OrphanRemoved()
 	default:
 		s.runner.Metrics.TakenOver()

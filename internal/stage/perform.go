@@ -12,6 +12,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 )
 
@@ -31,6 +32,13 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 		s.job(func() (answer, error) { return s.save(work) })
 	case schedule.SaveSoon:
 		s.lease.RenewWithin(saveSoon)
+	case schedule.SaveNow:
+		s.saveNow()
+	case schedule.StartProbation:
+		s.background(func() answer {
+			retry.Sleep(life, a.Length)
+			return just(schedule.ProbationEnded{})
+		})
 	case schedule.PlacePod:
 		s.placePod(work, a)
 	case schedule.RemovePod:
@@ -91,6 +99,14 @@ func (s *Stage) save(ctx context.Context) (answer, error) {
 	return just(schedule.Saved{}), nil
 }
 
+func (s *Stage) saveNow() {
+	if s.lease.Standing().HasObject {
+		s.lease.RenewWithin(0)
+	} else if s.attempt.exists() {
+		s.attempt.pod.Save(0)
+	}
+}
+
 func (s *Stage) awaitSlot(ctx context.Context, a schedule.AwaitSlot) {
 	free := s.runner.slots.TryAcquire(1)
 	if !free && a.Tell != 0 {
@@ -113,6 +129,9 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 	turn := engine.Turn{Step: step, Status: a.Status, Log: s.logs.output(s.logOf(a.Step))}
 	if a.Inherited && step.Token == "" { // a script's log shows by itself whether it is whole
 		turn.Log.Note("another runner began this step. If the node has rotated the log since, its beginning is missing.")
+	}
+	if a.Inherited && a.Mode == schedule.Start {
+		turn.CaughtUp = func() { go s.send(just(schedule.StepCaughtUp{Step: a.Step})) }
 	}
 	if step.Detached {
 		turn.Up = func() { s.send(just(schedule.StepReady{Step: a.Step})) }

@@ -83,6 +83,10 @@ func setReadiness(d *draft, s *step, workingDir string) {
 		return
 	}
 	probe := &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: int32(seconds(d.lifetime()))} //nolint:gosec // At most a year.
+	if ready.Port == 0 {
+		// A slow check gets its time, and one that hangs because it came too early still leaves time for another.
+		probe.TimeoutSeconds = max(probe.TimeoutSeconds, int32(seconds(min(ready.Timeout/2, d.lifetime())))) //nolint:gosec // At most a year.
+	}
 	switch {
 	case ready.HTTP != nil:
 		probe.HTTPGet = &corev1.HTTPGetAction{Port: intstr.FromInt32(ready.HTTP.Port), Path: ready.HTTP.Path}

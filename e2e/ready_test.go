@@ -20,6 +20,7 @@ func TestStepsWaitUntilAServiceIsReady(t *testing.T) {
 		{"port: 8081", publish + "; " + listen},
 		{"http: {port: 8081, path: /page}", listen + " & " + publish + "; wait"},
 		{"command: test -s /tmp/page", listen + " & " + publish + "; wait"},
+		{"command: sleep 6 && test -s /tmp/page", listen + " & " + publish + "; wait"},
 	} {
 		h.Build(fmt.Sprintf(`
 services:

@@ -135,6 +135,6 @@ func Unready(step plan.Step, what string) *Failure {
 	return &Failure{
 		Reason: NotReady,
 		Cause:  fmt.Sprintf("service %q %s.", step.Name, what),
-		Cure:   "Read its log, check its ready: block, or raise ready.timeout. A port is tried on the pod's address, not on localhost.",
+		Cure:   "Read its log, check its ready: block, or raise ready.timeout: each try is cut off at half of that, or at 5s if that is more. A port is tried on the pod's address, not on localhost.",
 	}
 }

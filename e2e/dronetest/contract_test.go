@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/drone/drone-go/drone"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 )
@@ -28,6 +29,9 @@ func TestTheSimulationAndTheRealServerKeepOneContract(t *testing.T) {
 		"steps are inserted once":                             stepsOnce,
 		"only a public build shows its steps to a guest":      publicSteps,
 		"a report with an impossible version changes nothing": impossibleVersion,
+		"a report at the known version shows a cancellation":  knownVersion,
+		"a failed read of the details ends the stage":         failedDetails,
+		"a poll with no platform gets stages for any":         anyPlatform,
 		"steps can be added, and reported in an ended stage":  lateSteps,
 		"a step that has ended can be renamed":                renamedStep,
 		"errors are cut at 500 bytes":                         errorsCut,
@@ -39,7 +43,7 @@ func TestTheSimulationAndTheRealServerKeepOneContract(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			onBothServers(t, test)
+			onBothServers(t, dronetest.Options{}, test)
 		})
 	}
 }
@@ -246,6 +250,45 @@ func impossibleVersion(t *testing.T, r runner) {
 	want(t, "the build", build.Show(), before)
 }
 
+func knownVersion(t *testing.T, r runner) {
+	build := r.Push(pipeline)
+	stage := r.begin()
+	stage.Steps = nil
+	want(t, "a report of a stage that is alive", r.report(stage, "running"), 200)
+	want(t, "the statuses", statuses(build), "running / running pending pending")
+	build.Cancel()
+	want(t, "a report after the cancellation", r.report(stage, "running"), 409)
+	want(t, "the statuses", statuses(build), "killed / killed skipped skipped")
+}
+
+func failedDetails(t *testing.T, r runner) {
+	first, second := r.Push(pipeline), r.Push(pipeline)
+	running, passed := r.begin(), r.take()
+	r.report(passed, "success")
+	var details struct{ System drone.System }
+	want(t, "a read", r.details(running, &details), 200)
+	r.FailDetails(true)
+
+	want(t, "a read of a running stage", r.details(running, nil), 500)
+	want(t, "a read of one that has passed", r.details(passed, nil), 500)
+
+	running.Steps = nil
+	if version.MustParseGeneric(details.System.Version).LessThan(version.MajorMinor(2, 28).WithPatch(1)) {
+		want(t, "the builds", []string{statuses(first), statuses(second)}, []string{"running / running pending pending", "success / success"})
+		want(t, "a report at the known version", r.report(running, "running"), 200)
+		return
+	}
+	want(t, "the builds", []string{statuses(first), statuses(second)}, []string{"error / error pending pending", "error / error"})
+	want(t, "the error", first.Stage().Error, dronetest.ExtensionFault)
+	want(t, "a report at the known version", r.report(running, "running"), 409)
+}
+
+func anyPlatform(t *testing.T, r runner) {
+	r.Push(pipeline + "platform: {os: windows, arch: arm64}\n")
+	stage := r.next()
+	want(t, "the platform", stage.OS+"/"+stage.Arch, "windows/arm64")
+}
+
 func lateSteps(t *testing.T, r runner) {
 	build := r.Push(pipeline)
 	stage := r.begin()
@@ -272,10 +315,10 @@ func errorsCut(t *testing.T, r runner) {
 	build := r.Push(pipeline)
 	stage := r.begin()
 	start := strings.Repeat("x", 499)
-	stage.Error, stage.Steps[0].Error = start+"é and more", start+"yz"
+	stage.Error, stage.Steps[0].Error = start+"y and more", start+"yz"
 	want(t, "the last report", r.report(stage, "error"), 200)
 	want(t, "the step's error", build.Step("one").Error, start+"y")
-	want(t, "the stage's error", strings.ToValidUTF8(build.Stage().Error, "\uFFFD"), start+"\uFFFD")
+	want(t, "the stage's error", build.Stage().Error, start+"y")
 }
 
 func liveLines(t *testing.T, r runner) {

@@ -59,6 +59,8 @@ type Options struct {
 	// RenewedToken gives runners a new clone token at each read of a stage's details, in place of Netrc.
 	// The token is the login, as with Gitea, and it revokes the one before, as on GitLab.
 	RenewedToken bool
+	// Database asks for a server that refuses what this database does. That is the simulation, unless the real server runs on it.
+	Database Database
 }
 
 // Cut is the PollStatus of a proxy that closes the connection with no answer.
@@ -133,10 +135,10 @@ func Start(t T, options Options) *Server {
 	}
 	gitHost.HandleFunc("POST /login/oauth/access_token", s.site.credentials.serveRefresh)
 	gitHost.Handle("POST /convert", s.site.extension)
-	if binary := os.Getenv(BinaryVariable); binary != "" && !options.Simulated {
-		s.backend = newGenuine(binary, t.TempDir(), s.site, newGogs(gitHost, gitURL, repo))
+	if isReal(options) {
+		s.backend = newGenuine(os.Getenv(BinaryVariable), newDataSource(t), s.site, newGogs(gitHost, gitURL, repo))
 	} else {
-		s.backend = newSimulation(s.site)
+		s.backend = newSimulation(s.site, options.Database)
 	}
 	t.Cleanup(s.backend.stop)
 	s.Resume()

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,23 +21,23 @@ const repoAPI = "/api/repos/" + Slug
 
 var errNotFound = errors.New("not found")
 
-// genuine runs the real Drone server, on SQLite, with gogs as its git host.
+// genuine runs the real Drone server, with gogs as its git host.
 type genuine struct {
-	binary, dir, token string
-	site               site
-	gogs               *gogs
-	client             *http.Client
-	address            atomic.Pointer[string]
-	secrets            map[string]bool
+	binary, dataSource, token string
+	site                      site
+	gogs                      *gogs
+	client                    *http.Client
+	address                   atomic.Pointer[string]
+	secrets                   map[string]bool
 
 	mu     sync.Mutex
 	kill   func()
 	active bool
 }
 
-func newGenuine(binary, dir string, site site, gogs *gogs) *genuine {
+func newGenuine(binary, dataSource string, site site, gogs *gogs) *genuine {
 	return &genuine{
-		binary: binary, dir: dir, token: rand.Text(), site: site, gogs: gogs,
+		binary: binary, dataSource: dataSource, token: rand.Text(), site: site, gogs: gogs,
 		client:  &http.Client{Timeout: time.Minute, Transport: &http.Transport{}},
 		secrets: map[string]bool{},
 		kill:    func() {},
@@ -89,6 +88,7 @@ func (g *genuine) launch() (string, error) {
 }
 
 func (g *genuine) environ(address string) []string {
+	database, _ := chosenDatabase()
 	gitHost := []string{
 		"DRONE_GOGS_SERVER=" + g.site.gitURL,
 		"DRONE_GIT_USERNAME=" + g.site.credentials.static.Login,
@@ -107,8 +107,8 @@ func (g *genuine) environ(address string) []string {
 		"DRONE_CONVERT_PLUGIN_CACHE_SIZE=0",
 		"DRONE_DATADOG_ENABLED=false",
 		"DRONE_USER_CREATE=username:" + Owner + ",admin:true,token:" + g.token,
-		"DRONE_DATABASE_DRIVER=sqlite3",
-		"DRONE_DATABASE_DATASOURCE=" + filepath.Join(g.dir, "drone.sqlite") + "?_sync=off",
+		"DRONE_DATABASE_DRIVER=" + string(database),
+		"DRONE_DATABASE_DATASOURCE=" + g.dataSource,
 	}, gitHost...)
 }
 

@@ -75,5 +75,6 @@ func (g *gogs) sign(event string, body []byte) ([]byte, http.Header) {
 	defer g.mu.Unlock()
 	signature := hmac.New(sha256.New, []byte(g.hookKey))
 	signature.Write(body)
-	return body, http.Header{"X-Gogs-Event": {event}, "X-Gogs-Signature": {hex.EncodeToString(signature.Sum(nil))}}
+	signed := []string{hex.EncodeToString(signature.Sum(nil))}
+	return body, http.Header{"X-Gogs-Event": {event}, "X-Gogs-Signature": signed, "X-Gitea-Event": {event}, "X-Gitea-Signature": signed}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAHookActsBetweenTwoCalls(t *testing.T) {
-	onBothServers(t, func(t *testing.T, r runner) {
+	onBothServers(t, dronetest.Options{}, func(t *testing.T, r runner) {
 		build := r.Push(pipeline)
 		r.Before(dronetest.Accept, func(*dronetest.Call) { build.Cancel() })
 		r.take()
@@ -17,7 +17,7 @@ func TestAHookActsBetweenTwoCalls(t *testing.T) {
 }
 
 func TestAHookCanRefuseACallOrLoseItOrItsAnswer(t *testing.T) {
-	onBothServers(t, func(t *testing.T, r runner) {
+	onBothServers(t, dronetest.Options{}, func(t *testing.T, r runner) {
 		build := r.Push(pipeline)
 		stage := r.begin()
 		stage.Steps = nil

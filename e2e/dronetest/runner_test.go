@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"testing"
 	"time"
 
@@ -31,14 +30,16 @@ type runner struct {
 	secret string
 }
 
-func onBothServers(t *testing.T, test func(*testing.T, runner)) {
+func onBothServers(t *testing.T, options dronetest.Options, test func(*testing.T, runner)) {
 	for name, simulated := range map[string]bool{"simulated": true, "real": false} {
 		t.Run(name, func(t *testing.T) {
-			if !simulated && os.Getenv(dronetest.BinaryVariable) == "" {
-				t.Skipf("%s is not set", dronetest.BinaryVariable)
+			options := options
+			options.Simulated, options.PollLength = simulated, time.Second
+			if !simulated {
+				dronetest.SkipUnlessReal(t, options)
 			}
 			t.Parallel()
-			server := dronetest.Start(t, dronetest.Options{Simulated: simulated, PollLength: time.Second})
+			server := dronetest.Start(t, options)
 			test(t, runner{Server: server, t: t, secret: server.Secret})
 		})
 	}
@@ -78,6 +79,10 @@ func (r runner) pollStatus() int {
 
 func (r runner) accept(stage *drone.Stage) int {
 	return r.call("POST", fmt.Sprintf("/stage/%d?machine=one", stage.ID), nil, stage)
+}
+
+func (r runner) details(stage *drone.Stage, out any) int {
+	return r.call("GET", fmt.Sprint("/stage/", stage.ID), nil, out)
 }
 
 func (r runner) report(stage *drone.Stage, status string) int {

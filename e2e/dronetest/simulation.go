@@ -13,7 +13,8 @@ import (
 // simulation is the Drone server in memory, quirks included. A record's ID is
 // its index plus one. Stored stages hold no steps, and stored builds no stages.
 type simulation struct {
-	site site
+	site     site
+	database Database
 
 	mu      sync.Mutex
 	halt    func() // nil while stopped
@@ -37,10 +38,10 @@ var (
 	errNoPipeline = errors.New("no pipeline matches a push to main")
 )
 
-func newSimulation(site site) *simulation {
+func newSimulation(site site, database Database) *simulation {
 	link := site.gitURL + "/" + Slug
 	return &simulation{
-		site: site,
+		site: site, database: database,
 		repo: drone.Repo{
 			ID: 1, UID: "1", UserID: 1, Namespace: Owner, Name: Name, Slug: Slug, Link: link, HTTPURL: link + ".git",
 			Branch: "main", Private: true, Visibility: "private", Active: true, Config: pipelineFile,

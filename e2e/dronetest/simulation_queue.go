@@ -69,7 +69,11 @@ func (s *simulation) accept(call rpc) (any, error) {
 	if stage.Machine != "" {
 		return nil, errStale
 	}
-	stage.Machine, stage.Status, stage.Updated = call.URL.Query().Get("machine"), drone.StatusPending, now()
+	machine := call.URL.Query().Get("machine")
+	if err := s.database.refusal(stageColumns(&drone.Stage{Machine: machine})); err != nil {
+		return nil, err
+	}
+	stage.Machine, stage.Status, stage.Updated = machine, drone.StatusPending, now()
 	stage.Version++
 	return stage, nil
 }

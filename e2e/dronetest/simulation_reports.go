@@ -28,6 +28,9 @@ func (s *simulation) setUp(build *drone.Build, stage *drone.Stage) error {
 			return errStepTwice
 		}
 		step.ID, step.Version, step.Error = int64(len(s.steps)+1), 1, cut(step.Error)
+		if err := s.database.refusal(stepColumns(step)); err != nil {
+			return err
+		}
 		s.steps = append(s.steps, new(*step))
 	}
 	if build.Status == drone.StatusPending {
@@ -64,6 +67,9 @@ func (s *simulation) updateStage(stage *drone.Stage) error {
 		return errStale
 	}
 	stage.Version, stage.Updated, stage.Error = stage.Version+1, now(), cut(stage.Error)
+	if err := s.database.refusal(stageColumns(stage)); err != nil {
+		return err
+	}
 	next := *stage
 	next.BuildID, next.Number, next.Name = stored.BuildID, stored.Number, stored.Name
 	next.Kind, next.Type, next.Limit, next.Steps = stored.Kind, stored.Type, stored.Limit, nil
@@ -77,6 +83,9 @@ func (s *simulation) updateStep(step *drone.Step) error {
 		return errStale
 	}
 	step.Version, step.Error = step.Version+1, cut(step.Error)
+	if err := s.database.refusal(stepColumns(step)); err != nil {
+		return err
+	}
 	next := *step
 	next.StageID, next.Number = stored.StageID, stored.Number
 	*stored = next

@@ -169,9 +169,9 @@ func (s *simulation) upload(call rpc, lines []*drone.Line) (any, error) {
 	return nil, nil
 }
 
-// uploadCard keeps the first card, and says nothing of a second.
+// uploadCard keeps the first card, and says nothing of a second, or of one that is too large.
 func (s *simulation) uploadCard(call rpc, card drone.CardInput) (any, error) {
-	if s.cards[call.id] == nil {
+	if s.cards[call.id] == nil && s.database.takesCard(card.Data) {
 		s.cards[call.id] = card.Data
 	}
 	return nil, nil

@@ -2,11 +2,13 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
 )
 
 // poll takes new stages until taking ends. They are let go when holding ends.
@@ -51,7 +53,7 @@ func (d *Daemon) takeNext(taking, holding context.Context) (took bool, err error
 	if took, err = d.server.Accept(holding, row); !took {
 		report.Close()
 		// After an error the server may have given the stage to this runner, which its Lease will show.
-		d.stages.Go(func() { s.Drop(holding, err == nil) })
+		d.stages.Go(func() { s.Drop(holding, err == nil || errors.Is(err, server.ErrNameRefused)) })
 		return false, err
 	}
 	report.Accepted(*row)

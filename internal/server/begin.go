@@ -60,15 +60,19 @@ func (r *Report) announce(ctx context.Context, stage drone.Stage) error {
 	stage.Steps = renumbered(stage.Steps[len(stored):], int(r.stage.earlierSteps.Load()))
 	var confirmed drone.Stage
 	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) error {
-		return r.stage.inTurn(ctx, func() (err error) {
+		return r.stage.inTurn(ctx, func() error {
 			if why := r.StopCause(); why != nil {
 				return why
+			}
+			words, err := r.stage.wordingFor(ctx, stage)
+			if err != nil {
+				return err
 			}
 			r.announced.Store(true)
 			// Cutting this request short would lose the IDs, just when a cancellation needs them.
 			ctx, cancel := withGrace(ctx, answerGrace)
 			defer cancel()
-			confirmed, err = r.stage.update(ctx, stage)
+			confirmed, err = r.stage.update(ctx, words.stage(stage))
 			return err
 		})
 	})
@@ -85,7 +89,7 @@ func (r *Report) announce(ctx context.Context, stage drone.Stage) error {
 // checkResumable fails unless the stored steps are the first of the wanted ones, and none has run to its end.
 func checkResumable(stored, wanted []*drone.Step) error {
 	for i, step := range stored {
-		if i >= len(wanted) || step.Name != wanted[i].Name {
+		if i >= len(wanted) || !isStoredName(step.Name, wanted[i].Name) {
 			return failure.Orphan(fmt.Sprintf("an earlier runner announced the step %q, which the pipeline no longer has in that place", step.Name))
 		}
 		if IsOver(step.Status) && step.Status != drone.StatusSkipped {

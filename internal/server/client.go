@@ -57,6 +57,9 @@ func (c *Client) Poll(ctx context.Context) (*drone.Stage, error) {
 	}
 }
 
+// ErrNameRefused means that the server has not given the runner a stage, and never will.
+var ErrNameRefused = errors.New("the Drone server cannot store this runner's name. Give DRONE_RUNNER_NAME a short one in ASCII")
+
 // Accept claims a stage, and reports whether this runner got it.
 func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 	stage.Machine = c.machine
@@ -70,6 +73,8 @@ func (c *Client) Accept(ctx context.Context, stage *drone.Stage) (bool, error) {
 	case err == nil:
 		stage.Version, stage.Updated = accepted.Version, accepted.Updated
 		return true, nil
+	case isRefusedText(err), isTooLarge(err):
+		return false, fmt.Errorf("%w: %w", ErrNameRefused, err)
 	case !isStale(err) && !isTransient(err):
 		return false, err
 	case tries == 1:

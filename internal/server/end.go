@@ -25,9 +25,9 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 	stage.Steps = r.unreported(r.withUnknownSteps(ctx, stage.Steps))
 
 	again := func(err error) bool {
-		return isTransient(err) || isStale(err) || isTooLarge(err) && len(stage.Steps) > 0
+		return isTransient(err) || isStale(err) || isFirmRefusal(err) && len(stage.Steps) > 0
 	}
-	tried := false
+	tried, patience := false, textPatience{probe: r.stage.probe}
 	err := retry.Do(ctx, retry.Backoff(50*time.Millisecond, 5*time.Second), again, func(ctx context.Context) error {
 		// One step that is stale or refused aborts the whole report, so after a failure each goes by itself.
 		if tried || r.stage.view().isOver() {
@@ -37,7 +37,10 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 			stage.Steps = nil
 		}
 		tried = true
-		return r.sendResult(ctx, stage)
+		if len(stage.Steps) > 0 {
+			return r.sendResult(ctx, stage, func(error) bool { return false })
+		}
+		return r.sendResult(ctx, stage, patience.refusals(ctx))
 	})
 	if IsGone(err) {
 		return nil
@@ -46,7 +49,7 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 }
 
 // sendResult makes one try at the last report. If that is stale, it prepares the next.
-func (r *Report) sendResult(ctx context.Context, stage drone.Stage) error {
+func (r *Report) sendResult(ctx context.Context, stage drone.Stage, isRefused func(error) bool) error {
 	err := r.stage.inTurn(ctx, func() error {
 		switch view := r.stage.view(); {
 		case view.status == stage.Status && !view.ended && !IsOver(view.buildStatus):
@@ -57,10 +60,11 @@ func (r *Report) sendResult(ctx context.Context, stage drone.Stage) error {
 			// Any other result would replace the build's.
 			stage.Status, stage.Error = drone.StatusKilled, r.StopCause().Cause
 		}
-		_, err := r.stage.update(ctx, stage)
+		tried, err := r.stage.offerStage(ctx, stage, isRefused)
+		r.stage.logRefusedError(tried, err, stage.Error)
 		return err
 	})
-	if isTransient(err) {
+	if err != nil && !isStale(err) {
 		for _, state := range stage.Steps {
 			r.step(state.Number).doubtVersion()
 		}

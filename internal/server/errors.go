@@ -73,7 +73,7 @@ func isTooLarge(err error) bool {
 
 // isTransient reports whether a request may succeed if it is simply made again.
 func isTransient(err error) bool {
-	return isDown(err) || answerOf(err).Status == http.StatusInternalServerError && !isStale(err) && !isDuplicate(err) && !IsGone(err) && !isTooLarge(err)
+	return isDown(err) || answerOf(err).Status == http.StatusInternalServerError && !isStale(err) && !isDuplicate(err) && !IsGone(err) && !isTooLarge(err) && !isRefusedText(err)
 }
 
 // brief makes an answer, which may be a whole web page, fit in a message.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -49,9 +48,7 @@ func onBothServers(t *testing.T, options dronetest.Options, test func(*testing.T
 	t.Parallel()
 	t.Run("simulated", func(t *testing.T) { inBubble(t, options, test) })
 	t.Run("real", func(t *testing.T) {
-		if os.Getenv(dronetest.BinaryVariable) == "" {
-			t.Skipf("%s is not set", dronetest.BinaryVariable)
-		}
+		dronetest.SkipUnlessReal(t, options)
 		t.Parallel()
 		test(t, newFixture(t, options))
 	})

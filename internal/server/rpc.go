@@ -65,7 +65,7 @@ func (c *rpc) call(ctx context.Context, r request) error {
 }
 
 func (c *rpc) count(err error) {
-	if answer, ok := errors.AsType[*Error](err); ok && !isEmptyPoll(err) && !isStale(err) && !isDuplicate(err) {
+	if answer, ok := errors.AsType[*Error](err); ok && !isEmptyPoll(err) && !isStale(err) && !isDuplicate(err) && !isRefusedText(err) {
 		c.metrics.APIError("drone", answer.Status)
 	}
 }

@@ -199,8 +199,14 @@ func (s *stepReport) reportResult(ctx context.Context, result drone.Step) {
 // Only where that cannot be told from a lagging version does the runner's result replace it.
 func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(context.Context, func(context.Context) error) error) (err error) {
 	state = s.identify(state)
+	patience := textPatience{probe: s.stage.probe}
+	try := func(ctx context.Context) error {
+		tried, err := offer(state, wording.step, patience.refusals(ctx), func(state drone.Step) error { return s.put(ctx, state) })
+		s.stage.logRefusedError(tried, err, state.Error)
+		return err
+	}
 	for range mostVersions {
-		if err = repeat(ctx, func(ctx context.Context) error { return s.put(ctx, state) }); !isStale(err) {
+		if err = repeat(ctx, try); !isStale(err) {
 			return err
 		}
 		var mayLag bool

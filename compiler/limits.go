@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 const (
@@ -12,8 +14,6 @@ const (
 	maxObject = 1536 << 10
 	// containerGrowth is what defaults and status add for each container.
 	containerGrowth = 1200
-	// maxAnnotations leaves half of Kubernetes' allowance for the runner's record.
-	maxAnnotations = validation.TotalAnnotationSizeLimitB / 2
 )
 
 // checkSizes refuses what the API server would, now or once the pod has a status.
@@ -23,8 +23,8 @@ func checkSizes(d *draft) error {
 			return err
 		}
 	}
-	if size, largest := measure(d.pod.Annotations); size > maxAnnotations {
-		return d.Pipeline.Place.Problem("metadata.annotations", "the pod's annotations have %s, and the limit is %s: shorten %q", kib(size), kib(maxAnnotations), largest)
+	if size, largest := measure(d.pod.Annotations); size > plan.MaxAnnotations {
+		return d.Pipeline.Place.Problem("metadata.annotations", "the pod's annotations have %s, and the limit is %s: shorten %q", kib(size), kib(plan.MaxAnnotations), largest)
 	}
 	room := maxObject - validation.TotalAnnotationSizeLimitB - containerGrowth*len(d.pod.Spec.Containers)
 	if size := d.pod.Size(); size > room {

@@ -46,7 +46,7 @@ func TestAHolderThatWasCutOffFromTheClusterLetsGo(t *testing.T) {
 	relay.expectUnharmed(t)
 }
 
-func TestASuccessorWaitsForAnExtensionThatIsStillStarting(t *testing.T) {
+func TestASuccessorOfTheLastReleaseWaitsForAnExtensionThatIsStillStarting(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	var down atomic.Bool
@@ -57,7 +57,7 @@ func TestASuccessorWaitsForAnExtensionThatIsStillStarting(t *testing.T) {
 		}
 		secret.Handler(extensionToken, vaultExtension{}, nil).ServeHTTP(w, r)
 	}))
-	stopping, witness := h.Daemon(append(vault, "DRONE_RUNNER_DRAIN_TIMEOUT=1s")...), h.Witness()
+	stopping, witness := h.ReleasedDaemon(append(vault, "DRONE_RUNNER_DRAIN_TIMEOUT=1s")...), h.Witness()
 	release := witness.Hold("deploy")
 	build := h.Build(`
 steps:

@@ -53,18 +53,20 @@ func (b *bench) fleet(r runner) {
 	add("stages a minute on the full node, learned", learned.perMinute())
 	lost("learned", learned)
 
-	// With room 0.1.0 reserves the sum of the requests. On a full node it falls back to their peak after a minute.
-	roomy := b.offer(release, fleetOf(1, "", true), queuesFor)
-	add("memory-time reserved over used, 0.1.0 with written requests and room for them", roomy.overUse())
+	// The targets are set against written requests that are held to the stage's end.
+	const held = "DRONE_RESOURCE_RELEASE=false"
+	// With room the last release reserves the sum of the requests. On a full node it falls back to their peak after a minute.
+	roomy := b.offer(release, fleetOf(1, "", true), queuesFor, held)
+	add("memory-time reserved over used, the last release with written requests, held, and room for them", roomy.overUse())
 	add("memory-time reserved, learned over that (target 0.333 at most)", learned.overUse()/roomy.overUse())
 
-	written := b.offer(release, fleetOf(copies, small, true), queuesFor)
-	add("memory-time reserved over used, 0.1.0 with written requests on the full node", written.overUse())
+	written := b.offer(release, fleetOf(copies, small, true), queuesFor, held)
+	add("memory-time reserved over used, the last release with written requests, held, on the full node", written.overUse())
 	add("memory-time reserved, learned over that on the full node", learned.overUse()/written.overUse())
-	add("stages a minute on the full node, 0.1.0 with written requests", written.perMinute())
+	add("stages a minute on the full node, the last release with written requests, held", written.perMinute())
 	add("stages a minute on the full node, learned over written (target 2)", learned.perMinute()/written.perMinute())
 
-	lost("0.1.0", b.offer(release, fleetOf(copies, small, false), hangsAfter))
+	lost("the last release", b.offer(release, fleetOf(copies, small, false), hangsAfter))
 	if other := os.Getenv(otherVariable); other != "" {
 		lost("the other runner", b.offer(runner{theirs, other, harness.OldRole()}, fleetOf(copies, small, false), hangsAfter))
 	}

@@ -46,7 +46,7 @@ func scenarios() []scenario {
 		{name: "sampling", about: "the CPU of measuring a running step", every: 3, alone: true, run: (*bench).sampling},
 		{name: "measured", about: "from step to step, with and without measuring", every: 1, alone: true, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
-		{name: "fleet", about: "learned sizes and release on a small node, against 0.1.0 and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
+		{name: "fleet", about: "learned sizes and release on a small node, against the last release and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
 		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 1, compared: true, needsLab: true, run: (*bench).cache},
 		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, alone: true, run: (*bench).history},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, alone: true, run: (*bench).compile},

@@ -46,7 +46,7 @@ func (h *Harness) DaemonAs(role Role, env ...string) *Daemon {
 	return d
 }
 
-// ReleasedDaemon is Daemon with the last release, which knows nothing of Leases.
+// ReleasedDaemon is Daemon with the last release.
 func (h *Harness) ReleasedDaemon(env ...string) *Daemon {
 	h.t.Helper()
 	defer func(binary string) { h.Binary = binary }(h.Binary)

@@ -106,6 +106,9 @@ func Alone() Option { return func(s *settings) { s.alone = true } }
 // WithoutRaceDetector is for a test that measures the runner's memory, which the detector multiplies.
 func WithoutRaceDetector() Option { return func(s *settings) { s.noRace = true } }
 
+// RenewedToken makes the Drone server renew the clone token at each read of a stage's details.
+func RenewedToken() Option { return func(s *settings) { s.server.RenewedToken = true } }
+
 // PollLength makes the Drone server end its long polls sooner than after 30 s.
 func PollLength(length time.Duration) Option {
 	return func(s *settings) { s.server.PollLength = length }

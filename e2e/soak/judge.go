@@ -57,13 +57,9 @@ func (s *soak) problemOfStep(st *stage, step *drone.Step) string {
 	if ran := len(s.witness.Calls(effect(st.build.Number, step.Name))); step.Status != status || ran < runs || ran > runs*st.mostRuns(step.Name) {
 		return fmt.Sprintf("ran %d times and ended as %s, want %d and %s", ran, step.Status, runs, status)
 	}
-	// The last release does not record which secrets its pods have, and the clone's credentials are one.
 	log, _ := st.build.StoredLog(step.Name)
-	if st.fate == upgraded && strings.Contains(log, "output is withheld") && harness.Printed(log) == "" {
-		return ""
-	}
-	if runs == 1 && harness.Printed(log) != "begun\nended\n" {
-		return "has lost or doubled lines of its log"
+	if runs == 1 && harness.Printed(log) != "begun with ******\nended\n" {
+		return "has lost or doubled lines of its log, or not masked the clone token"
 	}
 	return ""
 }

@@ -53,7 +53,7 @@ func main() {
 		os.Exit(2)
 	}
 	code := dronetest.Main("soak", func(t dronetest.T) {
-		h := harness.New(t)
+		h := harness.New(t, harness.RenewedToken())
 		s := &soak{settings: given, t: t, h: h, witness: h.Witness(), outcomes: map[string]int{}}
 		s.run()
 	})

@@ -43,7 +43,7 @@ type world struct {
 func inWorld(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(5 * time.Minute) }) // for the timers of what has been stopped
-		w := &world{Server: dronetest.Start(t, dronetest.Options{InMemory: true}), Cluster: kubetest.New(), t: t}
+		w := &world{Server: dronetest.Start(t, dronetest.Options{InMemory: true, RenewedToken: true}), Cluster: kubetest.New(), t: t}
 		test(w)
 		for end := time.Now().Add(2 * takeover); len(w.Names("pods", "secrets", "leases")) > 0 && time.Now().Before(end); {
 			time.Sleep(time.Second)

@@ -31,15 +31,11 @@ func (d *Daemon) newReport(row drone.Stage) *shownReport {
 	return &shownReport{Report: d.server.Report(row, d.log), dashboard: d.dashboard, log: d.log, stage: row}
 }
 
-func (r *shownReport) Refresh(ctx context.Context) (intake.Job, error) {
-	job, err := r.Report.Refresh(ctx)
-	if err == nil {
-		r.LogTo(r.log.WithFields(stage.LogFields(job)))
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.repo, r.build = *job.Repo, *job.Build
-	}
-	return job, err
+func (r *shownReport) Describe(job intake.Job) {
+	r.LogTo(r.log.WithFields(stage.LogFields(job)))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.repo, r.build = *job.Repo, *job.Build
 }
 
 func (r *shownReport) show(edit func(*drone.Stage)) {

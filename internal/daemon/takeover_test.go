@@ -199,32 +199,15 @@ func TestAStageWhoseRunnersDieBeforeTheyCatchUpIsEnded(t *testing.T) {
 			holder.awaitTakeover()
 		}
 		w.expect(build, drone.StatusError, "runners in a row have crashed")
+		if log := build.Log("held"); !strings.Contains(log, "held runs") {
+			w.t.Errorf("the log is %q", log)
+		}
 	})
 }
 
 func (r *runner) awaitTakeover() {
 	for end := time.Now().Add(takeover); r.logged("taking the stage over") == 0 && time.Now().Before(end); {
 		time.Sleep(100 * time.Millisecond)
-	}
-}
-
-func TestASuccessorShowsOutputOnlyIfItCanMaskIt(t *testing.T) {
-	const old = "the-first-value"
-	for value, want := range map[string]string{old: "TOKEN=**", "a-rotated-value": "output is withheld"} {
-		inWorld(t, func(w *world) {
-			first := w.start(nil)
-			build := w.Push("kind: pipeline\ntype: kubernetes\nname: default\nclone: {disable: true}\n"+
-				"steps: [{name: held, image: alpine, commands: [work], environment: {TOKEN: {from_secret: token}}}]", dronetest.Secret("token", old))
-			build.WaitLive("held", "TOKEN=")
-			first.stop()
-			w.Push("kind: pipeline\ntype: docker\nname: other\nsteps: [{name: a, image: b}]", dronetest.Secret("token", value))
-			w.start(nil)
-			w.Release("held")
-			w.expect(build, drone.StatusPassing, "")
-			if log := build.Log("held"); !strings.Contains(log, want) || strings.Contains(log, old) {
-				w.t.Errorf("the log is %q, want %q", log, want)
-			}
-		})
 	}
 }
 

@@ -1,6 +1,8 @@
 package intake
 
 import (
+	"context"
+
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
@@ -32,4 +34,13 @@ func (i *Intake) input(job Job, p *pipeline.Pipeline) compiler.Input {
 		Build: job.Build, Stage: job.Stage, Repo: job.Repo, System: job.System, Netrc: job.Netrc,
 		Include: job.Include, Exclude: job.Exclude, Implied: job.Implied, NoClone: job.NoClone, Tree: job.Tree, Attempt: job.Attempt,
 	}
+}
+
+// ReadUnchecked is Read without its checks, which a stage that is running has passed already.
+func (i *Intake) ReadUnchecked(ctx context.Context, job Job) (compiler.Input, error) {
+	in, file, err := i.parse(job)
+	if err != nil {
+		return compiler.Input{}, err
+	}
+	return i.lookUp(ctx, in, job, file)
 }

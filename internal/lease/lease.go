@@ -48,6 +48,7 @@ type Lease struct {
 	fence      *Fence
 	state      record.State
 	objectName string
+	sealed     record.Sealed
 	// version is the stage's on the Drone server, or 0 while the state has the latest. A Lease may say that it is exact.
 	version              int64
 	exact, storedAsExact bool
@@ -82,6 +83,13 @@ func (l *Lease) Record(state record.State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.state = state
+}
+
+// Seal sets the inputs that later writes of the pod carry.
+func (l *Lease) Seal(sealed record.Sealed) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sealed = sealed
 }
 
 // KeepVersion has later writes carry the stage's version on the Drone server, as an exact one.
@@ -160,6 +168,9 @@ func (l *Lease) stamp(store Store, object *metav1.ObjectMeta) (header record.Lea
 	if store == Pod && l.fence.Has(Object) {
 		header.Object = l.objectName
 	}
+	if store == Pod {
+		l.sealed.Write(object)
+	}
 	if header.Ended = store == Pod && l.podEnded; header.Ended && !l.keepUntil.IsZero() {
 		header.Until = l.keepUntil
 	}
@@ -211,7 +222,7 @@ func (l *Lease) EndPod(keep time.Duration) {
 // DropPod forgets a pod that has been removed, or was never made.
 func (l *Lease) DropPod() {
 	l.change(func() {
-		l.podEnded, l.keepUntil = false, time.Time{}
+		l.podEnded, l.keepUntil, l.sealed = false, time.Time{}, record.Sealed{}
 		l.fence.Drop(Pod)
 	})
 }

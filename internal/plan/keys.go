@@ -3,6 +3,8 @@ package plan
 import (
 	"regexp"
 	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/validation"
 )
 
 var madeUpName = regexp.MustCompile(`^drone-[a-z0-9]{20}$`)
@@ -34,7 +36,13 @@ const (
 	AnnotationLease     = "io.drone.lease"
 	AnnotationState     = "io.drone.state"
 	AnnotationSignature = "io.drone.signature"
+	// AnnotationDetails and AnnotationSecrets hold what the pod was compiled from, encrypted.
+	AnnotationDetails = "io.drone.sealed.details"
+	AnnotationSecrets = "io.drone.sealed.secrets"
 )
+
+// MaxAnnotations bounds the annotations that a pod is made with. The other half of Kubernetes' allowance is for the record.
+const MaxAnnotations = validation.TotalAnnotationSizeLimitB / 2
 
 // The variables that change while a stage runs. Each is also an annotation of
 // the same name, from which a container reads it when it starts.

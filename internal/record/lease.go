@@ -1,8 +1,9 @@
 // Package record is what a runner keeps on a stage's Lease and on its pod, so that
 // another can carry the stage on or end it: a lease, the stage's state, and a
-// signature over both. It reads and writes annotations in memory, and touches nothing.
+// signature over both. A pod also has what it was compiled from, sealed. The package
+// reads and writes annotations in memory, and touches nothing.
 //
-// Steps can read the record, so it holds no secret.
+// Steps can read all of it, so no secret is there in clear.
 package record
 
 import (
@@ -14,7 +15,7 @@ import (
 // Format is the version of the state that this runner writes. The lease, the
 // signature and the state's present fields keep their meaning in all versions,
 // so that any runner can at least end any other's stage.
-const Format = 3
+const Format = 4
 
 // Lease says who answers for a pod, and until when.
 type Lease struct {

@@ -117,17 +117,35 @@ func format3State() State {
 	return state
 }
 
+func format4Lease() Lease {
+	lease := exampleLease()
+	lease.Format = 4
+	return lease
+}
+
+func format4State() State {
+	state := format3State()
+	state.ExactVersion = true
+	return state
+}
+
 func TestARecordReadsBackWhole(t *testing.T) {
 	pod := examplePod()
-	keeper.Write(pod, format3Lease(), format3State().Pack())
-	expectRecord(t, pod, format3Lease(), format3State())
+	keeper.Write(pod, format4Lease(), format4State().Pack())
+	expectRecord(t, pod, format4Lease(), format4State())
 }
 
 // Each file is what a runner wrote in its format. None may ever be made anew.
 func TestEveryFormatStillOpensWhole(t *testing.T) {
-	leases, states := []Lease{format1Lease(), exampleLease(), format3Lease()}, []State{format1State(), exampleState(), format3State()}
+	leases := []Lease{format1Lease(), exampleLease(), format3Lease(), format4Lease()}
+	states := []State{format1State(), exampleState(), format3State(), format4State()}
+	inputs := []Inputs{{}, {}, {}, {Details: new(exampleDetails()), Secrets: new(exampleSecrets())}}
 	for i := range Format {
-		expectRecord(t, readFixture(t, i+1), leases[i], states[i])
+		pod := readFixture(t, i+1)
+		expectRecord(t, pod, leases[i], states[i])
+		if diff := cmp.Diff(inputs[i], keeper.Open(42, pod)); diff != "" {
+			t.Errorf("the inputs of format %d (-want +got):\n%s", i+1, diff)
+		}
 	}
 }
 
@@ -155,14 +173,15 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 		"no secrets":      {of(), of(), true},
 		"a rotated one":   {of("a", "c"), of("a", "b"), false},
 		"old and new":     {of("b"), of("a").With(of("b")), false},
-		"unknown":         {of("a"), nil, false},
-		"unknown and new": {of("a"), (*Masks)(nil).With(of("a")), false},
 		"another stage's": {of("a"), keeper.Masks(43, []string{"a"}), false},
 		"without the key": {NewKeeper("drone.example.com", "guess").Masks(42, []string{"a"}), of("a"), false},
 	} {
-		if got := c.mine.Covers(c.pods); got != c.covers {
+		if got := len(c.pods.Without(c.mine)) == 0; got != c.covers {
 			t.Errorf("%s: covered is %v", name, got)
 		}
+	}
+	if (*Masks)(nil).With(of("a")) != nil {
+		t.Error("unknown secrets become known with another")
 	}
 	if state, _ := (State{Masks: of()}).Pack().Unpack(); state.Masks == nil {
 		t.Error("no secrets read back as unknown secrets")

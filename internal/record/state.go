@@ -1,11 +1,13 @@
 package record
 
 import (
+	"bytes"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 
@@ -40,10 +42,10 @@ type State struct {
 	Queue string `json:"queue,omitempty"`
 	// Retries counts the pods that were replaced.
 	Retries int `json:"retries,omitempty"`
-	// Crashes counts the holders that have died since the stage last made progress.
+	// Crashes counts the holders that have died since one last caught up with the stage.
 	Crashes int `json:"crashes,omitempty"`
 
-	// The rest is new in format 3.
+	// These are new in format 3.
 
 	// Sizes is what the pod was sized with, or nil.
 	Sizes *Sizes `json:"sizes,omitempty"`
@@ -51,6 +53,8 @@ type State struct {
 	Unlearned bool `json:"unlearned,omitempty"`
 	// Rerun is zero in a stage that never runs again. All but Stage, Timeout and Arrived are about its present attempt.
 	Rerun Rerun `json:"rerun,omitzero"`
+
+	// This is new in format 4.
 
 	// ExactVersion means that no runner has raised the server's version of the stage beyond Stage.Version, except to end the stage.
 	ExactVersion bool `json:"exact_version,omitempty"`
@@ -93,18 +97,21 @@ type Packed string
 // A compressor takes about a megabyte, and each write of a pod needs one.
 var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
-// Pack makes the state small enough for an annotation, also with 500 steps.
-func (s State) Pack() Packed {
-	var text strings.Builder
-	encoder := base64.NewEncoder(base64.StdEncoding, &text)
+// compress adds a gzip member to a writer in memory, which cannot fail.
+func compress(to io.Writer, text []byte) {
 	compressor := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(compressor)
-	compressor.Reset(encoder)
-	// Plain data, written to memory: none of these can fail.
-	_ = json.NewEncoder(compressor).Encode(s)
+	compressor.Reset(to)
+	_, _ = compressor.Write(text)
 	_ = compressor.Close()
-	_ = encoder.Close()
-	return Packed(text.String())
+}
+
+// Pack makes the state small enough for an annotation, also with 500 steps.
+func (s State) Pack() Packed {
+	var compressed bytes.Buffer
+	text, _ := json.Marshal(s) // plain data cannot fail
+	compress(&compressed, text)
+	return Packed(base64.StdEncoding.EncodeToString(compressed.Bytes()))
 }
 
 // Unpack reads a state. It passes over fields that a later format has added.

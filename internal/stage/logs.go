@@ -18,8 +18,8 @@ type stepLogs struct {
 	reporter Reporter
 	cards    bool
 	masker   *steplog.Masker
-	// withheld means that the masker may not know all of the pod's secrets.
-	withheld bool
+	// withheld says why the steps' own output is not shown, or is empty.
+	withheld string
 	open     map[int]*steplog.Writer
 	used     []usage.Step
 }
@@ -67,11 +67,10 @@ func (s *Stage) note(a schedule.Note) {
 
 // output is where a step's own output goes.
 func (l *stepLogs) output(log *steplog.Writer) engine.Log {
-	if !l.withheld {
+	if l.withheld == "" {
 		return log
 	}
-	log.Note("this step's output is withheld. Another runner began the build, and this one cannot be sure to mask the secrets that it was given.\n" +
-		"The step runs as usual, and its result is true. To see its output, restart the build.")
+	log.Note("this step's output is withheld. " + l.withheld)
 	return notesOnly{log}
 }
 

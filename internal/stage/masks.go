@@ -2,11 +2,15 @@ package stage
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
+	"github.com/drone/drone-go/drone"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
 )
 
 // secretsInPod gives the masked values that reach a step. A registry's password
@@ -24,13 +28,66 @@ func secretsInPod(p *plan.Plan) []string {
 	})
 }
 
-// canMask reports whether a successor has proof that it knows every secret of the pod that it has taken over.
-func (l loader) canMask(out *loaded) bool {
-	if l.record.Masks != nil {
-		return l.runner.Leases.Keeper.Masks(l.record.Stage.ID, out.masks).Covers(l.record.Masks)
+const unknownSecrets = "Another runner began the build, and this one cannot be sure to mask the secrets that it was given.\n" +
+	"The step runs as usual, and its result is true. To see its output, restart the build."
+
+// proveMasks withholds the output of a pod that was taken over, unless each of its secrets is known or can be found.
+// It seals what it has learned for a pod that has no seal, so that the next successor needs no read.
+func (l loader) proveMasks(in compiler.Input, out *loaded) {
+	keeper, stage := l.runner.Leases.Keeper, l.record.Stage.ID
+	var lost string
+	switch unknown := l.record.Masks.Without(keeper.Masks(stage, out.masks)); {
+	case len(unknown) == 0:
+	case len(unknown) == 1 && l.isLostToken(in, unknown[0]):
+		lost = unknown[0]
+		fingerprint := keeper.Fingerprinter(stage)
+		out.lostToken = &steplog.LostToken{Like: oauthToken(in.Netrc), Is: func(guess []byte) bool { return fingerprint(guess) == lost }}
+	default:
+		out.withheld = unknownSecrets
 	}
-	// Format 1 has no fingerprints, so only a pod that was given no secret is safe.
-	// It had one from from_secret, from the clone's credentials, or from the environment extension.
-	return out.job != nil && !slices.Contains(l.record.Secrets, l.found.Pod.Name+"-secrets") &&
-		(out.job.Netrc == nil || out.job.Netrc.Login+out.job.Netrc.Password == "") && l.runner.Config.Extensions.EnvEndpoint == ""
+	if l.sealed.Secrets == nil && out.input != nil {
+		secrets := secretsOf(in)
+		secrets.LostToken = lost
+		out.seal = new(keeper.Seal(stage, &l.found.Pod.ObjectMeta, detailsOf(in, out.job.File), secrets))
+	}
+}
+
+// mayHaveSecrets is for format 1, which has no fingerprints. Its pod had one from from_secret, from the clone's credentials, or from the environment extension.
+func (l loader) mayHaveSecrets(in compiler.Input) bool {
+	return slices.Contains(l.record.Secrets, l.found.Pod.Name+"-secrets") ||
+		in.Netrc != nil && in.Netrc.Login+in.Netrc.Password != "" || l.runner.Config.Extensions.EnvEndpoint != ""
+}
+
+// isLostToken reports whether the one secret of the pod that is not known is its clone token.
+// That is so if the pod had a token, the token has been renewed, and nothing else has changed.
+func (l loader) isLostToken(in compiler.Input, unknown string) bool {
+	if l.sealed.Secrets != nil {
+		return unknown == l.sealed.Secrets.LostToken
+	}
+	keeper, stage, token := l.runner.Leases.Keeper, l.record.Stage.ID, oauthToken(in.Netrc)
+	hadToken := !l.runner.Config.Runner.NetrcCloneOnly || slices.Contains(l.record.Secrets, l.found.Pod.Name+"-clone")
+	changed := keeper.Masks(stage, secretsOfSteps(in)).Without(l.record.Masks)
+	return hadToken && steplog.LostToken{Like: token}.CanBeFound() && slices.Equal(changed, keeper.Masks(stage, []string{token}).Fingerprints)
+}
+
+// secretsOfSteps leaves out the masks that are only for pulling images.
+func secretsOfSteps(in compiler.Input) []string {
+	in.Secrets, in.Registries = maps.Clone(in.Secrets), nil
+	for _, name := range in.Pipeline.PullSecrets {
+		delete(in.Secrets, name)
+	}
+	return in.Masks()
+}
+
+// oauthToken gives the token in credentials that the Drone server has made from one, and otherwise "".
+func oauthToken(netrc *drone.Netrc) string {
+	switch {
+	case netrc == nil:
+		return ""
+	case netrc.Password == "x-oauth-basic": // Gitea
+		return netrc.Login
+	case netrc.Login == "oauth2", netrc.Login == "x-token-auth": // GitLab and Gitee, and Bitbucket
+		return netrc.Password
+	}
+	return ""
 }

@@ -33,7 +33,7 @@ func (s *Stage) createPod(ctx context.Context) {
 	if p.Namespace != nil {
 		s.lease.MarkNamespace(p.Namespace, s.runner.Config.Engine.StartTimeout.Value())
 	}
-	attempt := s.newAttempt(&bare)
+	attempt, keeper, in, file := s.newAttempt(&bare), s.runner.Leases.Keeper, *s.input, s.details.File
 	if s.attempt = attempt; s.state.Record.Queue == "" {
 		s.log.Info("making the stage's pod")
 	}
@@ -42,6 +42,7 @@ func (s *Stage) createPod(ctx context.Context) {
 			return nil, err
 		}
 		bare.Pod = attempt.cache.take(ctx, p)
+		s.lease.Seal(keeper.Seal(in.Stage.ID, &bare.Pod.ObjectMeta, detailsOf(in, file), secretsOf(in)))
 		if err := attempt.cache.created(attempt.pod.Create(ctx, log)); err != nil {
 			return nil, err
 		}
@@ -69,12 +70,16 @@ func (s *Stage) tryBehind(ctx context.Context, p *plan.Plan, ahead int) error {
 
 func (s *Stage) placePod(ctx context.Context, a schedule.PlacePod) {
 	attempt, secrets, log := s.attempt, s.plan.Secrets, s.logOf(s.state.Lead())
+	inherited := s.found != nil
 	var patience time.Duration
 	if a.Impatient {
 		patience = max(s.runner.Config.Resources.ReserveWait.Value(), time.Millisecond)
 	}
 	s.job(func() (answer, error) {
 		err := s.lease.Valid(ctx, nil)
+		if err == nil && inherited {
+			err = attempt.flush(ctx) // the pod's copy of the record has to know of the Secrets first, too
+		}
 		if err == nil {
 			err = attempt.pod.Complete(ctx, secrets, log)
 		}
@@ -107,7 +112,7 @@ func (s *Stage) removePod(work context.Context, a schedule.RemovePod) {
 			err = s.runner.Engine.RemoveNamespace(ctx, pod.Namespace)
 		}
 		return func() schedule.Event {
-			s.attempt, s.logs.withheld = nil, false
+			s.attempt, s.logs.withheld = nil, ""
 			return schedule.PodRemoved{}
 		}, err
 	})

@@ -73,16 +73,15 @@ func (s *Stage) reload(ctx context.Context) {
 	if s.logs.used = nil; s.server != nil {
 		s.server.PassOver(rerun.EarlierSteps())
 	}
-	loader, job := s.loader(), s.details
-	loader.found = nil
+	loader, job := s.loader(nil), s.details
 	s.background(func() answer {
 		var l *loaded
 		if loader.server == nil {
 			l = loader.fresh(ctx, *job)
 		} else {
-			l = loader.load(ctx, false)
+			l = loader.load(ctx, schedule.Load{})
 		}
-		masker := steplog.NewMasker(l.masks)
+		masker := l.masker()
 		return func() schedule.Event {
 			if l.event.Obsolete {
 				s.setResult(drone.StatusKilled, failure.Cancelled)

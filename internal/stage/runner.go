@@ -43,6 +43,8 @@ type Server interface {
 	Reporter
 	// Refresh reads the stage's details.
 	Refresh(ctx context.Context) (intake.Job, error)
+	// Describe tells of the stage's repository and build, wherever the runner has them from.
+	Describe(job intake.Job)
 	// Confirm succeeds if the server still has the stage as running. It reads no details.
 	Confirm(ctx context.Context) error
 	// Stopped is closed once the server wants no more of the stage, and StopCause then says why.
@@ -106,7 +108,7 @@ func (r *Runner) rules() schedule.Rules {
 func (r *Runner) Prepare(ctx context.Context, job intake.Job, reporter Reporter, log *logrus.Entry) (*Stage, error) {
 	state, first := schedule.Accept(record.State{Stage: *job.Stage}, r.rules())
 	s := r.newStage(state, first, reporter, log)
-	s.prepared = s.loader().fresh(ctx, job)
+	s.prepared = s.loader(nil).fresh(ctx, job)
 	s.details = &job
 	if why := s.prepared.event.Stop; why != nil {
 		s.close()

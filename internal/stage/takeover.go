@@ -9,10 +9,13 @@ import (
 	"github.com/sirupsen/logrus"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 )
 
@@ -67,4 +70,16 @@ func (s *Stage) adopt(ctx context.Context) error {
 	s.found.End = cmp.Or(s.found.End, failure.Orphan(fmt.Sprintf("its pod cannot be updated: %s", kube.WithoutURL(err))))
 	s.unfence()
 	return nil
+}
+
+// recordedPlan has as much of a stage's plan as it takes to follow and remove its pod, which may be nil.
+func recordedPlan(state record.State, pod *corev1.Pod) *plan.Plan {
+	p := &plan.Plan{Pod: pod, Steps: state.Planned()}
+	for _, name := range state.Secrets {
+		p.Secrets = append(p.Secrets, plan.Secret{Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}})
+	}
+	if pod != nil && plan.HasOwnNamespace(pod.Namespace, pod.Name) {
+		p.Namespace = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}
+	}
+	return p
 }

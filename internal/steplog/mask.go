@@ -1,21 +1,38 @@
 package steplog
 
-import "bytes"
+import (
+	"bytes"
+	"cmp"
+	"slices"
+)
 
 const mask = "******"
 
 // Masker hides secrets in text. It is safe for concurrent use.
-type Masker struct{ secrets *automaton }
+type Masker struct {
+	secrets *automaton
+	// token is nil unless one is lost.
+	token *tokenFinder
+}
 
 // NewMasker masks each value and each of its lines, without the white space
 // around them. It also masks their encoded forms, and the values inside JSON.
-func NewMasker(secrets []string) *Masker { return &Masker{newAutomaton(patterns(secrets))} }
+func NewMasker(secrets []string) *Masker { return &Masker{secrets: newAutomaton(patterns(secrets))} }
+
+// With gives a Masker that also hides a token which CanBeFound: as it is, in a URL and in base64.
+func (m *Masker) With(token LostToken) *Masker {
+	return &Masker{secrets: m.secrets, token: newTokenFinder(token)}
+}
+
+func (m *Masker) stream(out func([]byte)) maskStream {
+	return maskStream{secrets: m.secrets, words: wordStream{finder: m.token}, out: out}
+}
 
 // Hide returns text with a mask in place of each secret. Secrets that overlap
 // share one mask, and a secret of several lines gets one on each.
 func (m *Masker) Hide(text string) string {
 	var out bytes.Buffer
-	stream := maskStream{secrets: m.secrets, out: func(p []byte) { out.Write(p) }}
+	stream := m.stream(func(p []byte) { out.Write(p) })
 	stream.write([]byte(text))
 	stream.flush()
 	return out.String()
@@ -28,6 +45,7 @@ type maskStream struct {
 	out     func([]byte)
 	state   state
 	wraps   unwrapper
+	words   wordStream
 	held    []byte
 	// spans are the secrets in held, in order. The first starts below 0 if some of it has gone out.
 	spans []span
@@ -49,12 +67,14 @@ func (s *maskStream) write(p []byte) {
 			s.cover(span{offset + i + 1 - s.wraps.width(length), offset + i + 1})
 		}
 	}
+	s.coverAll(s.words.scan(s.held, len(p)))
 	depth := s.secrets.depth(s.state)
 	s.wraps.keep(depth)
-	s.release(len(s.held) - s.wraps.width(depth))
+	s.release(len(s.held) - max(s.wraps.width(depth), s.words.open))
 }
 
 func (s *maskStream) flush() {
+	s.coverAll(s.words.end(s.held))
 	s.release(len(s.held))
 	s.state = start
 }
@@ -66,6 +86,18 @@ func (s *maskStream) cover(found span) {
 		found.start = min(found.start, s.spans[n-1].start)
 	}
 	s.spans = append(s.spans[:n], found)
+}
+
+// coverAll is cover for spans that may end before those that are there.
+func (s *maskStream) coverAll(found []span) {
+	if len(found) == 0 {
+		return
+	}
+	all := slices.SortedFunc(slices.Values(append(found, s.spans...)), func(a, b span) int { return cmp.Compare(a.end, b.end) })
+	s.spans = s.spans[:0]
+	for _, secret := range all {
+		s.cover(secret)
+	}
 }
 
 // release passes on the first n held bytes.

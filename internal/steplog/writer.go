@@ -38,7 +38,7 @@ type Writer struct {
 // NewWriter returns a Writer that calls sink under its lock.
 func NewWriter(m *Masker, sink Sink) *Writer {
 	w := &Writer{masker: m, sink: sink}
-	w.masks = maskStream{secrets: m.secrets, out: w.split}
+	w.masks = m.stream(w.split)
 	w.cards = cardStream{text: w.masks.write, card: w.card, problem: w.note}
 	return w
 }

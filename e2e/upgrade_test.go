@@ -47,7 +47,7 @@ steps:
 }
 
 const (
-	printSecrets = `echo "clone=$DRONE_NETRC_USERNAME token=$TOKEN"`
+	printSecrets = `login=$(cut -d" " -f4 ~/.netrc); echo "clone=$login token=$TOKEN"`
 	fromVault    = "---\n{kind: secret, name: token, get: {path: ci/deploy, name: key}}\n"
 )
 
@@ -76,7 +76,7 @@ func TestAnUpgradeLosesNoLogThoughTheCloneTokenIsRenewed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := harness.New(t, harness.RenewedToken())
-			build := handOver(h, h.ReleasedDaemon, leave, printSecrets+`; echo "$DRONE_NETRC_USERNAME" | base64`, "", "DRONE_RUNNER_SECRETS=token:does-not-change")
+			build := handOver(h, h.ReleasedDaemon, leave, printSecrets+`; echo "$login" | base64`, "", "DRONE_RUNNER_SECRETS=token:does-not-change")
 
 			for _, step := range []string{"done", "running", "later"} {
 				if got, want := harness.Printed(build.Log(step)), "clone=****** token=******\n******\n"; got != want {

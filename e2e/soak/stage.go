@@ -100,7 +100,7 @@ func (s *soak) push(st *stage) {
 		if st.fate == fails && step.name == "last" {
 			exit = 3
 		}
-		body += fmt.Sprintf("- {name: %s, image: alpine, commands: [echo begun with $DRONE_NETRC_USERNAME, %q, sleep 0.5, echo ended, exit %d]%s}\n",
+		body += fmt.Sprintf("- {name: %s, image: alpine, commands: ['echo begun with $(cut -d\" \" -f4 ~/.netrc)', %q, sleep 0.5, echo ended, exit %d]%s}\n",
 			step.name, s.witness.Command(effect(number, step.name)), exit, step.keys)
 	}
 	switch st.fate {

@@ -67,19 +67,6 @@ func (i *Intake) Check(job Job) (compiler.Input, error) {
 	return in, err
 }
 
-// Masks lists the values that a job's logs must not show. It makes none of
-// Read's checks, which a stage that is running has passed already.
-func (i *Intake) Masks(ctx context.Context, job Job) ([]string, error) {
-	in, file, err := i.parse(job)
-	if err != nil {
-		return nil, err
-	}
-	if in, err = i.lookUp(ctx, in, job, file); err != nil {
-		return nil, err
-	}
-	return in.Masks(), nil
-}
-
 // File substitutes the build's variables into the job's file, and splits it
 // into documents.
 func (i *Intake) File(job Job) (*pipeline.File, error) {

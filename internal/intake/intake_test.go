@@ -62,7 +62,7 @@ func TestARunningStageGetsItsMasksEvenIfItWouldNowBeRefused(t *testing.T) {
 	c.Limit.Trusted = true
 	j.Secrets = []*drone.Secret{{Name: "token", Data: "t0ken"}, {Name: "other", Data: "unused"}}
 	j.Netrc = &drone.Netrc{Login: "oauth2", Password: "netrc"}
-	masks, err := intake.New(c).Masks(t.Context(), j)
+	in, err := intake.New(c).ReadUnchecked(t.Context(), j)
 	equal(t, "error", err, nil)
-	equal(t, "masks", masks, []string{"netrc", "t0ken"})
+	equal(t, "masks", in.Masks(), []string{"netrc", "t0ken"})
 }

@@ -13,13 +13,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
 // Create makes the plan's objects. The Secrets come after the pod, because
-// they are owned by it and the old Role cannot update them.
+// they are owned by it and the old Role cannot update them. A pod that is stored with a fault,
+// such as the loss of its user namespace, gets none, and so nothing can start in it.
 func (p *Pod) Create(ctx context.Context, log Log) error {
 	return p.creating(ctx, log, func(ctx context.Context, c *creator) error {
 		if err := c.createNamespace(ctx, p.plan.Namespace); err != nil {
@@ -31,12 +33,17 @@ func (p *Pod) Create(ctx context.Context, log Log) error {
 		pod := p.plan.Pod.DeepCopy()
 		pod.Annotations[plan.AnnotationGate] = p.starter.firstSignal()
 		made, err := c.createPod(ctx, pod, p.writer.holder)
-		if err != nil {
+		if refusal, ok := errors.AsType[*failure.Failure](err); ok {
+			return failure.Pod{Pod: pod, Steps: p.plan.Steps}.ConfinementRefused(refusal)
+		} else if err != nil {
 			return err
 		}
 		p.watcher.observe(made, false)
 		p.writer.pacer.Writing()
 		p.spawn(p.writer.run)
+		if p.Fault() != nil {
+			return nil // Place reports it
+		}
 		return c.createSecrets(ctx, made)
 	})
 }

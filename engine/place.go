@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -36,14 +37,14 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 			line.watch(ctx, p.engine, now.Namespace)
 		}
 		patience := line.renewed(patience, now)
-		unmountable := now.Unmountable(p.events.latest(), waited)
+		hopeless := cmp.Or(now.NoUserNamespace(p.events.latest()), now.Unmountable(p.events.latest(), waited))
 		switch {
 		case now.fault != nil:
 			return p.retryIfNothingRan(ctx, now.fault)
 		case now.placed():
 			return nil
-		case unmountable != nil:
-			return unmountable
+		case hopeless != nil:
+			return hopeless
 		case waited >= p.engine.startTimeout || impatient && waited >= patience:
 			slow := now.Slow(p.events.latest(), min(waited, p.engine.startTimeout).Round(time.Second))
 			slow.Retry = impatient
@@ -67,7 +68,7 @@ const lastStatusWithin = 40 * time.Second
 // retryIfNothingRan allows a new pod only on proof. A first step starts
 // without the runner, and may run for long before any status shows it.
 func (p *Pod) retryIfNothingRan(ctx context.Context, fault *failure.Failure) *failure.Failure {
-	if fault.Reason == failure.StartFailed || fault.Reason == failure.Timeout || fault.Reason == failure.Refused {
+	if slices.Contains([]failure.Reason{failure.StartFailed, failure.Timeout, failure.Refused, failure.Unconfinable}, fault.Reason) {
 		return fault
 	}
 	now := p.watcher.until(ctx, lastStatusWithin, func(v view) bool {

@@ -19,9 +19,14 @@ import (
 func (c checkup) checkPods(ctx context.Context) {
 	nodes := sync.OnceValue(func() []corev1.Node { return c.listNodes(ctx) })
 	for _, s := range samples(*c.settings) {
-		if pod := c.checkSample(ctx, s); pod != nil && nodes() != nil {
+		pod := c.checkSample(ctx, s)
+		if pod == nil {
+			continue
+		}
+		if nodes() != nil {
 			checkFit(c.report, s.subject, pod, nodes())
 		}
+		c.checkConfinement(ctx, s, nodes())
 	}
 }
 

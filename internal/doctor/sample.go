@@ -26,6 +26,7 @@ steps:
 type sample struct {
 	subject  string
 	settings config.Config
+	pipeline string
 }
 
 // samples has one for each policy that a build can get, and one for builds that get none.
@@ -33,10 +34,10 @@ func samples(settings config.Config) (all []sample) {
 	policies, covered := policy.Reachable(settings.Policies)
 	for _, p := range policies {
 		settings.Policies = []*policy.Policy{p.Unconditional()}
-		all = append(all, sample{"pod of policy " + table.Quote(p.Name), settings})
+		all = append(all, sample{"pod of policy " + table.Quote(p.Name), settings, samplePipeline})
 	}
 	if settings.Policies = nil; !covered {
-		all = append(all, sample{"default pod", settings})
+		all = append(all, sample{"default pod", settings, samplePipeline})
 	}
 	return all
 }
@@ -45,7 +46,7 @@ func (s sample) input() (compiler.Input, error) {
 	trusted := s.settings.Limit.Trusted
 	s.settings.Limit = config.Limit{}
 	in, err := intake.New(&s.settings).Check(intake.Job{
-		File:  []byte(samplePipeline),
+		File:  []byte(s.pipeline),
 		Repo:  &drone.Repo{Namespace: "drone", Name: "doctor", Slug: "drone/doctor", Trusted: trusted},
 		Build: &drone.Build{Number: 1, Event: drone.EventPush},
 		Stage: &drone.Stage{Number: 1, Name: "default"},

@@ -28,6 +28,7 @@ const (
 	Rejected        Reason = "rejected"
 	Quota           Reason = "quota"
 	Refused         Reason = "refused"
+	Unconfinable    Reason = "unconfinable"
 	ImagePull       Reason = "image_pull"
 	StartFailed     Reason = "start_failed"
 	StartTimeout    Reason = "start_timeout"

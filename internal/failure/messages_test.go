@@ -56,7 +56,7 @@ func words(all ...string) []string { return all }
 
 func messages() map[string]message {
 	all := podMessages()
-	for _, more := range []map[string]message{containerMessages(), memoryMessages(), evictionMessages(), quotaMessages(), placementMessages(), refusalMessages(), stageMessages()} {
+	for _, more := range []map[string]message{containerMessages(), memoryMessages(), evictionMessages(), quotaMessages(), placementMessages(), refusalMessages(), confinementMessages(), stageMessages()} {
 		maps.Copy(all, more)
 	}
 	return all

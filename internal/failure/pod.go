@@ -27,7 +27,7 @@ const restartCure = "Restart the build."
 // leaves several marks (a drained pod is also deleted), so the first rule that
 // knows the pod wins.
 func (p Pod) Classify() *Failure {
-	ranked := []func() *Failure{p.rejected, p.evicted, p.pastDeadline, p.disrupted, p.deleted, p.nodeRestarted, p.initFailed, p.failed}
+	ranked := []func() *Failure{p.confinementDropped, p.rejected, p.evicted, p.pastDeadline, p.disrupted, p.deleted, p.nodeRestarted, p.unmappableVolume, p.initFailed, p.failed}
 	for _, rule := range ranked {
 		if failure := rule(); failure != nil {
 			failure.TakenAway = p.wasTakenAway(failure.Reason)

@@ -181,7 +181,7 @@ func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
 }
 
 func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
-	const seriesOfAnOwner = 37 // as the manual has it
+	const seriesOfAnOwner = 38 // as the manual has it
 	m := New()
 	fixed := len(scrape(t, m))
 	m.SetOwners(2)

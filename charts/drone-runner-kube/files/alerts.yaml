@@ -51,7 +51,7 @@ groups:
           description: Each stage's error names the cause and the cure. For invalid_policy, so does "drone-runner-kube doctor".
 
       - alert: DroneRunnerFailureBurst
-        expr: sum by (namespace, job, reason) (increase(drone_runner_stages_total{job!="",reason=~"refused|image_pull"}[15m])) >= 5
+        expr: sum by (namespace, job, reason) (increase(drone_runner_stages_total{job!="",reason=~"refused|unconfinable|image_pull"}[15m])) >= 5
         labels:
           severity: warning
         annotations:

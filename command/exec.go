@@ -91,7 +91,8 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkTeachable(in); err != nil {
+	// A mistyped --exclude would run the step that it is to keep out.
+	if err := errors.Join(in.CheckChosen(), f.checkTeachable(in)); err != nil {
 		return nil, err
 	}
 	s.warn(cfg.Doubts()...)

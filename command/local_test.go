@@ -73,3 +73,11 @@ func TestATreeOverTheLimitIsRefusedBeforeTheClusterIsAsked(t *testing.T) {
 	}
 	hasWords(t, execWithoutCluster(t, "--local"), "error: --local: ", "the limit is 1GiB", `"dump.sql" (2GiB)`)
 }
+
+func TestExecRunsNothingIfAChosenStepIsMistyped(t *testing.T) {
+	inProject(t, testStep)
+	for _, flag := range []string{"--exclude", "--include"} {
+		hasWords(t, execWithoutCluster(t, flag+"=tset"), `error: --include or --exclude names the step "tset"`)
+		hasWords(t, execWithoutCluster(t, flag+"=test"), "no-cluster.yml")
+	}
+}

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -37,11 +38,20 @@ func (in Input) chosen(name string) bool {
 	return (len(in.Include) == 0 || slices.Contains(in.Include, name)) && !slices.Contains(in.Exclude, name)
 }
 
-func warnOfUnknownSteps(d *draft) {
-	for _, name := range slices.Concat(d.Include, d.Exclude) {
-		if !slices.ContainsFunc(d.declared, func(s *step) bool { return s.Name == name }) {
-			d.warnf("--include or --exclude names the step %q, which pipeline %q does not have", name, d.Pipeline.Name)
+// CheckChosen fails if Include or Exclude names a step that the pipeline does not have.
+func (in Input) CheckChosen() error {
+	declared := in.declareSteps()
+	for _, name := range slices.Concat(in.Include, in.Exclude) {
+		if name != plan.CloneStep && !slices.ContainsFunc(declared, func(s *step) bool { return s.Name == name }) {
+			return fmt.Errorf("--include or --exclude names the step %q, which pipeline %q does not have; correct the name", name, in.Pipeline.Name)
 		}
+	}
+	return nil
+}
+
+func warnOfUnknownSteps(d *draft) {
+	if err := d.CheckChosen(); err != nil {
+		d.warnf("%v", err)
 	}
 }
 

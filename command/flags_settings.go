@@ -90,7 +90,7 @@ func (f *settingFlags) addTmateFlags() {
 }
 
 type amountFields struct {
-	cpu             *config.CPU
+	cpu             interface{ Decode(text string) error }
 	memory, storage *config.Bytes
 }
 

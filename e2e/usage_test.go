@@ -160,7 +160,7 @@ func TestExecSuggestsResourcesThatTheServerAccepts(t *testing.T) {
 func TestMeasuringOrOnlyItsLinesCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	const step = "steps:\n- {name: idle, image: alpine, commands: [sleep 2.1], resources: {requests: {memory: 512MiB, cpu: 2}}}\n"
+	const step = "steps:\n- {name: idle, image: alpine, commands: [sleep 2.1], resources: {requests: {memory: 512MiB, cpu: 12}}}\n"
 	h.Daemon("DRONE_ENGINE_MEASURE=false")
 	silent := h.Daemon("DRONE_ENGINE_SHOW_USAGE=false", "DRONE_RUNNER_LABELS=lines:off", jsonLogs)
 	unmeasured, unshown := h.Build(step), h.Build("node: {lines: 'off'}\n"+step)
@@ -168,7 +168,7 @@ func TestMeasuringOrOnlyItsLinesCanBeTurnedOff(t *testing.T) {
 	h.Expect(unmeasured, "success")
 	h.Expect(unshown, "success")
 	h.Lacks(unmeasured.Log("idle"), "Needed", "Advice")
-	figuresIn(t, withoutWaits(unshown.Log("idle")), `^\[runner\] warning: .*2 means 2 millicores.*\n$`)
+	figuresIn(t, withoutWaits(unshown.Log("idle")), `^\[runner\] warning: .*12 is read as millicores.*\n$`)
 	if awaitStepLine(t, h, silent, unshown, "idle").Memory <= 0 {
 		t.Error("the step was not measured")
 	}

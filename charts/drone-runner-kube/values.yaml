@@ -32,8 +32,8 @@ learn: ""
 extraSecretNamesForEnvFrom: []
 
 # The policy file (docs/policies.md): a list of policies, or its text as one string.
-# In a list, write cores as "2.0" or 2000m: Helm turns a bare 2.0 into 2, which
-# is 2 millicores.
+# Helm drops the decimal point of 16.0, here and in env. So write 16000m for ten
+# cores or more, and for any cores in a stage total or a minimum.
 policies: []
 # - name: default
 #   resources:

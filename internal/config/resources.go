@@ -10,18 +10,18 @@ import (
 // Resources are the runner's sizes. They hold only what someone set, because
 // sizing tells a configured stage total from the default one.
 type Resources struct {
-	RequestCPU     CPU   `envconfig:"DRONE_RESOURCE_REQUEST_CPU"`
-	RequestMemory  Bytes `envconfig:"DRONE_RESOURCE_REQUEST_MEMORY"`
-	RequestStorage Bytes `envconfig:"DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE"`
-	MinCPU         CPU   `envconfig:"DRONE_RESOURCE_MIN_REQUEST_CPU"`
-	MinMemory      Bytes `envconfig:"DRONE_RESOURCE_MIN_REQUEST_MEMORY"`
-	MinStorage     Bytes `envconfig:"DRONE_RESOURCE_MIN_REQUEST_EPHEMERAL_STORAGE"`
-	MaxCPU         CPU   `envconfig:"DRONE_RESOURCE_MAX_REQUEST_CPU"`
-	MaxMemory      Bytes `envconfig:"DRONE_RESOURCE_MAX_REQUEST_MEMORY"`
-	MaxStorage     Bytes `envconfig:"DRONE_RESOURCE_MAX_REQUEST_EPHEMERAL_STORAGE"`
-	LimitCPU       CPU   `envconfig:"DRONE_RESOURCE_LIMIT_CPU"`
-	LimitMemory    Bytes `envconfig:"DRONE_RESOURCE_LIMIT_MEMORY"`
-	LimitStorage   Bytes `envconfig:"DRONE_RESOURCE_LIMIT_EPHEMERAL_STORAGE"`
+	RequestCPU     CPU      `envconfig:"DRONE_RESOURCE_REQUEST_CPU"`
+	RequestMemory  Bytes    `envconfig:"DRONE_RESOURCE_REQUEST_MEMORY"`
+	RequestStorage Bytes    `envconfig:"DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE"`
+	MinCPU         CPUFloor `envconfig:"DRONE_RESOURCE_MIN_REQUEST_CPU"`
+	MinMemory      Bytes    `envconfig:"DRONE_RESOURCE_MIN_REQUEST_MEMORY"`
+	MinStorage     Bytes    `envconfig:"DRONE_RESOURCE_MIN_REQUEST_EPHEMERAL_STORAGE"`
+	MaxCPU         CPU      `envconfig:"DRONE_RESOURCE_MAX_REQUEST_CPU"`
+	MaxMemory      Bytes    `envconfig:"DRONE_RESOURCE_MAX_REQUEST_MEMORY"`
+	MaxStorage     Bytes    `envconfig:"DRONE_RESOURCE_MAX_REQUEST_EPHEMERAL_STORAGE"`
+	LimitCPU       CPU      `envconfig:"DRONE_RESOURCE_LIMIT_CPU"`
+	LimitMemory    Bytes    `envconfig:"DRONE_RESOURCE_LIMIT_MEMORY"`
+	LimitStorage   Bytes    `envconfig:"DRONE_RESOURCE_LIMIT_EPHEMERAL_STORAGE"`
 
 	Reserve     sizing.Reserve `envconfig:"DRONE_RESOURCE_RESERVE"`
 	ReserveWait Duration       `envconfig:"DRONE_RESOURCE_RESERVE_WAIT"`
@@ -44,7 +44,7 @@ func (r Resources) Total() quantity.Amounts {
 
 // Minimum is the least that a container requests.
 func (r Resources) Minimum() quantity.Amounts {
-	return FirstSet(amounts(r.MinCPU, r.MinMemory, r.MinStorage), quantity.Amounts{CPU: 1, Memory: 4 << 20})
+	return FirstSet(amounts(CPU(r.MinCPU), r.MinMemory, r.MinStorage), quantity.Amounts{CPU: 1, Memory: 4 << 20})
 }
 
 // Maximum is the most that a container requests.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,12 +18,8 @@ func (d Duration) Value() time.Duration { return time.Duration(d) }
 
 // Decode reads a number of seconds, or a duration such as 1m30s.
 func (d *Duration) Decode(text string) error {
-	spelt := strings.TrimSpace(text)
-	if _, err := strconv.ParseFloat(spelt, 64); err == nil {
-		spelt += "s"
-	}
-	value, err := time.ParseDuration(spelt)
-	if err != nil || value < 0 {
+	value, ok := quantity.ParseSeconds(text)
+	if !ok {
 		return fmt.Errorf("%q is not a length of time; write seconds, such as 90, or a duration, such as 1m30s", text)
 	}
 	*d = Duration(value)
@@ -41,6 +36,15 @@ type CPU struct {
 // Decode reads millicores or cores.
 func (c *CPU) Decode(text string) (err error) {
 	c.Milli, c.Doubt, err = quantity.ParseCPU(text)
+	return err
+}
+
+// CPUFloor is the stage total or the minimum, where every bare whole number is millicores.
+type CPUFloor CPU
+
+// Decode reads millicores, or cores with a decimal point.
+func (c *CPUFloor) Decode(text string) (err error) {
+	c.Milli, c.Doubt, err = quantity.ParseCPUFloor(text)
 	return err
 }
 

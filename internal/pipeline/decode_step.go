@@ -54,13 +54,13 @@ func (s *Step) fields() fields {
 		"when":        yamldoc.Into(&s.When, DecodeConditions),
 		"failure":     yamldoc.Into(&s.Failure, decodeFailure),
 		"ready":       yamldoc.Optional(&s.Ready, decodeReady),
-		"timeout":     yamldoc.Into(&s.Timeout, DecodeTimeout),
+		"timeout":     yamldoc.Into(&s.Timeout, decodeStepTimeout),
 		"retries":     yamldoc.Into(&s.Retries, decodeRetries),
 		"environment": yamldoc.Into(&s.Environment, decodeEnvironment),
 		"settings":    yamldoc.Into(&s.Settings, decodeSettings),
 		"privileged":  boolean(&s.Privileged),
-		"user":        yamldoc.Into(&s.User, s.decodeID),
-		"group":       yamldoc.Into(&s.Group, s.decodeID),
+		"user":        yamldoc.Into(&s.User, decodeID),
+		"group":       yamldoc.Into(&s.Group, decodeID),
 		"resources":   s.decodeResources,
 		"volumes":     yamldoc.ListInto(&s.Volumes, decodeMount),
 	}
@@ -90,8 +90,9 @@ func decodeDependencies(n node) []string {
 }
 
 // decodeID reads a user or a group. Kubernetes takes only numbers, and root is
-// the one name whose number is the same in every image.
-func (s *Step) decodeID(n node) *int64 {
+// the one name whose number is the same in every image. To ignore another name
+// would leave the step to run as the image's user, which is usually root.
+func decodeID(n node) *int64 {
 	word := strings.TrimSpace(n.Text())
 	if _, isNumber := yamldoc.ParseInt(word); isNumber {
 		return new(n.Int(0, maxInt32))
@@ -102,7 +103,7 @@ func (s *Step) decodeID(n node) *int64 {
 		n.Notef("Kubernetes takes only numbers, so root is read as 0; write 0")
 		return new(int64(0))
 	default:
-		s.Warnings = append(s.Warnings, n.Problem("%s has no effect, because Kubernetes takes only numbers; write one, such as 1000", yamldoc.Quote(word)))
+		n.Errorf("%s cannot be used, because Kubernetes takes only numbers; write one each for user and group, such as 1000", yamldoc.Quote(word))
 	}
 	return nil
 }

@@ -101,7 +101,7 @@ func TestDoubtfulSizesAreWarnedOfInTheStepsLog(t *testing.T) {
 		warning   string
 		resources Resources
 	}{
-		"{requests: {cpu: 8}}":                    {"8000", Resources{Requests: quantity.Amounts{CPU: 8}}},
+		"{requests: {cpu: 12}}":                   {"12000", Resources{Requests: quantity.Amounts{CPU: 12}}},
 		"{request: {cpu: 100}}":                   {`is read as "requests"`, Resources{Requests: quantity.Amounts{CPU: 100}}},
 		"{limits: {cpu: 200}, limit: {cpu: 100}}": {`is read as "limits"`, Resources{Limits: quantity.Amounts{CPU: 200}}},
 		"{requests: {mem: 1Gi}}":                  {`did you mean "memory"?`, Resources{}},
@@ -121,10 +121,13 @@ func TestWarningsOfTheStageAndTheCloneStepAreKeptApart(t *testing.T) {
 	wantEqual(t, nil, p.Lint())
 }
 
-func TestAUserNameOtherThanRootIsWarnedOfInTheStepsLog(t *testing.T) {
-	step := mustLoad(t, withStep("user: node", "group: root")).Steps[0]
-	wantOne(t, step.Warnings, `user: "node" has no effect`)
-	wantEqual(t, []*int64{nil, new(int64(0))}, []*int64{step.User, step.Group})
+func TestAUserNameOtherThanRootIsRefused(t *testing.T) {
+	wantEqual(t, new(int64(0)), mustLoad(t, withStep("group: root")).Steps[0].Group)
+	for _, written := range []string{"user: node", "user: 1000:1000", "group: staff"} {
+		if _, err := load(withStep(written)); err == nil || !strings.Contains(err.Error(), `f.yml:6: step "test"`) || !strings.Contains(err.Error(), "only numbers") {
+			t.Errorf("%s: got %v", written, err)
+		}
+	}
 }
 
 func TestHoldersOfAnchorsAreNoUnknownKeys(t *testing.T) {

@@ -2,11 +2,11 @@ package pipeline
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 func decodeReady(n node) Ready {
@@ -49,12 +49,8 @@ func decodeWait(n node) time.Duration {
 	if word == "" {
 		return 0
 	}
-	duration := word
-	if _, err := strconv.ParseFloat(word, 64); err == nil {
-		duration += "s"
-	}
-	timeout, err := time.ParseDuration(duration)
-	if err != nil || timeout <= 0 {
+	timeout, ok := quantity.ParseSeconds(word)
+	if !ok || timeout == 0 {
 		n.Errorf("%s is not a time to wait; write seconds, such as 90, or a duration, such as 5m", yamldoc.Quote(word))
 	}
 	return timeout

@@ -2,39 +2,43 @@ package pipeline
 
 import "github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 
-// DecodeReruns reads the rerun key of a pipeline or a policy, where false stands for 0.
-// It gives nil for a value that it cannot read, with a note, as files with this key have always run.
+// DecodeReruns reads the rerun key of a pipeline or a policy. What is neither a count
+// nor a yes stands for 0, or it would leave the matter to a policy that allows reruns.
 func DecodeReruns(n yamldoc.Node) *int {
+	const cure = `write how many times the stage may run again after the loss of its pod, as in "rerun: 2"`
 	quiet, asCount := n.Reporting()
 	count := quiet.Count()
-	switch allowed := readBool(n); {
+	switch {
 	case isBlank(n):
+		return nil
 	case len(asCount.Errors) == 0:
 		return &count
-	case allowed != nil && !*allowed:
-		return new(0)
-	default:
-		n.Notef("has no effect; write how many times the stage may run again after the loss of its pod, as in \"rerun: 2\"")
+	case isYes(n):
+		n.Notef("has no effect; %s", cure)
+		return nil
+	case !isNo(n):
+		n.Notef("is read as 0; %s", cure)
 	}
-	return nil
+	return new(0)
 }
 
+// decodeStepRerun takes anything but a clear yes for no, as a wrong yes would run a deployment twice.
 func decodeStepRerun(n node) *bool {
-	allowed := readBool(n)
-	if allowed == nil && !isBlank(n) {
-		n.Notef("has no effect; write \"rerun: false\" on a step that must not run twice. The number of reruns belongs to the pipeline")
+	if !isYes(n) && !isNo(n) {
+		n.Notef(`is read as false, so the stage never runs again once this step has begun; write "rerun: false" or "rerun: true". The number of reruns belongs to the pipeline`)
 	}
-	return allowed
+	return new(isYes(n))
 }
 
 // isBlank is also true of a ${VARIABLE} that is empty.
 func isBlank(n node) bool { return n.IsNull() || n.IsScalar() && n.Text() == "" }
 
-// readBool gives nil for anything but true and false, and reports nothing.
-func readBool(n node) *bool {
+func isYes(n node) bool { return isBool(n, true) }
+
+func isNo(n node) bool { return isBool(n, false) }
+
+// isBool reports no fault for a value that is neither true nor false.
+func isBool(n node, want bool) bool {
 	quiet, report := n.Reporting()
-	if value := quiet.Bool(); len(report.Errors) == 0 && !isBlank(n) {
-		return &value
-	}
-	return nil
+	return !isBlank(n) && quiet.Bool() == want && len(report.Errors) == 0
 }

@@ -18,8 +18,9 @@ type Sizes struct {
 
 	// extended is nil where extended resources have no place.
 	extended map[corev1.ResourceName]int64
-	minimum  bool
 }
+
+type cpuParser func(text string) (milli int64, warning string, err error)
 
 func (s *Step) decodeResources(n node) {
 	z := Sizes{extended: map[corev1.ResourceName]int64{}}
@@ -74,8 +75,25 @@ func (z *Sizes) Block(n yamldoc.Node, known yamldoc.Fields, understood map[strin
 
 // Amounts makes the decoder of a set of figures, such as requests.
 func (z *Sizes) Amounts(target *quantity.Amounts) func(yamldoc.Node) {
+	return z.amounts(target, quantity.ParseCPU)
+}
+
+// Total is Amounts for the operator's stage total.
+func (z *Sizes) Total(target *quantity.Amounts) func(yamldoc.Node) {
+	return z.amounts(target, quantity.ParseCPUFloor)
+}
+
+// Minimum is Total without a warning, as a few millicores are no mistake in a minimum.
+func (z *Sizes) Minimum(target *quantity.Amounts) func(yamldoc.Node) {
+	return z.amounts(target, func(text string) (int64, string, error) {
+		milli, _, err := quantity.ParseCPUFloor(text)
+		return milli, "", err
+	})
+}
+
+func (z *Sizes) amounts(target *quantity.Amounts, parse cpuParser) func(node) {
 	return func(n node) {
-		known := z.amountFields(target)
+		known := z.amountFields(target, parse)
 		for _, e := range n.Entries() {
 			if decode, ok := known[e.Key]; ok {
 				decode(e.Node)
@@ -88,19 +106,10 @@ func (z *Sizes) Amounts(target *quantity.Amounts) func(yamldoc.Node) {
 	}
 }
 
-// Minimum is Amounts for a minimum, where a few millicores are no mistake.
-func (z *Sizes) Minimum(target *quantity.Amounts) func(yamldoc.Node) {
-	return func(n node) {
-		quiet := Sizes{minimum: true, Warnings: z.Warnings}
-		quiet.Amounts(target)(n)
-		z.Warnings = quiet.Warnings
-	}
-}
-
-func (z *Sizes) amountFields(a *quantity.Amounts) fields {
+func (z *Sizes) amountFields(a *quantity.Amounts, parse cpuParser) fields {
 	storage := func(n node) { a.Storage = cmp.Or(decodeBytes(n), a.Storage) }
 	return fields{
-		"cpu":               yamldoc.Into(&a.CPU, z.decodeCPU),
+		"cpu":               func(n node) { a.CPU = z.decodeCPU(n, parse) },
 		"memory":            yamldoc.Into(&a.Memory, decodeBytes),
 		"ephemeral-storage": storage,
 		"ephemeral_storage": storage,
@@ -115,15 +124,15 @@ func figure(n node) string {
 	return strings.TrimSpace(n.Text())
 }
 
-func (z *Sizes) decodeCPU(n node) int64 {
+func (z *Sizes) decodeCPU(n node, parse cpuParser) int64 {
 	word := figure(n)
 	if word == "" {
 		return 0
 	}
-	milli, warning, err := quantity.ParseCPU(word)
+	milli, warning, err := parse(word)
 	if err != nil {
 		n.Errorf("%v", err)
-	} else if warning != "" && !z.minimum {
+	} else if warning != "" {
 		z.warn(n, "%s", warning)
 	}
 	return milli

@@ -155,12 +155,7 @@ func (s *serverCheck) checkBlocks(parent node, keys ...string) {
 
 func plainCPU(word string) string {
 	if milli, _, err := quantity.ParseCPU(word); err == nil && milli > 0 {
-		// A bare 1 to 16 would draw the warning about cores.
-		const doubtful = 16
-		if milli <= doubtful {
-			return yamldoc.Format(float64(milli) / 1000)
-		}
-		return yamldoc.Format(milli) + ", without quotes"
+		return quantity.CPU.Spell(milli) + ", without quotes"
 	}
 	return "plain millicores, such as 500"
 }

@@ -43,14 +43,14 @@ type Step struct {
 	Rerun *bool
 
 	Privileged bool
-	// User and Group are nil if they are not set, or are names other than root.
+	// User and Group are nil if they are not set.
 	User  *int64
 	Group *int64
 
 	Resources Resources
 	Volumes   []Mount
 
-	// Warnings belong in this step's log: they are about its resources and its user.
+	// Warnings belong in this step's log: they are about its resources.
 	Warnings []Problem
 }
 

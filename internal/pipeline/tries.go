@@ -1,36 +1,52 @@
 package pipeline
 
 import (
-	"strings"
+	"errors"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
-// DecodeTimeout reads a step's timeout, or a policy's default for it, where 0 and false stand for none.
-// It gives nil for a value that it cannot read, with a note, as files with this key have always run.
-// A bare number is such a value: it is minutes in some CI systems, and seconds in others.
-func DecodeTimeout(n yamldoc.Node) *time.Duration {
-	if isBlank(n) {
-		return nil
-	}
-	if allowed := readBool(n); allowed != nil && !*allowed {
-		return new(time.Duration(0))
-	}
-	if n.IsScalar() {
-		if timeout, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(n.Text(), " ", ""))); err == nil && timeout >= 0 {
-			return &timeout
+// readTimeout reads a step's timeout, or a policy's default for it, where 0 and false stand for none.
+// It gives nil for a blank. A bare number is an error: it is minutes in some CI systems, and seconds in others.
+func readTimeout(n yamldoc.Node) (*time.Duration, error) {
+	switch {
+	case isBlank(n):
+		return nil, nil
+	case isNo(n):
+		return new(time.Duration(0)), nil
+	case n.IsScalar():
+		if timeout, ok := quantity.ParseDuration(n.Text()); ok {
+			return &timeout, nil
 		}
 	}
-	n.Notef("has no effect; write a time with its unit, such as 90s, 10m or 1h30m")
-	return nil
+	return nil, errors.New("write a time with its unit (s, m, h or d), such as 90s, 10m or 1h30m")
+}
+
+// DecodeTimeout reads a policy's default. Steps would run unbounded if one that cannot be read were ignored.
+func DecodeTimeout(n yamldoc.Node) *time.Duration {
+	timeout, err := readTimeout(n)
+	if err != nil {
+		n.Errorf("cannot be read; %v", err)
+	}
+	return timeout
+}
+
+// decodeStepTimeout only notes a value that it cannot read, as files with this key have always run. The stage's timeout still holds.
+func decodeStepTimeout(n node) *time.Duration {
+	timeout, err := readTimeout(n)
+	if err != nil {
+		n.Notef("has no effect; %v", err)
+	}
+	return timeout
 }
 
 func decodeRetries(n node) int {
 	quiet, asCount := n.Reporting()
 	count := quiet.Count()
-	switch allowed := readBool(n); {
-	case isBlank(n), allowed != nil && !*allowed:
+	switch {
+	case isBlank(n), isNo(n):
 	case len(asCount.Errors) == 0:
 		return count
 	default:

@@ -8,7 +8,8 @@ import (
 func TestTimeoutAndRetriesAreReadAsPeopleTypeThem(t *testing.T) {
 	tenMinutes, none := new(10*time.Minute), new(time.Duration(0))
 	for text, want := range map[string]*time.Duration{
-		"10m": tenMinutes, `"600s"`: tenMinutes, "10 m": tenMinutes, "10M": tenMinutes, "1h 30m": new(90 * time.Minute), "0": none, "false": none, "": nil, `""`: nil,
+		"10m": tenMinutes, `"600s"`: tenMinutes, "10 m": tenMinutes, "10M": tenMinutes, "1h 30m": new(90 * time.Minute), "10 minutes": tenMinutes,
+		"1d": new(24 * time.Hour), "0": none, "false": none, "": nil, `""`: nil,
 	} {
 		p := mustLoad(t, withStep("timeout: "+text))
 		if wantEqual(t, want, p.Steps[0].Timeout); len(p.Warnings) > 0 {

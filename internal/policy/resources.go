@@ -60,8 +60,8 @@ func (p *Policy) decodeResources(n yamldoc.Node) {
 	var z pipeline.Sizes
 	r := &p.Resources
 	z.Block(n, yamldoc.Fields{
-		string(Request):    z.Amounts(&r.Request),
-		string(Limit):      z.Amounts(&r.Limit),
+		string(Request):    z.Total(&r.Request),
+		string(Limit):      z.Total(&r.Limit),
 		string(MinRequest): z.Minimum(&r.MinRequest),
 		string(MaxRequest): z.Amounts(&r.MaxRequest),
 		"reserve":          yamldoc.Into(&r.Reserve, pipeline.DecodeReserve),

@@ -3,6 +3,8 @@
 // touches nothing outside its arguments.
 package quantity
 
+import "strconv"
+
 // Sizes in bytes. Every suffix is binary, as Drone has it.
 const (
 	KiB int64 = 1 << (10 * (iota + 1))
@@ -33,6 +35,17 @@ func (r Resource) Format(n int64) string {
 		return FormatCPU(n)
 	}
 	return FormatBytes(n)
+}
+
+// Spell writes an amount exactly, in a form that the Drone server accepts in a step and the runner does not warn of.
+func (r Resource) Spell(n int64) string {
+	switch {
+	case r == CPU && n <= maxDoubtful:
+		return strconv.FormatFloat(float64(n)/1000, 'f', -1, 64)
+	case r != CPU && n%MiB == 0:
+		return FormatBytes(n)
+	}
+	return strconv.FormatInt(n, 10)
 }
 
 // Amounts holds one figure for each resource. Zero means not set.

@@ -6,7 +6,7 @@ import (
 )
 
 // FormatCPU writes millicores for people to read, as in "1500m". The Drone
-// server refuses that spelling in a step, which takes the plain number.
+// server refuses that spelling in a step, which takes that of Spell.
 func FormatCPU(milli int64) string { return strconv.FormatInt(milli, 10) + "m" }
 
 // FormatBytes writes a size as in "250MiB" or "3GiB". A whole number of MiB is

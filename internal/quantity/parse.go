@@ -9,12 +9,9 @@ import (
 )
 
 const (
-	cpuExample   = "write millicores, such as 500, or cores with a decimal point, such as 0.5"
 	bytesExample = "write a size such as 512MiB or 1.5GiB"
 	countExample = "write a whole number, such as 1"
 
-	// Up to here a bare number was more likely meant as cores.
-	mostLikelyCores = 16
 	// This and the two digits of an exponent keep the exact arithmetic small.
 	longestText = 64
 )
@@ -29,37 +26,6 @@ var (
 	spelling = regexp.MustCompile(`^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)[\s\p{Zs}]*([a-zA-Z]*)$`)
 	byteUnit = regexp.MustCompile(`^(?:([kmgtpe])i?)?b?$`)
 )
-
-// ParseCPU reads millicores ("500", "500m") or cores ("0.5", "2.0") and returns
-// millicores, rounded up. The warning is for a bare number so small that it was
-// probably meant as cores; callers drop it for the minimum, where that is usual.
-func ParseCPU(text string) (milli int64, warning string, err error) {
-	n, err := read(text)
-	if err != nil {
-		return 0, "", refuse(text, err, cpuExample)
-	}
-	inCores := n.unit == "" && strings.ContainsAny(n.digits, ".eE")
-	switch {
-	case inCores:
-		n.scale(1000)
-	case n.unit != "" && n.unit != "m":
-		return 0, "", refuse(text, errUnreadable, cpuExample)
-	}
-	if milli, err = n.roundUp(); err != nil {
-		return 0, "", refuse(text, err, cpuExample)
-	}
-	if n.unit == "" && !inCores && milli >= 1 && milli <= mostLikelyCores {
-		warning = coresWarning(milli)
-	}
-	return milli, warning, nil
-}
-
-func coresWarning(n int64) string {
-	if n == 1 {
-		return "1 means 1 millicore, a thousandth of a core; for 1 core write 1000 or 1.0"
-	}
-	return fmt.Sprintf("%d means %[1]d millicores, %[1]d thousandths of a core; for %[1]d cores write %[1]d000 or %[1]d.0", n)
-}
 
 // ParseBytes reads a size. A bare number is bytes, and every suffix is binary in
 // any letter case: 100m, 100MB and 100Mi are the same.

@@ -19,12 +19,29 @@ func TestCPUIsMillicoresUnlessItHasADecimalPoint(t *testing.T) {
 	}
 }
 
-func TestASmallBareCPUStaysMillicoresAndShowsHowToWriteCores(t *testing.T) {
-	for n := int64(1); n <= 16; n++ {
-		text := strconv.FormatInt(n, 10)
-		got, warning, err := ParseCPU(text)
-		if got != n || err != nil || !strings.HasSuffix(warning, "write "+text+"000 or "+text+".0") {
+func TestABareCPUUnderTenIsCoresExceptInAFloor(t *testing.T) {
+	for text, want := range map[string]struct {
+		cpu, floor int64
+		doubtful   bool
+	}{
+		"1": {1000, 1, false}, " +4 ": {4000, 4, false}, "9": {9000, 9, false}, "10": {10, 10, true}, "16": {16, 16, true},
+	} {
+		if got, warning, err := ParseCPU(text); got != want.cpu || (warning != "") != want.doubtful || err != nil {
 			t.Errorf("ParseCPU(%q) = %d, %q, %v", text, got, warning, err)
+		}
+		got, warning, err := ParseCPUFloor(text)
+		if got != want.floor || err != nil || !strings.HasSuffix(warning, "write "+strconv.FormatInt(want.floor*1000, 10)) {
+			t.Errorf("ParseCPUFloor(%q) = %d, %q, %v", text, got, warning, err)
+		}
+	}
+}
+
+func TestASpeltCPUIsANumberThatReadsBack(t *testing.T) {
+	for want := range int64(2000) {
+		text := CPU.Spell(want)
+		_, notANumber := strconv.ParseFloat(text, 64)
+		if got, warning, err := ParseCPU(text); got != want || warning != "" || err != nil || notANumber != nil {
+			t.Errorf("%dm is spelt %q, which reads as %d, %q, %v", want, text, got, warning, err)
 		}
 	}
 }

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/xhit/go-str2duration/v2"
-
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
 // By is what a report ranks.
@@ -97,13 +96,11 @@ func OwnerOf(repo string) string {
 	return repo
 }
 
-var spelledOut = strings.NewReplacer(" ", "", "weeks", "w", "week", "w", "days", "d", "day", "d", "hours", "h", "hour", "h")
-
 // ParseSince reads a period such as 7d, 36h or "2 weeks".
 func ParseSince(text string) (time.Duration, error) {
-	since, err := str2duration.ParseDuration(spelledOut.Replace(strings.ToLower(strings.TrimSpace(text))))
+	since, ok := quantity.ParseDuration(text)
 	switch {
-	case err != nil || since <= 0:
+	case !ok || since == 0:
 		return 0, fmt.Errorf("%.64q is not a period: write one such as 36h, 7d or 2w", text)
 	case since < time.Hour: // 1m is more often meant as a month
 		return 0, fmt.Errorf("%.64q is less than an hour, and totals are kept by the day: write a period such as 1d, or 30d for a month", text)

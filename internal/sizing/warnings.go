@@ -34,8 +34,8 @@ func (c *column) stepWarnings(cell *cell) (all warnings) {
 		all = append(all, warning{lowered + cmp.Or(why.text, why.inJSON) + ".", lowered + why.inJSON + "."})
 	}
 	if cell.ownLimit > 0 && cell.limit != cell.ownLimit && cell.limitRule.comesFromRange() {
-		text := fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write that in resources.limits.%[2]s, or have the LimitRange changed.",
-			table.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule)
+		text := fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write %s in resources.limits.%[2]s, or have the LimitRange changed.",
+			table.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule, c.resource.Spell(cell.limit))
 		all = append(all, warning{text, text})
 	}
 	return all

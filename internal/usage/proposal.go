@@ -2,7 +2,6 @@ package usage
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
@@ -120,25 +119,10 @@ func mapping(key string, entries []string) string {
 func entries(amounts quantity.Amounts) (all []string) {
 	for _, r := range quantity.Resources() {
 		if n := amounts.Get(r); n > 0 {
-			all = append(all, string(r)+": "+spell(r, n))
+			all = append(all, string(r)+": "+r.Spell(n))
 		}
 	}
 	return all
-}
-
-// spell is exact, in a form that the Drone server accepts and the runner does not warn of.
-func spell(r quantity.Resource, n int64) string {
-	plain := strconv.FormatInt(n, 10)
-	if r != quantity.CPU {
-		if n%quantity.MiB == 0 {
-			return quantity.FormatBytes(n)
-		}
-		return plain
-	}
-	if _, warning, _ := quantity.ParseCPU(plain); warning != "" {
-		return strconv.FormatFloat(float64(n)/1000, 'f', -1, 64)
-	}
-	return plain
 }
 
 // within does nothing for a bound that is not set.

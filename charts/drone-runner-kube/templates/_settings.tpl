@@ -113,12 +113,12 @@ of them already. The release's namespace may hold the Drone server's, so there a
 {{- define "drone-runner-kube.graceSeconds" -}}
 {{- $drain := .env.DRONE_RUNNER_DRAIN_TIMEOUT | trim -}}
 {{- $number := "[0-9]+(\\.[0-9]+)?" -}}
-{{- if not (regexMatch (printf "^(%s|(%s(ms|s|m|h))+)$" $number $number) $drain) -}}
+{{- if not (regexMatch (printf "^(%s|(%s(ms|s|m|h|d))+)$" $number $number) $drain) -}}
   {{- fail (printf "env.DRONE_RUNNER_DRAIN_TIMEOUT is %q, which is not a duration. Write it as 90s or 10m." $drain) -}}
 {{- end -}}
 {{- $needed := include "drone-runner-kube.handOverSeconds" . | float64 -}}
 {{- range regexFindAll (print $number "[a-z]*") $drain -1 -}}
-  {{- $unit := get (dict "ms" 0.001 "m" 60 "h" 3600) (regexFind "[a-z]+" .) | default 1 -}}
+  {{- $unit := get (dict "ms" 0.001 "m" 60 "h" 3600 "d" 86400) (regexFind "[a-z]+" .) | default 1 -}}
   {{- $needed = regexFind $number . | mulf $unit | addf $needed -}}
 {{- end -}}
 {{- $needed = ceil $needed | int -}}

@@ -19,6 +19,8 @@ type image struct {
 	valid bool
 	// official is true of Docker's own images, which no pipeline publishes.
 	official bool
+	// latest is true of an image with no digest, and that tag or none.
+	latest bool
 }
 
 // officialImages are those of Docker's that builds commonly use. A bare name proves
@@ -39,12 +41,14 @@ func parseImage(text string) image {
 	if err != nil {
 		return image{full: text, repository: text, path: text}
 	}
+	full := reference.TagNameOnly(named).String()
 	return image{
-		full:       reference.TagNameOnly(named).String(),
+		full:       full,
 		repository: reference.FamiliarName(named),
 		path:       reference.Path(named),
 		valid:      true,
 		official:   slices.Contains(officialImages, reference.FamiliarName(named)),
+		latest:     strings.HasSuffix(full, ":latest"),
 	}
 }
 

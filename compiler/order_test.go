@@ -104,16 +104,16 @@ func TestEachStepStartsInTheWayThatSuitsIt(t *testing.T) {
 		"a bare name that is not official":   {"commands: [make release]", "image: built:1", bound},
 		"a mount that the step before lacks": {"commands: [ls]", "image: node, volumes: [{name: v, path: /drone/src/v}]", late},
 		"a mount that both steps have":       {"commands: [ls], volumes: [{name: v, path: /drone/src/v}]", "image: node, volumes: [{name: v, path: /drone/src/v}]", gated},
-		"another later image":                {"commands: [ls]", "image: example.com/app", bound},
+		"another later image":                {"commands: [ls]", "image: example.com/app:1", bound},
 		"pull: always":                       {"commands: [ls]", "image: node, pull: always", late},
 		"only on failure":                    {"commands: [ls]", "image: node, when: {status: failure}", late},
 		"a volume over /var/run":             {"commands: [ls]", "image: node, volumes: [{name: v, path: /var/run/}]", late},
 		"a sub_path":                         {"commands: [ls]", "image: node, volumes: [{name: v, path: /v, sub_path: x}]", late},
 		"an image named in a setting":        {"settings: {target: 'example.com/app:1'}", "image: example.com/app:1", late},
-		"an image built on the node":         {"commands: [make IMAGE=app]", "image: app", late},
-		"an image pushed under a variable":   {"commands: ['docker push $REGISTRY/app']", "image: example.com/team/app", late},
-		"an image split over two settings":   {"settings: {registry: example.com, repo: team/app}", "image: example.com/team/app", late},
-		"a word that is the image's last":    {"commands: [ls app]", "image: example.com/app", bound},
+		"an image built on the node":         {"commands: [make IMAGE=app]", "image: app:1", late},
+		"an image pushed under a variable":   {"commands: ['docker push $REGISTRY/app']", "image: example.com/team/app:1", late},
+		"an image split over two settings":   {"settings: {registry: example.com, repo: team/app}", "image: example.com/team/app:1", late},
+		"a word that is the image's last":    {"commands: [ls app]", "image: example.com/app:1", bound},
 		"a program that is named like it":    {"commands: [node index.js]", "image: node", gated},
 		"an image that is not an image name": {"commands: [ls]", "image: 'node:'", late},
 	} {
@@ -151,9 +151,9 @@ func TestAnImageIsNotPulledEarlyForAStepThatWouldRunAfterThatPullFailed(t *testi
 		image, first, last string
 		late               bool
 	}{
-		"the failure ends the stage":      {"team/app", "", "", false},
-		"the failure is ignored":          {"team/app", "failure: ignore", "", true},
-		"the step runs after any failure": {"team/app", "", "when: {status: [success, failure]}", true},
+		"the failure ends the stage":      {"team/app:1", "", "", false},
+		"the failure is ignored":          {"team/app:1", "failure: ignore", "", true},
+		"the step runs after any failure": {"team/app:1", "", "when: {status: [success, failure]}", true},
 		"no step can publish the image":   {"golang", "failure: ignore", "", false},
 	} {
 		p := compile(t, input(t, fmt.Sprintf(`steps:

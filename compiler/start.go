@@ -14,7 +14,7 @@ import (
 )
 
 // chooseStarts decides how each container waits for its turn, and with that
-// its first image.
+// its first image and its pull policy.
 //
 // The kubelet pulls and starts a pod's containers one by one, and serves no log
 // until it has done the last. So only the images that are needed early are in
@@ -39,7 +39,7 @@ func chooseStarts(d *draft) error {
 		default:
 			s.Start.Late = true
 			// The first steps wait for this image anyway, and a client of the service often runs on it.
-			if s.isService && comesEarly(d, s) && s.image.official && s.When != plan.OnFailure && s.source.Pull != corev1.PullAlways {
+			if s.isService && comesEarly(d, s) && s.image.official && s.When != plan.OnFailure && !pullsAtTurn(d, s) {
 				early.add(s)
 			}
 		}
@@ -47,12 +47,13 @@ func chooseStarts(d *draft) error {
 	for _, s := range d.steps {
 		if s.Start.Gated && !comesEarly(d, s) && !early.serves(s) {
 			s.Start.Late = true
-			s.Start.Prefetch = s.image.official && s.source.Pull != corev1.PullNever
+			s.Start.Prefetch = s.image.official && d.writtenPull(s) != corev1.PullNever
 		}
 		if err := setImage(s, d.Config.Images.Placeholder); err != nil {
 			return err
 		}
 	}
+	setPullPolicies(d, publishers)
 	return nil
 }
 
@@ -104,7 +105,7 @@ func canGate(d *draft, s *step) bool {
 	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
 		return m.SubPath != "" && !d.caches.isFixed(m) || path.Join("/", m.Path) == "/var/run"
 	})
-	return s.hasScript() && s.image.valid && s.source.Pull != corev1.PullAlways && s.When != plan.OnFailure && mountsAllow
+	return s.hasScript() && s.image.valid && !pullsAtTurn(d, s) && s.When != plan.OnFailure && mountsAllow
 }
 
 // mountUsers gives the steps that have a mount at each path in the workspace.
@@ -151,7 +152,6 @@ func comesEarly(d *draft, s *step) bool {
 
 func setImage(s *step, placeholder string) error {
 	s.container.Image = s.Image
-	s.container.ImagePullPolicy = cmp.Or(s.source.Pull, corev1.PullIfNotPresent)
 	s.container.Stdin = s.Start.Gated
 	// A timeout swaps the other way.
 	if !s.Start.Late && s.Timeout == 0 {

@@ -55,6 +55,7 @@ steps:
   commands: ['echo >>/part/builds', 'echo build $(wc -l </part/builds)', 'stat -c %A:%g .']
 - name: image's user
   image: lab/nonroot
+  pull: if-not-exists
   volumes: [{name: c, path: /home/app/.npm}]
   commands: ['echo >>~/.npm/builds', 'echo build $(wc -l <~/.npm/builds)', touch ~/other]
 `

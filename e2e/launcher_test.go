@@ -155,6 +155,7 @@ steps:
   commands: [echo kept > artifact]
 - name: second
   image: lab/nonroot
+  pull: if-not-exists
   commands: [id -u, cat artifact, 'touch /tmp/file || echo read-only']
 `)
 

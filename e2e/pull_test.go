@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -36,6 +37,38 @@ func TestAMissingImageOrProgramFailsItsStepInTheKubeletsWords(t *testing.T) {
 	h.ExpectSteps(shell, "first: success", "second: error")
 	expectFailure(t, h, oldFirst, "error", "first", "cannot pull its image", "no/image", "not found")
 	expectFailure(t, h, oldPlugin, "error", "second", "no/plugin", "permission to list and watch events")
+}
+
+func TestALatestImageThatIsPushedAnewReplacesTheNodesCopy(t *testing.T) {
+	harness.Repeat(t, harness.InLateMode)
+	t.Parallel()
+	h := harness.New(t)
+	h.Daemon()
+	witness, image := h.Witness(), "e2e/"+h.Namespace
+	step := func(name, more string) string {
+		return fmt.Sprintf("- {name: %s, image: %s, commands: [id -u]%s}\n", name, image, more)
+	}
+	h.PushImage("library/alpine", image)
+	h.Expect(h.Build("steps:\n"+step("warm", "")), "success")
+
+	h.PushImage("lab/nonroot", image)
+	kept := h.Build("steps:\n" + step("kept", ", pull: if-not-exists"))
+	h.Expect(kept, "success")
+	h.HasLines(kept.Log("kept"), "0")
+
+	// Of the two first steps only one pulls. The image then changes again while the build runs.
+	pushed := witness.Hold("publish")
+	build := h.Build("steps:\n" + step("one", "") + step("two", "") +
+		fmt.Sprintf("- {name: publish, image: alpine, commands: [echo pushing, %q], depends_on: [one, two]}\n", witness.Command("publish")) +
+		step("last", ", depends_on: [publish]"))
+	build.WaitLive("publish", "pushing")
+	h.PushImage("library/alpine", image)
+	pushed()
+
+	h.Expect(build, "success")
+	h.HasLines(build.Log("one"), "1000")
+	h.HasLines(build.Log("two"), "1000")
+	h.HasLines(build.Log("last"), "0")
 }
 
 // A kubelet pulls one image at a time, so the cases run in turn, on a node of their own.

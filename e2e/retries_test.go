@@ -131,7 +131,7 @@ patch:
 `)
 	daemon := h.DaemonAs(harness.OldRole(), "DRONE_POLICY_FILE="+policy)
 	steps := "steps:\n- {name: first, image: alpine, commands: [chmod 777 .]}\n"
-	for _, step := range []string{"busybox\n  image: alpine", "dash\n  image: debian\n  user: 1234", "bash\n  image: lab/bash"} {
+	for _, step := range []string{"busybox\n  image: alpine", "dash\n  image: debian\n  user: 1234", "bash\n  image: lab/bash\n  pull: if-not-exists"} {
 		steps += "- name: " + step + "\n  retries: 3\n  timeout: 10s\n  depends_on: [first]\n  commands:" + flaky + "\n"
 	}
 	build := h.Build(steps + `

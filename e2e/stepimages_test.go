@@ -29,8 +29,8 @@ steps:
 		steps []string
 		word  string
 	}{
-		{h.Build(earlier + last("lab/noshell", "")), []string{"one: success", "two: success", "last: error"}, "needs /bin/sh"},
-		{h.Build(earlier + last("e2e/missing", "")), []string{"one: success", "two: success", "last: error"}, "not found"},
+		{h.Build(earlier + last("lab/noshell", ", pull: if-not-exists")), []string{"one: success", "two: success", "last: error"}, "needs /bin/sh"},
+		{h.Build(earlier + last("e2e/missing:1", "")), []string{"one: success", "two: success", "last: error"}, "not found"},
 		// An official image is pulled ahead of its step's turn.
 		{h.Build(earlier + last("alpine:missing", "")), []string{"one: success", "two: success", "last: error"}, "not found"},
 		// The image of a step that follows the clone is in the pod from the start.

@@ -152,10 +152,11 @@ type Extensions struct {
 	OldRegistryPluginSecret string `envconfig:"DRONE_REGISTRY_PLUGIN_SECRET"`
 }
 
-// Images are the images that the runner adds to a pod.
+// Images are the images that the runner adds to a pod, and when it pulls those of steps.
 type Images struct {
-	Clone       string `envconfig:"DRONE_IMAGE_CLONE"`
-	Placeholder string `envconfig:"DRONE_IMAGE_PLACEHOLDER"`
+	Clone       string     `envconfig:"DRONE_IMAGE_CLONE"`
+	Placeholder string     `envconfig:"DRONE_IMAGE_PLACEHOLDER"`
+	Pull        PullPolicy `envconfig:"DRONE_IMAGE_PULL_DEFAULT"`
 }
 
 // Tmate configures the remote shell of a debug build.

@@ -46,6 +46,7 @@ func TestABadValueNamesItsVariableAndTheCure(t *testing.T) {
 		"DRONE_ENGINE_LEASE=1":                    "the least is 3s",
 		"DRONE_ENGINE_KEEP_FAILED=-1h":            "such as 1m30s",
 		"DRONE_ENGINE_START=gate":                 "auto, late",
+		"DRONE_IMAGE_PULL_DEFAULT=sometimes":      "always, if-not-exists or never",
 		"DRONE_LOG_FORMAT=xml":                    "text, json",
 		"DRONE_RPC_PROTO=ftp":                     "http, https",
 		"DRONE_SERVER_PORT=web":                   "such as :3000",

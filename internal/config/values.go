@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 )
 
@@ -56,6 +59,19 @@ func (b *Bytes) Decode(text string) error {
 	n, err := quantity.ParseBytes(text)
 	*b = Bytes(n)
 	return err
+}
+
+// PullPolicy is the pull of steps that set none, or "" if the image's tag decides.
+type PullPolicy corev1.PullPolicy
+
+// Decode reads the words of a step's pull.
+func (p *PullPolicy) Decode(text string) error {
+	policy, known := pipeline.ParsePull(text)
+	if !known {
+		return fmt.Errorf("%q is not a pull policy; write %s", text, pipeline.PullWords)
+	}
+	*p = PullPolicy(policy)
+	return nil
 }
 
 // List is a list whose entries are parted by commas.

@@ -131,6 +131,7 @@ func extensionReadings(c *Config) map[string]reading {
 		"DRONE_DOCKER_CONFIG":               {"/config.json", x.DockerConfig, "/config.json"},
 		"DRONE_IMAGE_CLONE":                 {"mirror/git", c.Images.Clone, "mirror/git"},
 		"DRONE_IMAGE_PLACEHOLDER":           {"mirror/idle", c.Images.Placeholder, "mirror/idle"},
+		"DRONE_IMAGE_PULL_DEFAULT":          {"if-not-exists", c.Images.Pull, PullPolicy(corev1.PullIfNotPresent)},
 		"DRONE_TMATE_ENABLED":               {"false", c.Tmate.Enabled, false},
 		"DRONE_TMATE_IMAGE":                 {"mirror/tmate", c.Tmate.Image, "mirror/tmate"},
 		"DRONE_TMATE_HOST":                  {"tmate", c.Tmate.Host, "tmate"},

@@ -3,8 +3,6 @@ package pipeline
 import (
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
@@ -64,12 +62,6 @@ func (s *Step) fields() fields {
 		"resources":   s.decodeResources,
 		"volumes":     yamldoc.ListInto(&s.Volumes, decodeMount),
 	}
-}
-
-func decodePull(n node) corev1.PullPolicy {
-	return choose(n, map[string]corev1.PullPolicy{
-		"always": corev1.PullAlways, "if-not-exists": corev1.PullIfNotPresent, "never": corev1.PullNever, "default": "",
-	}, "always, if-not-exists or never")
 }
 
 func decodeFailure(n node) Failure {

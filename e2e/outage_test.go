@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
 
@@ -57,6 +58,9 @@ func TestBuildsCarryOnWhenTheAPIServerIsAwayFor30Seconds(t *testing.T) {
 	witness.Expect(1, "during", "during-next", "old", "old-next", "after", "after-next")
 	h.Expect(queued, "success")
 	h.Expect(cancelled, "killed")
+	if reads := len(h.Calls(dronetest.Detail)); reads != 3 {
+		t.Errorf("the details of three stages were read %d times", reads)
+	}
 }
 
 // A real API server does this for too short a time to be caught at it.

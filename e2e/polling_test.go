@@ -69,7 +69,7 @@ func TestAProxyThatEndsLongPollsIsNoOutage(t *testing.T) {
 	h.Until("the step's last line", func() bool {
 		return slices.ContainsFunc(build.Live("wait"), func(line dronetest.Line) bool { return line.Text == "+ sleep 600" })
 	})
-	details, lines, watches := len(h.Calls(dronetest.Detail)), len(build.Live("wait")), len(h.Calls(dronetest.Watch))
+	reports, lines, watches := len(h.Calls(dronetest.BeginStage)), len(build.Live("wait")), len(h.Calls(dronetest.Watch))
 
 	h.Until("four more watches", func() bool {
 		if status, body := daemon.Get("/readyz"); status != http.StatusOK {
@@ -78,9 +78,9 @@ func TestAProxyThatEndsLongPollsIsNoOutage(t *testing.T) {
 		return len(h.Calls(dronetest.Watch)) >= watches+4
 	})
 
-	details, lines = len(h.Calls(dronetest.Detail))-details, len(build.Live("wait"))-lines
-	if failed := daemon.Metric("drone_runner_api_errors_total", `api="drone"`); details > 0 || lines > 0 || failed > 0 {
-		t.Errorf("the details were read %d more times, %d lines were sent again, and %v errors were counted", details, lines, failed)
+	reports, lines = len(h.Calls(dronetest.BeginStage))-reports, len(build.Live("wait"))-lines
+	if failed := daemon.Metric("drone_runner_api_errors_total", `api="drone"`); reports > 0 || lines > 0 || failed > 0 {
+		t.Errorf("the stage was reported %d more times, %d lines were sent again, and %v errors were counted", reports, lines, failed)
 	}
 	build.Cancel()
 	h.HasLines(build.Log("wait"), "lingering")

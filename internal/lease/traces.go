@@ -34,6 +34,29 @@ func (ts Traces) FreeAt() (at time.Time) {
 	return at
 }
 
+// Superseded gives the Leases of runners that did not get the stage, as another Lease has its steps.
+// Once that one is gone, only a read of the stage's details could tell.
+func (ts Traces) Superseded() (losers Traces) {
+	leases := slices.DeleteFunc(slices.Clone(ts), func(t Trace) bool { return t.Store != Object })
+	if len(leases) < 2 {
+		return nil
+	}
+	winner, _ := slices.MaxFunc(leases, compareTraces).State.Unpack()
+	for _, t := range leases {
+		state, _ := t.State.Unpack()
+		// A server with a new database may have used the ID again.
+		sameStage := state.Stage.BuildID == winner.Stage.BuildID && state.Stage.Created == winner.Stage.Created
+		if isAnnounced(winner) && sameStage && !isAnnounced(state) && !state.Rerun.IsRerun() {
+			losers = append(losers, t)
+		}
+	}
+	return losers
+}
+
+func isAnnounced(state record.State) bool {
+	return len(state.Steps) > 0 && state.Steps[0].Receipt.ID != 0
+}
+
 // Claim is what a successor takes over.
 type Claim struct {
 	// Object and Pod may each be nil, but not both.
@@ -77,7 +100,7 @@ func (ts Traces) Claim() (claim Claim) {
 // compareTraces puts last the trace that knows most.
 func compareTraces(a, b Trace) int {
 	rank := func(t Trace) int {
-		if state, _ := t.State.Unpack(); t.Gone || len(state.Steps) == 0 || state.Steps[0].Receipt.ID == 0 {
+		if state, _ := t.State.Unpack(); t.Gone || !isAnnounced(state) {
 			return 0
 		}
 		return 1

@@ -27,6 +27,10 @@ const secondLook = 2 * time.Second
 // End, if not nil, ends the stage too. If again is not zero, it is too early by so much.
 func (c *Controller) reconcile(ctx context.Context, under key, end *failure.Failure) (again time.Duration, err error) {
 	known, clock := c.index.get(under), c.runner.Leases.Clock
+	for _, loser := range known.traces().Superseded() {
+		// A Lease that stays is found again, once it is the stage's last.
+		_ = c.runner.Leases.Objects().Delete(ctx, loser.Name, metav1.DeleteOptions{})
+	}
 	switch wait := known.traces().FreeAt().Sub(clock.Now()); {
 	case len(known.holdings) == 0:
 		return 0, nil

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -12,8 +13,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 )
 
-// In these tests any read of the details but the first would end the stage with an error.
-
+// allowOneRead has any read of the details but the first end the stage with an error.
 func (w *world) allowOneRead() {
 	w.After(dronetest.Detail, func(*dronetest.Call) { w.FailDetails(true) })
 	w.t.Cleanup(func() {
@@ -61,11 +61,11 @@ func TestAStagePassesThroughOutagesWithOneReadOfItsDetails(t *testing.T) {
 }
 
 func TestACancellationStopsAStageWithOneReadOfItsDetails(t *testing.T) {
-	for reason, cancel := range map[string]func(*world, *dronetest.Build){
-		"cancelled":       func(_ *world, build *dronetest.Build) { build.Cancel() },
-		"ended_by_server": (*world).cancelUnheard,
+	for name, cancel := range map[string]func(*world, *dronetest.Build){
+		"heard":  func(_ *world, build *dronetest.Build) { build.Cancel() },
+		"missed": (*world).cancelUnheard,
 	} {
-		t.Run(reason, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.allowOneRead()
 				r := w.start(nil)
@@ -76,7 +76,7 @@ func TestACancellationStopsAStageWithOneReadOfItsDetails(t *testing.T) {
 
 				w.expect(build, drone.StatusKilled, "")
 				w.expectBegun("held")
-				if log := build.Log("held"); !strings.Contains(log, "held runs") || r.resultReason() != reason {
+				if log := build.Log("held"); !strings.Contains(log, "held runs") || r.resultReason() != "cancelled" {
 					w.t.Errorf("the reason is %q, and the log %q", r.resultReason(), log)
 				}
 			})
@@ -111,6 +111,34 @@ func TestAStageThatAFailedReadHasEndedIsNotCalledCancelled(t *testing.T) {
 			w.t.Errorf("the reason is %q", r.resultReason())
 		}
 	})
+}
+
+func TestARunningStageThatTheServerHasEndedIsStoppedAndNotCalledCancelled(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(nil)
+		build := w.push("", "held", "two")
+		w.FailDetails(true)
+		w.readDetails(build)
+
+		w.outage(5 * time.Second)
+
+		w.expect(build, drone.StatusError, dronetest.ExtensionFault)
+		w.expectBegun("held")
+		if said := build.Text(); r.resultReason() != "ended_by_server" || strings.Contains(said, "cancel") || !strings.Contains(said, "the Drone server has ended the stage") {
+			w.t.Errorf("the reason is %q, and the runner has said %q", r.resultReason(), said)
+		}
+	})
+}
+
+// readDetails does so as another runner.
+func (w *world) readDetails(build *dronetest.Build) {
+	request, _ := http.NewRequest(http.MethodGet, fmt.Sprintf("http://%s/rpc/v2/stage/%d", w.Address, build.Stage().ID), nil)
+	request.Header.Set("X-Drone-Token", w.Secret)
+	response, err := (&http.Transport{DialContext: w.Dial, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	_ = response.Body.Close()
 }
 
 func TestTheLeaseOfARunnerThatNeverGotTheStageGoesWithNoRead(t *testing.T) {

@@ -37,6 +37,7 @@ const (
 	NotReady        Reason = "not_ready"
 	Timeout         Reason = "timeout"
 	Cancelled       Reason = "cancelled"
+	EndedByServer   Reason = "ended_by_server"
 	InvalidPipeline Reason = "invalid_pipeline"
 	InvalidPolicy   Reason = "invalid_policy"
 	Extension       Reason = "extension"
@@ -46,6 +47,9 @@ const (
 	Shutdown        Reason = "shutdown"
 	Internal        Reason = "internal"
 )
+
+// IsServersOrder reports whether the Drone server has stopped the stage, so that any runner which held it would do the same.
+func (r Reason) IsServersOrder() bool { return r == Cancelled || r == EndedByServer }
 
 // Failure is a named cause with its cure.
 type Failure struct {

@@ -24,12 +24,6 @@ func TimedOut(limit time.Duration) *Failure {
 // Cancellation is the end of a stage that someone cancelled.
 func Cancellation() *Failure { return New(Cancelled, "the build was cancelled.", "") }
 
-// EndedByServer is the reason of a stage that the Drone server has ended, other than by a cancellation that the runner knows of.
-const EndedByServer Reason = "ended_by_server"
-
-// IsServersOrder reports whether the Drone server has stopped the stage, so that any runner which held it would do the same.
-func (r Reason) IsServersOrder() bool { return r == Cancelled || r == EndedByServer }
-
 const resultCure = "The build's page has the stage's result."
 
 // EndedUnheard explains a stage that the server no longer lets its runner report.

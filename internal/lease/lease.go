@@ -92,8 +92,12 @@ func (l *Lease) Seal(sealed record.Sealed) {
 	l.sealed = sealed
 }
 
+// SaveSoon lets changes of a stage that come close together share a write of the Lease.
+const SaveSoon = 2 * time.Second
+
 // KeepVersion has later writes carry the stage's version on the Drone server, as an exact one.
 func (l *Lease) KeepVersion(version int64) {
+	defer l.RenewWithin(SaveSoon)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.version, l.exact = version, true

@@ -78,7 +78,11 @@ func (r *Report) sendResult(ctx context.Context, stage drone.Stage, isRefused fu
 		if errDetail == nil {
 			return err
 		}
-		if ctx.Err() != nil || IsGone(errDetail) || stage.Status == drone.StatusPassing {
+		if ctx.Err() != nil || IsGone(errDetail) {
+			return errDetail
+		}
+		if stage.Status == drone.StatusPassing {
+			retry.Sleep(ctx, longPatience) // each read is work for a Git host or an extension that is failing
 			return r.stage.noteFailure(errDetail)
 		}
 	}

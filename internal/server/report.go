@@ -88,9 +88,6 @@ func (r *Report) Stopped() <-chan struct{} { return r.stage.stopped }
 // StopCause says what is known of that. It is nil until Stopped is closed.
 func (r *Report) StopCause() *failure.Failure { return r.stage.stopCause() }
 
-// IsCancelled reports whether Stopped is closed.
-func (r *Report) IsCancelled() bool { return r.stage.isStopped() }
-
 // Confirm asks whether the stage is still alive, with no read of its details, and waits for a server that is down.
 // It succeeds if so. After an error, StopCause is set if the server has ended the stage. Otherwise only Refresh can tell.
 func (r *Report) Confirm(ctx context.Context) error {

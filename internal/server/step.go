@@ -170,7 +170,7 @@ func (s *stepReport) store(ctx context.Context, result drone.Step) error {
 // reportRunning also makes the server start the step's live log afresh.
 func (s *stepReport) reportRunning(ctx context.Context) (taken bool) {
 	state, _ := s.current()
-	if IsOver(state.Status) || s.stage.view().isOver() {
+	if IsOver(state.Status) || s.stage.isStopped() && s.stage.view().isOver() {
 		return false
 	}
 	err := s.report(ctx, state, s.stage.tryBriefly)

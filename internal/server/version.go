@@ -110,15 +110,17 @@ func (s *remoteStage) confirm(ctx context.Context, ifEnded *failure.Failure) err
 	return err
 }
 
-// stopIfEnded stops a stage that a conflict has shown to be ended. The watch gets a moment to say that it was a cancellation.
+// stopIfEnded stops a stage that a conflict has shown to be ended. The watch and the steps get a moment to show that it was a cancellation.
 func (s *remoteStage) stopIfEnded(ctx context.Context, why *failure.Failure) {
 	if !s.view().ended {
 		return
 	}
-	select {
-	case <-s.stopped:
-	case <-ctx.Done():
-	case <-time.After(watchSettles):
+	if why.Reason != failure.Cancelled {
+		select {
+		case <-s.stopped:
+		case <-ctx.Done():
+		case <-time.After(watchSettles):
+		}
 	}
 	s.stop(why)
 }

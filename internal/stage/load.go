@@ -69,7 +69,7 @@ func (s *Stage) load(taking context.Context, a schedule.Load) {
 	s.background(func() answer {
 		if l == nil {
 			l = loader.load(taking, a)
-			l.event.Draining = taking.Err() != nil && (loader.found != nil || !loader.server.IsCancelled())
+			l.event.Draining = taking.Err() != nil && (loader.found != nil || loader.server.StopCause() == nil)
 		}
 		masker := l.masker()
 		return func() schedule.Event { return s.keep(l, masker) }
@@ -115,7 +115,7 @@ func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
 			s.runner.Metrics.OrphanRemoved()
 		}
 		return event
-	case s.found == nil && event.Stop != nil && event.Stop.Reason != failure.Cancelled:
+	case s.found == nil && event.Stop != nil && !event.Stop.Reason.IsServersOrder():
 		s.log.WithError(event.Stop).Warn("cannot run the stage")
 	case s.found == nil:
 	case event.Stop != nil || event.PodGone != nil && s.state.Record.Rerun.Most == 0 || s.state.Record.Crashes >= schedule.MaxCrashes:
@@ -170,7 +170,7 @@ func (l loader) begin(ctx context.Context, bare bool) *loaded {
 		out.event.Stop = failure.NoDetails(err)
 		return out
 	case bare:
-	case l.server.IsCancelled() || l.found != nil && l.found.End != nil:
+	case l.server.StopCause() != nil || l.found != nil && l.found.End != nil:
 		out.event.Stage = *job.Stage
 	default:
 		out = l.fresh(ctx, job)
@@ -231,7 +231,7 @@ func (l loader) patiently(ctx context.Context, try func(context.Context) error) 
 	}
 	began, logged := l.runner.clock.Now(), false
 	return retry.Do(ctx, retry.Backoff(time.Second, 5*time.Second), func(err error) bool {
-		if !errors.Is(err, intake.ErrExtension) || l.server.IsCancelled() || l.runner.clock.Since(began) > extensionPatience || ctx.Err() != nil {
+		if !errors.Is(err, intake.ErrExtension) || l.server.StopCause() != nil || l.runner.clock.Since(began) > extensionPatience || ctx.Err() != nil {
 			return false
 		}
 		if !logged {

@@ -3,7 +3,6 @@ package stage
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/drone/drone-go/drone"
 
@@ -15,9 +14,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
 )
-
-// saveSoon lets steps that end close together share a write of the Lease.
-const saveSoon = 2 * time.Second
 
 // perform does one action. Only a stage's last may block. Life ends with the loop, and work when it is interrupted.
 func (s *Stage) perform(taking, holding, life, work context.Context, interrupt context.CancelCauseFunc, action schedule.Action) {
@@ -31,7 +27,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 	case schedule.Save:
 		s.job(func() (answer, error) { return s.save(work) })
 	case schedule.SaveSoon:
-		s.lease.RenewWithin(saveSoon)
+		s.lease.RenewWithin(lease.SaveSoon)
 	case schedule.SaveNow:
 		s.saveNow()
 	case schedule.StartProbation:

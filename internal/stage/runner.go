@@ -50,7 +50,6 @@ type Server interface {
 	// Stopped is closed once the server wants no more of the stage, and StopCause then says why.
 	Stopped() <-chan struct{}
 	StopCause() *failure.Failure
-	IsCancelled() bool
 	// Receipts has an entry for each step, and Confirmed signals a change of them.
 	Receipts() []record.Receipt
 	Confirmed() <-chan struct{}

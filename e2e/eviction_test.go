@@ -20,9 +20,9 @@ func TestAPodThatPassesItsOwnDiskLimitIsToldWhichToRaise(t *testing.T) {
 	volume := h.Build("rerun: 2\nvolumes: [{name: cache, temp: {size_limit: 10MiB}}]\nsteps:" +
 		obedientStep("dd if=/dev/zero of=/cache/file bs=1M count=30") + "  volumes: [{name: cache, path: /cache}]" + laterStep)
 	workspace := h.Build("steps:" + obedientStep("dd if=/dev/zero of=file bs=1M count=30") + limited)
-	// The second limit keeps the pod's total out of reach.
+	// A step with no limit keeps the pod's total out of reach, and the first step's own limit still holds.
 	container := h.Build("steps:" + obedientStep("dd if=/dev/zero of=/file bs=1M count=30") + limited +
-		"- {name: roomy, image: alpine, commands: [echo too late], resources: {limits: {ephemeral-storage: 90MiB}}}")
+		"- {name: roomy, image: alpine, commands: [echo too late]}")
 
 	expectFailure(t, h, volume, "error", "work", "evicted", `exceeds the limit "10Mi"`, `volume "cache"`, "size_limit: 20MiB")
 	h.ExpectSteps(volume, "work: error", "later: skipped")

@@ -3,6 +3,7 @@ package failure
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -125,9 +126,16 @@ type Scarce struct {
 	Limits bool
 }
 
+var refusedStorageLimit = regexp.MustCompile(`needs limits\.ephemeral-storage|maximum ephemeral-storage usage|ephemeral-storage max limit to request ratio`)
+
 // WithSizes adds to the failure of a pod that is too large which step takes the most of a quota, and what the peak would save.
 func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
 	told := *f
+	if sizes.LiftsStorageLimit() && refusedStorageLimit.MatchString(f.Cause) {
+		told.Cure = "Only some steps have a limit for ephemeral-storage, so another was given 1PiB, or their limits would bind the whole pod. " +
+			"Give one to every step and service and to clone.resources, or to none."
+		return &told
+	}
 	if r := f.Scarce.Resource; r != "" && len(sizes.Steps) > 0 {
 		figure := func(s sizing.Sized) int64 { return s.Unscaled.Get(r) }
 		if f.Scarce.Limits {

@@ -79,8 +79,9 @@ func evictionMessages() map[string]message {
 	return map[string]message{
 		"its own disk limit":    evicted(ownDisk, asWritten, words(`step "Unit tests"`, "the step itself sets", "ephemeral-storage: 20MiB}}"), nil),
 		"a policy's disk limit": evicted(ownDisk, policyLimit(quantity.Amounts{Storage: 8 * mib}), words(`the policy "small" sets`, "operator for a limit of 16MiB"), noYAML),
-		"the sum of disk limits": evicted("Pod ephemeral local storage usage exceeds the total limit of containers 10Mi. ", asWritten,
-			words(`step "Unit tests"`, "the step itself sets", "ephemeral-storage: 20MiB}}"), nil),
+		"the sum of disk limits": evicted("Pod ephemeral local storage usage exceeds the total limit of containers 15Mi. ",
+			sizedAs(func(in *sizing.Input, _ *sizing.Step) { in.Steps[0].Limit.Storage = 5 * mib }),
+			words(`step "Unit tests"`, "the step itself sets", "ephemeral-storage: 25MiB}}"), nil),
 		"a written request":    evicted(lowOnMemory, asWritten, words(`"Unit tests" used 888MiB, with a request of 250MiB from the step itself`, "limits: {memory: 1152MiB"), nil),
 		"a learned request":    evicted(lowOnMemory, learned, words("from the history", "is learned"), noYAML),
 		"no step's fault":      evicted("The node was low on resource: memory. ", asWritten, words("no step is known", "Restart"), noYAML),

@@ -113,6 +113,8 @@ type Sized struct {
 	Estimated Rules
 	// firm is Base without an estimate.
 	firm quantity.Amounts
+	// liftsStorage is set by liftPodStorageLimit.
+	liftsStorage bool
 	// Extended holds a zero where a LimitRange would otherwise fill in its default.
 	Extended map[corev1.ResourceName]int64
 	// Warnings belong in this step's log. Explain includes them, Summary does not.
@@ -127,6 +129,9 @@ func (s Sized) Requirements() corev1.ResourceRequirements {
 	requests, limits := corev1.ResourceList{}, corev1.ResourceList{}
 	for _, r := range quantity.Resources() {
 		name, request, limit := corev1.ResourceName(r), s.Request.Get(r), s.Limit.Get(r)
+		if r == quantity.Storage && s.liftsStorage {
+			limit = largest
+		}
 		if r != quantity.Storage || request > 0 || limit > 0 {
 			requests[name] = toKubernetes(name, request)
 		}

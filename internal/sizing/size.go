@@ -46,6 +46,7 @@ func size(in Input) (Result, error) {
 	if err := fitExtended(in.LimitRanges, &result); err != nil {
 		return Result{}, err
 	}
+	result.liftPodStorageLimit()
 	result.LimitRanges = rangesAtWork(in.LimitRanges, result.Steps)
 	return result, nil
 }
@@ -74,7 +75,6 @@ func (c *column) sizeAsSum() error {
 	}
 	c.fitPodRatio()
 	c.warnOfSmallShares()
-	c.warnOfPartialStorageLimits()
 	return nil
 }
 

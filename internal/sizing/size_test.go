@@ -154,11 +154,12 @@ func TestOnlyAConfiguredTotalWarnsOfSmallSharesAndOnlyInJSON(t *testing.T) {
 	mentions(t, string(text), `1m of cpu for steps \"clone\", \"none\"`, "would be 200m", "resources.requests.cpu", "DRONE_RESOURCE_MIN_REQUEST_CPU")
 }
 
-func TestAStorageLimitAlwaysHasARequestBesideIt(t *testing.T) {
+func TestAStorageLimitHasARequestBesideItAndBindsNoOtherStep(t *testing.T) {
 	steps := []Step{{Limit: disk(1024)}, {Name: "free", Request: disk(100)}}
 	result := mustSize(t, Input{Steps: steps})
-	same(t, written(result, "ephemeral-storage"), "0/1Gi 100Mi")
-	mentions(t, result.Warnings, `no ephemeral-storage limit for step "free"`, "evicted above 1GiB")
+	same(t, written(result, "ephemeral-storage"), "0/1Gi 100Mi/1Pi")
+	same(t, result.Steps[1].Limit.Storage, 0)
+	same(t, result.Warnings, nil)
 
 	result = mustSize(t, Input{Steps: steps, Limit: disk(2048)})
 	same(t, written(result, "ephemeral-storage"), "0/1Gi 100Mi/2Gi")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
 )
 
@@ -75,22 +74,6 @@ func (c *column) warnOfSmallShares() {
 		c.warnings = append(c.warnings, warning{inJSON: fmt.Sprintf(
 			"the other steps' requests leave as little as %s of %s for %s; an equal share of the stage total would be %s. Set resources.requests.%[2]s there, or raise %[5]s.",
 			c.format(least), c.resource, nameSteps(short), c.format(equal), c.variable("MIN_REQUEST"))})
-	}
-}
-
-func (c *column) warnOfPartialStorageLimits() {
-	if c.resource != quantity.Storage || c.limits() == 0 {
-		return
-	}
-	var unlimited []string
-	for _, cell := range c.cells {
-		if cell.limit == 0 {
-			unlimited = append(unlimited, cell.name)
-		}
-	}
-	if len(unlimited) > 0 {
-		c.warn("there is no ephemeral-storage limit for %s, yet the whole pod, workspace included, is evicted above %s, the sum of the other steps' limits. Give every step a limit, or none.",
-			nameSteps(unlimited), c.format(c.limits()))
 	}
 }
 

@@ -55,7 +55,7 @@ func TestEachSwitchAddsOnePermission(t *testing.T) {
 		"history":        "default configmaps get,list,watch,create,update,delete",
 		"resize":         "default pods/resize patch",
 		"metrics":        "default pods.metrics.k8s.io list",
-		"nodes":          "* nodes list",
+		"nodes":          "* nodes list,watch",
 	} {
 		r := render(t, required+"rbac: {"+nothingOptional+"}", "--set=rbac."+value+"=true")
 		equal(t, value, grants(t, r), append(needed("default"), want))

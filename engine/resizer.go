@@ -168,6 +168,8 @@ func (r *resizer) heedKubelet(now view) {
 		// The kubelet will never do it, as under the static CPU manager.
 		case condition.Type == corev1.PodResizePending && condition.Reason == corev1.PodReasonInfeasible:
 			r.giveUp(errors.New(condition.Message))
+		// It lowers a limit only once it knows the container's use, and tries again by itself.
+		case strings.Contains(condition.Message, "cannot decrease memory limits"):
 		// The runtime has failed, as older gVisor does for each container that runs. Later resizes still free the others.
 		case condition.Type == corev1.PodResizeInProgress && condition.Reason == corev1.PodReasonError:
 			r.support.loggedFailure.Do(func() {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,9 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	if starting {
 		p.starter.start(turn.Step, turn.Status)
 	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	run.awaitNode = p.watchForShutdown(ctx, turn.Step)
 	if err := run.awaitContainer(ctx, p.engine.startTimeout); err != nil {
 		return Exit{}, err
 	}
@@ -74,8 +78,6 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	}
 	follower := p.follow(turn.Step, out, turn.Log, run.backlog)
 	defer follower.stop()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	p.spawn(func(context.Context) { run.afterStart(ctx, cancel) })
 	p.spawn(func(context.Context) { p.meter.poll(ctx, turn.Step) })
 	if p.plan.Tree != nil && turn.Step.Number == 1 {
@@ -117,7 +119,9 @@ type stepRun struct {
 	awaited     bool          // the container had not started when Run began
 	running     chan struct{} // closed once the step is known to be past its wait
 	markRunning func()
+	awaitNode   func()
 	closing     chan script.Closing
+	opened      atomic.Bool // the launcher's output has been read
 	stopped     atomic.Bool // the step exited with 0 after SIGTERM
 }
 
@@ -148,7 +152,7 @@ func (r *stepRun) awaitContainer(ctx context.Context, limit time.Duration) error
 		if r.Step.Start.Late {
 			r.starter.swap(r.Step)
 			if failed := r.starter.swapFailure(ctx, now, r.Step); failed != nil {
-				return failed
+				return cmp.Or(r.afterSignal().fault, failed)
 			}
 		}
 		_ = now.await(ctx, nextOf(r.began, quietWait, limit)) // the next round sees ctx end
@@ -175,6 +179,7 @@ func (r *stepRun) awaitEnd(ctx context.Context, follower *follower) (Exit, error
 }
 
 func (r *stepRun) onOpening(whole bool) {
+	r.opened.Store(true)
 	if r.markRunning(); !whole {
 		r.Log.Note("gap: the beginning of this log is missing, as the node no longer had it")
 	}
@@ -233,13 +238,13 @@ func (r *stepRun) closed(ctx context.Context, closing script.Closing) (Exit, err
 
 // ended is called once the container has ended and its log is read.
 func (r *stepRun) ended(ctx context.Context) (Exit, error) {
-	now := r.watcher.view()
 	select {
 	case closing := <-r.closing:
 		return r.closed(ctx, closing)
 	default:
 	}
 	var exit Exit
+	now := r.afterSignal()
 	if r.stopped.Load() && now.fault == nil {
 		return exit, nil
 	}

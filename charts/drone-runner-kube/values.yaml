@@ -54,7 +54,7 @@ rbac:
   events: true          # the kubelet's own words in failure messages
   limitRanges: true     # pods are sized to fit the namespace's LimitRanges
   resourceQuotas: true  # doctor compares quotas with the configured sizes
-  nodes: false          # doctor checks that the default pod fits a node; cluster-wide
+  nodes: false          # reruns begin at Karpenter's spot notice, and doctor checks that pods fit a node; cluster-wide
   # ConfigMaps in the state namespace, for the history. True, false or auto: not
   # where that is the release's namespace and builds cannot run there.
   history: auto

@@ -34,7 +34,7 @@ func OldRole() Role {
 // FullRole has every permission that the runner can use in a fixed namespace.
 func FullRole() Role {
 	return OldRole().With("pods/log", "get").With("pods/attach", "get", "create").With("events", "list", "watch").
-		With("limitranges", "list").With("resourcequotas", "list").With("nodes", "list").
+		With("limitranges", "list").With("resourcequotas", "list").With("nodes", "list", "watch").
 		With("leases", "get", "list", "watch", "create", "update", "delete").
 		With("configmaps", "get", "list", "watch", "create", "update", "delete").
 		With("pods/resize", "patch").With("pods.metrics.k8s.io", "list")

@@ -28,7 +28,10 @@ type processKey struct{ pod, container, image string }
 type process struct {
 	id           int
 	begun, ended bool
-	lines        []line
+	exitCode     int32
+	// step is empty until the process has begun. Only a script has a token.
+	step, token string
+	lines       []line
 	// A process starts with its container, and begins at its step's turn.
 	startedAt, begunAt, endedAt time.Time
 }
@@ -39,6 +42,18 @@ type line struct {
 }
 
 func (p *process) print(text string) { p.lines = append(p.lines, line{time.Now(), text}) }
+
+func (p *process) launcher(format string, args ...any) {
+	if p.token != "" {
+		p.print("\x1edrone:" + p.token + " " + fmt.Sprintf(format, args...))
+	}
+}
+
+func (p *process) exit(code int32) { p.ended, p.endedAt, p.exitCode = true, time.Now(), code }
+
+func isPlaceholder(container corev1.Container) bool {
+	return strings.Contains(container.Image, "placeholder")
+}
 
 // Release lets the held steps of that name end.
 func (c *Cluster) Release(step string) { c.change(func() { c.released = append(c.released, step) }) }
@@ -100,6 +115,9 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 			return status
 		}
 		c.processes[key] = &process{id: len(c.processes) + 1, startedAt: time.Now()}
+		if len(container.Command) > 0 && !isPlaceholder(container) {
+			c.processes[key].token = script.Token(pod.Name, container.Name)
+		}
 	}
 	p := c.processes[key]
 	if old := c.swappedOut(key); old != nil {
@@ -112,13 +130,17 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 		}
 	}
 	atGate := container.Stdin && !slices.Contains(script.Opened(pod.Annotations[plan.AnnotationGate]), index+1)
-	if !strings.Contains(container.Image, "placeholder") && (p.begun || !atGate) {
+	if !isPlaceholder(container) && !p.ended && (p.begun || !atGate) {
 		c.advance(p, pod, container)
 	}
 	if status.ContainerID = fmt.Sprintf("memory://%012d", p.id); p.ended {
 		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: wholeSecond(p.startedAt), FinishedAt: wholeSecond(p.endedAt)}
+		if p.exitCode != 0 {
+			status.State.Terminated.Reason, status.State.Terminated.ExitCode = "Error", p.exitCode
+		}
 	} else {
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: wholeSecond(p.startedAt)}
+		status.Started = new(c.hasStarted(container, p))
 	}
 	return status
 }
@@ -141,14 +163,10 @@ func stepOf(container corev1.Container) string {
 
 func (c *Cluster) advance(p *process, pod *corev1.Pod, container corev1.Container) {
 	name := stepOf(container)
-	launcher := func(text string) {
-		if len(container.Command) > 0 {
-			p.print("\x1edrone:" + script.Token(pod.Name, container.Name) + " " + text)
-		}
-	}
 	if !p.begun {
 		p.begun, p.begunAt, c.begun = true, time.Now(), append(c.begun, name)
-		launcher("begins")
+		p.step = name
+		p.launcher("begins")
 		p.print(name + " runs")
 		for _, v := range container.Env {
 			if from := v.ValueFrom; from != nil && from.SecretKeyRef != nil {
@@ -156,9 +174,9 @@ func (c *Cluster) advance(p *process, pod *corev1.Pod, container corev1.Containe
 			}
 		}
 	}
-	if !p.ended && (!strings.HasPrefix(name, "held") || slices.Contains(c.released, name)) {
-		p.ended, p.endedAt = true, time.Now()
-		launcher("exit=0" + c.cacheNote(pod, container))
+	if !strings.HasPrefix(name, "held") || slices.Contains(c.released, name) {
+		p.exit(0)
+		p.launcher("exit=0%s", c.cacheNote(pod, container))
 	}
 }
 
@@ -169,6 +187,9 @@ func (l *Link) log(ctx context.Context, at address, query url.Values) (io.ReadCl
 	pod, exists := c.objects[at].(*corev1.Pod)
 	if !exists {
 		return nil, apierrors.NewNotFound(at.group(), at.name)
+	}
+	if c.nodeIsSilent {
+		return nil, errNodeSilent
 	}
 	var p *process
 	for _, container := range pod.Spec.Containers {

@@ -26,17 +26,21 @@ type Cluster struct {
 	// history has every change. An object's resource version is its length after that object's last.
 	history []change
 	// changed is closed when there is news for a watch or a followed log.
-	changed   chan struct{}
-	quotas    map[string]int
-	processes map[processKey]*process
-	begun     []string
-	released  []string
-	resizing  Resizing
-	usage     Usage
+	changed      chan struct{}
+	quotas       map[string]int
+	processes    map[processKey]*process
+	begun        []string
+	listening    []string
+	injectsProxy bool
+	released     []string
+	resizing     Resizing
+	usage        Usage
 	// nodeMemory is zero for a node that takes every pod.
 	nodeMemory int64
 	stopTakes  time.Duration
-	claims     claims
+	// A node that is going takes no pods, and one that is silent serves no logs.
+	nodeIsGoing, nodeIsSilent bool
+	claims                    claims
 }
 
 // New gives an empty cluster, in which every namespace exists.

@@ -20,12 +20,14 @@ func memoryOf(pod *corev1.Pod) int64 {
 func (c *Cluster) schedule(pod *corev1.Pod) (hasNode bool) {
 	mark := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
 	phase := corev1.PodRunning
-	if pod.Spec.NodeName != "" || c.fits(pod) && !c.isTiedDown(pod) {
-		pod.Spec.NodeName = "node"
+	if pod.Spec.NodeName != "" || !c.nodeIsGoing && c.fits(pod) && !c.isTiedDown(pod) {
+		pod.Spec.NodeName = nodeName
 	} else {
 		phase, mark.Status = corev1.PodPending, corev1.ConditionFalse
 		mark.Reason, mark.Message = corev1.PodReasonUnschedulable, "0/1 nodes are available: 1 Insufficient memory. preemption: 0/1 nodes are available: "
 		switch {
+		case c.nodeIsGoing:
+			mark.Message = "0/1 nodes are available: 1 node(s) had untolerated taint(s)."
 		case c.fits(pod):
 			mark.Message = "0/1 nodes are available: 1 node(s) didn't match PersistentVolume's node affinity."
 		case memoryOf(pod) > c.nodeMemory:

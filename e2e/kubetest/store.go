@@ -115,6 +115,7 @@ func (c *Cluster) create(at address, o object, dryRun bool) (object, error) {
 	}
 	all := at
 	at.name = o.GetName()
+	c.inject(o)
 	if err := validate(at, nil, o); err != nil {
 		return nil, err
 	}

@@ -110,7 +110,7 @@ func StuckWithCache(heldUp *Failure) *Failure {
 // isTiedDown is true where the scheduler has found room, and has refused it for a volume. It looks at volumes after resources and taints.
 func isTiedDown(words string) bool {
 	return containsAny(words, "volume node affinity", "persistentvolume's node affinity", "volume zone", "max volume count",
-		"enough free storage", "persistent volumes to bind", "is being deleted", "non-existent pv")
+		"enough free storage", "persistent volumes to bind", "is being deleted", "non-existent pv", "csi driver is not installed")
 }
 
 // isOfCache goes by elimination, as events name the claim's volume and not the claim.

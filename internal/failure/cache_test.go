@@ -32,6 +32,7 @@ func TestHowLongAPodWaitsForItsCache(t *testing.T) {
 		"all are full":       {scheduler: "0/2 nodes are available: 2 Insufficient cpu.", after: 3 * time.Minute, words: "Insufficient cpu"},
 		"a new node":         {full: 70 * time.Second, scheduler: "0/3 nodes are available: 1 node(s) didn't match PersistentVolume's node affinity.", after: 100 * time.Second, words: "no node with room"},
 		"its volume is gone": {scheduler: "0/2 nodes are available: 2 node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s).", after: 5 * time.Second, words: "non-existent"},
+		"no driver":          {scheduler: "0/2 nodes are available: 1 Insufficient cpu, 1 ebs.csi.aws.com CSI driver is not installed on the node.", after: 5 * time.Second, words: "not installed"},
 		"a late warning":     {full: 70 * time.Second, node: "a", wait: CacheWait{Event: `AttachVolume.Attach failed for volume "pvc-1"`}, after: 100 * time.Second, words: "cannot mount"},
 		"attached away":      {node: "a", wait: CacheWait{Event: `Multi-Attach error for volume "pvc-1"`}, after: 30 * time.Second, words: "Multi-Attach"},
 		"never mounted":      {node: "a", wait: CacheWait{Event: "Unable to attach or mount volumes: unmounted volumes=[runner-cache], unattached"}, after: 30 * time.Second, words: "cannot mount"},

@@ -52,7 +52,12 @@ var pullFaults = []pullFault{
 		cure: nameCure,
 	},
 	{
-		signs: []string{"invalid reference format", "couldn't parse image", "pull policy of never"}, lasting: true,
+		// From Kubernetes 1.35 the kubelet says so too of an image that it has, but pulled with other credentials.
+		signs: []string{"pull policy of never"}, lasting: true,
+		cure: "Check the image's name and tag, and the step's pull. If the node pulled the image with credentials, the step needs the same in image_pull_secrets.",
+	},
+	{
+		signs: []string{"invalid reference format", "couldn't parse image"}, lasting: true,
 		cure: "Check the image's name and tag, and the step's pull.",
 	},
 }

@@ -74,6 +74,16 @@ func (f *Failure) WithoutRerun(obstacle Obstacle, a Attempts) *Failure {
 	return &told
 }
 
+// ShutDown is the loss of a pod whose containers got SIGTERM from a node that has been silent since.
+func (p Pod) ShutDown() *Failure {
+	return PodLost(NodeLost, fmt.Sprintf("node %s was lost: it stopped the pod's containers, as in a shutdown, and no longer answers.", p.Spec.NodeName))
+}
+
+// SpotNotice is the loss of a pod that is given up ahead of its node.
+func (p Pod) SpotNotice() *Failure {
+	return PodLost(Drained, fmt.Sprintf("the pod was given up because spot node %s is being taken away.", p.Spec.NodeName))
+}
+
 // PodLost is the loss of a pod, of which a record has kept the cause.
 func PodLost(reason Reason, cause string) *Failure {
 	lost := New(reason, cause, restartCure)

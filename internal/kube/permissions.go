@@ -28,6 +28,7 @@ var (
 	ReadMetrics    = Permission{"list pods.metrics.k8s.io", "plugins and services are not measured"}
 	UseHistory     = Permission{"get, list, watch, create, update and delete configmaps", "no history is kept and no size is learned"}
 	UseCaches      = Permission{"get, list, create, update and delete persistentvolumeclaims", "every cache is cold"}
+	WatchNodes     = Permission{"list and watch nodes", "a stage on a spot node of Karpenter's runs again only once the machine is gone"}
 	ResizePods     = Permission{"patch pods/resize", "a pod holds all of its requests until its end"}
 )
 

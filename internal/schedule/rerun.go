@@ -28,6 +28,9 @@ type (
 // Retired answers Retire.
 type Retired struct{ Cost *record.Cost }
 
+// NodeLeaving comes unasked. It means that the pod works, on a node that is about to go.
+type NodeLeaving struct{ Why *failure.Failure }
+
 // guard has a step that must not run twice rule out reruns. The record says so before the step can begin.
 func (t *transition) guard(run *RunStep) {
 	switch step := t.step(run.Step); {
@@ -50,21 +53,43 @@ func (t *transition) considerRerun() {
 	if !t.stop.TakenAway || t.final != nil || rerun.Attempts() == 1 {
 		return
 	}
+	obstacle, attempts := t.obstacle()
+	if obstacle != "" {
+		t.deny(obstacle, attempts)
+		return
+	}
+	cause := resultOf(failure.New(t.stop.Reason, t.stop.Cause, ""), 0).Error
+	rerun.Due = &record.Loss{Reason: string(t.stop.Reason), Cause: cause, Steps: len(t.Record.Steps)}
+	t.stop = t.stop.WithRerun(attempts)
+}
+
+// obstacle is what would keep the stage from running again if it lost its pod now, or "".
+func (t *transition) obstacle() (failure.Obstacle, failure.Attempts) {
+	rerun := t.Record.Rerun
 	attempts := failure.Attempts{This: rerun.Attempt(), Most: rerun.Attempts(), Step: rerun.Barred, Cautious: rerun.Cautious}
 	switch failed := slices.IndexFunc(t.Record.Steps, func(step record.Step) bool { return FailsStage(step.Result) }); {
 	case attempts.This == attempts.Most:
-		t.deny(failure.NoAttemptLeft, attempts)
+		return failure.NoAttemptLeft, attempts
 	case rerun.Barred != "":
-		t.deny(failure.StepHasBegun, attempts)
+		return failure.StepHasBegun, attempts
 	case failed >= 0:
 		attempts.Step = t.Record.Steps[failed].Name
-		t.deny(failure.StepHasFailed, attempts)
+		return failure.StepHasFailed, attempts
 	case !t.mayRerun():
-		t.deny(failure.NoLease, attempts)
-	default:
-		cause := resultOf(failure.New(t.stop.Reason, t.stop.Cause, ""), 0).Error
-		rerun.Due = &record.Loss{Reason: string(t.stop.Reason), Cause: cause, Steps: len(t.Record.Steps)}
-		t.stop = t.stop.WithRerun(attempts)
+		return failure.NoLease, attempts
+	}
+	return "", attempts
+}
+
+func (e NodeLeaving) apply(t *transition) { t.nodeLeaving = e.Why }
+
+// leaveNode gives up a pod whose node is about to go, if the stage can run again. Any other stage may still end in time.
+func (t *transition) leaveNode() {
+	if t.nodeLeaving == nil || t.stop != nil {
+		return
+	}
+	if obstacle, _ := t.obstacle(); obstacle == "" {
+		t.halt(t.nodeLeaving)
 	}
 }
 

@@ -55,7 +55,9 @@ type State struct {
 	unclaimed bool
 	// podFault is that of the present pod, and lastFault why the one before did not start.
 	podFault, lastFault *failure.Failure
-	steps               []progress
+	// nodeLeaving is set once the pod's node is about to go.
+	nodeLeaving *failure.Failure
+	steps       []progress
 	// slotAsked means that a step waits for a slot, and slotSpare that one has come.
 	slotAsked, slotSpare bool
 	// deaths are the notes on services that have ended early.

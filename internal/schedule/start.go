@@ -223,7 +223,7 @@ func (t *transition) wait(fault *failure.Failure) {
 func (PodRemoved) apply(t *transition) {
 	unsaved := t.unsaved || t.Record.Pod != nil
 	t.Record.Unlearned, t.Record.Peak, t.smaller = t.Record.Unlearned || t.smaller.unlearned, t.Record.Peak || t.smaller.peak, fallback{}
-	t.Record.Pod, t.adopted, t.podFault, t.unsaved = nil, false, nil, false
+	t.Record.Pod, t.adopted, t.podFault, t.nodeLeaving, t.unsaved = nil, false, nil, nil, false
 	switch {
 	case t.phase == retiring:
 		t.proceed(Reload{})

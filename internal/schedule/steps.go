@@ -35,6 +35,7 @@ func (t *transition) run() {
 	if t.podFault != nil && t.slotAsked && !slices.ContainsFunc(t.steps, followed) {
 		t.halt(t.podFault) // a step that ran would notice by itself
 	}
+	t.leaveNode()
 	blocked := t.advance()
 	if t.slotSpare {
 		t.slotSpare = false

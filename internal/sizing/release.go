@@ -176,8 +176,8 @@ func cut(requests, rooms []int64, amount, unit int64) (taken int64) {
 }
 
 // touchLiveContainer is for a kubelet that reports the whole pod's resources, as it does from Kubernetes 1.36.
-// It reads the CPU from the pod's cgroup, which it updates only along with a live container's, and the scheduler
-// counts that figure. So one live container gets a millicore of what is freed. It may have none to give.
+// It reads the CPU from the pod's cgroup, which it updates only along with a live container's, and from 1.37 the
+// scheduler counts that figure. So one live container gets a millicore of what is freed. It may have none to give.
 func (s shrinking) touchLiveContainer(requests []int64) {
 	if s.pod.Status.Resources == nil {
 		return

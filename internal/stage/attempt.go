@@ -48,12 +48,7 @@ func (s *Stage) newAttempt(p *plan.Plan) *attempt {
 			}
 			if fault := a.pod.Fault(); fault != nil && !told {
 				told = true
-				go s.send(func() schedule.Event {
-					if s.attempt != a {
-						return schedule.Changed{}
-					}
-					return schedule.PodFailed{Fault: s.logs.masked(fault)}
-				})
+				go s.sendOf(a, func() schedule.Event { return schedule.PodFailed{Fault: s.logs.masked(fault)} })
 			}
 			select {
 			case <-changed:
@@ -62,7 +57,20 @@ func (s *Stage) newAttempt(p *plan.Plan) *attempt {
 			}
 		}
 	})
+	if rerun := s.state.Record.Rerun; rerun.Attempt() < rerun.Attempts() {
+		a.pod.OnSpotNotice(func(why *failure.Failure) { s.sendOf(a, just(schedule.NodeLeaving{Why: why})) })
+	}
 	return a
+}
+
+// sendOf sends news of a pod, unless the stage has another by then.
+func (s *Stage) sendOf(a *attempt, news answer) {
+	s.send(func() schedule.Event {
+		if s.attempt != a {
+			return schedule.Changed{}
+		}
+		return news()
+	})
 }
 
 func (a *attempt) exists() bool {

@@ -122,7 +122,7 @@ rules:
   {{- if $rbac.nodes }}
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list]
+    verbs: [list, watch]
   {{- end }}
 ---
 {{ include "drone-runner-kube.binding" $role }}

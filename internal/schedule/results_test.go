@@ -53,6 +53,7 @@ func TestAStopThatCostsNoStepLeavesTheResultUnlessItIsACancellation(t *testing.T
 		failure.TimedOut(time.Hour): "success",
 		failure.Orphan("no reason"): "success",
 		failure.Cancellation():      "killed",
+		failure.EndedUnheard():      "killed",
 	} {
 		p := progressOf(exited(0))
 		if p.halt(why); p.outcome().Status != want {

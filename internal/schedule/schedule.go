@@ -176,7 +176,7 @@ func (t *transition) interrupt(why *failure.Failure) {
 }
 
 func (e Stopped) apply(t *transition) {
-	if t.halt(e.Why); e.Why.Reason == failure.Cancelled || e.Why.Reason == failure.Timeout {
+	if t.halt(e.Why); e.Why.Reason.IsServersOrder() || e.Why.Reason == failure.Timeout {
 		t.do(Unfence{})
 	}
 }
@@ -242,7 +242,7 @@ func (e Reported) apply(t *transition) {
 	}
 	status := t.outcome().Status
 	t.end(CleanUp{
-		Gentle: cut == failure.Cancelled || cut == failure.Timeout || cut == failure.StepFailed,
+		Gentle: cut.IsServersOrder() || cut == failure.Timeout || cut == failure.StepFailed,
 		Keep:   (status == drone.StatusFailing || status == drone.StatusError) && cut != failure.Orphaned,
 	})
 }

@@ -77,10 +77,10 @@ func TestAKillAtAnOperatorsLimitNamesItAndProposesNothingBeyondIt(t *testing.T) 
 
 // Under cgroup v2 the kernel kills all of a container's processes together, and under v1 only one.
 func TestAKillForMemoryThatAPipeHidesFailsTheStepOnAnyNode(t *testing.T) {
-	harness.Repeat(t, harness.OnCgroupV2)
 	t.Parallel()
 	for _, measure := range []string{"true", "false"} {
 		t.Run("measure="+measure, func(t *testing.T) {
+			harness.Repeat(t, harness.OnCgroupV2)
 			t.Parallel()
 			h := harness.New(t)
 			h.Daemon("DRONE_ENGINE_MEASURE=" + measure)

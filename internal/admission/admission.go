@@ -49,6 +49,8 @@ type Ticket struct {
 	capped bool
 	status status
 	pauses wait.Backoff
+	// isolatedUntil is zero unless the stage is suspected of crashing its runners.
+	isolatedUntil time.Time
 }
 
 type status int

@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"errors"
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -201,6 +203,31 @@ func TestAStageWhoseRunnersDieBeforeTheyCatchUpIsEnded(t *testing.T) {
 		w.expect(build, drone.StatusError, "runners in a row have crashed")
 		if log := build.Log("held"); !strings.Contains(log, "held runs") {
 			w.t.Errorf("the log is %q", log)
+		}
+	})
+}
+
+func TestOfTheStagesThatCrashedRunnersHeldOnlyTheCauseIsEnded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		holder := w.start(nil)
+		builds := []*dronetest.Build{w.push("", "held-1"), w.push("metadata: {namespace: poison}", "held-2"), w.push("", "held-3"), w.push("", "held-4")}
+		for crashes := 1; crashes <= schedule.MaxCrashes; crashes++ {
+			holder.kill()
+			poisoned := make(chan struct{})
+			meet := sync.OnceFunc(func() { close(poisoned) })
+			holder = w.start(func(r kubetest.Request) error {
+				if r.Resource == "pods/log" && r.Namespace == "poison" {
+					meet()
+				}
+				return nil
+			})
+			<-poisoned
+			time.Sleep(500 * time.Millisecond)
+		}
+		w.expect(builds[1], drone.StatusError, "runners in a row have crashed")
+		for _, i := range []int{0, 2, 3} {
+			w.Release(fmt.Sprint("held-", i+1))
+			w.expect(builds[i], drone.StatusPassing, "")
 		}
 	})
 }

@@ -25,8 +25,8 @@ type (
 		action
 		Length time.Duration
 	}
-	// SaveNow writes the record in the background, wherever a successor would look for it.
-	SaveNow struct{ action }
+	// ClearCrashes says that the stage is no suspect any more. The record has to say so at once.
+	ClearCrashes struct{ action }
 )
 
 type (
@@ -35,6 +35,10 @@ type (
 	// ProbationEnded answers StartProbation.
 	ProbationEnded struct{}
 )
+
+// IsSuspect reports whether one more crash would end the stage. A runner takes such stages
+// over one at a time, or the one that crashes it would take all the others with it.
+func (s State) IsSuspect() bool { return s.Record.Crashes >= MaxCrashes-1 }
 
 // firstLoad ends a stage that has had too many crashes, and leaves out more of it with each one that follows.
 func (s *State) firstLoad() Load {
@@ -73,6 +77,6 @@ func (ProbationEnded) apply(t *transition) {
 	t.onProbation = false
 	if t.Record.Crashes > 0 && t.isCaughtUp() {
 		t.Record.Crashes = 0
-		t.do(SaveNow{})
+		t.do(ClearCrashes{})
 	}
 }

@@ -36,7 +36,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			r.w.sleep(t, a.Length)
 			return schedule.ProbationEnded{}
 		})
-	case schedule.SaveNow:
+	case schedule.ClearCrashes:
 		r.job(func(t *task) schedule.Event {
 			r.write(t, cmp.Or(r.object, r.pod))
 			return nil

@@ -28,8 +28,9 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 		s.job(func() (answer, error) { return s.save(work) })
 	case schedule.SaveSoon:
 		s.lease.RenewWithin(lease.SaveSoon)
-	case schedule.SaveNow:
+	case schedule.ClearCrashes:
 		s.saveNow()
+		s.ticket.EndIsolation()
 	case schedule.StartProbation:
 		s.background(func() answer {
 			retry.Sleep(life, a.Length)
@@ -95,6 +96,7 @@ func (s *Stage) save(ctx context.Context) (answer, error) {
 	return just(schedule.Saved{}), nil
 }
 
+// saveNow writes the record in the background, where a successor would look for it.
 func (s *Stage) saveNow() {
 	if s.lease.Standing().HasObject {
 		s.lease.RenewWithin(0)

@@ -32,11 +32,15 @@ type Found struct {
 }
 
 // Resume takes a stage over, and reads nothing of it before its record has counted the takeover.
-// It fails with lease.ErrLost if another runner was faster, or the holder is back.
+// It fails with lease.ErrLost if another runner was faster, or the holder is back, or it is too early for a suspect.
 func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *logrus.Entry) (*Stage, error) {
 	state, first := schedule.Resume(found.Claim.State, !found.Claim.Lease.HandedOver(), r.rules())
 	s := r.newStage(state, first, server, log)
 	if s == nil {
+		return nil, lease.ErrLost
+	}
+	if state.IsSuspect() && found.End == nil && !s.ticket.Isolate(r.Config.Engine.Lease.Value()) {
+		s.close()
 		return nil, lease.ErrLost
 	}
 	s.found, s.plan = &found, recordedPlan(state.Record, found.Pod)

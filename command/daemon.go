@@ -31,16 +31,13 @@ func runDaemon(s streams, envFile string, flags *settingFlags) error {
 	if err != nil {
 		return err
 	}
-	if err := cfg.RequireServer(); err != nil {
+	if err := errors.Join(append(compiler.CheckPolicies(cfg), cfg.RequireServer())...); err != nil {
 		return err
 	}
 	logger := newLogger(cfg, s.err, logrus.InfoLevel)
 	logger.WithFields(logrus.Fields{"version": currentVersion(), "name": cfg.Runner.Name}).Info("starting")
 	for _, warning := range cfg.Warnings() {
 		logger.Warn(warning)
-	}
-	for _, fault := range compiler.CheckPolicies(cfg) {
-		logger.Error(fault)
 	}
 	stopping, hurrying, release := onSignals()
 	defer release()

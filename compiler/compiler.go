@@ -4,7 +4,6 @@
 package compiler
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/drone/runner-go/environ"
@@ -28,7 +27,7 @@ func Compile(in Input) (*plan.Plan, error) {
 }
 
 func compile(in Input) (*plan.Plan, error) {
-	if err := cmp.Or(in.policy().Invalid.Err(), in.CheckTrust()); err != nil {
+	if err := in.CheckTrust(); err != nil {
 		return nil, err
 	}
 	d := newDraft(in)

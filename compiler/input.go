@@ -150,7 +150,7 @@ func distinct(words []string) []string {
 
 // policy is the build's policy, or one that sets nothing.
 func (in Input) policy() *policy.Policy {
-	if p := policy.Select(in.Config.Policies, in.match()); p != nil {
+	if p := in.selectPolicy(); p != nil {
 		return p
 	}
 	return &policy.Policy{}

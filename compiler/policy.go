@@ -9,27 +9,27 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 )
 
-// CheckPolicies lists what makes a policy match no build, or fail every build that gets it. An inherited fault comes once.
+// CheckPolicies lists what would fail every build that gets a policy. An inherited fault comes once.
 func CheckPolicies(c *config.Config) []error {
 	var faults []error
-	add := func(fault error) {
-		if !slices.ContainsFunc(faults, func(old error) bool { return old.Error() == fault.Error() }) {
+	reachable, _ := policy.Reachable(c.Policies)
+	for _, p := range reachable {
+		fault := tryPolicy(c, p)
+		if fault != nil && !slices.ContainsFunc(faults, func(old error) bool { return old.Error() == fault.Error() }) {
 			faults = append(faults, fault)
 		}
 	}
-	for _, p := range c.Policies {
-		for _, fault := range slices.Concat(p.Mistyped, p.Invalid) {
-			add(fault)
-		}
-		if err := tryPolicy(c, p); err != nil && len(p.Invalid) == 0 {
-			add(err)
-		}
-	}
 	return faults
+}
+
+// selectPolicy is nil if no policy applies to the build.
+func (in Input) selectPolicy() *policy.Policy {
+	return policy.Select(in.Config.Policies, in.match(), origin.IsFork(in.Repo, in.Build))
 }
 
 // blamePolicy moves an error to the policy file, if the policy has caused it.
@@ -41,7 +41,7 @@ func blamePolicy(in Input, err error) error {
 }
 
 func policyFault(in Input, err error) error {
-	p := policy.Select(in.Config.Policies, in.match())
+	p := in.selectPolicy()
 	if p == nil {
 		return nil
 	}

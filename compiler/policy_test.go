@@ -19,12 +19,6 @@ func reasonOf(in compiler.Input) failure.Reason {
 
 func TestAPolicysOwnBadValueIsBlamedOnItAndFoundAtStart(t *testing.T) {
 	for body, words := range map[string]string{
-		"metadata: {namespace: Builds}":                                  `policy.yml:2: policy "default": metadata.namespace: "Builds"`,
-		"metadata: {labels: {team: a b}}":                                `policy.yml:2: policy "default": metadata.labels: the value "a b"`,
-		"metadata: {annotations: {a b: c}}":                              `policy.yml:2: policy "default": metadata.annotations: the key "a b"`,
-		"service_account: Builder":                                       `policy.yml:2: policy "default": service_account: "Builder"`,
-		"node_selector: {pool: a b}":                                     `policy.yml:2: policy "default": node_selector: the value "a b"`,
-		"tolerations: [{value: a}]":                                      `policy.yml:2: policy "default": tolerations: a toleration has no key`,
 		"pod_security_context: {runAsUser: 0}":                           "user 0",
 		"security_context: {capabilities: {add: [SYS_ADMIN]}}":           "SYS_ADMIN",
 		"patch: {spec: {hostNetwork: true}}":                             "hostNetwork=true",
@@ -57,6 +51,7 @@ func TestAPatchThatSpoilsOnlySomePipelinesIsBlamedToo(t *testing.T) {
 func TestASoundPolicyIsNotBlamedForThePipelineOrTheRunner(t *testing.T) {
 	pipeline, runner := input(t, "node_name: node 1\n"+oneStep), input(t, oneStep)
 	runner.Config.Pod.Security, runner.Config.Runner.Volumes = config.Restricted, config.Map{"/certs": "/certs"}
+	pipeline.Repo.Trusted = true
 	for _, in := range []compiler.Input{pipeline, runner} {
 		setPolicy(t, in, "patch: {spec: {schedulerName: batch}}")
 		equal(t, "reason", reasonOf(in), failure.InvalidPipeline)
@@ -66,17 +61,9 @@ func TestASoundPolicyIsNotBlamedForThePipelineOrTheRunner(t *testing.T) {
 	}
 }
 
-func TestABadPolicyFailsOnlyItsOwnBuilds(t *testing.T) {
-	in := input(t, oneStep)
-	setPolicy(t, in, "match: {repo: octocat/*}\n---\nmatch: {repos: octocat/*}\n---\nservice_account: Builder")
-	equal(t, "reason", reasonOf(in), failure.None)
-	equal(t, "faults at start", len(compiler.CheckPolicies(in.Config)), 2)
-}
-
 func TestAnInheritedFaultIsBlamedOnceOnThePolicyThatWroteIt(t *testing.T) {
 	const heir = "\n---\nname: team\nextends: default\nmatch: {repo: octocat/*}\npatch: {spec: {schedulerName: batch}}\n"
 	for _, body := range []string{
-		"service_account: Builder",
 		"pod_security_context: {runAsUser: 0}",
 		"patch: {spec: {hostNetwork: true}}",
 		"patch: {spec: {containers: [{name: clone, command: [other]}]}}",

@@ -15,7 +15,9 @@ func TestAPlacementThatKubernetesWouldRefuseIsNamedWithItsLine(t *testing.T) {
 		"tolerations: [{effect: NoSchedule}]":                 "has no key",
 		"metadata: {labels: {a: b c}}":                        `metadata.labels: the value "b c"`,
 	} {
-		refused(t, input(t, body+"\n"+oneStep), ".drone.yml:3: ", words)
+		in := input(t, body+"\n"+oneStep)
+		in.Repo.Trusted = true
+		refused(t, in, ".drone.yml:3: ", words)
 	}
 }
 
@@ -23,7 +25,4 @@ func TestOnlyTheValueThatReachesThePodIsJudged(t *testing.T) {
 	in := input(t, "metadata: {namespace: feature/login}\n"+oneStep)
 	setPolicy(t, in, "metadata: {namespace: builds}")
 	equal(t, "namespace", compile(t, in).Pod.Namespace, "builds")
-
-	setPolicy(t, in, "metadata: {namespace: builds}\nservice_account: Builder")
-	refused(t, in, "policy.yml:3: ", `service_account: "Builder"`)
 }

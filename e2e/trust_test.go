@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"regexp"
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
@@ -96,26 +95,24 @@ func TestExecClonesTheDefaultBranchOfAURLAlone(t *testing.T) {
 	h.HasLines(run.Stdout(), "[read] from the commit")
 }
 
-const faultyPolicies = `name: deploy
-match: {repos: [operations/*]}
-service_account: deployer
----
-name: default
-metadata: {labels: {team: two words}}
-`
-
-func TestABadPolicyIsLoggedAtStartAndBlamedForItsStages(t *testing.T) {
+func TestAMistypedPolicyStopsTheDaemon(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	daemon := h.Daemon("DRONE_POLICY_FILE=" + h.WriteFile("policy.yml", faultyPolicies))
-	build := h.Build(passingStep)
+	daemon := h.Start("daemon", "--policy", h.WriteFile("policy.yml", "name: strict\nmatch: {repos: [visitors/*]}\n---\nname: default\n"))
+
+	if code := daemon.Wait(); code == 0 {
+		t.Error("the daemon exited with 0")
+	}
+	h.Contains(daemon.Output(), `policy.yml:2: policy "strict": match.repos: unknown key; did you mean "repo"?`)
+}
+
+func TestAPolicyIsBlamedForTheStagesThatItSpoils(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	daemon := h.Daemon("DRONE_POLICY_FILE=" + h.WriteFile("policy.yml", "name: default\npatch: {spec: {containers: [{name: test, command: [other]}]}}\n"))
+	build := h.Build(`steps: [{name: test, image: alpine, commands: ["true"]}]`)
 
 	h.Expect(build, "error")
-	h.Contains(build.Stage().Error, `policy.yml:6: policy "default": metadata.labels`)
-	for _, line := range []string{"2", "6"} {
-		if !regexp.MustCompile(`level=error.*policy.yml:` + line).MatchString(daemon.Output()) {
-			t.Errorf("line %s of the policy file is not logged as an error:\n%s", line, daemon.Output())
-		}
-	}
+	h.Contains(build.Stage().Error, `policy.yml:2: policy "default": the patch`)
 	h.Until("the stage to be counted", func() bool { return daemon.Metric("drone_runner_stages_total", `reason="invalid_policy"`) == 1 })
 }

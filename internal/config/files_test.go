@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -72,6 +73,7 @@ func TestAPolicyFileWithNoPolicyDrawsAWarning(t *testing.T) {
 }
 
 func TestAnInheritedFaultIsToldOnce(t *testing.T) {
-	c := load(t, "DRONE_POLICY_FILE="+write(t, "name: default\nservice_account: A\n---\n{name: a, extends: default, match: {repo: a/*}}"))
-	equal(t, "doubts", len(c.Doubts()), 1)
+	t.Setenv("DRONE_POLICY_FILE", write(t, "name: default\nservice_account: A\n---\n{name: a, extends: default, match: {repo: a/*}}"))
+	_, err := Load()
+	equal(t, "mentions", strings.Count(fmt.Sprint(err), "service_account"), 1)
 }

@@ -101,8 +101,8 @@ func TestOnlyWhatTalksToTheServerNeedsItsAddressAndSecret(t *testing.T) {
 }
 
 func TestTheOperatorIsWarnedOfDoubtfulSettings(t *testing.T) {
-	c := load(t, "DRONE_RESOURCE_LIMIT_CPU=12", "DRONE_SERVER_ACME=true", "DRONE_NAMESPACE_RULES=prod-*:a/b", "DRONE_POLICY_FILE="+write(t, "name: default\nnodeselector: {}\n"))
-	mentions(t, strings.Join(c.Warnings(), "\n"), "DRONE_RESOURCE_LIMIT_CPU: ", "DRONE_SERVER_ACME", `"prod-*" protects nothing`, "node_selector", "DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE")
+	c := load(t, "DRONE_RESOURCE_LIMIT_CPU=12", "DRONE_SERVER_ACME=true", "DRONE_NAMESPACE_RULES=prod-*:a/b", "DRONE_POLICY_FILE="+write(t, "name: default\nresources: {limits: {memory: 1GiB}}\n"))
+	mentions(t, strings.Join(c.Warnings(), "\n"), "DRONE_RESOURCE_LIMIT_CPU: ", "DRONE_SERVER_ACME", `"prod-*" protects nothing`, `is read as "limit"`, "DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE")
 	equal(t, "with storage reserved", load(t, "DRONE_RESOURCE_MIN_REQUEST_CPU=2", "DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE=1GiB").Warnings(), nil)
 }
 

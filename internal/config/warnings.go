@@ -7,10 +7,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 )
 
-// Warnings lists what an operator should hear once, when the daemon starts. It
-// leaves out the policies' faults, which are errors.
+// Warnings lists what an operator should hear once, when the daemon starts.
 func (c Config) Warnings() []string {
-	warnings := append(c.doubtfulValues(), c.cacheWarnings()...)
+	warnings := append(c.Doubts(), c.cacheWarnings()...)
 	if !c.reservesStorage() {
 		warnings = append(warnings, "builds reserve no ephemeral storage by default, so they are the first to be evicted when a node's disk fills: "+
 			"set DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE, for example to 2GiB")
@@ -21,21 +20,8 @@ func (c Config) Warnings() []string {
 	return warnings
 }
 
-// Doubts lists the settings that may not mean what their author meant, the
-// policies' faults among them.
+// Doubts lists the settings that may not mean what their author meant.
 func (c Config) Doubts() []string {
-	doubts := c.doubtfulValues()
-	for _, p := range c.Policies {
-		for _, fault := range slices.Concat(p.Mistyped, p.Invalid) {
-			if !slices.Contains(doubts, fault.String()) { // a base's fault is that of all its heirs
-				doubts = append(doubts, fault.String())
-			}
-		}
-	}
-	return doubts
-}
-
-func (c Config) doubtfulValues() []string {
 	var doubts []string
 	for name, cpu := range map[string]CPU{
 		"DRONE_RESOURCE_REQUEST_CPU":     c.Resources.RequestCPU,

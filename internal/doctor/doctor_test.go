@@ -50,13 +50,14 @@ func TestOneFaultDoesNotHideTheNext(t *testing.T) {
 
 func TestEachFaultOfAPolicyIsAnError(t *testing.T) {
 	settings := config.Default()
-	policies, err := policy.Parse("policy.yml", []byte("match: {repos: [acme/*]}\n---\nservice_account: Builder"))
+	policies, err := policy.Parse("policy.yml", []byte("match: {repo: [acme/*]}\npatch: {spec: {hostNetwork: true}}\n---\npatch: {spec: {hostPID: true}}"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	settings.Policies, settings.Resources.RequestStorage = policies, 1<<30
+	settings.Pod.Security = config.Restricted
 	output := printed(func(r *report) { checkSettings(r, nil, func() (*config.Config, error) { return settings, nil }) })
-	expect(t, output, fault, "policy.yml:1: match.repos: unknown key", "error    policy file: policy.yml:3: service_account")
+	expect(t, output, fault, "policy.yml:1: ", "hostNetwork", "error    policy file: policy.yml:4: ", "hostPID")
 	if strings.Count(output, "\n") != 2 {
 		t.Errorf("there is more than the two faults:\n%s", output)
 	}

@@ -15,6 +15,8 @@ import (
 type Sizes struct {
 	// Warnings belong in a log: a mistyped size changes what a build gets.
 	Warnings yamldoc.Problems
+	// Strict makes an error of a key that is unknown.
+	Strict bool
 
 	// extended is nil where extended resources have no place.
 	extended map[corev1.ResourceName]int64
@@ -205,7 +207,9 @@ func (z *Sizes) DecodeLearn(n yamldoc.Node) sizing.Learn {
 func (z *Sizes) warn(n node, format string, args ...any) { z.Warnings.Add(n.Problem(format, args...)) }
 
 func (z *Sizes) warnUnknown(e yamldoc.Entry, known []string) {
-	if !z.Warnings.Full() {
+	if z.Strict {
+		e.Refuse(known)
+	} else if !z.Warnings.Full() {
 		z.warn(e.Node, "unknown key, which is ignored; %s", yamldoc.Suggest(e.Key, known))
 	}
 }

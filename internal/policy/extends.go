@@ -113,7 +113,7 @@ func (d *document) inherit() {
 	p.StepTimeout = all.StepTimeout
 	p.Metadata, p.Resources, p.MaxStages, p.Controls = all.Metadata, all.Resources, all.MaxStages, all.Controls
 	p.NodeSelector, p.ServiceAccount, p.Tolerations = all.NodeSelector, all.ServiceAccount, all.Tolerations
-	p.Cache, p.Reruns = all.Cache, all.Reruns
+	p.Cache, p.Reruns, p.TrustForks = all.Cache, all.Reruns, all.TrustForks
 	p.Base, base.extended = base, true
 }
 

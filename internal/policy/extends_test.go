@@ -14,7 +14,7 @@ import (
 // heir gives a policy that extends the one with every key.
 func heir(t *testing.T, body string) *Policy {
 	t.Helper()
-	return mustParse(t, "name: team\nextends: large\nmatch: {repo: team/*}\n"+body+"\n---\n"+full)[0]
+	return mustParse(t, "name: team\nextends: large\nmatch: {repo: team/*, fork: false}\n"+body+"\n---\n"+full)[0]
 }
 
 func TestAnHeirSetsOneThingAndKeepsTheRest(t *testing.T) {
@@ -47,8 +47,8 @@ func TestAnHeirSetsOneThingAndKeepsTheRest(t *testing.T) {
 func TestAnHeirKeepsTheRestOfASecurityContextAndOfASelector(t *testing.T) {
 	policies := mustParse(t, `
 {name: default, node_selector: {pool: ci}, security_context: {runAsUser: 1, capabilities: {drop: [ALL]}}}
---- {name: a, extends: default, match: {repo: a}, node_selector: {disk: ssd}, security_context: {runAsUser: 2}}
---- {name: b, extends: default, match: {repo: b}, node_selector: {}}
+--- {name: a, extends: default, match: {repo: a/*}, node_selector: {disk: ssd}, security_context: {runAsUser: 2}}
+--- {name: b, extends: default, match: {repo: b/*}, node_selector: {}}
 `)
 	wantEqual(t, &corev1.SecurityContext{RunAsUser: new(int64(2)), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}, policies[1].Controls.SecurityContext)
 	wantEqual(t, map[string]string{"pool": "ci", "disk": "ssd"}, policies[1].NodeSelector)
@@ -58,7 +58,7 @@ func TestAnHeirKeepsTheRestOfASecurityContextAndOfASelector(t *testing.T) {
 func TestAMappingThatNullHasEmptiedGivesWayToThePipelines(t *testing.T) {
 	p := mustParse(t, `
 {name: default, node_selector: {pool: ci}, security_context: {capabilities: {drop: [ALL]}}}
---- {name: a, extends: default, match: {repo: a}, node_selector: {pool: null}, security_context: {capabilities: {drop: null}}}
+--- {name: a, extends: default, match: {repo: a/*}, node_selector: {pool: null}, security_context: {capabilities: {drop: null}}}
 `)[1]
 	if p.NodeSelector != nil || p.Controls.SecurityContext != nil {
 		t.Errorf("the selector is %#v, and the security context %v", p.NodeSelector, p.Controls.SecurityContext)
@@ -68,8 +68,8 @@ func TestAMappingThatNullHasEmptiedGivesWayToThePipelines(t *testing.T) {
 func TestAProfileOfAnotherTypeKeepsNothingOfTheBases(t *testing.T) {
 	policies := mustParse(t, `
 {name: default, security_context: {seccompProfile: &x {type: Localhost, localhostProfile: x}, appArmorProfile: *x}}
---- {name: a, extends: default, match: {repo: a}, security_context: {seccompProfile: &y {type: RuntimeDefault}, appArmorProfile: *y}}
---- {name: b, extends: default, match: {repo: b}, security_context: {seccompProfile: {localhostProfile: z}}}
+--- {name: a, extends: default, match: {repo: a/*}, security_context: {seccompProfile: &y {type: RuntimeDefault}, appArmorProfile: *y}}
+--- {name: b, extends: default, match: {repo: b/*}, security_context: {seccompProfile: {localhostProfile: z}}}
 `)
 	wantEqual(t, &corev1.SecurityContext{
 		SeccompProfile: &corev1.SeccompProfile{Type: "RuntimeDefault"}, AppArmorProfile: &corev1.AppArmorProfile{Type: "RuntimeDefault"},
@@ -118,9 +118,9 @@ func TestABaseTakesNoBuildFromItsHeirs(t *testing.T) {
 		{"{name: base}", "base", "base", "serves every build that no other policy matches"},
 	} {
 		policies := mustParse(t, c.base+fmt.Sprintf(team, c.name))
-		wantEqual(t, "team", Select(policies, manifest.Match{Repo: "team/app"}).Name)
+		wantEqual(t, "team", Select(policies, manifest.Match{Repo: "team/app"}, false).Name)
 		var others, warnings string
-		if p := Select(policies, manifest.Match{Repo: "other/app"}); p != nil {
+		if p := Select(policies, manifest.Match{Repo: "other/app"}, false); p != nil {
 			others = p.Name
 		}
 		for _, p := range policies {
@@ -145,7 +145,7 @@ func TestAnHeirThatCountsOnItsBasesConditionsIsWarned(t *testing.T) {
 func TestAPolicyThatTakesAllTheDefaultsBuildsIsWarned(t *testing.T) {
 	for _, text := range []string{
 		"{name: default}\n--- {name: b, extends: default, service_account: publisher}",
-		"{name: default}\n--- {name: b}\n--- {name: c, extends: default, match: {repo: c}}",
+		"{name: default}\n--- {name: b}\n--- {name: c, extends: default, match: never}",
 	} {
 		got := mustParse(t, text)[1].Warnings
 		wantEqual(t, `[p.yml:2: policy "b": matches every build, so the policy "default" never applies; give it a "match"]`, fmt.Sprint(got))

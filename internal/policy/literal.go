@@ -9,28 +9,28 @@ import (
 // variable takes only the name, as a default after it may be a password.
 var variable = regexp.MustCompile(`\$\{\w*`)
 
-// noteVariables finds each ${...}, which people expect to be filled in as in a pipeline.
-func noteVariables(n yamldoc.Node) {
+// warnOfVariables finds each ${...}, which people expect to be filled in as in a pipeline.
+func (p *Policy) warnOfVariables(n yamldoc.Node) {
 	switch {
 	case n.IsMapping():
 		for _, e := range n.Combined() {
 			// In a sidecar's command, the variable is meant for its shell.
 			if e.Key != "command" && e.Key != "args" {
-				noteVariable(e.Node, e.Key)
-				noteVariables(e.Node)
+				p.warnOfVariable(e.Node, e.Key)
+				p.warnOfVariables(e.Node)
 			}
 		}
 	case n.IsList():
 		for _, item := range n.Items() {
-			noteVariables(item)
+			p.warnOfVariables(item)
 		}
 	default:
-		noteVariable(n, n.Text())
+		p.warnOfVariable(n, n.Text())
 	}
 }
 
-func noteVariable(n yamldoc.Node, text string) {
+func (p *Policy) warnOfVariable(n yamldoc.Node, text string) {
 	if start := variable.FindString(text); start != "" {
-		n.Notef("%s} stays as it is written, because nothing is substituted in a policy file; write the value itself", start)
+		p.Warnings = append(p.Warnings, n.Problem("%s} stays as it is written, because nothing is substituted in a policy file; write the value itself", start))
 	}
 }

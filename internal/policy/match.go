@@ -4,43 +4,72 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/drone/runner-go/manifest"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/glob"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
-// conditionKeys are the conditions by which a policy is chosen.
-func conditionKeys() []string {
-	return []string{"action", "branch", "cron", "event", "instance", "ref", "repo", "target"}
+// conditions gives the conditions that take patterns, by their keys.
+func (p *Policy) conditions() map[string]*manifest.Condition {
+	m := &p.Match
+	return map[string]*manifest.Condition{
+		"action": &m.Action, "branch": &m.Branch, "cron": &m.Cron, "event": &m.Event,
+		"instance": &m.Instance, "ref": &m.Ref, "repo": &m.Repo, "target": &m.Target,
+	}
 }
 
-// decodeMatch is stricter than a step's when. A condition that is dropped there
-// runs one step too many; here it would give every repository the policy's
-// service account and namespace.
+func (p *Policy) matchFields() yamldoc.Fields {
+	fields := yamldoc.Fields{"fork": func(n yamldoc.Node) {
+		if n.IsNull() {
+			n.Errorf("is empty; write true or false")
+		}
+		p.Fork = new(n.Bool())
+	}}
+	for key, condition := range p.conditions() {
+		fields[key] = func(n yamldoc.Node) { *condition = p.decodeCondition(key, n) }
+	}
+	return fields
+}
+
+// decodeMatch is stricter than a step's when. A condition that is dropped there runs one step too many.
+// Here it gives builds a policy that is not meant for them, or keeps them from one that is.
 func (p *Policy) decodeMatch(n yamldoc.Node) {
-	if n.IsScalar() {
-		if p.never = n.Text() == "never"; !p.never {
-			n.Errorf("must be a mapping of conditions, such as \"repo: acme/*\", or \"never\" in a policy that is only there to be extended")
-		}
-		return
+	switch {
+	case n.IsMapping():
+		decodeAll(n, p.matchFields())
+	case n.IsScalar() && n.Text() == "never":
+		p.never = true
+	default:
+		n.Errorf("must be a mapping of conditions, such as \"repo: acme/*\", or \"never\" in a policy that is only there to be extended")
 	}
-	p.Match = pipeline.DecodeConditions(n)
+}
+
+// decodeAll is Fields for a mapping in which no key may be there only for its anchors.
+func decodeAll(n yamldoc.Node, fields yamldoc.Fields) {
 	for _, e := range n.Combined() {
-		switch {
-		case e.Key == "status" || e.Key == "paths":
-			e.Notef("has no effect in a policy; remove it")
-		case !slices.Contains(conditionKeys(), e.Key):
-			p.mistyped(e.Node, "unknown key", yamldoc.Suggest(e.Key, conditionKeys()))
-		case isEmpty(e.Node):
-			e.Notef("is empty, so it excludes no build; add a pattern, or remove it")
-		case e.IsMapping():
-			p.checkIncludeAndExclude(e.Node)
-		case e.IsList():
-			p.checkPatterns(e.Node)
+		if decode, known := fields[e.Key]; known {
+			decode(e.Node)
+		} else {
+			e.Refuse(fields.Keys())
 		}
 	}
+}
+
+func (p *Policy) decodeCondition(key string, n yamldoc.Node) (c manifest.Condition) {
+	pattern := func(n yamldoc.Node) string { return p.decodePattern(key, n) }
+	switch {
+	case n.IsScalar():
+		c.Include = []string{pattern(n)}
+	case n.IsMapping():
+		decodeAll(n.Alone(), yamldoc.Fields{"include": yamldoc.ListInto(&c.Include, pattern), "exclude": yamldoc.ListInto(&c.Exclude, pattern)})
+	default:
+		c.Include = yamldoc.List(n, pattern)
+	}
+	if isEmpty(n) {
+		n.Errorf("is empty, so it excludes no build; add a pattern, or remove it")
+	}
+	return c
 }
 
 func isEmpty(condition yamldoc.Node) bool {
@@ -50,76 +79,69 @@ func isEmpty(condition yamldoc.Node) bool {
 	return condition.IsNull() || (condition.IsList() && condition.Len() == 0)
 }
 
-func (p *Policy) checkIncludeAndExclude(condition yamldoc.Node) {
-	keys := []string{"exclude", "include"}
-	for _, e := range condition.Alone().Combined() {
-		switch {
-		case !slices.Contains(keys, e.Key):
-			p.mistyped(e.Node, "unknown key", yamldoc.Suggest(e.Key, keys))
-		case e.IsList():
-			p.checkPatterns(e.Node)
-		case !e.IsNull():
-			p.mistyped(e.Node, "this is not a list", "put the value in brackets")
-		}
+func (p *Policy) decodePattern(key string, n yamldoc.Node) string {
+	if !n.IsScalar() {
+		n.Errorf("this is not a pattern; write one such as acme/*, and include or exclude without a dash")
+		return ""
 	}
-}
-
-func (p *Policy) checkPatterns(list yamldoc.Node) {
-	for _, item := range list.Items() {
-		if item.IsMapping() || item.IsList() {
-			p.mistyped(item, "this is not a pattern", "write include or exclude without a dash")
-		}
+	pattern := n.Text()
+	// People give the default policy a condition that nothing meets, so that it is not tried in its turn.
+	if cure := cureOfPattern(key, pattern); cure != "" && p.Name != "default" {
+		n.Errorf("no build can match %s; %s", yamldoc.Quote(pattern), cure)
 	}
+	return pattern
 }
 
-// findStrayConditions finds conditions that are beside match, or under a key that was meant to be it.
-// It is more suspicious of a policy that has no others. In one that has, an unknown key may only be for anchors.
-func (p *Policy) findStrayConditions(root yamldoc.Node) {
-	known, hasNoOthers := p.fields(), p.hasNoConditions()
-	for _, e := range root.Combined() {
-		_, isKnown := known[e.Key]
-		switch {
-		case e.Key == "match" || strings.HasPrefix(e.Key, "x-"):
-		case slices.Contains(conditionKeys(), e.Key), hasNoOthers && resemblesCondition(e.Key):
-			p.mistyped(e.Node, "this condition is outside match", "indent it under \"match:\"")
-		case !isKnown && hasConditions(e.Node) && (hasNoOthers || resemblesMatch(e.Key)):
-			p.mistyped(e.Node, "unknown key", "write the conditions under \"match:\"")
-		case hasNoOthers && e.IsMapping() && hasConditions(e.Get("match")):
-			p.mistyped(e.Get("match"), "this is indented too far", "start \"match:\" at the left margin")
-		}
+// closedFacts has all the values that the Drone server gives to some of a build's facts.
+var closedFacts = map[string][]string{
+	"event":  {"push", "pull_request", "tag", "promote", "rollback", "cron", "custom"},
+	"action": {"opened", "synchronized", "create"},
+}
+
+// cureOfPattern says what to write instead of a pattern that no build can match, or is "".
+func cureOfPattern(key, pattern string) string {
+	values, isClosed := closedFacts[key]
+	isPath := strings.Contains(pattern, "/") || pattern == "**"
+	switch {
+	case strings.Contains(pattern, "${"):
+		return "nothing is substituted in a policy file, so write the value itself"
+	case !glob.IsValid(pattern):
+		return "close each [ and { before the next /, and do not nest braces"
+	case isClosed && !slices.ContainsFunc(values, func(value string) bool { return glob.Match(pattern, value) }):
+		return "Drone has only " + strings.Join(values, ", ")
+	case key != "target" && (strings.Contains(pattern, " ") || strings.Contains(pattern, ",") && !strings.Contains(pattern, "{")):
+		return "write several patterns as a list in brackets"
+	case key == "repo" && !isPath:
+		return "write the owner and the name, such as acme/* or */*"
+	case key == "ref" && !isPath:
+		return "write a whole ref, such as refs/heads/main or refs/tags/*"
 	}
+	return ""
 }
 
-func resemblesMatch(key string) bool {
-	return key == "when" || key == "trigger" || levenshtein.ComputeDistance(strings.ToLower(key), "match") <= 2
+// strayFields refuses conditions beside match, and the usual wrong names for it.
+// As unknown keys they would lack the cure, and pass if they had an anchor.
+func (p *Policy) strayFields() yamldoc.Fields {
+	fields := yamldoc.Fields{}
+	for key := range p.matchFields() {
+		fields[key] = func(n yamldoc.Node) { n.Errorf("this condition is outside match; indent it under \"match:\"") }
+	}
+	for _, key := range []string{"matches", "when", "trigger"} {
+		fields[key] = func(n yamldoc.Node) { n.Errorf("unknown key; write the conditions under \"match:\"") }
+	}
+	return fields
 }
 
-// resemblesCondition is true of a condition's key in any letter case, and of its plural.
-func resemblesCondition(key string) bool {
-	key = strings.ToLower(key)
-	return slices.ContainsFunc(conditionKeys(), func(right string) bool { return key == right || key == right+"s" || key == right+"es" })
-}
-
-func hasConditions(n yamldoc.Node) bool {
-	return n.IsMapping() && slices.ContainsFunc(n.Combined(), func(e yamldoc.Entry) bool { return resemblesCondition(e.Key) && !e.IsNull() })
-}
-
-func (p *Policy) mistyped(n yamldoc.Node, cause, cure string) {
-	p.Mistyped.Add(n.Problem("%s, so the policy matches no build; %s", cause, cure))
-}
-
-// warnOfShadows finds the policies that follow one without conditions.
-func warnOfShadows(policies []*Policy) {
+// findShadowed finds the policies that follow one without conditions.
+func findShadowed(policies []*Policy, faults *yamldoc.Problems) {
 	first := slices.IndexFunc(policies, (*Policy).MatchesAll)
 	if first < 0 {
 		return
 	}
 	for _, p := range policies[first+1:] {
-		if p.never || p.standsBack() {
-			continue
+		if p.isTriedInOrder() {
+			faults.Add(p.Place.Problem("", "never applies, because the policy on line %d matches every build; move that one to the end", policies[first].Place.Line))
 		}
-		p.Warnings = append(p.Warnings, p.Place.Problem("",
-			"never applies, because the policy on line %d matches every build; move that one to the end", policies[first].Place.Line))
 	}
 }
 
@@ -145,13 +167,18 @@ func warnOfWideMatches(policies []*Policy) {
 // MatchesAll reports whether the policy takes every build that those before it leave.
 func (p *Policy) MatchesAll() bool { return p.hasNoConditions() && !p.extended }
 
-func (p *Policy) isTriedInOrder() bool { return len(p.Mistyped) == 0 && !p.never && !p.standsBack() }
+func (p *Policy) isTriedInOrder() bool { return !p.never && !p.standsBack() }
 
 // standsBack is true of a base with no conditions. People write it first, where it would shadow all that extend it.
 func (p *Policy) standsBack() bool { return p.hasNoConditions() && p.extended }
 
-func (p *Policy) hasNoConditions() bool {
-	m := p.Match
-	return len(p.Mistyped) == 0 && !p.never && !slices.ContainsFunc([]manifest.Condition{m.Action, m.Branch, m.Cron, m.Event, m.Instance, m.Ref, m.Repo, m.Target},
-		func(c manifest.Condition) bool { return len(c.Include)+len(c.Exclude) > 0 })
+func (p *Policy) hasNoConditions() bool { return !p.never && p.Fork == nil && !p.hasPatterns() }
+
+func (p *Policy) hasPatterns() bool {
+	for _, c := range p.conditions() {
+		if len(c.Include)+len(c.Exclude) > 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
@@ -10,8 +11,7 @@ import (
 )
 
 // Parse reads a policy file. The name is used in messages. The error holds
-// every fault that makes the file unusable, one a line. Those that spoil only
-// one policy are in its Mistyped and Invalid.
+// every fault, one a line.
 func Parse(name string, text []byte) ([]*Policy, error) {
 	texts, err := yamldoc.Split(name, text)
 	if err != nil {
@@ -41,58 +41,46 @@ func Parse(name string, text []byte) ([]*Policy, error) {
 		d.inherit()
 		policies = append(policies, d.Policy)
 	}
-	for _, p := range policies {
-		p.checkValues()
+	findShadowed(policies, &faults)
+	if len(faults) > 0 {
+		return nil, faults.Err()
 	}
-	warnOfShadows(policies)
 	warnOfWideMatches(policies)
 	return policies, nil
 }
 
 // decode reads what one document says itself.
 func decode(root yamldoc.Node, faults *yamldoc.Problems) *document {
-	if name := root.Peek("name"); name != "" {
+	name := root.Peek("name")
+	if name != "" {
 		root = root.Called("policy", name)
 	}
 	root, report := root.Reporting()
-	p := &Policy{Place: root.Place()}
+	report.Strict = true
+	p := &Policy{Place: root.Place(), Name: name}
 	fields := p.fields()
 	root.Fields(fields)
 	if len(report.Errors) == 0 {
 		p.tryPatch(&report.Errors)
+		p.checkValues(&report.Errors)
 	}
-	for _, fault := range report.Errors {
+	// A note tells of something that is ignored, in whose place a looser setting would hold.
+	for _, fault := range slices.Concat(report.Errors, report.Notes) {
 		faults.Add(fault)
 	}
-	p.findStrayConditions(root)
 	for _, key := range fields.Keys() {
-		noteVariables(root.Get(key))
+		p.warnOfVariables(root.Get(key))
 	}
 	p.own = settings{p.Resources, p.MaxStages}
-	p.Warnings = slices.DeleteFunc(slices.Concat(report.Notes, p.Warnings).Sorted(), func(note pipeline.Problem) bool {
-		return slices.ContainsFunc(p.Mistyped, func(fault pipeline.Problem) bool { return fault.Line == note.Line })
-	})
+	p.Warnings = yamldoc.Problems(p.Warnings).Sorted()
 	return &document{Policy: p, root: root}
 }
 
-// checkValues puts each fault where its value stands, which may be in a base.
-func (p *Policy) checkValues() {
-	for _, bad := range p.badValues() {
-		author := p
-		for author.Base != nil && slices.Contains(author.Base.badValues(), bad) {
-			author = author.Base
-		}
-		p.Invalid.Add(author.Place.Problem(bad.key, "%s: %s", bad.key, bad.cause))
-	}
-}
-
-// badValue is a value that Kubernetes would refuse.
-type badValue struct{ key, cause string }
-
-func (p *Policy) badValues() (bad []badValue) {
+// checkValues finds the values that Kubernetes would refuse.
+func (p *Policy) checkValues(faults *yamldoc.Problems) {
 	check := func(key string, fault error) {
 		if fault != nil {
-			bad = append(bad, badValue{key, fault.Error()})
+			faults.Add(p.Place.Problem(key, "%s: %v", key, fault))
 		}
 	}
 	check("metadata.namespace", validity.Namespace(p.Metadata.Namespace))
@@ -103,16 +91,16 @@ func (p *Policy) badValues() (bad []badValue) {
 	for _, toleration := range p.Tolerations {
 		check("tolerations", validity.Toleration(toleration))
 	}
-	return bad
 }
 
 func (p *Policy) fields() yamldoc.Fields {
 	fields := p.settingFields()
+	maps.Copy(fields, p.strayFields())
 	maps.Copy(fields, yamldoc.Fields{
 		"kind":    checkKind,
 		"type":    yamldoc.Ignore,
 		"version": yamldoc.Ignore,
-		"name":    yamldoc.Into(&p.Name, yamldoc.Node.Text),
+		"name":    func(n yamldoc.Node) { n.Text() }, // decode has read it
 		"extends": func(n yamldoc.Node) { n.Text() }, // link reads it, once all names are known
 		"match":   p.decodeMatch,
 		"patch":   p.decodePatch,
@@ -127,16 +115,24 @@ func (p *Policy) settingFields() yamldoc.Fields {
 		"cache":               yamldoc.Into(&p.Cache, decodeCache),
 		"resources":           p.decodeResources,
 		"max_stages_per_repo": yamldoc.Into(&p.MaxStages, yamldoc.Node.Count),
-		"rerun":               yamldoc.Into(&p.Reruns, pipeline.DecodeReruns),
+		"rerun":               p.decodeReruns,
 		"node_selector":       yamldoc.Into(&p.NodeSelector, yamldoc.Node.StringMap),
 		"step_timeout":        yamldoc.Into(&p.StepTimeout, pipeline.DecodeTimeout),
 		"service_account":     yamldoc.Into(&p.ServiceAccount, yamldoc.Node.Text),
+		"trust_forks":         yamldoc.Into(&p.TrustForks, yamldoc.Node.Bool),
 		"tolerations":         yamldoc.ListInto(&p.Tolerations, pipeline.DecodeToleration),
 	})
 }
 
+// decodeReruns only warns of a value that it cannot read, as that allows no rerun.
+func (p *Policy) decodeReruns(n yamldoc.Node) {
+	n, report := n.Reporting()
+	p.Reruns = pipeline.DecodeReruns(n)
+	p.Warnings = append(p.Warnings, report.Notes...)
+}
+
 func checkKind(n yamldoc.Node) {
-	if kind := n.Text(); kind != "" && kind != "policy" {
-		n.Notef("the document is read as a policy, not as %s; write \"kind: policy\"", yamldoc.Quote(kind))
+	if kind := n.Text(); kind != "" && !strings.EqualFold(kind, "policy") {
+		n.Errorf("a policy file cannot hold a %s; write \"kind: policy\"", yamldoc.Quote(kind))
 	}
 }

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/drone/drone-go/drone"
 	"github.com/drone/runner-go/manifest"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
 // Policy is one document of the policy file, with all that it inherits. What it
@@ -20,6 +20,8 @@ type Policy struct {
 
 	Name  string
 	Match manifest.Conditions
+	// Fork is the condition on whether a build runs a fork's code, or nil.
+	Fork *bool
 	// Base is the policy that this one extends, or nil.
 	Base *Policy
 
@@ -40,12 +42,10 @@ type Policy struct {
 	MaxStages int
 	// Reruns is for pipelines that do not say, and nil if it is not set.
 	Reruns *int
+	// TrustForks has a fork's pull request treated as one of the repository's own.
+	TrustForks bool
 
-	// Mistyped has the faults that would widen Match. With any, the policy matches no build.
-	Mistyped yamldoc.Problems
-	// Invalid has the values that Kubernetes would refuse. With any, the policy's builds fail.
-	Invalid yamldoc.Problems
-	// Warnings are for the operator: unknown keys and doubtful values.
+	// Warnings are for the operator: doubtful values.
 	Warnings []pipeline.Problem
 
 	own settings
@@ -54,9 +54,9 @@ type Policy struct {
 }
 
 // Select returns the first policy that matches the build, else the fallback, which may be nil.
-func Select(policies []*Policy, build manifest.Match) *Policy {
+func Select(policies []*Policy, build manifest.Match, fromFork bool) *Policy {
 	for _, p := range policies {
-		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) {
+		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) && (p.Fork == nil || *p.Fork == fromFork) {
 			return p
 		}
 	}
@@ -92,9 +92,27 @@ func Reachable(policies []*Policy) (reachable []*Policy, coversAll bool) {
 	return reachable, last != nil
 }
 
+// ReachableByForks lists the policies that a fork's pull request can get. It goes by the conditions fork and event.
+func ReachableByForks(policies []*Policy) (reachable []*Policy) {
+	last := fallback(policies)
+	for _, p := range policies {
+		if !p.isTriedInOrder() || p.Fork != nil && !*p.Fork || !pipeline.Allows(p.Match.Event, drone.EventPullRequest) {
+			continue
+		}
+		reachable = append(reachable, p)
+		if !p.hasPatterns() {
+			return reachable
+		}
+	}
+	if last != nil && !slices.Contains(reachable, last) {
+		reachable = append(reachable, last)
+	}
+	return reachable
+}
+
 // Unconditional returns a copy of the policy that matches every build.
 func (p *Policy) Unconditional() *Policy {
 	always := *p
-	always.Match, always.Mistyped, always.never, always.extended = manifest.Conditions{}, nil, false, false
+	always.Match, always.Fork, always.never, always.extended = manifest.Conditions{}, nil, false, false
 	return &always
 }

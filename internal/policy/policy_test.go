@@ -21,6 +21,8 @@ const full = `kind: policy
 name: large
 match:
   repo: [acme/*]
+  fork: false
+trust_forks: true
 metadata:
   namespace: ci
   labels: {tier: 1}
@@ -66,7 +68,8 @@ func wantEqual[T any](t *testing.T, want, got T) {
 
 func TestEveryKeyIsRead(t *testing.T) {
 	wantEqual(t, []*Policy{{
-		Name:     "large",
+		Name: "large",
+		Fork: new(false), TrustForks: true,
 		Match:    manifest.Conditions{Repo: manifest.Condition{Include: []string{"acme/*"}}},
 		Metadata: pipeline.Metadata{Namespace: "ci", Labels: map[string]string{"tier": "1"}, Annotations: map[string]string{"note": "$kept $$"}},
 		Resources: Resources{
@@ -107,14 +110,14 @@ func TestTheFirstMatchAppliesElseTheDefault(t *testing.T) {
 --- {name: tags, match: {repo: acme/*, event: tag}}
 --- {name: acme, match: {repo: {include: [acme/*], exclude: [acme/old]}}}
 `)
-	wantEqual(t, "tags", Select(policies, manifest.Match{Repo: "acme/app", Event: "tag"}).Name)
-	wantEqual(t, "acme", Select(policies, manifest.Match{Repo: "acme/app", Event: "push"}).Name)
-	wantEqual(t, "default", Select(policies, manifest.Match{Repo: "acme/old"}).Name)
-	wantEqual(t, nil, Select(policies[1:], manifest.Match{Repo: "acme/old"}))
+	wantEqual(t, "tags", Select(policies, manifest.Match{Repo: "acme/app", Event: "tag"}, false).Name)
+	wantEqual(t, "acme", Select(policies, manifest.Match{Repo: "acme/app", Event: "push"}, false).Name)
+	wantEqual(t, "default", Select(policies, manifest.Match{Repo: "acme/old"}, false).Name)
+	wantEqual(t, nil, Select(policies[1:], manifest.Match{Repo: "acme/old"}, false))
 }
 
 // second puts the text on line 5, in the second policy of a file.
-func second(text string) string { return "name: a\nmatch: {repo: a}\n---\nname: b\n" + text }
+func second(text string) string { return "name: a\nmatch: {repo: a/*}\n---\nname: b\n" + text }
 
 func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
 	for written, want := range map[string]string{
@@ -127,19 +130,25 @@ func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
 		"extends: [a]":                       `policy "b": extends: must be text, not a list`,
 		"match: acme/*":                      `policy "b": match: must be a mapping of conditions`,
 		"max_stages_per_repo: -1":            `policy "b": max_stages_per_repo: "-1" cannot be used`,
-		"resources: {defaults: {golang: {memory: 1GiB}}}":        `policy "b": resources.defaults: must be a list`,
-		"resources: {defaults: [{request: {memory: 1GiB}}]}":     `policy "b": resources.defaults[0]: names no image`,
-		"resources: {defaults: [{image: golang, memory: 1GiB}]}": `policy "b": resources.defaults[0]: has no request`,
-		"resources: {defaults: [{image: 'a, b', request: {}}]}":  `policy "b": resources.defaults[0].image: "a, b" is not a pattern`,
-		"a: b: c":                           "this is not valid YAML",
-		"patch: text":                       `policy "b": patch: must be a mapping`,
-		"patch: {spec: {hostNetwrk: true}}": `policy "b": patch.spec.hostNetwrk: Kubernetes has no such key; did you mean "hostNetwork"?`,
-		"patch: {spec: {volumes: [{emptyDir: {}}]}}": `policy "b": patch.spec.volumes[0]: entries of this list are merged by "name"`,
-		"patch: {spec: {overhead: {cpu: much}}}":     `policy "b": patch.spec.overhead.cpu: quantities must`,
-		"patch: {spec: {$patch: sideways}}":          `policy "b": patch: cannot be applied`,
-		"patch: {metadata: {namespace: other}}":      `policy "b": patch: changes the pod's name, namespace`,
-		"patch: {spec: {restartPolicy: Always}}":     `policy "b": patch: changes the pod's name, namespace or restartPolicy`,
-		"patch: {spec: {containers: ~}}":             `policy "b": patch: removes the container of a step`,
+		"resources: {defaults: {golang: {memory: 1GiB}}}":       `policy "b": resources.defaults: must be a list`,
+		"resources: {defaults: [{request: {memory: 1GiB}}]}":    `policy "b": resources.defaults[0]: names no image`,
+		"resources: {defaults: [{image: golang}]}":              `policy "b": resources.defaults[0]: has no request`,
+		"resources: {defaults: [{image: 'a, b', request: {}}]}": `policy "b": resources.defaults[0].image: "a, b" is not a pattern`,
+		"metadata: {namespace: Builds}":                         `policy "b": metadata.namespace: "Builds"`,
+		"metadata: {labels: {team: a b}}":                       `policy "b": metadata.labels: the value "a b"`,
+		"metadata: {annotations: {a b: c}}":                     `policy "b": metadata.annotations: the key "a b"`,
+		"service_account: Builder":                              `policy "b": service_account: "Builder"`,
+		"node_selector: {pool: a b}":                            `policy "b": node_selector: the value "a b"`,
+		"tolerations: [{value: a}]":                             `policy "b": tolerations: a toleration has no key`,
+		"a: b: c":                                               "this is not valid YAML",
+		"patch: text":                                           `policy "b": patch: must be a mapping`,
+		"patch: {spec: {hostNetwrk: true}}":                     `policy "b": patch.spec.hostNetwrk: Kubernetes has no such key; did you mean "hostNetwork"?`,
+		"patch: {spec: {volumes: [{emptyDir: {}}]}}":            `policy "b": patch.spec.volumes[0]: entries of this list are merged by "name"`,
+		"patch: {spec: {overhead: {cpu: much}}}":                `policy "b": patch.spec.overhead.cpu: quantities must`,
+		"patch: {spec: {$patch: sideways}}":                     `policy "b": patch: cannot be applied`,
+		"patch: {metadata: {namespace: other}}":                 `policy "b": patch: changes the pod's name, namespace`,
+		"patch: {spec: {restartPolicy: Always}}":                `policy "b": patch: changes the pod's name, namespace or restartPolicy`,
+		"patch: {spec: {containers: ~}}":                        `policy "b": patch: removes the container of a step`,
 	} {
 		_, err := Parse("p.yml", []byte(second(written)))
 		if err == nil || !strings.HasPrefix(err.Error(), "p.yml:5: "+want) || strings.Contains(err.Error(), "\n") {
@@ -150,15 +159,11 @@ func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
 
 func TestDoubtfulKeysAreWarnings(t *testing.T) {
 	for written, want := range map[string]string{
-		"service_account_name: a":                               `did you mean "service_account"?`,
 		"resources: {requests: {cpu: 100}}":                     `is read as "request"`,
 		"resources: {limit: {cpu: 2}}":                          "2000",
-		"match: {status: failure}":                              "has no effect in a policy",
 		"resources: {learn: always}":                            "off, show or apply",
 		"metadata: {annotations: {team: 'x-${TEAM:-hunter2}'}}": "metadata.annotations.team: ${TEAM} stays as it is written",
-		"match: {repo: ['${ORG}/*']}":                           "${ORG} stays",
 		"patch: {spec: {schedulerName: '${S}', containers: [{name: a, image: b, args: ['${HOME}']}]}}": "${S} stays",
-		"kind: pipeline": "read as a policy",
 	} {
 		got := mustParse(t, second(written))[1].Warnings
 		if len(got) != 1 || got[0].Line != 5 || !strings.Contains(got[0].Text, want) {
@@ -167,31 +172,53 @@ func TestDoubtfulKeysAreWarnings(t *testing.T) {
 	}
 }
 
-func TestAPolicyWithAMistypedMatchMatchesNoBuild(t *testing.T) {
+func TestWhatWouldLetALooserRuleApplyIsAnError(t *testing.T) {
 	for written, want := range map[string]string{
-		"match: {repos: [acme/*]}":              `match.repos: unknown key, so the policy matches no build; did you mean "repo"?`,
-		"match: {repos: &anchored [acme/*]}":    "match.repos: unknown key",
-		"match: {event: push, Repo: acme/*}":    "match.Repo: unknown key",
-		"match: {repo: {includes: [acme/*]}}":   `did you mean "include"?`,
-		"match: {repo: {include: acme/*}}":      "put the value in brackets",
-		"match: {repo: [{include: [acme/*]}]}":  "without a dash",
-		"match: {repo: {exclude: [[other/*]]}}": "without a dash",
-		"matches: {repo: acme/*}":               `under "match:"`,
-		"when: {repo: acme/*}":                  `under "match:"`,
-		"repo: acme/*":                          "outside match",
-		"branches: [main]":                      "outside match",
-		"matches: {repos: acme/*}":              `under "match:"`,
-		"conditions: {repo: acme/*}":            `under "match:"`,
-		"metadata: {match: {repo: acme/*}}":     "indented too far",
+		"match: {repos: [acme/*]}":                `match.repos: unknown key; did you mean "repo"?`,
+		"match: {repos: &anchored [acme/*]}":      "match.repos: unknown key",
+		"match: {event: push, Repo: acme/*}":      "match.Repo: unknown key",
+		"match: {repo: {includes: [acme/*]}}":     `did you mean "include"?`,
+		"match: {repo: {include: acme/*}}":        "must be a list",
+		"match: {repo: [{include: [acme/*]}]}":    "without a dash",
+		"match: {repo: {exclude: [[other/*]]}}":   "without a dash",
+		"match: {status: failure}":                "match.status: unknown key",
+		"match:":                                  "must be a mapping",
+		"match: {repo: }":                         "is empty",
+		"match: {repo: []}":                       "is empty",
+		"match: {repo: {include: , exclude: []}}": "is empty",
+		"match: {fork: }":                         "is empty",
+		"match: {fork: maybe}":                    "match.fork",
+		"match: {forks: true}":                    `did you mean "fork"?`,
+		"match: {event: pull-request}":            "Drone has only push, pull_request",
+		"match: {event: {exclude: [pr]}}":         `no build can match "pr"`,
+		"match: {action: open}":                   "opened",
+		"match: {repo: '*'}":                      "the owner and the name",
+		"match: {repo: 'a/b,c/d'}":                "as a list",
+		"match: {ref: main}":                      "a whole ref",
+		"match: {branch: '[a'}":                   "close each [",
+		"match: {repo: ['${ORG}/*']}":             "nothing is substituted",
+		"matches: &m {repo: acme/*}":              `under "match:"`,
+		"when: {repo: acme/*}":                    `under "match:"`,
+		"repo: acme/*":                            "outside match",
+		"fork: true":                              "outside match",
+		"branches: [main]":                        "unknown key",
+		"conditions: {repo: acme/*}":              "unknown key",
+		"metadata: {match: {repo: acme/*}}":       "metadata.match: unknown key",
+		"service_account_name: a":                 `did you mean "service_account"?`,
+		"resources: {limit: {memroy: 1GiB}}":      `did you mean "memory"?`,
+		"resources: {maximum: {cpu: 1000}}":       "unknown key",
+		"metadata: {namespace: a, namespace: b}":  "keep one",
+		"kind: pipeline":                          `write "kind: policy"`,
 	} {
-		policies := mustParse(t, second(written)+"\n---\nname: last")
-		got := policies[1].Mistyped
-		if len(got) != 1 || got[0].Line != 5 || !strings.Contains(got[0].Text, want) {
-			t.Errorf("%s: got %v, want one fault with %s", written, got, want)
+		_, err := Parse("p.yml", []byte(second(written)))
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "p.yml:5: ") || !strings.Contains(got, want) || strings.Contains(got, "\n") {
+			t.Errorf("%s: got %v, want one fault with %s", written, err, want)
 		}
-		wantEqual(t, "last", Select(policies, manifest.Match{Repo: "acme/app", Event: "push"}).Name)
-		wantEqual(t, 0, len(policies[1].Warnings)+len(policies[2].Warnings))
 	}
+}
+
+func TestEveryPatternThatABuildCanMatchIsRead(t *testing.T) {
+	mustParse(t, `match: {event: ['pull_*', '{push,tag}'], repo: ['**', '{a,b}/*'], ref: [refs/tags/*, '**'], target: west europe, action: create}`)
 }
 
 func TestConditionsMayBeSharedThroughAnAnchor(t *testing.T) {
@@ -201,25 +228,18 @@ func TestConditionsMayBeSharedThroughAnAnchor(t *testing.T) {
 		"repos: &ours [acme/*]\nmatch: {repo: *ours}",
 	} {
 		p := mustParse(t, "name: a\n"+written)
-		wantEqual(t, p[0], Select(p, manifest.Match{Repo: "acme/app", Event: "push"}))
+		wantEqual(t, p[0], Select(p, manifest.Match{Repo: "acme/app", Event: "push"}, false))
 	}
 }
 
 func TestALabelNamedLikeAConditionIsNoStrayCondition(t *testing.T) {
 	p := mustParse(t, "name: a\nnode_selector: {target: builds, match: a}\nmetadata: {labels: {repo: a}}")
-	wantEqual(t, p[0], Select(p, manifest.Match{Repo: "acme/app"}))
+	wantEqual(t, p[0], Select(p, manifest.Match{Repo: "acme/app"}, false))
 }
 
-func TestAConditionWithNoPatternIsWarnedOf(t *testing.T) {
-	for _, written := range []string{"", "[]", "{}", "{include: []}", "{include: , exclude: []}"} {
-		got := mustParse(t, "name: a\nmatch:\n  repo: "+written)[0].Warnings
-		wantEqual(t, `[p.yml:3: policy "a": match.repo: is empty, so it excludes no build; add a pattern, or remove it]`, fmt.Sprint(got))
-	}
-}
-
-func TestAPolicyThatCanNeverApplyIsWarnedOf(t *testing.T) {
-	got := mustParse(t, "name: default\n---\nname: b\nmatch: {repo: a}\n")[1].Warnings
-	wantEqual(t, `[p.yml:3: policy "b": never applies, because the policy on line 1 matches every build; move that one to the end]`, fmt.Sprint(got))
+func TestAPolicyThatCanNeverApplyIsAnError(t *testing.T) {
+	_, err := Parse("p.yml", []byte("name: default\n---\nname: b\nmatch: {fork: true}\n"))
+	wantEqual(t, `p.yml:3: policy "b": never applies, because the policy on line 1 matches every build; move that one to the end`, fmt.Sprint(err))
 }
 
 func TestAPatchMergesIntoACopyAndKeepsTheOrderOfContainers(t *testing.T) {
@@ -259,7 +279,7 @@ patch:
 
 func TestWithoutAPolicyThePodIsUnchanged(t *testing.T) {
 	pod := new(corev1.Pod)
-	if got, err := Select(nil, manifest.Match{}).PatchPod(pod); got != pod || err != nil {
+	if got, err := Select(nil, manifest.Match{}, false).PatchPod(pod); got != pod || err != nil {
 		t.Errorf("got %v, %v; want the same pod", got, err)
 	}
 }

@@ -57,7 +57,7 @@ func (p *Policy) SetsReserve() string {
 }
 
 func (p *Policy) decodeResources(n yamldoc.Node) {
-	var z pipeline.Sizes
+	z := pipeline.Sizes{Strict: true}
 	r := &p.Resources
 	z.Block(n, yamldoc.Fields{
 		string(Request):    z.Total(&r.Request),
@@ -68,5 +68,5 @@ func (p *Policy) decodeResources(n yamldoc.Node) {
 		"learn":            yamldoc.Into(&r.Learn, z.DecodeLearn),
 		"defaults":         yamldoc.ListInto(&r.Defaults, func(n yamldoc.Node) ImageDefault { return decodeImageDefault(n, &z) }),
 	}, map[string]string{"requests": "request", "limits": "limit"})
-	p.Warnings = z.Warnings
+	p.Warnings = append(p.Warnings, z.Warnings...)
 }

@@ -28,11 +28,22 @@ func (f Fields) Keys() []string { return slices.Sorted(maps.Keys(f)) }
 // step's environment adds to the one that it merged in.
 func (n Node) Fields(fields Fields) {
 	for _, e := range n.Combined() {
-		if decode, known := fields[e.Key]; known {
+		switch decode, known := fields[e.Key]; {
+		case known:
 			decode(e.Node)
-		} else if !n.doc.report.Notes.Full() && !e.holdsAnchors() {
+		case n.doc.report.Notes.Full() || e.holdsAnchors():
+		case n.doc.report.Strict:
+			e.Refuse(fields.Keys())
+		default:
 			e.Notef("unknown key, which is ignored; %s", Suggest(e.Key, fields.Keys()))
 		}
+	}
+}
+
+// Refuse reports the key as an error, since it is none of the known ones.
+func (e Entry) Refuse(known []string) {
+	if !e.doc.report.Errors.Full() {
+		e.Errorf("unknown key; %s", Suggest(e.Key, known))
 	}
 }
 

@@ -67,6 +67,8 @@ type Report struct {
 	Errors Problems
 	// Notes are warnings: of what is ignored, or read otherwise than it seems.
 	Notes Problems
+	// Strict makes an error of a key that is unknown.
+	Strict bool
 }
 
 func prefix(label string) string {

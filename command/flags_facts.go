@@ -30,6 +30,7 @@ func addFactFlags(cmd *kingpin.CmdClause) *factFlags {
 	cmd.Flag("repo-trusted", "Treat the repository as trusted.").BoolVar(&repo.Trusted)
 	cmd.Flag("repo-timeout", "The build's timeout in minutes.").Default("60").Int64Var(&repo.Timeout)
 	cmd.Flag("build-event", "The event, such as pull_request or tag.").Default(drone.EventPush).StringVar(&build.Event)
+	cmd.Flag("commit-fork", "The fork that a pull request comes from (default: the repository itself).").PlaceHolder("OWNER/NAME").StringVar(&build.Fork)
 	cmd.Flag("commit-target", "The branch.").PlaceHolder("BRANCH").StringVar(&build.Target)
 	cmd.Flag("commit-ref", "The Git ref. The manual lists more --repo-*, --build-*, --commit-*, --author-*, --stage-*, --netrc-* and --system-* flags.").
 		PlaceHolder("REF").StringVar(&build.Ref)
@@ -58,7 +59,7 @@ func (f *factFlags) texts() map[string]*string {
 		"repo-link": &repo.Link, "repo-branch": &repo.Branch, "repo-visibility": &repo.Visibility,
 		"build-action": &build.Action, "build-cron": &build.Cron, "build-target": &build.Deploy,
 		"commit-sender": &build.Sender, "commit-link": &build.Link, "commit-title": &build.Title, "commit-message": &build.Message,
-		"commit-before": &build.Before, "commit-after": &build.After, "commit-fork": &build.Fork, "commit-source": &build.Source,
+		"commit-before": &build.Before, "commit-after": &build.After, "commit-source": &build.Source,
 		"author-login": &build.Author, "author-name": &build.AuthorName, "author-email": &build.AuthorEmail, "author-avatar": &build.AuthorAvatar,
 		"stage-kind": &stage.Kind, "stage-type": &stage.Type, "stage-os": &stage.OS, "stage-arch": &stage.Arch,
 		"stage-variant": &stage.Variant, "stage-kernel": &stage.Kernel,
@@ -86,6 +87,9 @@ func (f *factFlags) job(now time.Time) intake.Job {
 		c.repo.Namespace, c.repo.Name = cmp.Or(c.repo.Namespace, owner), cmp.Or(c.repo.Name, name)
 	} else if c.repo.Slug == "" && c.repo.Namespace != "" && c.repo.Name != "" {
 		c.repo.Slug = c.repo.Namespace + "/" + c.repo.Name
+	}
+	if c.build.Event == drone.EventPullRequest {
+		c.build.Fork = cmp.Or(c.build.Fork, c.repo.Slug) // the repository's own, unless a flag names a fork
 	}
 	return intake.Job{Repo: &c.repo, Build: &c.build, Stage: &c.stage, System: &c.system, Netrc: &c.netrc}
 }

@@ -153,7 +153,7 @@ func TestAStageThatCanHaveNoClaimIsToldWhy(t *testing.T) {
 	for words, edit := range map[string]func(compiler.Input){
 		"namespace of its own": func(in compiler.Input) { in.Config.Namespace.Default = config.PerStage },
 		"--repo-slug":          func(in compiler.Input) { in.Repo.Slug = "" },
-		"node_name":            func(in compiler.Input) { in.Pipeline.NodeName = "node" },
+		"node_name":            func(in compiler.Input) { in.Pipeline.NodeName, in.Repo.Trusted = "node", true },
 		"Windows":              func(in compiler.Input) { in.Pipeline.Platform.OS = "windows" },
 	} {
 		in := cacheInput(t, cachedStep)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
 )
@@ -40,7 +41,7 @@ func isolateClone(d *draft) error {
 	spec.HostAliases, names = d.rules.CloneAliases(spec.HostAliases, d.sharedVariables(allowed, false))
 	spec.DNSConfig, keys = trust.CloneDNS(spec.DNSConfig)
 
-	const because = "because this step alone has the clone credentials (DRONE_NETRC_CLONE_ONLY) and the repository is not trusted"
+	because := d.rules.WhyIsolated()
 	maps.DeleteFunc(own, func(name, _ string) bool { _, kept := allowed[name]; return kept })
 	if d.Pipeline.Clone.SkipVerify {
 		delete(own, "GIT_SSL_NO_VERIFY")
@@ -80,6 +81,10 @@ func prepareClone(d *draft) error {
 	}
 	if d.Build.After == "" && d.Build.Target == "" {
 		checkOutRef(clone, cmp.Or(d.Build.Ref, "HEAD"))
+	}
+	// Gogs names no commit for a pull request. The clone image would merge nothing, and the steps would test the target branch.
+	if d.Build.After == "" && d.Build.Target != "" && d.Build.Ref != "" && origin.IsPullRequest(d.Build) {
+		clone.setVariable("DRONE_COMMIT_SHA", "FETCH_HEAD")
 	}
 	if !d.onWindows() {
 		d.addVolume(cloneHomeVolume, emptyDir())

@@ -7,6 +7,9 @@ func applyControls(d *draft) (err error) {
 			d.warnf("%s", d.Pipeline.Place.Problem(key, "%s is ignored: the runner's operator has not listed it in DRONE_POD_ALLOWED_CONTROLS", key))
 		}
 	}
+	if withheld := d.rules.Withheld(); withheld != "" {
+		d.warnf("%s", withheld)
+	}
 	if d.controls, err = d.rules.Controls(); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 
 // describePod sets the pod's name, namespace, labels, annotations and deadline.
 func describePod(d *draft) error {
-	own, policy := d.Pipeline.Metadata, d.policy().Metadata
+	own, policy := d.rules.Metadata(), d.policy().Metadata
 	d.pod.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
 	d.pod.Name, d.pod.Namespace = d.Name, cmp.Or(d.Namespace(), d.Name)
 	d.pod.Labels = labels.Combine(d.Config.Pod.Labels, withoutReserved(d, "labels", own.Labels), policy.Labels, d.runnerLabels())

@@ -19,6 +19,7 @@ priority_class: own
 resources: {requests: {cpu: 500, memory: 1GiB}}
 `+oneStep)
 	in.Config.Pod = config.Pod{ServiceAccount: "runner", Labels: config.Map{"a": "runner", "b": "runner"}, AllowedControls: config.List{"priority_class"}}
+	in.Config.Untrusted.ServiceAccounts, in.Config.Namespace.Rules = config.List{"own"}, config.Rules{"own": {"octocat/*"}}
 	in.Config.Resources.RequestCPU.Milli, in.Config.Resources.RequestStorage = 200, 2<<30
 	setControl(t, in, "priority_class", "runner")
 	summary := func(p *plan.Plan) []string {

@@ -17,6 +17,7 @@ func guarded(t *testing.T, body string) compiler.Input {
 	in := input(t, body+"\n"+oneStep)
 	in.Config.Runner.ServiceAccount = config.Account{Namespace: "default", Name: "build-runner"}
 	in.Config.Untrusted = config.Untrusted{ServiceAccounts: config.List{"build-*"}, Nodes: config.List{"build-*", "pool=builds"}}
+	in.Config.Namespace.Rules = config.Rules{"elsewhere": {"octocat/*"}}
 	in.Config.Pod.AllowedControls = config.List{"*"}
 	setControl(t, in, "runtime_class", "gvisor")
 	setControl(t, in, "automount_service_account_token", "false")
@@ -47,7 +48,7 @@ func TestWhatAnUntrustedRepositoryIsRefusedATrustedOneGets(t *testing.T) {
 	} {
 		t.Run(body, func(t *testing.T) {
 			in := guarded(t, body)
-			refused(t, in, ".drone.yml:3: ", "untrusted", words)
+			refused(t, in, ".drone.yml:3: ", "an untrusted repository", words)
 			in.Repo.Trusted = true
 			compile(t, in)
 		})

@@ -36,7 +36,7 @@ func shareVariables(d *draft) error {
 			}
 		}
 	}
-	shared, err := d.addEnvironment("env", d.sharedVariables(d.ownVariables(), !d.Config.Runner.NetrcCloneOnly))
+	shared, err := d.addEnvironment("env", d.sharedVariables(d.ownVariables(), d.rules.SharesCredentials()))
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	node := h.FaultNode(harness.MortalNode)
 	// A node that is back takes pods up to five seconds before its taint goes.
 	h.Setenv("DRONE_ENGINE_NODE_GRACE", "10s")
+	h.Setenv("DRONE_UNTRUSTED_NODES", "tolerations:*=*,tolerations:*/*=*")
 	h.Daemon()
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	const secondStep = "steps:\n- {name: first, image: alpine, commands: [echo done]}"

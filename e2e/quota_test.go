@@ -43,7 +43,7 @@ func TestALargeStageIsNotPassedAtAQuotaAndWaitingStagesBlockNoOtherNamespace(t *
 	small := queueUp(h, 10, witness.Command("small")) // it would fit beside the holder
 	queueUp(h, 25, witness.Command("last"))
 
-	h.Expect(h.Build("metadata: {namespace: drone-}"+passingStep), "success")
+	h.Expect(h.Build("metadata: {namespace: drone-}"+passingStep, dronetest.Trusted()), "success")
 	if waiting := daemon.Metric("drone_runner_stages_waiting"); waiting != 3 {
 		t.Errorf("the gauge counts %v waiting stages, want 3", waiting)
 	}

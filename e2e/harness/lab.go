@@ -32,6 +32,7 @@ const (
 
 	faultyAddress = "127.0.0.1:5001"
 	faultTaint    = "lab/faults"
+	allowedNodes  = "DRONE_UNTRUSTED_NODES"
 )
 
 func (h *Harness) needLab() (script string) {
@@ -50,6 +51,7 @@ func (h *Harness) FaultNode(name string) (yaml string) {
 	h.needLab()
 	h.reserve(name)
 	h.AwaitHealth(name)
+	h.Setenv(allowedNodes, nodesWith(faultTaint))
 	return onNode(name, faultTaint)
 }
 
@@ -58,6 +60,9 @@ func (h *Harness) AwaitHealth(node string) {
 	h.t.Helper()
 	h.Until(node+" to be ready and free", func() bool { return h.isHealthy(node) && h.isEmpty(node) })
 }
+
+// nodesWith gives the value of allowedNodes that lets an untrusted repository use the lines of onNode.
+func nodesWith(taint string) string { return "kubernetes.io/hostname=*," + taint + "=*" }
 
 func onNode(name, taint string) (yaml string) {
 	return fmt.Sprintf("node_selector: {kubernetes.io/hostname: %s}\ntolerations: [{key: %s, operator: Exists}]\n", name, taint)

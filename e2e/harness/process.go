@@ -48,6 +48,9 @@ func (h *Harness) environ(role Role, more ...string) []string {
 	h.t.Helper()
 	env := append(h.Environ(), "HOME="+h.dir, "KUBECONFIG="+h.Kubeconfig(role), "DRONE_NAMESPACE_DEFAULT="+h.Namespace)
 	env = append(env, "GORACE=atexit_sleep_ms=0") // or a runner with the race detector takes a second to exit
+	if currentRepetition() == OnCgroupV2 {
+		env = append(env, allowedNodes+"="+nodesWith(emulatedTaint))
+	}
 	for _, name := range []string{"PATH", "GOCOVERDIR", "DRONE_ENGINE_START"} {
 		if value := os.Getenv(name); value != "" {
 			env = append(env, name+"="+value)

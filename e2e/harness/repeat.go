@@ -22,7 +22,10 @@ const (
 	OnCgroupV2 Repetition = "vm"
 )
 
-const emulatedNode = "vm"
+const (
+	emulatedNode  = "vm"
+	emulatedTaint = "lab/vm"
+)
 
 // repeated has the names of the tests that asked for the current repetition.
 var repeated sync.Map
@@ -49,7 +52,7 @@ func placement() string {
 	if currentRepetition() != OnCgroupV2 {
 		return ""
 	}
-	return onNode(emulatedNode, "lab/vm")
+	return onNode(emulatedNode, emulatedTaint)
 }
 
 func (h *Harness) checkPlacement() {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/drone/drone-go/drone"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/ledger"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/origin"
 )
 
 // Key says whose a cache is. Stages share claims only if all of it is equal. Claims store it, and are named after it.
@@ -35,9 +35,10 @@ type Key struct {
 // KeyOf gives the key of a build, but for its pipeline.
 func KeyOf(server string, repo *drone.Repo, build *drone.Build) Key {
 	key := Key{Server: server, Repo: repo.Slug, RepoID: repo.ID, RepoUID: repo.UID}
-	// A promotion or a rollback of a pull request's build has another event, and keeps its ref and its fork.
-	if key.Pull = !ledger.Teaches(build) || build.Fork != ""; key.Pull && !strings.EqualFold(build.Fork, repo.Slug) {
-		key.Fork = cmp.Or(strings.ToLower(build.Fork), "unknown, "+build.Ref)
+	key.Pull = origin.IsPullRequest(build)
+	if origin.IsFork(repo, build) {
+		source, _ := origin.Source(build)
+		key.Fork = cmp.Or(strings.ToLower(source), "unknown, "+build.Ref)
 	}
 	return key
 }

@@ -23,6 +23,8 @@ func TestBuildsShareACacheOnlyWithTheirOwnKind(t *testing.T) {
 		{of("pull_request", "refs/pull/5/head", "b/hello")},
 		{of("pull_request", "refs/pull/6/head", ""), of("promote", "refs/pull/6/head", "")},
 		{of("pull_request", "refs/pull/7/head", "")},
+		{of("pull_request", "refs/merge-requests/8/head", "octocat/hello")},
+		{of("pull_request", "refs/merge-requests/9/head", "octocat/hello")},
 		{KeyOf("drone", &drone.Repo{ID: 2, UID: "100", Slug: repo.Slug}, push)},
 		{KeyOf("drone", &drone.Repo{ID: 1, UID: "200", Slug: repo.Slug}, push)},
 		{KeyOf("drone", &drone.Repo{ID: 1, UID: "100", Slug: "octocat/other"}, push)},

@@ -40,14 +40,6 @@ type ControlsText struct {
 	WorkspaceVolume    string `envconfig:"DRONE_POD_WORKSPACE_VOLUME"`
 }
 
-// Untrusted narrows what the pipeline of an untrusted repository may name.
-// An empty list narrows nothing.
-type Untrusted struct {
-	ServiceAccounts List `envconfig:"DRONE_UNTRUSTED_SERVICE_ACCOUNTS"`
-	// Nodes holds patterns of node names, and of key=value for labels and taints.
-	Nodes List `envconfig:"DRONE_UNTRUSTED_NODES"`
-}
-
 // Allows reports whether pipelines may set the control with that YAML key.
 func (p Pod) Allows(key string) bool {
 	return slices.Contains(p.AllowedControls, key) || slices.Contains(p.AllowedControls, "*")

@@ -49,6 +49,7 @@ func (c *Config) validate() error {
 		patterns("DRONE_RESOURCE_EXTENDED", c.Resources.Extended),
 		patterns("DRONE_UNTRUSTED_SERVICE_ACCOUNTS", c.Untrusted.ServiceAccounts),
 		patterns("DRONE_UNTRUSTED_NODES", c.Untrusted.Nodes),
+		c.Untrusted.checkNodeKeys(),
 		namespace("DRONE_NAMESPACE_DEFAULT", c.Namespace.Default),
 		stateNamespace("DRONE_STATE_NAMESPACE", c.Namespace.State),
 		namespaces("DRONE_PRUNE_NAMESPACES", c.Prune.Namespaces),

@@ -66,7 +66,7 @@ func TestWaitingStagesLeaveTheCapacityFreeUpToTheirBound(t *testing.T) {
 	inWorld(t, func(w *world) {
 		const elsewhere = "metadata: {namespace: other}"
 		w.SetQuota("default", 1)
-		r := w.start(nil, room(2, 1))
+		r := w.start(nil, room(2, 1), func(c *config.Config) { c.Namespace.Rules = config.Rules{"other": {"lab/*"}} })
 		w.push("", "held")
 		w.push("", "a")
 		w.expect(w.push(elsewhere, "free"), drone.StatusPassing, "")

@@ -3,14 +3,13 @@ package ledger
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
@@ -32,11 +31,7 @@ type Stage struct {
 }
 
 // Teaches reports whether a build may change what later builds reserve. Anybody can open a pull request.
-func Teaches(build *drone.Build) bool {
-	// A promotion of a pull request's build has another event, and keeps the ref.
-	ofPull := func(prefix string) bool { return strings.HasPrefix(build.Ref, prefix) }
-	return build.Event != drone.EventPullRequest && !slices.ContainsFunc([]string{"refs/pull/", "refs/merge-requests/", "refs/pull-requests/", "refs/pull-request/"}, ofPull)
-}
+func Teaches(build *drone.Build) bool { return !origin.IsPullRequest(build) }
 
 // leastDiskTooSmall lets a pod that reserved no disk get some after an eviction.
 const leastDiskTooSmall = 512 * quantity.MiB

@@ -11,10 +11,15 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// CloneAloneHasCredentials is true if there are clone credentials, and only the clone step gets them.
-func (r Rules) CloneAloneHasCredentials() bool {
-	return r.Config.Runner.NetrcCloneOnly && r.Netrc != nil && r.Netrc.Machine != ""
+// SharesCredentials is true if every step may have the clone credentials.
+func (r Rules) SharesCredentials() bool {
+	return r.Rights().Credentials && !r.Config.Runner.NetrcCloneOnly
 }
+
+// CloneAloneHasCredentials is true if there are clone credentials, and only the clone step gets them.
+func (r Rules) CloneAloneHasCredentials() bool { return r.hasCredentials() && !r.SharesCredentials() }
+
+func (r Rules) hasCredentials() bool { return r.Netrc != nil && r.Netrc.Machine != "" }
 
 // IsolatesClone is true if the pipeline must have no say in what the clone step
 // runs, or whom it talks to. Beside what this file takes out, that means:
@@ -23,7 +28,15 @@ func (r Rules) CloneAloneHasCredentials() bool {
 //     share the network, and the workspace with Git's hooks and settings.
 //   - The clone step has the workspace at the default path. At another, the
 //     files that it checks out could be its own libraries or certificates.
-func (r Rules) IsolatesClone() bool { return r.CloneAloneHasCredentials() && !r.Repo.Trusted }
+func (r Rules) IsolatesClone() bool { return r.CloneAloneHasCredentials() && !r.Rights().Privileges }
+
+// WhyIsolated gives the reason of IsolatesClone.
+func (r Rules) WhyIsolated() string {
+	if r.FromFork() {
+		return "because this step alone has the clone credentials in " + r.who()
+	}
+	return "because this step alone has the clone credentials (DRONE_NETRC_CLONE_ONLY) and the repository is not trusted"
+}
 
 // CloneVariables gives those of the repository's variables that the clone step
 // may have. Git, its helpers and the shell read too many to list the harmful ones.

@@ -20,7 +20,7 @@ import (
 // to a default security context, since replacing one would shed what it forbids.
 func (r Rules) Controls() (pipeline.Controls, error) {
 	defaults, own := r.Config.Pod.Controls, r.allowedControls()
-	if !r.Repo.Trusted {
+	if !r.Rights().Privileges {
 		var podErr, containerErr error
 		own.PodSecurityContext, podErr = fillIn(defaults.PodSecurityContext, own.PodSecurityContext)
 		own.SecurityContext, containerErr = fillIn(defaults.SecurityContext, own.SecurityContext)
@@ -28,29 +28,33 @@ func (r Rules) Controls() (pipeline.Controls, error) {
 			return pipeline.Controls{}, err
 		}
 	}
-	return defaults.Overlay(own).Overlay(r.Policy.Controls), nil
+	settled := defaults.Overlay(own)
+	r.withhold(&settled)
+	settled = settled.Overlay(r.Policy.Controls)
+	r.filterSyscalls(&settled)
+	return settled, nil
 }
 
 // StepIDs gives those of a step's user and group that count, and a warning for
 // each that does not. An untrusted step cannot replace one that the operator has
 // set: any other may own the files or sockets of a volume. It may leave root.
 func (r Rules) StepIDs(s *pipeline.Step) (user, group *int64, warnings []string) {
-	if r.Repo.Trusted {
+	if r.Rights().Privileges {
 		return s.User, s.Group, nil
 	}
 	allowed := func(key string, wanted, operators *int64) *int64 {
 		if wanted == nil || operators == nil || *operators == 0 || *wanted == *operators {
 			return wanted
 		}
-		warnings = append(warnings, s.Place.Problem(key, "%s: %d is ignored, as an untrusted repository cannot replace the %s %d that the runner's operator has set: %s",
-			key, *wanted, key, *operators, askForTrust).String())
+		warnings = append(warnings, s.Place.Problem(key, "%s: %d is ignored, as %s cannot replace the %s %d that the runner's operator has set: %s",
+			key, *wanted, r.who(), key, *operators, r.askForTrust()).String())
 		return nil
 	}
 	pod, container := r.operatorsContexts()
 	user = allowed("user", s.User, cmp.Or(container.RunAsUser, pod.RunAsUser))
 	group = allowed("group", s.Group, cmp.Or(container.RunAsGroup, pod.RunAsGroup))
 	if group != nil && *group == 0 && r.Config.Pod.Security == config.Restricted {
-		warnings = append(warnings, s.Place.Problem("group", "group: 0 is ignored, as DRONE_POD_SECURITY=restricted keeps an untrusted repository out of root's group: %s", askForTrust).String())
+		warnings = append(warnings, s.Place.Problem("group", "group: 0 is ignored, as DRONE_POD_SECURITY=restricted keeps %s out of root's group: %s", r.who(), r.askForTrust()).String())
 		group = nil
 	}
 	return user, group, warnings
@@ -120,7 +124,7 @@ func (r Rules) checkControls() error {
 	own, defaults := r.allowedControls(), r.Config.Pod.Controls
 	var errs []error
 	refuse := func(key, what string) {
-		errs = append(errs, r.Pipeline.Place.Problem(key, "untrusted repositories cannot %s in %s: %s", what, key, askForTrust))
+		errs = append(errs, r.Pipeline.Place.Problem(key, "%s cannot %s in %s: %s", r.who(), what, key, r.askForTrust()))
 	}
 	pod, _ := r.operatorsContexts()
 	for _, name := range loosening(fieldsOf(own.PodSecurityContext), nil) {
@@ -138,8 +142,8 @@ func (r Rules) checkControls() error {
 	if strings.HasPrefix(own.PriorityClass, "system-") {
 		refuse("priority_class", "name a system class")
 	}
-	if own.Affinity != nil && len(r.Config.Untrusted.Nodes) > 0 && (own.Affinity.NodeAffinity != nil || defaults.Affinity != nil) {
-		refuse("affinity", "choose nodes, while DRONE_UNTRUSTED_NODES is set,")
+	if own.Affinity != nil && r.Config.Untrusted.LimitsSelectors() && (own.Affinity.NodeAffinity != nil || defaults.Affinity != nil) {
+		refuse("affinity", "choose nodes, while DRONE_UNTRUSTED_NODES limits node_selector,")
 	}
 	return errors.Join(errs...)
 }
@@ -184,10 +188,10 @@ func isFalse(flag *bool) bool { return flag != nil && !*flag }
 
 // checkProfileAnnotations refuses the older way to lift AppArmor and seccomp.
 func (r Rules) checkProfileAnnotations() error {
-	for _, key := range slices.Sorted(maps.Keys(r.Pipeline.Metadata.Annotations)) {
+	for _, key := range slices.Sorted(maps.Keys(r.Metadata().Annotations)) {
 		domain, _, _ := strings.Cut(key, "/")
 		if strings.HasSuffix(domain, "apparmor.security.beta.kubernetes.io") || strings.HasSuffix(domain, "seccomp.security.alpha.kubernetes.io") {
-			return r.Pipeline.Place.Problem("metadata.annotations", "untrusted repositories cannot set the annotation %q: %s", key, askForTrust)
+			return r.Pipeline.Place.Problem("metadata.annotations", "%s cannot set the annotation %q: %s", r.who(), key, r.askForTrust())
 		}
 	}
 	return nil

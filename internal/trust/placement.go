@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/drone/runner-go/manifest"
 	corev1 "k8s.io/api/core/v1"
@@ -15,23 +14,26 @@ import (
 
 // MayLabelNamespace tells whether the pipeline's labels also go on a per-stage
 // namespace, where labels choose the Pod Security level and open network policies.
-func (r Rules) MayLabelNamespace() bool { return r.Repo.Trusted }
+func (r Rules) MayLabelNamespace() bool { return r.Rights().Placement }
 
 // MayClearNodeSelector tells whether an empty node_selector lifts the default
 // one, which reaches every node without naming any.
 func (r Rules) MayClearNodeSelector() bool {
-	return r.Repo.Trusted || len(r.Config.Untrusted.Nodes) == 0
+	return r.Rights().Placement || !r.Config.Untrusted.LimitsSelectors()
 }
 
+// checkNamespace holds every repository to a namespace's rule. One that has no rule is for those who may place their pods.
 func (r Rules) checkNamespace() error {
-	namespace := r.Pipeline.Metadata.Namespace
-	patterns, ruled := r.Config.Namespace.Rules[namespace]
-	if !ruled || (len(patterns) > 0 && pipeline.Allows(manifest.Condition{Include: patterns}, r.Repo.Slug)) {
+	name := r.Pipeline.Metadata.Namespace
+	patterns, ruled := r.Config.Namespace.Rules[name]
+	isListed := len(patterns) > 0 && pipeline.Allows(manifest.Condition{Include: patterns}, r.Repo.Slug)
+	changesNothing := name == "" || name == r.Config.Namespace.Default || r.Policy.Metadata.Namespace != ""
+	if isListed || !ruled && (changesNothing || r.Rights().Placement) {
 		return nil
 	}
 	return r.Pipeline.Place.Problem("metadata.namespace",
-		"repository %q may not use the namespace %q: remove metadata.namespace, or ask the runner's operator to add the repository to DRONE_NAMESPACE_RULES",
-		r.Repo.Slug, namespace)
+		"repository %q may not use the namespace %q: remove metadata.namespace, or ask the runner's operator to add %q to DRONE_NAMESPACE_RULES",
+		r.Repo.Slug, name, name+":"+r.Repo.Slug)
 }
 
 // checkOwnAccount keeps the runner's own account, which can read every build's
@@ -47,8 +49,8 @@ func (r Rules) checkOwnAccount() error {
 			return nil
 		}
 	}
-	return r.Pipeline.Place.Problem(key, "untrusted repositories cannot use the runner's own service account %q, which %s picks: %s",
-		r.Config.Runner.ServiceAccount.Name, key, askForTrust)
+	return r.Pipeline.Place.Problem(key, "%s cannot use the runner's own service account %q, which %s picks: %s",
+		r.who(), r.Config.Runner.ServiceAccount.Name, key, r.askForTrust())
 }
 
 func (r Rules) namesAccount() bool {
@@ -56,32 +58,29 @@ func (r Rules) namesAccount() bool {
 }
 
 func (r Rules) checkAccount() error {
-	allowed, name := r.Config.Untrusted.ServiceAccounts, r.Pipeline.ServiceAccount
-	if len(allowed) == 0 || !r.namesAccount() || allowed.Matches(name) {
+	name := r.Pipeline.ServiceAccount
+	if !r.namesAccount() || name == cmp.Or(r.Config.Pod.ServiceAccount, "default") || r.Config.Untrusted.ServiceAccounts.Matches(name) {
 		return nil
 	}
 	return r.Pipeline.Place.Problem("service_account_name",
-		"untrusted repositories cannot use the service account %q: DRONE_UNTRUSTED_SERVICE_ACCOUNTS allows %s",
-		name, strings.Join(allowed, ", "))
+		"%s cannot use the service account %q: remove service_account_name, or ask the runner's operator to add it to DRONE_UNTRUSTED_SERVICE_ACCOUNTS",
+		r.who(), name)
 }
 
 // checkNodes covers each way in which a pipeline can pick a node.
 func (r Rules) checkNodes() error {
-	allowed, p := r.Config.Untrusted.Nodes, r.Pipeline
-	if len(allowed) == 0 {
-		return nil
-	}
+	p := r.Pipeline
 	var errs []error
 	check := func(key, named string) {
-		if !allowed.Matches(named) {
-			errs = append(errs, p.Place.Problem(key, "untrusted repositories cannot name %q in %s: DRONE_UNTRUSTED_NODES allows %s",
-				named, key, strings.Join(allowed, ", ")))
+		if entry, allowed := r.Config.Untrusted.AllowsNode(key, named); !allowed {
+			errs = append(errs, p.Place.Problem(key, "%s cannot name %q in %s: remove it, or ask the runner's operator to add %q to DRONE_UNTRUSTED_NODES",
+				r.who(), named, key, entry))
 		}
 	}
 	if p.NodeName != "" {
 		check("node_name", p.NodeName)
 	}
-	if r.Policy.NodeSelector == nil {
+	if r.Policy.NodeSelector == nil && r.Config.Untrusted.LimitsSelectors() {
 		for _, key := range slices.Sorted(maps.Keys(p.NodeSelector)) {
 			check("node_selector", key+"="+p.NodeSelector[key])
 		}

@@ -56,7 +56,7 @@ func (r Rules) SharedSteering(workspace string) string {
 	return cmp.Or(
 		r.steeringVariable(r.Pipeline.Environment, workspace),
 		r.steeringVariable(r.Params, workspace),
-		r.steeringVariable(r.Pipeline.Metadata.Annotations, workspace),
+		r.steeringVariable(r.Metadata().Annotations, workspace),
 	)
 }
 

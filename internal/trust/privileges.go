@@ -113,9 +113,9 @@ func (r Rules) checkPrivileged() error {
 		switch {
 		case !s.Privileged:
 		case !runsDocker(s.Image) && !r.isListed(repositoryOf(s.Image)):
-			faults.Add(s.Place.Problem("privileged", "privileged: an untrusted repository cannot run privileged; %s", askForTrust))
+			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run privileged; %s", r.who(), r.askForTrust()))
 		case r.whyNotConfined() != "":
-			faults.Add(s.Place.Problem("privileged", "privileged: an untrusted repository cannot run Docker here, because %s; %s", r.whyNotConfined(), askForTrust))
+			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run Docker here, because %s; %s", r.who(), r.whyNotConfined(), r.askForTrust()))
 		}
 	}
 	return faults.Err()

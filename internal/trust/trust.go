@@ -2,6 +2,7 @@
 // the compiler applies what it decides. docs/security.md says the same for operators.
 //
 //	level.go      the levels of trust, and what each may do
+//	fork.go       what is withheld from a fork
 //	trust.go      the list of refusals; volumes
 //	placement.go  namespaces, service accounts and nodes
 //	controls.go   pod controls, and a step's user and group
@@ -12,6 +13,7 @@ package trust
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/drone/drone-go/drone"
 
@@ -21,8 +23,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
 )
-
-const askForTrust = "remove it, or ask a Drone administrator to mark the repository as trusted"
 
 // Rules are the rules for one stage.
 type Rules struct {
@@ -46,7 +46,10 @@ type Rules struct {
 
 // Check refuses what the repository may not do. The error holds every fault, one a line.
 func (r Rules) Check() error {
-	if r.Repo.Trusted {
+	if r.Config.Limit.Trusted && r.Level() == Fork {
+		return fmt.Errorf("this runner builds only trusted repositories (DRONE_LIMIT_TRUSTED), and %s is not trusted: %s", r.who(), r.cure())
+	}
+	if r.Level() == Trusted {
 		return errors.Join(r.checkNamespace(), r.checkClaims())
 	}
 	return errors.Join(
@@ -76,7 +79,7 @@ func (r Rules) checkVolumes() error {
 	var faults yamldoc.Problems
 	for _, v := range r.Pipeline.Volumes {
 		refuse := func(key, kind string) {
-			faults.Add(v.Place.Problem(key, "%s: an untrusted repository cannot use a %s volume; %s", key, kind, askForTrust))
+			faults.Add(v.Place.Problem(key, "%s: %s cannot use a %s volume; %s", key, r.who(), kind, r.askForTrust()))
 		}
 		switch {
 		case v.Host != nil:

@@ -25,6 +25,7 @@ const patience = 15 * time.Second
 func Run(ctx context.Context, out io.Writer, environ []string, load func() (*config.Config, error)) (sound bool) {
 	r := &report{out: out}
 	if settings := checkSettings(r, environ, load); settings != nil {
+		checkTrust(r, settings)
 		checkServer(ctx, r, settings)
 		checkCluster(ctx, r, settings)
 	}

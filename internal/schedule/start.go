@@ -216,7 +216,7 @@ func (t *transition) wait(fault *failure.Failure) {
 		removal.Reason = fault.Reason
 	}
 	t.unsaved = !t.queued
-	t.queued, t.Record.Queue, t.Record.Crashes = true, t.outline.Namespace, 0
+	t.queued, t.Record.Queue = true, t.outline.Namespace
 	t.do(removal)
 }
 

@@ -38,8 +38,11 @@ func setPullPolicies(d *draft, publishers publishers) {
 			if s.Start.Late != late {
 				continue
 			}
-			mayChange := pullsAtTurn(d, s) || s.ancestors.Intersects(publishers.of(s.image))
-			needsPull := s.image.latest && (mayChange || !slices.ContainsFunc(pullers[s.image.full], s.getsImageAfter))
+			servedBy := s.getsImageAfter
+			if pullsAtTurn(d, s) || s.ancestors.Intersects(publishers.of(s.image)) {
+				servedBy = s.sharesTurn
+			}
+			needsPull := s.image.latest && !slices.ContainsFunc(pullers[s.image.full], servedBy)
 			s.container.ImagePullPolicy = cmp.Or(d.writtenPull(s), onlyIf(needsPull, corev1.PullAlways), corev1.PullIfNotPresent)
 			if s.container.ImagePullPolicy == corev1.PullAlways {
 				pullers[s.image.full] = append(pullers[s.image.full], s)
@@ -52,5 +55,10 @@ func setPullPolicies(d *draft, publishers publishers) {
 // is earlier in the pod, or has the image from the start. Gated steps get an image in one swap, and the kubelet goes in order.
 func (s *step) getsImageAfter(other *step) bool {
 	hasRun := other.When == plan.Always || other.When == plan.OnSuccess && s.When == plan.OnSuccess
-	return !other.Start.Late || other.Start.Gated && s.Start.Gated || hasRun && s.ancestors.Has(other.Number)
+	return !other.Start.Late || other.Start.Gated && s.Start.Gated || hasRun && s.ancestors.Has(other.Number) || s.sharesTurn(other)
+}
+
+// sharesTurn reports whether both steps get their image in one swap, at their turn.
+func (s *step) sharesTurn(other *step) bool {
+	return other.Start == s.Start && other.When == s.When && slices.Equal(other.After, s.After)
 }

@@ -21,6 +21,7 @@ func TestALatestImageIsPulledAgainByAsFewContainersAsWillDo(t *testing.T) {
 		"an official image":        {steps: []string{script("golang"), script("golang:latest"), script("golang")}, want: "Always gated, IfNotPresent gated, IfNotPresent gated"},
 		"a later official image":   {steps: []string{script("node:22"), script("golang"), script("golang")}, want: "IfNotPresent gated, Always gated, IfNotPresent gated"},
 		"another, at each turn":    {steps: []string{script("team/ci"), script("team/ci"), "image: plugins/slack"}, want: "Always gated, Always, Always"},
+		"plugins side by side":     {steps: []string{"image: team/tool", "image: team/tool, depends_on: [a]", "image: team/tool, depends_on: [a]"}, want: "Always, Always, IfNotPresent"},
 		"a tag or a digest":        {steps: []string{script("team/ci:1"), script("team/ci:latest" + digest), script("team/ci" + digest)}, want: "IfNotPresent gated, IfNotPresent gated, IfNotPresent gated"},
 		"plugins in a row":         {steps: []string{"image: alpine", "image: alpine", "image: alpine, when: {status: failure}"}, want: "Always, IfNotPresent, Always"},
 		"a plugin beside a gate":   {steps: []string{"image: alpine", script("alpine") + ", depends_on: [clone]"}, want: "IfNotPresent, Always gated"},

@@ -86,8 +86,16 @@ func Pull(step plan.Step, words string) *Failure {
 	return &Failure{
 		Reason: ImagePull,
 		Cause:  sentence("step %q cannot pull its image %s: %s", step.Name, step.Image, RegistryWords(words)),
-		Cure:   diagnosePull(words).cure,
+		Cure:   diagnosePull(words).cure + latestCure(step),
 	}
+}
+
+// latestCure is for an image that was built on the node, or whose registry is away.
+func latestCure(step plan.Step) string {
+	if isClone(step) || !strings.HasSuffix(step.Image, ":latest") {
+		return ""
+	}
+	return " The node's own copy of a latest image serves only with pull: if-not-exists."
 }
 
 // RegistryWords drops what the kubelet and the runtime put before a registry's
@@ -116,7 +124,7 @@ func NotSwapped(step plan.Step, event string, eventsForbidden bool) *Failure {
 	failure := &Failure{
 		Reason: ImagePull,
 		Cause:  fmt.Sprintf("step %q cannot pull or start its image %s.", step.Name, step.Image),
-		Cure:   unknownCure,
+		Cure:   unknownCure + latestCure(step),
 	}
 	if eventsForbidden {
 		failure.Cure += " To see the registry's answer here, the runner needs the permission to list and watch events."

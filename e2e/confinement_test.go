@@ -99,7 +99,7 @@ steps:
   - until docker version >/dev/null 2>&1; do sleep 1; done
   - echo "$PASSWORD" | docker login --username builder --password-stdin %[1]s
   - echo from the workspace >note
-  - docker run --volume "$PWD:/work" %[1]s/library/alpine cat /work/note /proc/self/uid_map
+  - docker run --privileged --volume "$PWD:/work" %[1]s/library/alpine cat /work/note /proc/self/uid_map
   - docker run --detach --publish 8000:8080 %[1]s/lab/service
   - until wget -qO- docker:8000; do sleep 1; done
 `

@@ -7,12 +7,14 @@ type Shim struct {
 }
 
 // runcShim keeps Docker's containers in the step's own cgroup. No other can be made in a user
-// namespace, and there they count towards the step's memory and its limit.
+// namespace, and there they count towards the step's memory and its limit. It also makes /sys
+// read-only for a container that Docker runs as privileged, as the kernel allows no other there.
 const runcShim = `#!/bin/sh
 PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 previous=
 for argument; do
-	[ "$previous" != --bundle ] || sed -i 's/"cgroupsPath": *"[^"]*"/"cgroupsPath":""/' "$argument/config.json" || exit
+	[ "$previous" != --bundle ] || sed -i -E -e 's/"cgroupsPath":"[^"]*"/"cgroupsPath":""/' \
+		-e 's/("type":"(sysfs|cgroup)","source":"[a-z]*","options":\[[^]]+)]/\1,"ro"]/g' "$argument/config.json" || exit
 	previous=$argument
 done
 exec runc "$@"

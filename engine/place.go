@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
 // eventsAfter keeps a pod that starts in the usual time from costing a watch of its own.
@@ -24,6 +25,7 @@ func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error 
 	line, learned := line{began: began}, patience > 0 && p.plan.Sizes.IsEstimated()
 	for {
 		now, waited := p.watcher.view(), time.Since(began)
+		now.NoEvents = p.api.lacks(kube.WatchEvents)
 		if !scheduled && now.Spec.NodeName != "" {
 			scheduled = true
 			p.engine.metrics.Scheduled(waited)

@@ -31,7 +31,7 @@ func confinementMessages() map[string]message {
 			podWith(confined).ConfinementRefused(Refusal(errors.New(baseline), "the pod", "ci", 2)), Unconfinable, "Kubernetes refused the pod", cures, nil,
 		},
 		"an old runtime":        {podWith(confined).NoUserNamespace(oldRuntime), Unconfinable, "cannot make one", append(cures, "runc 1.2"), nil},
-		"an old runtime unseen": {podWith(confined, creating).Slow("", time.Minute), Unconfinable, "cannot make one", append(cures, "events"), nil},
+		"an old runtime unseen": {podWith(confined, creating, func(p *Pod) { p.NoEvents = true }).Slow("", time.Minute), Unconfinable, "cannot make one", append(cures, "events"), nil},
 		"an unmappable volume":  {podWith(confined, containerEnded("clone", exit(128, "StartError", noIDMap))).Classify(), Unconfinable, "cannot map the owners", cures, nil},
 	}
 }
@@ -40,6 +40,7 @@ func TestOtherFaultsAreNotBlamedOnConfinement(t *testing.T) {
 	pod := podWith(confined)
 	expectReason(t, "a sound pod", pod.Classify(), None)
 	expectReason(t, "a pull", pod.NoUserNamespace(`Pulling image "example.com/hostusers"`), None)
+	expectReason(t, "a slow start, with events to tell", podWith(confined, creating).Slow("", time.Minute), StartTimeout)
 	expectReason(t, "a network that is not ready", pod.NoUserNamespace("Failed to create pod sandbox: failed to assign an IP address"), None)
 	expectReason(t, "a missing account", pod.ConfinementRefused(Refusal(errors.New(`serviceaccount "a" not found`), "the pod", "ci", 2)), Refused)
 	expectReason(t, "a pod with no builder", podWith().ConfinementRefused(Refusal(errors.New(baseline), "the pod", "ci", 2)), Refused)

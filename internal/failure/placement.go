@@ -52,7 +52,7 @@ func (p Pod) Wait(event string) string {
 	if volumes := p.outsideVolumes(); len(volumes) > 0 {
 		wait += ", or for " + describe(volumes)
 	}
-	if p.isConfined() {
+	if p.NoEvents && p.isConfined() {
 		wait += ", or for a user namespace, which needs " + NodeRequirements
 	}
 	return wait
@@ -82,8 +82,8 @@ func (p Pod) Slow(event string, limit time.Duration) *Failure {
 	if p.Spec.NodeName == "" {
 		return New(Unschedulable, sentence("no node took the pod within %s: %s", limit, cmp.Or(words, "the scheduler has not looked at it")), p.schedulingCure(words))
 	}
-	if p.isConfined() && event == "" && len(p.Status.ContainerStatuses) > 0 {
-		return p.cannotConfine(fmt.Sprintf("the pod did not start on node %s within %s: the node cannot make one, or a pull is slow. Only its events tell which", p.Spec.NodeName, limit), nodeCure)
+	if p.NoEvents && p.isConfined() && len(p.Status.ContainerStatuses) > 0 {
+		return p.cannotConfine(fmt.Sprintf("the pod did not start on node %s within %s: the node cannot make one, or a pull is slow. The runner could tell which with the permission to watch events", p.Spec.NodeName, limit), nodeCure)
 	}
 	return New(StartTimeout, cause, startTimeoutCure)
 }

@@ -19,6 +19,8 @@ type Pod struct {
 	Steps []plan.Step
 	// Sizes has an entry for each of Steps, or none where a stage that was taken over no longer compiles.
 	Sizes sizing.Result
+	// NoEvents means that the runner may not read the pod's events.
+	NoEvents bool
 }
 
 const restartCure = "Restart the build."

@@ -129,10 +129,14 @@ func (f *File) LookupAsStage(name string) (*Pipeline, error) {
 func (f *File) find(name string) (document, error) {
 	name = cmp.Or(name, defaultName)
 	i := slices.IndexFunc(f.documents, func(d document) bool { return d.isOurs() && d.name == name })
-	if i < 0 {
-		return document{}, errors.Join(yamldoc.Problems(f.Faults()).Err(), f.notFound(name))
+	if i >= 0 {
+		return f.documents[i], nil
 	}
-	return f.documents[i], nil
+	faults := yamldoc.Problems(f.Faults()).Err()
+	if faults != nil && len(f.Names()) == 0 {
+		return document{}, faults // the pipeline is most likely among them
+	}
+	return document{}, errors.Join(faults, f.notFound(name))
 }
 
 func (f *File) notFound(name string) Problem {
@@ -141,7 +145,8 @@ func (f *File) notFound(name string) Problem {
 	for _, d := range f.documents {
 		if d.fault == nil && (d.name == name && d.kind == manifest.KindPipeline || hasNone && d.kind != manifest.KindSignature) {
 			return Problem{File: f.name, Line: d.line, Text: fmt.Sprintf(
-				"pipeline %s is not for this runner: it needs %s%s", yamldoc.Quote(d.name), header, f.listNames())}
+				"pipeline %s is not for this runner: it needs %s, and has %s and %s%s",
+				yamldoc.Quote(d.name), header, yamldoc.Quote("kind: "+d.kind), yamldoc.Quote("type: "+d.runner), f.listNames())}
 		}
 	}
 	if hasNone {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
@@ -41,7 +42,7 @@ func (a podAPI) fitProbesToMesh(ctx context.Context, pod *corev1.Pod) error {
 
 // mayCheckPortInside is false of a privileged or confined plugin, where a shell would run in an environment of the pipeline's.
 func mayCheckPortInside(c corev1.Container) bool {
-	security := ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
-	privileged := ptr.Deref(security.Privileged, false) || ptr.Deref(security.ProcMount, "") == corev1.UnmaskedProcMount
+	isConfined := slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == plan.ConfinementVolume })
+	privileged := isConfined || c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
 	return c.StartupProbe != nil && c.StartupProbe.TCPSocket != nil && (!privileged || len(c.Command) > 0)
 }

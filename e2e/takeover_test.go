@@ -216,10 +216,14 @@ func TestCancellationHoldsAfterATakeoverAndWhileNobodyHoldsTheStage(t *testing.T
 	carried.Cancel()
 
 	h.WaitClean()
-	for _, build := range []*dronetest.Build{unheld, carried} {
+	// Only the details would tell a successor why the server has ended a stage.
+	for build, why := range map[*dronetest.Build]string{
+		unheld:  "[runner] the Drone server has ended the stage, and the runner did not hear why.",
+		carried: "[runner] the build was cancelled.",
+	} {
 		h.Expect(build, "killed")
 		h.ExpectSteps(build, "wait: killed", "later: skipped")
-		h.HasLines(build.Log("wait"), "lingering", "[runner] the build was cancelled.")
+		h.HasLines(build.Log("wait"), "lingering", why)
 	}
 }
 

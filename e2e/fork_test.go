@@ -19,7 +19,7 @@ steps:
   image: alpine
   commands:
   - cat change.txt
-  - echo "credentials $(env | grep -c ^DRONE_NETRC_PASSWORD=), netrc files $(find . /root /run -name .netrc | wc -l)"
+  - echo "credentials $(tr '\0' '\n' </proc/1/environ | grep -c ^DRONE_NETRC_PASSWORD=), netrc files $(find . /root /run -name .netrc | wc -l)"
   - echo "tokens $(ls /var/run/secrets/kubernetes.io/serviceaccount 2>/dev/null | grep -c token)"
   - awk '/^Seccomp:/ {print "seccomp", $2}' /proc/self/status
 `
@@ -48,6 +48,7 @@ func TestAForksPullRequestGetsLessThanTheRepositorysOwn(t *testing.T) {
 	h.Contains(harness.Notes(fork.Log("clone")), "a fork's pull request gets no clone credentials outside the clone step")
 	expectMetadata(fork, "")
 
+	h.Restart() // so that the server reads the pipeline again
 	greedy := pull("visitor/app", "service_account_name: deployer\nvolumes: [{name: v, secret: {name: a}}]"+passingStep, dronetest.Trusted())
 	h.Expect(greedy, "error")
 	h.Contains(greedy.Stage().Error, "a fork's pull request cannot use a secret volume", "as protected", "DRONE_UNTRUSTED_SERVICE_ACCOUNTS")

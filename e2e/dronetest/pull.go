@@ -22,7 +22,8 @@ type pull struct {
 func (p pull) ref() string { return fmt.Sprintf("refs/pull/%d/head", p.number) }
 
 // PullRequest makes the build that of a new pull request from a repository, which is Slug or a fork.
-// The pipeline goes to the branch master, until the next pull request. The other files are only in the pull request.
+// The pipeline goes to the branch master, and the other files are only in the pull request. With no commit to tell
+// them apart, the real server gives each pull request the pipeline of the first one, until it is restarted.
 func PullRequest(from string) PushOption { return func(p *push) { p.pull.from = from } }
 
 func (r *repository) openPull(p push) error {

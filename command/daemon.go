@@ -2,7 +2,9 @@ package command
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/sirupsen/logrus"
@@ -22,7 +24,8 @@ func registerDaemon(app *kingpin.Application, s streams) {
 func runDaemon(s streams, envFile string, flags *settingFlags) error {
 	if envFile != "" {
 		if err := config.LoadEnvFile(envFile); errors.Is(err, fs.ErrNotExist) {
-			s.warn(err.Error()) // the old runner starts without it
+			// The file may be the one that restricts builds.
+			return fmt.Errorf("%s is neither a command nor a file of variables: correct the argument, or remove it", envFile)
 		} else if err != nil {
 			return err
 		}
@@ -31,12 +34,12 @@ func runDaemon(s streams, envFile string, flags *settingFlags) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(append(compiler.CheckPolicies(cfg), cfg.RequireServer())...); err != nil {
+	if err := errors.Join(append(compiler.CheckPolicies(cfg), config.CheckRestrictions(os.Environ()), cfg.RequireServer())...); err != nil {
 		return err
 	}
 	logger := newLogger(cfg, s.err, logrus.InfoLevel)
 	logger.WithFields(logrus.Fields{"version": currentVersion(), "name": cfg.Runner.Name}).Info("starting")
-	for _, warning := range cfg.Warnings() {
+	for _, warning := range append(config.Mistyped(os.Environ()), cfg.Warnings()...) {
 		logger.Warn(warning)
 	}
 	stopping, hurrying, release := onSignals()

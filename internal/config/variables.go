@@ -37,20 +37,28 @@ var serviceLink = regexp.MustCompile(`_SERVICE_(HOST|PORT(_\w+)?)$|_PORT_\d+_(TC
 func Mistyped(environ []string) []string {
 	known := Variables()
 	var messages []string
-	for _, entry := range environ {
-		name, _, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(strings.ToUpper(name), "DRONE_") || slices.Contains(known, name) ||
-			serviceLink.MatchString(name) || serviceLink.MatchString(entry) {
-			continue
-		}
+	for _, name := range unknownVariables(environ) {
 		message := name + " is not a setting of this runner"
 		if near := nearest(strings.ToUpper(name), known); near != "" {
 			message += fmt.Sprintf("; did you mean %s?", near)
 		}
 		messages = append(messages, message)
 	}
-	slices.Sort(messages)
 	return messages
+}
+
+func unknownVariables(environ []string) []string {
+	known := Variables()
+	var names []string
+	for _, entry := range environ {
+		name, _, _ := strings.Cut(entry, "=")
+		isLink := serviceLink.MatchString(name) || serviceLink.MatchString(entry)
+		if strings.HasPrefix(strings.ToUpper(name), "DRONE_") && !slices.Contains(known, name) && !isLink {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // nearest returns "" if more than a third of the name would have to change.

@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -38,7 +39,7 @@ func checkSettings(r *report, environ []string, load func() (*config.Config, err
 		r.add(warning, subject, message)
 	}
 	settings, err := load()
-	if err != nil {
+	if err := errors.Join(err, config.CheckRestrictions(environ)); err != nil {
 		r.add(fault, subject, err.Error())
 		r.add(unchecked, "the Drone server and the cluster", "correct the settings first")
 		return nil

@@ -29,6 +29,12 @@ func expect(t *testing.T, output string, v verdict, words ...string) {
 	}
 }
 
+func TestAMisspeltRestrictionIsAnErrorAsItStopsTheDaemon(t *testing.T) {
+	var out strings.Builder
+	Run(t.Context(), &out, []string{"DRONE_LIMIT_REPO=acme/*"}, func() (*config.Config, error) { return config.Default(), nil })
+	expect(t, out.String(), warning, "error    settings: DRONE_LIMIT_REPO ", "without DRONE_LIMIT_REPOS")
+}
+
 func TestBadSettingsAreAnErrorAndMistypedOnesAreStillNamed(t *testing.T) {
 	var out strings.Builder
 	sound := Run(t.Context(), &out, []string{"DRONE_RPC_SECRT=hidden"}, func() (*config.Config, error) { return nil, errors.New("DRONE_DEBUG: bad") })

@@ -15,9 +15,9 @@ func TestLintIsQuietAboutACleanFileWhoseSecretsItLacks(t *testing.T) {
 }
 
 func TestLintWarnsOnceOfUnknownKeysAndOfWhatTheServerRefuses(t *testing.T) {
-	inProject(t, "steps:\n- name: a\n  image: x\n  comands: [ls]\n  resources:\n    request: {memory: 1GiB}\n    limits: {cpu: 500m}\n")
+	inProject(t, "steps:\n- name: a\n  image: x\n  enviroment: {A: b}\n  resources:\n    request: {memory: 1GiB}\n    limits: {cpu: 500m}\n")
 	got := invoke(t, 0, "lint").err
-	hasWords(t, got, ".drone.yml:6: ", `did you mean "commands"?`, ".drone.yml:8: ", `"requests"`, ".drone.yml:9: ", "Drone server")
+	hasWords(t, got, ".drone.yml:6: ", `did you mean "environment"?`, ".drone.yml:8: ", `"requests"`, ".drone.yml:9: ", "Drone server")
 	same(t, "warnings in\n"+got, strings.Count(got, "warning: "), 3)
 }
 
@@ -57,12 +57,12 @@ func TestLintAndABuildWarnOfTheSameThings(t *testing.T) {
 	inProject(t, `workspace: {path: /etc}
 services: [{name: web_one, image: x}]
 steps:
-- {name: a, image: x, comands: [ls], settings: {a: [{from_secret: b}]}, user: node}
-- {name: skipped, image: x, when: {branch: "[main"}}
+- {name: a, image: x, pul: always, user: root}
+- {name: skipped, image: x, shell: bash, when: {branch: main}}
 `)
 	ofLint, ofBuild := slices.Sorted(strings.Lines(invoke(t, 0, "lint").err)), slices.Sorted(strings.Lines(invoke(t, 0, "compile").err))
 	same(t, "warnings", strings.Join(ofBuild, ""), strings.Join(ofLint, ""))
-	hasWords(t, strings.Join(ofLint, ""), "workspace.path", "web-one", "comands", "from_secret", "node", "[main")
+	hasWords(t, strings.Join(ofLint, ""), "workspace.path", "web-one", "pul", "root", "shell")
 }
 
 // Reading the file again for each pipeline would make twice as many cost four times as much.
@@ -88,7 +88,7 @@ func TestLintDoesNotCallAFileValidThatTheServerWillRefuse(t *testing.T) {
 
 func TestStrictLintFailsOnEveryKindOfWarning(t *testing.T) {
 	for body, word := range map[string]string{
-		"steps: [{name: a, image: x, comands: [ls]}]":                    "comands",
+		"steps: [{name: a, image: x, pul: always}]":                      "pul",
 		"steps: [{name: a, image: x, resources: {limits: {cpu: 500m}}}]": "Drone server",
 		"workspace: {path: /etc}\n" + testStep:                           "workspace.path",
 	} {

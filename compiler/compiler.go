@@ -35,6 +35,7 @@ func compile(in Input) (*plan.Plan, error) {
 		return &d.plan, nil
 	}
 	for _, pass := range []func(*draft) error{
+		checkTrigger,
 		orderSteps,
 		nameContainers,
 		describePod,

@@ -41,3 +41,11 @@ func (in Input) unmet(s *pipeline.Step) []pipeline.Condition {
 	}
 	return pipeline.Unmet(s.When, build)
 }
+
+// checkTrigger refuses a build that the Drone server has started only because it cannot read the pipeline's trigger.
+func checkTrigger(d *draft) error {
+	if unread := d.Pipeline.UnreadTrigger; unread != nil && !pipeline.Matches(d.Pipeline.Trigger, d.match()) {
+		return *unread
+	}
+	return nil
+}

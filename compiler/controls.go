@@ -1,16 +1,20 @@
 package compiler
 
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
 // applyControls puts the pod controls into the pod.
 func applyControls(d *draft) (err error) {
-	for _, key := range d.Pipeline.Controls.Keys() {
-		if !d.Config.Pod.Allows(key) {
-			d.warnf("%s", d.Pipeline.Place.Problem(key, "%s is ignored: the runner's operator has not listed it in DRONE_POD_ALLOWED_CONTROLS", key))
-		}
-	}
 	if withheld := d.rules.Withheld(); withheld != "" {
 		d.warnf("%s", withheld)
 	}
 	if d.controls, err = d.rules.Controls(); err != nil {
+		return err
+	}
+	if err := checkUnlistedControls(d); err != nil {
 		return err
 	}
 	spec := &d.pod.Spec
@@ -21,6 +25,29 @@ func applyControls(d *draft) (err error) {
 	spec.AutomountServiceAccountToken = d.controls.AutomountServiceAccountToken
 	if d.controls.RuntimeClass != "" {
 		spec.RuntimeClassName = new(d.controls.RuntimeClass)
+	}
+	return nil
+}
+
+// checkUnlistedControls warns of the pipeline's controls that the operator does not allow. It refuses one that is
+// to confine the build, which would run with more than its author means to give it. A policy has the last word anyway.
+func checkUnlistedControls(d *draft) error {
+	const unlisted = "the runner's operator has not listed it in DRONE_POD_ALLOWED_CONTROLS"
+	wanted, settled, has := d.Pipeline.Controls, d.controls, equality.Semantic.DeepDerivative
+	lacksConfinement := map[string]bool{
+		"pod_security_context":            !has(wanted.PodSecurityContext, settled.PodSecurityContext),
+		"security_context":                !has(wanted.SecurityContext, settled.SecurityContext),
+		"runtime_class":                   wanted.RuntimeClass != settled.RuntimeClass,
+		"automount_service_account_token": !isTrue(wanted.AutomountServiceAccountToken) && !has(wanted.AutomountServiceAccountToken, settled.AutomountServiceAccountToken),
+	}
+	for _, key := range wanted.Keys() {
+		switch {
+		case d.Config.Pod.Allows(key):
+		case lacksConfinement[key] && !slices.Contains(d.policy().Controls.Keys(), key):
+			return d.Pipeline.Place.Problem(key, "%s cannot be set, as %s; ask for that, or remove the key to run without it", key, unlisted)
+		default:
+			d.warnf("%s", d.Pipeline.Place.Problem(key, "%s is ignored: %s", key, unlisted))
+		}
 	}
 	return nil
 }

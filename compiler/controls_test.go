@@ -48,6 +48,22 @@ func TestEachControlReachesThePodFromTheRunnerThePipelineAndThePolicy(t *testing
 	}
 }
 
+func TestABuildDoesNotRunWithoutTheConfinementThatItAsksFor(t *testing.T) {
+	for key, text := range map[string]string{
+		"runtime_class": "gvisor", "pod_security_context": "{runAsUser: 5}", "security_context": "{runAsNonRoot: true}", "automount_service_account_token": "false",
+	} {
+		body := key + ": " + text + "\n" + oneStep
+		byDefault, byPolicy := input(t, body), input(t, body)
+		refused(t, byDefault, ".drone.yml:3: "+key, "DRONE_POD_ALLOWED_CONTROLS")
+		setControl(t, byDefault, key, text)
+		setPolicy(t, byPolicy, key+": "+strings.NewReplacer("gvisor", "kata", "5", "6").Replace(text))
+		for _, in := range []compiler.Input{byDefault, byPolicy} {
+			mentions(t, compile(t, in).Warnings, key+" is ignored")
+		}
+	}
+	mentions(t, compile(t, input(t, "automount_service_account_token: true\n"+oneStep)).Warnings, "is ignored")
+}
+
 func TestATrustedStepsUserGivesWayOnlyToAPolicy(t *testing.T) {
 	in := input(t, "steps: [{name: a, image: x, user: 7}]")
 	in.Repo.Trusted = true

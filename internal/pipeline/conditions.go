@@ -46,11 +46,19 @@ func Allows(c manifest.Condition, value string) bool {
 	return !slices.ContainsFunc(c.Exclude, matches) && (len(c.Include) == 0 || slices.ContainsFunc(c.Include, matches))
 }
 
-// DecodeConditions reads a step's when, a pipeline's trigger or a policy's match.
-func DecodeConditions(n yamldoc.Node) manifest.Conditions {
-	var c manifest.Conditions
-	n.Fields(conditionFields(&c))
-	return c
+// conditions makes the decoder of a step's when or a pipeline's trigger.
+func conditions(c *manifest.Conditions) func(node) { return nested(conditionFields(c)) }
+
+// misplaced reads conditions that stand under the other's key: trigger in a step, or when in a pipeline.
+func misplaced(right string, c *manifest.Conditions) func(node) {
+	return func(n node) {
+		if !n.IsMapping() {
+			n.Notef("has no effect; write conditions under %q", right)
+			return
+		}
+		n.Notef("is read as %q; write that", right)
+		conditions(c)(n)
+	}
 }
 
 func conditionFields(c *manifest.Conditions) fields {
@@ -64,61 +72,81 @@ func conditionFields(c *manifest.Conditions) fields {
 
 func decodeCondition(n node) manifest.Condition {
 	var c manifest.Condition
-	switch {
-	case n.IsScalar():
-		c.Include = []string{decodePattern(n)}
-	case n.IsMapping():
-		n.Alone().Fields(fields{"include": yamldoc.Into(&c.Include, decodePatterns), "exclude": yamldoc.Into(&c.Exclude, decodePatterns)})
-	default:
+	if !n.IsMapping() {
 		c.Include = decodePatterns(n)
+		return c
 	}
+	list := func(n node) []string {
+		if n.IsScalar() {
+			n.Notef("is read as a list, which the Drone server and other runners need; put the value in brackets")
+		}
+		return decodePatterns(n)
+	}
+	n.Alone().Fields(fields{"include": yamldoc.Into(&c.Include, list), "exclude": yamldoc.Into(&c.Exclude, list)})
 	return c
 }
 
-// decodePatterns drops what is of the wrong shape, as Drone does. To honour
-// "exclude: main" would change which steps of an existing file run, and would
-// differ from the server's reading of a trigger.
+// decodePatterns leaves what is not a pattern to findMistakes.
 func decodePatterns(n node) []string {
-	if !n.IsList() {
-		if !n.IsNull() {
-			n.Notef("has no effect, because Drone reads only a list here; put the value in brackets")
-		}
-		return nil
-	}
 	var patterns []string
-	for _, item := range n.Items() {
-		if item.IsMapping() || item.IsList() {
-			item.Notef("has no effect, because it is not a pattern; write include or exclude without a dash")
-			continue
+	for _, item := range patternNodes(n) {
+		if !item.IsMapping() && !item.IsList() {
+			patterns = append(patterns, item.Text())
 		}
-		patterns = append(patterns, decodePattern(item))
 	}
 	return patterns
 }
 
-func decodePattern(n node) string {
-	pattern := n.Text()
-	if !glob.IsValid(pattern) {
-		n.Notef("%s is not a valid pattern, and may match nothing; close each [ and { before the next /, and do not nest braces", yamldoc.Quote(pattern))
+func patternNodes(n node) []node {
+	if n.IsList() || n.IsNull() {
+		return n.Items()
 	}
-	return pattern
+	return []node{n}
+}
+
+// unreadTrigger finds a part of the pipeline's trigger that the Drone server drops, though its meaning is clear.
+func unreadTrigger(root node) *Problem {
+	const because = "the pipeline is not meant for this build, which the Drone server starts all the same, as it "
+	if hasMisplacedTrigger(root) {
+		return new(root.Get("when").Problem(because + "reads only \"trigger\" here; write that"))
+	}
+	for _, e := range root.Get("trigger").Combined() {
+		for _, list := range []node{e.Get("include"), e.Get("exclude")} {
+			if list.IsScalar() && e.Key != "paths" {
+				return new(list.Problem(because + "reads only a list here; put the value in brackets"))
+			}
+		}
+	}
+	return nil
+}
+
+// hasMisplacedTrigger is false of a when that is only there for the steps' anchors.
+func hasMisplacedTrigger(root node) bool {
+	return slices.ContainsFunc(root.Combined(), func(e yamldoc.Entry) bool { return e.Key == "when" && e.IsMapping() && !e.HoldsAnchors() })
 }
 
 // maxPatterns bounds the time to match a pipeline's conditions, which aliases can repeat.
 const maxPatterns = 256 << 10
 
 func (p *Pipeline) checkPatternSize() error {
-	size := 0
+	size := patternSize(p.Trigger)
+	if size > maxPatterns {
+		return p.Place.Problem("trigger", "trigger: the patterns pass the limit of 256 KiB; use fewer or shorter ones")
+	}
 	for _, s := range p.allSteps() {
-		w := s.When
-		for _, c := range []manifest.Condition{w.Action, w.Branch, w.Cron, w.Event, w.Instance, w.Ref, w.Repo, w.Status, w.Target} {
-			for _, pattern := range slices.Concat(c.Include, c.Exclude) {
-				size += len(pattern) + 1
-			}
-		}
+		size += patternSize(s.When)
 		if size > maxPatterns {
 			return s.Place.Problem("when", "when: the patterns of the pipeline's steps pass the limit of 256 KiB; use fewer or shorter ones")
 		}
 	}
 	return nil
+}
+
+func patternSize(w manifest.Conditions) (size int) {
+	for _, c := range []manifest.Condition{w.Action, w.Branch, w.Cron, w.Event, w.Instance, w.Ref, w.Repo, w.Status, w.Target} {
+		for _, pattern := range slices.Concat(c.Include, c.Exclude) {
+			size += len(pattern) + 1
+		}
+	}
+	return size
 }

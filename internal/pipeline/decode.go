@@ -35,7 +35,7 @@ func decodePipeline(root node) (*Pipeline, error) {
 	if steps := root.Get("steps").Len() + root.Get("services").Len(); steps > MaxSteps {
 		return nil, p.Place.Problem("steps", "the pipeline has %d steps and services, and the limit is %d; split it into several pipelines", steps, MaxSteps)
 	}
-	root.Fields(p.fields())
+	root.Fields(p.fieldsWithAlias(root))
 	if err := report.Errors.Err(); err != nil {
 		return nil, err
 	}
@@ -44,8 +44,19 @@ func decodePipeline(root node) (*Pipeline, error) {
 	}
 	p.Name = cmp.Or(p.Name, defaultName)
 	p.settleVolumes(&report.Notes)
-	p.Warnings = slices.Concat(report.Notes, p.Warnings).Sorted()
+	p.UnreadTrigger, p.Mistakes = unreadTrigger(root), p.findMistakes(root)
+	p.Warnings = slices.DeleteFunc(slices.Concat(report.Notes, p.Warnings).Sorted(), func(note Problem) bool {
+		return slices.ContainsFunc(p.Mistakes, func(mistake Problem) bool { return mistake.Line == note.Line })
+	})
 	return p, nil
+}
+
+func (p *Pipeline) fieldsWithAlias(root node) fields {
+	known := p.fields()
+	if hasMisplacedTrigger(root) {
+		known["when"] = misplaced("trigger", &p.Trigger)
+	}
+	return known
 }
 
 func (p *Pipeline) fields() fields {
@@ -58,7 +69,7 @@ func (p *Pipeline) fields() fields {
 		"concurrency":          nested(fields{"limit": count(&p.Concurrency)}),
 		"node":                 textMap(&p.Node),
 		"rerun":                yamldoc.Into(&p.Reruns, DecodeReruns),
-		"trigger":              yamldoc.Into(&p.Trigger, DecodeConditions),
+		"trigger":              conditions(&p.Trigger),
 		"clone":                nested(p.Clone.fields()),
 		"platform":             nested(platformFields(&p.Platform)),
 		"resources":            p.decodeResources,

@@ -29,11 +29,17 @@ func decodeContainer(n node, kind string) *Step {
 		n.Errorf("the entry is empty; give the %s a name and an image, or remove its dash", kind)
 	}
 	s := &Step{Place: n.Place()}
-	n.Fields(s.fields())
+	n.Fields(s.fieldsWithAlias())
 	s.Detach = s.Detach || kind == "service"
 	s.noteProgram(n)
 	s.dropIdleTries(n)
 	return s
+}
+
+func (s *Step) fieldsWithAlias() fields {
+	known := s.fields()
+	known["trigger"] = misplaced("when", &s.When)
+	return known
 }
 
 func (s *Step) fields() fields {
@@ -49,7 +55,7 @@ func (s *Step) fields() fields {
 		"detach":      boolean(&s.Detach),
 		"rerun":       yamldoc.Into(&s.Rerun, decodeStepRerun),
 		"depends_on":  yamldoc.Into(&s.DependsOn, decodeDependencies),
-		"when":        yamldoc.Into(&s.When, DecodeConditions),
+		"when":        conditions(&s.When),
 		"failure":     yamldoc.Into(&s.Failure, decodeFailure),
 		"ready":       yamldoc.Optional(&s.Ready, decodeReady),
 		"timeout":     yamldoc.Into(&s.Timeout, decodeStepTimeout),

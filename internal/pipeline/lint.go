@@ -20,7 +20,7 @@ const (
 // Lint checks the structure. The error holds every fault, one a line.
 // Dependencies may name later steps; "clone" is a valid one unless the clone step is disabled.
 func (p *Pipeline) Lint() error {
-	l := linter{Pipeline: p}
+	l := linter{Pipeline: p, faults: slices.Clone(p.Mistakes)}
 	l.checkStageLimits()
 	l.checkNames()
 	l.checkSteps()

@@ -32,12 +32,10 @@ func TestACharacterThatOnlyLooksLikeYAMLsOwnIsNamedAtItsLine(t *testing.T) {
 
 func TestAKeyOrAValueThatIsNotWhatItSeemsDrawsAWarning(t *testing.T) {
 	for line, want := range map[string]string{
-		"when: {branch: main\u00a0}":   "when.branch: has the character U+00A0",
-		"commands: [go\u202ftest]":     "commands[0]: has the character U+202F",
-		"\u00a0pull: always":           `U+00A0 (no-break space): did you mean "pull"?`,
-		"working_dir: “site”":          "working_dir: has the character U+201C (left double quotation mark)",
-		"wh\u0435n: {branch: main}":    `it has the character U+0435 (cyrillic small letter ie): did you mean "when"?`,
-		"when: {bran\u200bch: [main]}": `U+200B (zero width space): did you mean "branch"?`,
+		"when: {branch: main\u00a0}": "when.branch: has the character U+00A0",
+		"commands: [go\u202ftest]":   "commands[0]: has the character U+202F",
+		"\u00a0pull: always":         `U+00A0 (no-break space): did you mean "pull"?`,
+		"working_dir: “site”":        "working_dir: has the character U+201C (left double quotation mark)",
 	} {
 		wantOne(t, mustLoad(t, withStep(line)).Warnings, "f.yml:6: ", want)
 	}

@@ -53,9 +53,7 @@ func TestABadValueOfThePipelineNamesItsLine(t *testing.T) {
 
 func TestWhatIsDroppedOrChangedInMeaningIsWarnedOfAndNotRefused(t *testing.T) {
 	for written, want := range map[string]string{
-		"comands: [make]":                              `did you mean "commands"?`,
 		"dependsOn: [a]":                               `did you mean "depends_on"?`,
-		"trigger: {branch: main}":                      `did you mean "when"?`,
 		"shell: /bin/bash":                             "shell: has no effect",
 		"<<: {command: [a], commands: [b]}":            "command: has no effect",
 		"entrypoint: [sh, -c, 'a && b']":               "entrypoint[2]: does not stay one argument",
@@ -63,15 +61,10 @@ func TestWhatIsDroppedOrChangedInMeaningIsWarnedOfAndNotRefused(t *testing.T) {
 		"entrypoint: [tool, '']":                       "entrypoint[1]: does not stay one argument",
 		"entrypoint: [notify, '#builds']":              "entrypoint[1]: does not stay one argument",
 		`entrypoint: [greet, "O'Brien"]`:               "entrypoint[1]: does not stay one argument",
-		"settings: {a: {b: {from_secret: c}}}":         "settings.a: from_secret works only as a setting's whole value",
-		"settings: {a: [b, {from_secret: c}]}":         "settings.a: from_secret works only as a setting's whole value",
-		"when: {branch: '{main,release/*}'}":           "is not a valid pattern",
 		"ports: [80]":                                  "ports: unknown key",
 		"pull: true":                                   `pull: "true" has no effect`,
 		"failure: skip":                                `failure: "skip" has no effect`,
 		"user: root":                                   "root is read as 0",
-		"when: {branch: {exclude: main}}":              "when.branch.exclude: has no effect",
-		"when: {brnch: main}":                          `did you mean "branch"?`,
 		"volumes: [{name: a, path: /a}]":               `volume "a" is not declared`,
 	} {
 		p := mustLoad(t, withStep(written))

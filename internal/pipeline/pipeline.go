@@ -25,6 +25,8 @@ type Pipeline struct {
 	Concurrency int
 	Node        map[string]string
 	Trigger     manifest.Conditions
+	// UnreadTrigger is set if the server drops a part of Trigger. It is the error of a build that Trigger rules out.
+	UnreadTrigger *Problem
 
 	Clone    Clone
 	Platform manifest.Platform
@@ -59,6 +61,8 @@ type Pipeline struct {
 	// Warnings open the build's log. They cover the steps too, which may be skipped because
 	// of the very mistake, but for what is in [Step.Warnings] and [Clone.Warnings].
 	Warnings []Problem
+	// Mistakes are for Lint to refuse.
+	Mistakes []Problem
 }
 
 // Clone configures the clone step.

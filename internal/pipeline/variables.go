@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -76,10 +75,6 @@ func encodeSetting(n node) string {
 	if len(report.Errors) > 0 {
 		n.Errorf("the value cannot be passed to a plugin; quote text that starts with {, and merge (<<) only mappings")
 	}
-	if holdsSecret(value) {
-		n.Notef("from_secret works only as a setting's whole value, so the plugin gets these words and not the secret; " +
-			"make the whole setting a secret, or pass the secret in environment")
-	}
 	if list, ok := value.([]any); ok && !slices.ContainsFunc(list, isCollection) {
 		words := make([]string, len(list))
 		for i, item := range list {
@@ -95,17 +90,6 @@ func encodeSetting(n node) string {
 		n.Errorf("the value cannot be written as JSON; quote it")
 	}
 	return string(data)
-}
-
-func holdsSecret(value any) bool {
-	switch v := value.(type) {
-	case []any:
-		return slices.ContainsFunc(v, holdsSecret)
-	case map[string]any:
-		_, named := v[fromSecret]
-		return named || slices.ContainsFunc(slices.Collect(maps.Values(v)), holdsSecret)
-	}
-	return false
 }
 
 func isCollection(value any) bool {

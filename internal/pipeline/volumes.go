@@ -99,8 +99,12 @@ func decodeHost(n node) HostVolume {
 
 func decodeClaim(n node) ClaimVolume {
 	var c ClaimVolume
-	n.Fields(fields{"name": text(&c.Name), "read_only": boolean(&c.ReadOnly)})
+	n.Fields(c.fields())
 	return c
+}
+
+func (c *ClaimVolume) fields() fields {
+	return fields{"name": text(&c.Name), "read_only": boolean(&c.ReadOnly)}
 }
 
 func decodeObjectVolume(n node) ObjectVolume {

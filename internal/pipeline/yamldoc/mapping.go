@@ -31,7 +31,7 @@ func (n Node) Fields(fields Fields) {
 		switch decode, known := fields[e.Key]; {
 		case known:
 			decode(e.Node)
-		case n.doc.report.Notes.Full() || e.holdsAnchors():
+		case n.doc.report.Notes.Full() || e.HoldsAnchors():
 		case n.doc.report.Strict:
 			e.Refuse(fields.Keys())
 		default:
@@ -190,7 +190,7 @@ func (n Node) noteOverrides() {
 	})
 }
 
-// holdsAnchors reports whether an unknown key is there to define anchors.
-func (e Entry) holdsAnchors() bool { return strings.HasPrefix(e.Key, "x-") || hasAnchor(e.value) }
+// HoldsAnchors reports whether an unknown key is there to define anchors.
+func (e Entry) HoldsAnchors() bool { return strings.HasPrefix(e.Key, "x-") || hasAnchor(e.value) }
 
 func hasAnchor(n *yaml.Node) bool { return n.Anchor != "" || slices.ContainsFunc(n.Content, hasAnchor) }

@@ -13,7 +13,7 @@ var synonyms = map[string]string{
 	"trigger": "when", "when": "trigger", "env": "environment", "script": "commands", "run": "commands",
 	"args": "command", "needs": "depends_on", "mem": "memory", "ram": "memory", "mountpath": "path",
 	"volumemounts": "volumes", "emptydir": "temp", "hostpath": "host", "imagepullpolicy": "pull",
-	"storage": "ephemeral-storage", "disk": "ephemeral-storage",
+	"storage": "ephemeral-storage", "disk": "ephemeral-storage", "tag": "ref", "tags": "ref", "environment": "target",
 }
 
 // Suggest gives the cure for an unknown key: the nearest known one, else a list
@@ -38,6 +38,9 @@ func Nearest(key string, known []string) string {
 	if key = fold(key); len(key) > longest {
 		return ""
 	}
+	if i := slices.IndexFunc(known, func(word string) bool { return fold(word) == key }); i >= 0 {
+		return known[i]
+	}
 	if synonym, ok := synonyms[key]; ok && slices.Contains(known, synonym) {
 		return synonym
 	}
@@ -54,6 +57,11 @@ func Nearest(key string, known []string) string {
 		}
 	}
 	return best
+}
+
+// IsTypo reports whether a key is at most two slips from the right one. Unlike Nearest, it takes no beginning of it.
+func IsTypo(key, right string) bool {
+	return len(key) <= 2*len(right) && levenshtein.ComputeDistance(fold(key), fold(right)) <= 2
 }
 
 var separators = strings.NewReplacer("_", "", "-", "")

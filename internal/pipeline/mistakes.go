@@ -1,0 +1,175 @@
+package pipeline
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/drone/runner-go/manifest"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/glob"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+)
+
+// Drone ignores what it cannot read, and most of that draws only a warning here. This file finds the
+// exceptions: mistakes with which a step would run in the wrong builds, out of order or with the wrong
+// secret, or pass without doing its work. Lint refuses them and the decoder does not, so that a runner
+// can still read the file of a stage that an earlier release began.
+
+// findMistakes looks over the document from which p has been decoded.
+func (p *Pipeline) findMistakes(root node) yamldoc.Problems {
+	root, report := root.Reporting()
+	harms := map[string]string{
+		"trigger":     "the pipeline would run in builds that it is not meant for",
+		"depends_on":  "the pipeline would not wait for the others",
+		"concurrency": "builds would run at once",
+	}
+	if len(p.Steps) == 0 {
+		harms["steps"] = "the pipeline would pass with no step"
+	}
+	// At this level, unknown keys are the usual place for anchors.
+	refuseMistyped(slices.DeleteFunc(root.Combined(), yamldoc.Entry.HoldsAnchors), p.fieldsWithAlias(root), harms)
+	checkConditions(root, "trigger")
+	if hasMisplacedTrigger(root) {
+		checkConditions(root, "when")
+	}
+
+	isGraph := slices.ContainsFunc(p.allSteps(), func(s *Step) bool { return len(s.DependsOn) > 0 })
+	for i, n := range items(root.Get("services")) {
+		p.Services[i].findMistakes(n.Called("service", p.Services[i].Name), isGraph)
+	}
+	for i, n := range items(root.Get("steps")) {
+		p.Steps[i].findMistakes(n.Called("step", p.Steps[i].Name), isGraph)
+	}
+	for _, n := range items(root.Get("volumes")) {
+		claim := n.Called("volume", n.Peek("name")).Get("claim")
+		refuseMistyped(claim.Combined(), new(ClaimVolume).fields(), map[string]string{"read_only": "steps could write to the claim"})
+	}
+	return report.Errors
+}
+
+func (s *Step) findMistakes(step node, isGraph bool) {
+	const anyBuild, noWork = "the step would run in builds that it is not meant for", "the step would pass without running anything"
+	harms := map[string]string{"when": anyBuild, "trigger": anyBuild, "rerun": "the step might run twice"}
+	if isGraph {
+		harms["depends_on"] = "the step would not wait for the others"
+	}
+	if !s.Detach && len(s.Commands)+len(s.Command)+len(s.Entrypoint)+len(s.Settings) == 0 {
+		harms["commands"], harms["command"] = noWork, noWork
+	}
+	refuseMistyped(step.Combined(), s.fieldsWithAlias(), harms)
+	checkConditions(step, "when")
+	if step.Get("trigger").IsMapping() {
+		checkConditions(step, "trigger")
+	}
+	if len(s.Commands) > 0 && len(s.Entrypoint) > 0 && isBareShell(slices.Concat(s.Entrypoint, s.Command)) {
+		step.Get("entrypoint").Errorf("would run in place of commands, and do nothing; remove it, as commands always run in /bin/sh")
+	}
+	for _, e := range step.Get("environment").Entries() {
+		if isMistypedSecret(e.Node) {
+			e.Errorf("the variable would be empty; write \"from_secret: NAME\"")
+		}
+	}
+	for _, e := range step.Get("settings").Entries() {
+		switch {
+		case isMistypedSecret(e.Node):
+			e.Errorf("the plugin would get these words and not the secret; write \"from_secret: NAME\"")
+		case e.Peek(fromSecret) == "" && holdsSecret(e.Value()):
+			e.Errorf("from_secret works only as a setting's whole value, so the plugin would get these words and not the secret; " +
+				"make the whole setting a secret, or pass the secret in environment")
+		}
+	}
+}
+
+// refuseMistyped refuses each unknown key that is most likely meant for one that has an entry in harms.
+func refuseMistyped(entries []yamldoc.Entry, known fields, harms map[string]string) {
+	vital, keys := slices.Sorted(maps.Keys(harms)), known.Keys()
+	for _, e := range entries {
+		// The short list comes first, as a file may have very many unknown keys.
+		if known[e.Key] != nil || strings.HasPrefix(e.Key, "x-") || yamldoc.Nearest(e.Key, vital) == "" {
+			continue
+		}
+		if harm := harms[yamldoc.Nearest(e.Key, keys)]; harm != "" {
+			e.Errorf("unknown key, so %s; %s", harm, yamldoc.Suggest(e.Key, keys))
+		}
+	}
+}
+
+// checkConditions looks at one key of a step or a pipeline. It leaves alone paths,
+// and keys that resemble no condition: conversion extensions have their own.
+func checkConditions(owner node, key string) {
+	known, harms := conditionFields(new(manifest.Conditions)), map[string]string{}
+	for name := range known {
+		harms[name] = "the condition would be dropped"
+	}
+	delete(harms, "paths")
+	conditions := owner.Get(key).Combined()
+	refuseMistyped(conditions, known, harms)
+	for _, e := range conditions {
+		if harms[e.Key] != "" {
+			checkCondition(e.Node)
+		}
+	}
+	siblings := owner.Combined()
+	if len(conditions) > 0 || !slices.ContainsFunc(siblings, func(e yamldoc.Entry) bool { return e.Key == key }) {
+		return
+	}
+	for _, e := range siblings {
+		if harms[e.Key] != "" {
+			e.Errorf("this condition is outside %s, which is empty; indent it further", key)
+		}
+	}
+}
+
+func checkCondition(n node) {
+	if !n.IsMapping() {
+		checkPatterns(n)
+		return
+	}
+	keys := []string{"exclude", "include"}
+	for _, e := range n.Alone().Combined() {
+		if slices.Contains(keys, e.Key) {
+			checkPatterns(e.Node)
+		} else {
+			e.Errorf("unknown key, so the condition would be dropped; %s", yamldoc.Suggest(e.Key, keys))
+		}
+	}
+}
+
+func checkPatterns(n node) {
+	for _, item := range patternNodes(n) {
+		if item.IsMapping() || item.IsList() {
+			item.Errorf("is not a pattern, so it would be dropped; write a list of patterns, and include or exclude without a dash")
+		} else if !glob.IsValid(item.Text()) {
+			item.Errorf("%s is not a valid pattern; close each [ and { before the next /, and do not nest braces", yamldoc.Quote(item.Text()))
+		}
+	}
+}
+
+// isBareShell is true of an entrypoint that is blank, or a shell with nothing to run, as people write for Docker.
+func isBareShell(entrypoint []string) bool {
+	words := strings.Fields(strings.Join(entrypoint, " "))
+	words = slices.DeleteFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
+	return len(words) == 0 || len(words) == 1 && slices.Contains([]string{"sh", "bash", "ash"}, path.Base(words[0]))
+}
+
+// isMistypedSecret is true of a mapping whose only key is nearly from_secret.
+func isMistypedSecret(n node) bool {
+	if !n.IsMapping() {
+		return false
+	}
+	entries := n.Entries()
+	return len(entries) == 1 && entries[0].Key != fromSecret && yamldoc.IsTypo(entries[0].Key, fromSecret)
+}
+
+func holdsSecret(value any) bool {
+	switch v := value.(type) {
+	case []any:
+		return slices.ContainsFunc(v, holdsSecret)
+	case map[string]any:
+		_, named := v[fromSecret]
+		return named || slices.ContainsFunc(slices.Collect(maps.Values(v)), holdsSecret)
+	}
+	return false
+}

@@ -63,6 +63,7 @@ func compile(in Input) (*plan.Plan, error) {
 		markWorkspaceSafe,
 		assemble,
 		applyPatch,
+		divertPlaceholders,
 		watchKills,
 		planClaim,
 		checkRestricted,

@@ -67,9 +67,9 @@ func setWorkingDir(d *draft, s *step) (atTurn string) {
 // earlyDirsRoot is among the paths at which no pipeline may mount.
 var earlyDirsRoot = path.Dir(script.Dir) + "/dirs/"
 
-// keepEarlyDirsWritable covers what a container needs in the workspace in order to exist at all, even
-// as the placeholder: its mount points, and its working directory if it has no script. The runtime would
-// make them for root alone. Named as a subPath, the kubelet makes them first, with the workspace's own mode.
+// keepEarlyDirsWritable covers what a container needs in the workspace in order to exist at all:
+// its mount points, and its working directory if it has no script. The runtime would make them
+// for root alone. Named as a subPath, the kubelet makes them first, with the workspace's own mode.
 func keepEarlyDirsWritable(d *draft, s *step, hostVolumes map[string]bool) {
 	const most = 32
 	needed := []string{s.container.WorkingDir}

@@ -38,18 +38,21 @@ func TestAWaitingContainerLeavesTheWorkspaceToTheStepsBeforeIt(t *testing.T) {
 	h.Daemon()
 	// Once the second step runs, the kubelet has made all of the pod's containers.
 	build := h.Build(`
+clone: {disable: true}
 volumes: [{name: cache, temp: {}}]
 steps:
 - {name: fill, image: lab/nonroot, volumes: [{name: cache, path: /cache}], commands: [echo cached > /cache/file]}
 - name: prepare
   image: lab/nonroot
   commands:
+  - ! ls -A | grep .
   - mkdir out && echo for-the-script > out/file
-  - mkdir -p charts/app && touch charts/index && echo for-the-plugin > charts/app/file
-  - touch deps/lock && rm -r deps
+  - mkdir charts charts/app && echo for-the-plugin > charts/app/file
 - {name: script, image: lab/nonroot, working_dir: out, commands: [cat file]}
 - {name: plugin, image: lab/nonroot, working_dir: charts/app, command: [cat, file]}
-- {name: mounted, image: lab/nonroot, volumes: [{name: cache, path: /drone/src/deps/cache}], commands: [cat deps/cache/file]}
+- {name: mounted, image: lab/nonroot, volumes: [{name: cache, path: /drone/src/deps/cache}], commands: [cat deps/cache/file, touch deps/lock]}
+- {name: new, image: lab/nonroot, working_dir: made/late, command: [touch, file]}
+- {name: last, image: lab/nonroot, commands: [ls deps/lock made/late/file]}
 `)
 
 	h.Expect(build, "success")

@@ -179,6 +179,11 @@ func (d *desired) swapImages(now view, pod *corev1.Pod, most int) (swapped []str
 		}
 	}
 	swap(d.images, now.swappable, plan.AnnotationBound, now.placeholders)
+	for _, name := range swapped {
+		if key := plan.WorkspaceAnnotation(name); pod.Annotations[key] != "" {
+			pod.Annotations[key] = plan.WorkspaceDir
+		}
+	}
 	swap(d.stops, now.stoppable, plan.AnnotationStopped, now.stopped)
 	return swapped
 }

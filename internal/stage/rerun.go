@@ -84,7 +84,7 @@ func (s *Stage) reload(ctx context.Context) {
 		masker := l.masker()
 		return func() schedule.Event {
 			if l.event.Obsolete {
-				s.setResult(drone.StatusKilled, failure.Cancelled)
+				s.setResult(drone.StatusKilled, failure.EndedByServer)
 			}
 			return s.take(l, masker)
 		}

@@ -61,7 +61,7 @@ func (p Pod) ConfinementRefused(refusal *Failure) *Failure {
 // NoUserNamespace explains a pod whose latest event says that its node cannot make one. It returns nil for any other.
 func (p Pod) NoUserNamespace(event string) *Failure {
 	_, words, isOfSandbox := strings.Cut(event, "Failed to create pod sandbox: ")
-	if !isOfSandbox || !containsAny(words, "hostusers", "user namespace", "unshare") || !p.isConfined() {
+	if !isOfSandbox || !containsAny(words, "hostusers", "user namespace", "unshare", "cannot be mapped to a host id") || !p.isConfined() {
 		return nil
 	}
 	return p.cannotConfine(fmt.Sprintf("node %s cannot make one: %s", p.Spec.NodeName, noiseInEvents.ReplaceAllString(words, "")), nodeCure)

@@ -45,3 +45,12 @@ func TestOtherFaultsAreNotBlamedOnConfinement(t *testing.T) {
 	expectReason(t, "a missing account", pod.ConfinementRefused(Refusal(errors.New(`serviceaccount "a" not found`), "the pod", "ci", 2)), Refused)
 	expectReason(t, "a pod with no builder", podWith().ConfinementRefused(Refusal(errors.New(baseline), "the pod", "ci", 2)), Refused)
 }
+
+func TestOtherWordsOfARuntimeThatCannotConfineAreKnown(t *testing.T) {
+	for _, cause := range []string{
+		"failed to start noop process for unshare: fork/exec /proc/self/exe: no space left on device",
+		"mount callback failed on /tmp/containerd-mount1: container ID 498008064 cannot be mapped to a host ID",
+	} {
+		expectReason(t, cause, podWith(confined).NoUserNamespace("Failed to create pod sandbox: rpc error: code = Unknown desc = "+cause), Unconfinable)
+	}
+}

@@ -68,6 +68,15 @@ func TestLearningIsSetHoweverHelmReadsTheWord(t *testing.T) {
 	equal(t, "in a policy", loaded(t, "policies: [{resources: {learn: off}}]").Policies[0].Resources.Learn, sizing.Off)
 }
 
+func TestCoresStayCoresWhereHelmDropsTheDecimalPoint(t *testing.T) {
+	cfg := loaded(t, `env: {DRONE_RESOURCE_LIMIT_CPU: 4.0, DRONE_RESOURCE_MAX_REQUEST_CPU: 1.5, DRONE_RESOURCE_REQUEST_CPU: 250, DRONE_RESOURCE_MIN_REQUEST_CPU: 2}
+policies: [{resources: {limit: {cpu: 4.0}, max_request: {cpu: 2.0}, defaults: [{image: golang, request: {cpu: 1.0}}]}}]`)
+	runner, policy := cfg.Resources, cfg.Policies[0].Resources
+	equal(t, "the runner's", []int64{runner.Limit().CPU, runner.Maximum().CPU, runner.Total().CPU, runner.Minimum().CPU}, []int64{4000, 1500, 250, 2})
+	equal(t, "the policy's", []int64{policy.Limit.CPU, policy.MaxRequest.CPU, policy.DefaultFor("golang").CPU}, []int64{4000, 2000, 1000})
+	equal(t, "warnings", strings.Join(cfg.Warnings(), "\n"), "")
+}
+
 func TestAnHeirInAListCanClearAValue(t *testing.T) {
 	cfg := loaded(t, "policies: [{name: default, service_account: a, priority_class: b}, {extends: default, match: {repo: a/*}, service_account: null}]")
 	equal(t, "the heir", cfg.Policies[1].ServiceAccount+"/"+cfg.Policies[1].Controls.PriorityClass, "/b")

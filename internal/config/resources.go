@@ -10,7 +10,7 @@ import (
 // Resources are the runner's sizes. They hold only what someone set, because
 // sizing tells a configured stage total from the default one.
 type Resources struct {
-	RequestCPU     CPU      `envconfig:"DRONE_RESOURCE_REQUEST_CPU"`
+	RequestCPU     CPUFloor `envconfig:"DRONE_RESOURCE_REQUEST_CPU"`
 	RequestMemory  Bytes    `envconfig:"DRONE_RESOURCE_REQUEST_MEMORY"`
 	RequestStorage Bytes    `envconfig:"DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE"`
 	MinCPU         CPUFloor `envconfig:"DRONE_RESOURCE_MIN_REQUEST_CPU"`
@@ -34,7 +34,7 @@ type Resources struct {
 
 // ConfiguredTotal is the part of the stage total that someone set.
 func (r Resources) ConfiguredTotal() quantity.Amounts {
-	return amounts(r.RequestCPU, r.RequestMemory, r.RequestStorage)
+	return amounts(CPU(r.RequestCPU), r.RequestMemory, r.RequestStorage)
 }
 
 // Total is the least that a pod reserves.

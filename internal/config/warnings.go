@@ -24,7 +24,7 @@ func (c Config) Warnings() []string {
 func (c Config) Doubts() []string {
 	var doubts []string
 	for name, cpu := range map[string]CPU{
-		"DRONE_RESOURCE_REQUEST_CPU":     c.Resources.RequestCPU,
+		"DRONE_RESOURCE_REQUEST_CPU":     CPU(c.Resources.RequestCPU),
 		"DRONE_RESOURCE_MAX_REQUEST_CPU": c.Resources.MaxCPU,
 		"DRONE_RESOURCE_LIMIT_CPU":       c.Resources.LimitCPU,
 	} {

@@ -160,7 +160,7 @@ func TestAFaultNamesItsLinePolicyAndKey(t *testing.T) {
 func TestDoubtfulKeysAreWarnings(t *testing.T) {
 	for written, want := range map[string]string{
 		"resources: {requests: {cpu: 100}}":                     `is read as "request"`,
-		"resources: {limit: {cpu: 2}}":                          "2000",
+		"resources: {request: {cpu: 2}}":                        "2000",
 		"resources: {learn: always}":                            "off, show or apply",
 		"metadata: {annotations: {team: 'x-${TEAM:-hunter2}'}}": "metadata.annotations.team: ${TEAM} stays as it is written",
 		"patch: {spec: {schedulerName: '${S}', containers: [{name: a, image: b, args: ['${HOME}']}]}}": "${S} stays",

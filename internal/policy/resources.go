@@ -61,7 +61,7 @@ func (p *Policy) decodeResources(n yamldoc.Node) {
 	r := &p.Resources
 	z.Block(n, yamldoc.Fields{
 		string(Request):    z.Total(&r.Request),
-		string(Limit):      z.Total(&r.Limit),
+		string(Limit):      z.Amounts(&r.Limit),
 		string(MinRequest): z.Minimum(&r.MinRequest),
 		string(MaxRequest): z.Amounts(&r.MaxRequest),
 		"reserve":          yamldoc.Into(&r.Reserve, pipeline.DecodeReserve),

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/drone/runner-go/manifest"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
@@ -90,9 +89,7 @@ func (l *linter) lintPipeline(reader *intake.Intake, job intake.Job, file *pipel
 		return err
 	}
 	l.streams.noteLeftOut(in)
-	for _, step := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
-		step.When = manifest.Conditions{Status: step.When.Status}
-	}
+	in.AnyBuild = true
 	p, err := compilePreview(standInSecrets(in))
 	if err != nil {
 		return err

@@ -33,6 +33,8 @@ type Input struct {
 	// Include, if it has any names, and Exclude choose among the steps.
 	Include, Exclude []string
 	Implied          Implied
+	// AnyBuild compiles every step, whatever its when, as lint does.
+	AnyBuild bool
 	// NoClone leaves the clone step out.
 	NoClone bool
 	// Tree, if not nil, takes the place of the clone, also where the pipeline disables that or has a step of that name.
@@ -187,5 +189,5 @@ func (in Input) onWindows() bool { return in.Pipeline.Platform.OS == "windows" }
 func (in Input) restricted() bool { return in.Config.Pod.Security == config.Restricted }
 
 func (in Input) debugging() bool {
-	return in.Config.Tmate.Enabled && in.Build.Debug && !in.onWindows()
+	return in.Build.Debug && in.Config.Tmate.Enabled && in.Config.Tmate.Host != "" && !in.onWindows()
 }

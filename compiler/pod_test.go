@@ -71,15 +71,13 @@ func TestThePodIsFittedToItsLimitRanges(t *testing.T) {
 func TestExtendedResourcesNeedTheOperatorsLeave(t *testing.T) {
 	const gpu = corev1.ResourceName("nvidia.com/gpu")
 	in := input(t, "steps: [{name: train, image: x, resources: {limits: {nvidia.com/gpu: 2}}}]")
-	s, c := find(t, compile(t, in), "train")
-	equal(t, "limits with no list", c.Resources.Limits, nil)
-	mentions(t, s.Warnings, "nvidia.com/gpu is ignored", "DRONE_RESOURCE_EXTENDED")
+	refused(t, in, `.drone.yml:3: step "train"`, "nvidia.com/gpu", "DRONE_RESOURCE_EXTENDED")
 
 	in.Config.Resources.Extended = config.List{"amd.com/gpu"}
 	refused(t, in, `step "train"`, "nvidia.com/gpu", "amd.com/gpu")
 
 	in.Config.Resources.Extended = config.List{"nvidia.com/*"}
-	_, c = find(t, compile(t, in), "train")
+	_, c := find(t, compile(t, in), "train")
 	equal(t, "request and limit", []int64{c.Resources.Requests.Name(gpu, "").Value(), c.Resources.Limits.Name(gpu, "").Value()}, []int64{2, 2})
 }
 
@@ -147,7 +145,7 @@ func TestADebugBuildGetsTmate(t *testing.T) {
 
 func TestRestrictedPodsRunAsAUserWithAHomeForEachStep(t *testing.T) {
 	in := input(t, "steps: [{name: test, image: alpine, working_dir: \"it's\", commands: [ls]}]")
-	in.Config.Pod.Security, in.Build.Debug = config.Restricted, true
+	in.Config.Pod.Security, in.Build.Debug, in.Config.Tmate.Host = config.Restricted, true, "tmate.example.com"
 	p := compile(t, in)
 	id, spec := new(int64(1000)), p.Pod.Spec
 	equal(t, "pod", spec.SecurityContext, &corev1.PodSecurityContext{

@@ -109,17 +109,14 @@ func (in Input) nameOrigins(sizes *sizing.Input) {
 	}
 }
 
-// allowedExtended refuses a name that the operator's list lacks. With no list
-// at all it only warns: such files ran under the old runner, which ignored them.
+// allowedExtended refuses a name that the operator's list lacks. Without its device, a step would fail later, or crawl.
 func allowedExtended(s *step, allowed config.List) (map[corev1.ResourceName]int64, error) {
 	wanted := s.source.Resources.Extended
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		switch {
-		case len(allowed) == 0:
-			s.warnf("%s", s.errorf("resources", "%s is ignored: the runner's operator has not listed it in DRONE_RESOURCE_EXTENDED", name))
-		case !slices.Contains(allowed, "*") && !allowed.Matches(string(name)):
-			return nil, s.errorf("resources", "this runner does not offer %s: DRONE_RESOURCE_EXTENDED allows %s", name, strings.Join(allowed, ", "))
+		if !slices.Contains(allowed, "*") && !allowed.Matches(string(name)) {
+			return nil, s.errorf("resources", "this runner does not offer %s: remove it, or ask the runner's operator to add it to DRONE_RESOURCE_EXTENDED, which allows %s",
+				name, cmp.Or(strings.Join(allowed, ", "), "nothing"))
 		}
 	}
-	return onlyIf(len(allowed) > 0, maps.Clone(wanted)), nil
+	return maps.Clone(wanted), nil
 }

@@ -28,7 +28,7 @@ func (in Input) declareSteps() []*step {
 		s := newStep(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
-		s.runs = len(in.unmet(source)) == 0 && in.chosen(source.Name)
+		s.runs = (in.AnyBuild || len(in.unmet(source)) == 0) && in.chosen(source.Name)
 		steps = append(steps, s)
 	}
 	return steps

@@ -29,7 +29,7 @@ steps:
 		},
 		"Windows": {header: "platform: {os: windows}", want: "own 2s 0, plugin 31m0s 0", warning: "no effect on Windows"},
 		"debugging": {
-			policy: "step_timeout: 10m", edit: func(in compiler.Input) { in.Config.Tmate.Enabled, in.Build.Debug = true, true }, warning: "debug build",
+			policy: "step_timeout: 10m", edit: func(in compiler.Input) { in.Config.Tmate.Host, in.Build.Debug = "tmate.example.com", true }, warning: "debug build",
 		},
 	} {
 		in := input(t, c.header+steps)

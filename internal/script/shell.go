@@ -38,12 +38,13 @@ case $1 in *a*) set -a ;; esac
 shift
 `
 
-const tmateOpening = `if [ -n "${DRONE_TMATE_HOST-}" ]; then
-	printf 'set -g tmate-server-%s %s\n' host "$DRONE_TMATE_HOST" port "$DRONE_TMATE_PORT" \
-		rsa-fingerprint "$DRONE_TMATE_FINGERPRINT_RSA" \
-		ed25519-fingerprint "$DRONE_TMATE_FINGERPRINT_ED25519" >>"$HOME/.tmate.conf"
-fi
-trap '[ $? -eq 0 ] || /usr/drone/bin/tmate -F || :' EXIT
+// tmateOpening starts tmate only once the operator's server is in its settings, or it would turn to its public one.
+const tmateOpening = `drone_tmate() {
+	[ -n "${DRONE_TMATE_HOST-}" ] && printf 'set -g tmate-server-%s %s\n' host "$DRONE_TMATE_HOST" port "${DRONE_TMATE_PORT-}" \
+		rsa-fingerprint "${DRONE_TMATE_FINGERPRINT_RSA-}" \
+		ed25519-fingerprint "${DRONE_TMATE_FINGERPRINT_ED25519-}" >>"$HOME/.tmate.conf" && /usr/drone/bin/tmate -F
+}
+trap '[ $? -eq 0 ] || drone_tmate || :' EXIT
 `
 
 func (s Step) shell() string {

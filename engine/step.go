@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -289,7 +288,7 @@ func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) 
 		now := r.watcher.until(ctx, limit, func(v view) bool { return r.isUp(v) || v.ended(r.Step) })
 		if !r.isUp(now) {
 			if !now.ended(r.Step) {
-				fail(failure.Unready(r.Step, fmt.Sprintf("was not ready within %s", limit)))
+				fail(failure.SlowService(r.Step, limit))
 			}
 			return
 		}

@@ -130,11 +130,20 @@ func StepWait(step plan.Step, waiting *corev1.ContainerStateWaiting) string {
 	return "waiting for image " + step.Image
 }
 
-// Unready explains a service that did not pass its readiness check.
-func Unready(step plan.Step, what string) *Failure {
+// SlowService explains a service that did not pass its readiness check in time.
+func SlowService(step plan.Step, limit time.Duration) *Failure {
 	return &Failure{
 		Reason: NotReady,
-		Cause:  fmt.Sprintf("service %q %s.", step.Name, what),
+		Cause:  fmt.Sprintf("service %q was not ready within %s.", step.Name, limit),
 		Cure:   "Read its log, check its ready: block, or raise ready.timeout: each try is cut off at half of that, or at 5s if that is more. A port is tried on the pod's address, not on localhost.",
+	}
+}
+
+// EndedUnready explains a service that ended before it passed its readiness check.
+func EndedUnready(name string, exitCode int) *Failure {
+	return &Failure{
+		Reason: NotReady,
+		Cause:  fmt.Sprintf("service %q ended with exit code %d before it was ready.", name, exitCode),
+		Cure:   "Read its log. All steps and services share one network, so no two can listen on one port.",
 	}
 }

@@ -182,8 +182,9 @@ func containerMessages() map[string]message {
 		"a policy's timeout": {
 			StepTimedOut(plan.Step{Timeout: 30 * time.Minute, TimeoutIsDefault: true}), StepTimeout, "timed out: it reached its timeout of", words("30m,", "policy", `"timeout: 1h"`), nil,
 		},
-		"a refused stop":     {Unstoppable(testStep, &Failure{Cause: "denied."}), StepTimeout, "could not be stopped", words("denied.", "DRONE_IMAGE_PLACEHOLDER"), nil},
-		"an unready service": {Unready(testStep, "was not ready within 5s"), NotReady, "was not ready within", words("ready.timeout"), nil},
+		"a refused stop":       {Unstoppable(testStep, &Failure{Cause: "denied."}), StepTimeout, "could not be stopped", words("denied.", "DRONE_IMAGE_PLACEHOLDER"), nil},
+		"an unready service":   {SlowService(testStep, 5*time.Second), NotReady, "was not ready within", words("ready.timeout"), nil},
+		"a service that ended": {EndedUnready("db", 1), NotReady, "before it was ready", words("one port"), words("timeout")},
 	}
 }
 

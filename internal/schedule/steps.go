@@ -180,7 +180,7 @@ func (t *transition) judge(step record.Step, e StepEnded) (result record.Result,
 			result.Ignored = true
 			return result, note
 		}
-		fault = cmp.Or(fault, failure.Unready(plan.Step{Name: step.Name}, fmt.Sprintf("ended with exit code %d before it was ready", e.ExitCode)))
+		fault = cmp.Or(fault, failure.EndedUnready(step.Name, e.ExitCode))
 	}
 	result = resultOf(fault, e.ExitCode)
 	if result.Ignored = plan.OnFail(step.OnFail) == plan.FailIgnore; fault != nil {

@@ -108,10 +108,19 @@ func TestDoubtfulSizesAreWarnedOfInTheStepsLog(t *testing.T) {
 }
 
 func TestWarningsOfTheStageAndTheCloneStepAreKeptApart(t *testing.T) {
-	p := mustLoad(t, header+"resources: {limit: {cpu: 100}}\nclone: {resources: {limits: {a.io/gpu: 1}}}\n")
+	p := mustLoad(t, header+"resources: {limit: {cpu: 100}}\nclone: {resources: {limits: {mem: 1Gi}}}\n")
 	wantOne(t, p.Warnings, ":3: resources.limit: unknown key")
-	wantOne(t, p.Clone.Warnings, ":4: clone.resources.limits.a.io/gpu: is ignored here")
+	wantOne(t, p.Clone.Warnings, ":4: clone.resources.limits.mem: unknown key")
 	wantEqual(t, nil, p.Lint())
+}
+
+func TestADeviceThatWouldBeDroppedIsRefused(t *testing.T) {
+	for _, text := range []string{
+		withStep("resources: {nvidia.com/gpu: 1}"), withStep("resources: {limits: {gpu: 1}}"),
+		withStep() + "resources: {requests: {nvidia.com/gpu: 1}}", withStep() + "clone: {resources: {limits: {hugepages-2Mi: 2Mi}}}",
+	} {
+		wantOne(t, check(text), "resources.", "in the step that needs it")
+	}
 }
 
 func TestAUserNameOtherThanRootIsRefused(t *testing.T) {

@@ -70,7 +70,7 @@ func (z *Sizes) Block(n yamldoc.Node, known yamldoc.Fields, understood map[strin
 		if decode, ok := known[e.Key]; ok {
 			decode(e.Node)
 		} else if understood[e.Key] == "" {
-			z.warnUnknown(e, known.Keys())
+			z.unknown(e, known.Keys())
 		}
 	}
 }
@@ -99,10 +99,10 @@ func (z *Sizes) amounts(target *quantity.Amounts, parse cpuParser) func(node) {
 		for _, e := range n.Entries() {
 			if decode, ok := known[e.Key]; ok {
 				decode(e.Node)
-			} else if isExtended(e.Key) {
+			} else if isExtended(e.Key) && z.extended != nil {
 				z.decodeExtended(e)
 			} else {
-				z.warnUnknown(e, known.Keys())
+				z.unknown(e, known.Keys())
 			}
 		}
 	}
@@ -157,10 +157,6 @@ func isExtended(key string) bool {
 }
 
 func (z *Sizes) decodeExtended(e yamldoc.Entry) {
-	if z.extended == nil {
-		z.warn(e.Node, "is ignored here; ask for it in the resources of the step that needs it")
-		return
-	}
 	word := figure(e.Node)
 	if word == "" {
 		return
@@ -206,10 +202,14 @@ func (z *Sizes) DecodeLearn(n yamldoc.Node) sizing.Learn {
 
 func (z *Sizes) warn(n node, format string, args ...any) { z.Warnings.Add(n.Problem(format, args...)) }
 
-func (z *Sizes) warnUnknown(e yamldoc.Entry, known []string) {
-	if z.Strict {
+// unknown warns of a key. It refuses a device, without which the build would not be the one that was meant.
+func (z *Sizes) unknown(e yamldoc.Entry, known []string) {
+	switch {
+	case isExtended(e.Key), strings.HasPrefix(strings.ToLower(e.Key), "gpu"):
+		e.Errorf(`cannot be asked for in this way; write it in the step that needs it, with its full name, as in "resources: {limits: {nvidia.com/gpu: 1}}"`)
+	case z.Strict:
 		e.Refuse(known)
-	} else if !z.Warnings.Full() {
+	case !z.Warnings.Full():
 		z.warn(e.Node, "unknown key, which is ignored; %s", yamldoc.Suggest(e.Key, known))
 	}
 }

@@ -37,6 +37,7 @@ func compile(in Input) (*plan.Plan, error) {
 	for _, pass := range []func(*draft) error{
 		checkTrigger,
 		orderSteps,
+		checkPorts,
 		nameContainers,
 		describePod,
 		placePod,
@@ -108,6 +109,8 @@ func newDraft(in Input) *draft {
 	d.pod = &corev1.Pod{Spec: corev1.PodSpec{
 		RestartPolicy:                 corev1.RestartPolicyNever,
 		TerminationGracePeriodSeconds: new(int64(5)),
+		// A Service named redis would set REDIS_PORT to a URL in every step.
+		EnableServiceLinks: new(false),
 	}}
 	for _, s := range d.declared {
 		if s.runs {

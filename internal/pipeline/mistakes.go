@@ -82,11 +82,14 @@ func (s *Step) findMistakes(step node, isGraph bool) {
 	}
 }
 
+// maxEntries is far more keys than anyone writes in a step or a pipeline. It bounds the time to compare them.
+const maxEntries = 64
+
 // refuseMistyped refuses each unknown key that is most likely meant for one that has an entry in harms.
 func refuseMistyped(entries []yamldoc.Entry, known fields, harms map[string]string) {
 	vital, keys := slices.Sorted(maps.Keys(harms)), known.Keys()
-	for _, e := range entries {
-		// The short list comes first, as a file may have very many unknown keys.
+	for _, e := range entries[:min(len(entries), maxEntries)] {
+		// The short list comes first, as most unknown keys resemble none of it.
 		if known[e.Key] != nil || strings.HasPrefix(e.Key, "x-") || yamldoc.Nearest(e.Key, vital) == "" {
 			continue
 		}

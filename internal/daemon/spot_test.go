@@ -30,6 +30,22 @@ func TestAStageThatCanRunAgainLeavesASpotNodeAtItsNotice(t *testing.T) {
 	})
 }
 
+func TestASuccessorHeedsASpotNoticeThatCameWhileNoRunnerWatched(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.repeats = []string{"held"}
+		first := w.start(nil)
+		build := w.push("rerun: 1", "held")
+		first.kill()
+		w.DeleteNode("spot")
+		w.start(nil)
+		time.Sleep(takeover)
+		w.ReplaceNode()
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		w.expectSteps(build, "held (attempt 1): error", "held: success")
+	})
+}
+
 func TestAnyOtherStageUsesTheTimeThatItsNodeHasLeft(t *testing.T) {
 	for name, c := range map[string]struct {
 		header, step, capacityType string

@@ -74,6 +74,15 @@ func TestOnlyTheOperatorGivesRootOnTheNodeAndOnlyAPolicyToAFork(t *testing.T) {
 	}
 }
 
+func TestAForksSignedPipelineIsPrivilegedOnlyWhereItSaysSo(t *testing.T) {
+	for step, want := range map[string]trust.Privileges{"image: plugins/docker": trust.Confined, "image: plugins/docker, privileged: true": trust.Privileged} {
+		in := input(t, "steps: [{name: a, "+step+"}]")
+		in.Repo.Trusted, in.Repo.Protected = true, true
+		in.Build.Event, in.Build.Fork = "pull_request", "stranger/Hello.World"
+		equal(t, step, privilegesOf(t, in), want)
+	}
+}
+
 func TestOnlyTheBuilderOfAConfinedPodHasCapabilities(t *testing.T) {
 	p := compile(t, input(t, "steps: [{name: test, image: alpine, commands: [ls]}, {name: a, image: plugins/docker}]"))
 	for _, name := range []string{"clone", "test"} {

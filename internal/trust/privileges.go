@@ -48,13 +48,13 @@ func (r Rules) CommonPrivileges(controls pipeline.Controls) Privileges {
 // Privileges gives those of a step that asks for them, or whose image is a plugin that needs them.
 // For such a plugin that gets none, the warning says why.
 func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
-	image, trusted := repositoryOf(s.Source.Image), r.Level() == Trusted
+	image := repositoryOf(s.Source.Image)
 	isPlugin := (isBuiltIn(image) || r.isListed(image)) && len(s.Source.Commands)+len(s.Source.Command)+len(s.Source.Entrypoint) == 0
 	policy := r.Policy.Controls.SecurityContext
 	switch {
 	case !isPlugin && !s.Source.Privileged, policy != nil && isFalse(policy.Privileged):
 		return Unprivileged, ""
-	case s.Source.Privileged && trusted:
+	case s.Source.Privileged && r.Rights().Privileges:
 		return Privileged, ""
 	}
 
@@ -65,27 +65,29 @@ func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
 			return Privileged, ""
 		}
 	}
-	forbidden := r.whyNotConfined()
+	forbidden, confines := r.whyNotConfined(), !r.Rights().Privileges || r.FromFork()
 	switch {
-	case !s.Source.Privileged && !trusted && usesAnotherDaemon(s.Variables):
+	case !s.Source.Privileged && confines && usesAnotherDaemon(s.Variables):
 		return Unprivileged, ""
-	case !trusted && forbidden == "":
+	case confines && forbidden == "":
 		return Confined, ""
 	}
 	return Unprivileged, fmt.Sprintf("%s is not privileged here, because %s; a trusted repository can set privileged: true", image, cmp.Or(steered, forbidden))
 }
 
 // grantsRoot is true if the operator lets this plugin run privileged without asking.
+// A fork's never does, even in a signed pipeline: the signature does not cover the Dockerfile.
 func (r Rules) grantsRoot(image string) bool {
 	builtins := r.Config.Runner.PrivilegedBuiltins
-	switch r.Level() {
-	case Trusted:
-		return r.isListed(image) || !isFalse(builtins)
-	case Untrusted:
-		// An image that the operator has listed by name is an exception to the operator's security context.
-		return r.isListed(image) || isTrue(builtins) && !r.contextForbidsPrivileges()
+	switch {
+	case r.FromFork():
+		return false
+	case r.isListed(image): // an exception to the operator's security context too
+		return true
+	case r.Rights().Privileges:
+		return !isFalse(builtins)
 	}
-	return false
+	return isTrue(builtins) && !r.contextForbidsPrivileges()
 }
 
 // whyNotConfined says what keeps the stage's steps from being confined, or is "".

@@ -80,6 +80,7 @@ func withPod(t *testing.T, steps string, test func(*rig)) {
 		t.Cleanup(func() { time.Sleep(5 * time.Minute) }) // for the timers of what has been stopped
 		settings := config.Default()
 		in, err := intake.New(settings).Read(t.Context(), intake.Job{
+			Repo:  &drone.Repo{Trusted: true},
 			Stage: &drone.Stage{Name: "default"}, File: []byte("kind: pipeline\ntype: kubernetes\nname: default\nclone: {disable: true}\nsteps: " + steps),
 		})
 		must(err)

@@ -124,12 +124,14 @@ func TestAServiceIsCountedForItsWholeTimeThoughShortPluginsHideItsPod(t *testing
 		var running sync.WaitGroup
 		running.Go(func() { service = r.usedIn(stage, 0, 4*time.Minute) })
 		time.Sleep(40 * time.Second)
-		for i := range 20 {
+		for i := range 19 {
 			r.usedIn(stage, i+1, 7*time.Second)
 		}
+		// The last plugin ends just at a scrape, which may then list the pod.
 		if listed := r.pod.api.client.Usage.Of(stage, r.pod.api.namespace, r.pod.api.name); listed != nil {
 			r.t.Errorf("the pod is listed: %v", listed)
 		}
+		r.usedIn(stage, 20, 7*time.Second)
 		dismiss()
 		running.Wait()
 		if milli, _ := service.MeanCPU(); milli != 500 || service.Elapsed < 3*time.Minute {

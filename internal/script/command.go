@@ -49,6 +49,27 @@ func prepare(text string) command {
 	return command{text: edited, hidesFailure: hidesFailure(statements[len(statements)-1])}
 }
 
+// inHereDocument tells for each command whether it is part of a here-document that an earlier one has opened,
+// as in "ssh host <<END". Those are for another shell, which has none of this script's functions.
+func inHereDocument(commands []string) []bool {
+	inside := make([]bool, len(commands))
+	whole := strings.Join(commands, commandEnd)
+	if len(whole) > maxParsed || !strings.Contains(whole, "<<") {
+		return inside
+	}
+	syntax.Walk(&syntax.File{Stmts: parse(whole)}, func(node syntax.Node) bool {
+		if redirect, ok := node.(*syntax.Redirect); ok && redirect.Hdoc != nil {
+			var start uint
+			for i, text := range commands {
+				inside[i] = inside[i] || redirect.Hdoc.Pos().Offset() < start && start <= redirect.Hdoc.End().Offset()
+				start += uint(len(text) + len(commandEnd))
+			}
+		}
+		return true
+	})
+	return inside
+}
+
 // parse reads Bash's language, as /bin/sh may be Bash. It gives nothing for a text that it cannot read.
 func parse(text string) []*syntax.Stmt {
 	file, err := syntax.NewParser().Parse(shallowReader{strings.NewReader(text + "\n")}, "")

@@ -80,6 +80,18 @@ func TestAFailureBeforeAndAndEndsOnlyTheLastCommandAndIsNotedUnlessItIsATest(t *
 	})
 }
 
+func TestCommandsInsideAnEarlierOnesHereDocumentRunInAnotherShell(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		for _, opening := range []string{"/bin/sh -e <<END", "/bin/sh -e <<'END'\n", "cat <<-END | /bin/sh -e\n\ttrue"} {
+			b.start(Step{Commands: []string{opening, "true &", "! true", "false && true", "echo there $((1 + 1))", "END", "! true", "echo wrong"}})
+			output, _, code := b.end()
+			if !strings.Contains(output, "\nthere 2\n") || !strings.HasSuffix(output, "\n+ ! true\n") || strings.Contains(output, "goes on") || code != 1 {
+				t.Errorf("%s gives %q and %d", opening, output, code)
+			}
+		}
+	})
+}
+
 func TestACommandThatNeedsNoChangeOrCannotBeReadStaysAsItIs(t *testing.T) {
 	for _, text := range []string{
 		"[[ -n a && ! -f b ]]", "make &>log", "! echo 'open", "# only a comment!", "! time cat <<END\na\nEND",

@@ -9,6 +9,9 @@ import (
 // after SIGTERM. Without one, the container would end under it.
 const shellOpening = "trap 'exit 143' TERM\n"
 
+// commandEnd has an empty line, which keeps a trailing backslash from joining the next command.
+const commandEnd = "\n\n"
+
 // nextFunction runs before each command, which it echoes, and after each that is sent to the background.
 const nextFunction = "__next"
 
@@ -63,10 +66,14 @@ func (s Step) shell() string {
 		text.WriteString(tmateOpening)
 	}
 	text.WriteString("set -e\n")
+	isForeign := inHereDocument(s.Commands)
 	for i, written := range s.Commands {
+		if isForeign[i] {
+			text.WriteString(`printf '%s\n' ` + shellQuote(echoed(written)) + "\n" + written + commandEnd)
+			continue
+		}
 		command := prepare(written)
-		// The empty line keeps a trailing backslash from joining the next command.
-		text.WriteString(nextFunction + " " + shellQuote(echoed(written)) + "\n" + command.text + "\n\n")
+		text.WriteString(nextFunction + " " + shellQuote(echoed(written)) + "\n" + command.text + commandEnd)
 		// The last command's status is the step's.
 		if command.hidesFailure && i < len(s.Commands)-1 {
 			text.WriteString(goesOn)

@@ -54,7 +54,10 @@ type stageView struct {
 	public    bool
 }
 
-func (v stageView) isOver() bool { return v.ended || v.status != "" && IsOver(v.status) }
+func (v stageView) isOver() bool { return v.ended || v.showsResult() }
+
+// showsResult reports whether the stage had a result when its details were last read.
+func (v stageView) showsResult() bool { return v.status != "" && IsOver(v.status) }
 
 func newRemoteStage(rpc *rpc, stage drone.Stage, log *logrus.Entry) *remoteStage {
 	return &remoteStage{

@@ -93,8 +93,10 @@ func (s *remoteStage) confirm(ctx context.Context, ifEnded *failure.Failure) err
 			return err
 		}
 		return s.inTurn(ctx, func() error {
-			row := s.view().row
-			if row == nil || row.Machine == "" || IsOver(row.Status) {
+			view := s.view()
+			row := view.row
+			// At the version that the details gave, the report would replace the result that they showed.
+			if row == nil || row.Machine == "" || IsOver(row.Status) || view.showsResult() {
 				return errNotHeld
 			}
 			bounded, cancel := context.WithTimeout(ctx, doubtWithin)

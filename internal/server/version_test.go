@@ -185,3 +185,28 @@ func TestACancellationThatPassedTheStageOverIsFoundByItsSteps(t *testing.T) {
 		r.expectFailure(r.report.StopCause(), failure.Cancelled)
 	})
 }
+
+func TestAConfirmationThatWaitedForAReadRevivesNoCancelledStage(t *testing.T) {
+	inBubble(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
+		r.begin()
+		r.report.Close()
+		r.build.Cancel()
+		r.inherit(r.recorded())
+		confirmed := make(chan error)
+		r.Before(dronetest.Detail, func(*dronetest.Call) {
+			go func() { confirmed <- r.report.Confirm(t.Context()) }()
+			time.Sleep(time.Second)
+		})
+
+		_, err := r.report.Refresh(t.Context())
+
+		r.must(err)
+		if err := <-confirmed; err == nil {
+			t.Error("the stage is confirmed as alive")
+		}
+		r.pass()
+		if stage := r.build.Stage(); stage.Status != drone.StatusKilled {
+			t.Errorf("the stage is %s", stage.Status)
+		}
+	})
+}

@@ -36,8 +36,10 @@ func (v view) wasSignalled(step plan.Step) bool {
 		if sign == nil || v.stopped.Has(other.Container) || other.Number != step.Number && !sign.FinishedAt.After(end.StartedAt.Time) {
 			return false
 		}
-		isPlaceholder := other.Start.Late && !v.placeholders.Has(other.Container)
-		return sign.ExitCode == sigtermExitCode || isPlaceholder
+		if other.Start.Late && !v.swapped(other) {
+			return !v.placeholders.Has(other.Container) // a swap ends a placeholder too
+		}
+		return sign.ExitCode == sigtermExitCode
 	})
 }
 

@@ -5,8 +5,12 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 const (
@@ -95,5 +99,27 @@ func TestAnOutageOfTheAPIServerIsNoShutdown(t *testing.T) {
 				r.t.Errorf("in an outage of %s, after %s the step ends with %d, %v", outage, took, exit.Code, err)
 			}
 		})
+	}
+}
+
+// A placeholder ends with 143 where it is not the first process, as in a shared process namespace.
+func TestThePlaceholdersEndAtASwapIsNoSignOfAShutdown(t *testing.T) {
+	now := time.Now()
+	ended := func(container, id string, code int32) corev1.ContainerStatus {
+		end := &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: metav1.NewTime(now.Add(-time.Minute)), FinishedAt: metav1.NewTime(now)}
+		return corev1.ContainerStatus{Name: container, ContainerID: "memory://" + id, State: corev1.ContainerState{Terminated: end}}
+	}
+	first, late := plan.Step{Number: 1, Container: "first"}, plan.Step{Number: 2, Container: "late", Start: plan.Start{Late: true}}
+	for id, want := range map[string]bool{"placeholder": false, "own": true} {
+		v := view{Pod: failure.Pod{Steps: []plan.Step{first, late}}}
+		v.setPod(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{plan.AnnotationBound: "late=placeholder"}},
+			Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{ended("first", "first", 0), ended("late", id, sigtermExitCode)}},
+		})
+		for _, step := range v.Steps {
+			if got := v.wasSignalled(step); got != want {
+				t.Errorf("when the %s container has ended, wasSignalled(%s) = %t", id, step.Container, got)
+			}
+		}
 	}
 }

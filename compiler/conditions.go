@@ -44,6 +44,9 @@ func (in Input) unmet(s *pipeline.Step) []pipeline.Condition {
 
 // checkTrigger refuses a build that the Drone server has started only because it cannot read the pipeline's trigger.
 func checkTrigger(d *draft) error {
+	if d.AnyBuild {
+		return nil
+	}
 	if unread := d.Pipeline.UnreadTrigger; unread != nil && !pipeline.Matches(d.Pipeline.Trigger, d.match()) {
 		return *unread
 	}

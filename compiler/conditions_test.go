@@ -8,6 +8,8 @@ func TestATriggerThatTheServerCannotReadFailsOnlyTheBuildsThatItRulesOut(t *test
 		mentions(t, compile(t, in).Warnings, "is read as")
 		in.Build.Target = "topic"
 		refused(t, in, ".drone.yml:3: ", "not meant for this build", cure)
+		in.AnyBuild = true
+		mentions(t, compile(t, in).Warnings, "is read as")
 	}
 	// The server decides by a trigger that it can read, and a when with an anchor is for the steps.
 	for _, written := range []string{"trigger: {branch: stable}", "when: &stable {branch: stable}"} {

@@ -99,6 +99,12 @@ func refuseMistyped(entries []yamldoc.Entry, known fields, harms map[string]stri
 	}
 }
 
+var (
+	listKeys = []string{"exclude", "include"}
+	// pluginKeys are conditions that are also common settings of plugins, which Drone 0.8 had directly in the step.
+	pluginKeys = []string{"action", "instance", "repo", "target"}
+)
+
 // checkConditions looks at one key of a step or a pipeline. It leaves alone paths,
 // and keys that resemble no condition: conversion extensions have their own.
 func checkConditions(owner node, key string) {
@@ -110,17 +116,21 @@ func checkConditions(owner node, key string) {
 	conditions := owner.Get(key).Combined()
 	refuseMistyped(conditions, known, harms)
 	for _, e := range conditions {
-		if harms[e.Key] != "" {
+		switch {
+		case harms[e.Key] != "":
 			checkCondition(e.Node)
+		case slices.Contains(listKeys, e.Key):
+			e.Errorf("is outside a condition, so it would be dropped; write it under one, as in \"branch: {%s: [main]}\"", e.Key)
 		}
 	}
 	siblings := owner.Combined()
-	if len(conditions) > 0 || !slices.ContainsFunc(siblings, func(e yamldoc.Entry) bool { return e.Key == key }) {
+	if !slices.ContainsFunc(siblings, func(e yamldoc.Entry) bool { return e.Key == key }) {
 		return
 	}
 	for _, e := range siblings {
-		if harms[e.Key] != "" {
-			e.Errorf("this condition is outside %s, which is empty; indent it further", key)
+		mayBeSetting := len(conditions) > 0 && slices.Contains(pluginKeys, e.Key)
+		if harms[e.Key] != "" && !mayBeSetting && !e.HoldsAnchors() {
+			e.Errorf("this condition is outside %s, so it would be dropped; indent it further, or remove it", key)
 		}
 	}
 }
@@ -130,21 +140,23 @@ func checkCondition(n node) {
 		checkPatterns(n)
 		return
 	}
-	keys := []string{"exclude", "include"}
 	for _, e := range n.Alone().Combined() {
-		if slices.Contains(keys, e.Key) {
+		if slices.Contains(listKeys, e.Key) {
 			checkPatterns(e.Node)
 		} else {
-			e.Errorf("unknown key, so the condition would be dropped; %s", yamldoc.Suggest(e.Key, keys))
+			e.Errorf("unknown key, so the condition would be dropped; %s", yamldoc.Suggest(e.Key, listKeys))
 		}
 	}
 }
 
 func checkPatterns(n node) {
 	for _, item := range patternNodes(n) {
-		if item.IsMapping() || item.IsList() {
+		switch {
+		case item.IsMapping(), item.IsList():
 			item.Errorf("is not a pattern, so it would be dropped; write a list of patterns, and include or exclude without a dash")
-		} else if !glob.IsValid(item.Text()) {
+		case strings.HasPrefix(item.Text(), "!"):
+			item.Errorf("%s is not a negation in Drone; write it under exclude, without the !", yamldoc.Quote(item.Text()))
+		case !glob.IsValid(item.Text()):
 			item.Errorf("%s is not a valid pattern; close each [ and { before the next /, and do not nest braces", yamldoc.Quote(item.Text()))
 		}
 	}

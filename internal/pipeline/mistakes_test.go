@@ -21,6 +21,11 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 		"when: {branch: {exclude: {main: true}}}":                  "when.branch.exclude: is not a pattern",
 		"when: {branch: {exclude: ['{main,stable/*}']}}":           "is not a valid pattern",
 		"<<: {when: ~, branch: main}":                              "branch: this condition is outside when",
+		"<<: {when: {branch: main}, event: push}":                  "event: this condition is outside when",
+		"when: {branch: ~, exclude: [main]}":                       "when.exclude: is outside a condition",
+		"when: {include: {event: [push]}}":                         "when.include: is outside a condition",
+		"when: {branch: ['**', '!main']}":                          `"!main" is not a negation`,
+		"when: {branch: !main }":                                   "under exclude",
 		"re-run: false":                                            `did you mean "rerun"?`,
 		"comands: [make test]":                                     `would pass without running anything; did you mean "commands"?`,
 		"script: [make test]":                                      `did you mean "commands"?`,
@@ -39,6 +44,7 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 	for written, want := range map[string]string{
 		"triger: {branch: main}":                                 `did you mean "trigger"?`,
 		"trigger: {brnach: main}":                                `did you mean "branch"?`,
+		"<<: {trigger: {event: push}, branch: main}":             "branch: this condition is outside trigger",
 		"dependsOn: [test]":                                      `did you mean "depends_on"?`,
 		"concurency: {limit: 1}":                                 `did you mean "concurrency"?`,
 		"step: [{name: a, image: x}]":                            `would pass with no step; did you mean "steps"?`,
@@ -61,6 +67,7 @@ func TestAnUnknownKeyThatChangesNoResultIsNotRefused(t *testing.T) {
 		withStep("when: {event: push}", "repo: acme/app"),
 		withStep("entrypoint: [sh, test.sh]", "commands: [make]"),
 		withStep("settings: {a: {from: b}, c: {secret: d}}"),
+		withStep() + "trigger: {event: push}\nbranch: &main [main]\n",
 		withStep() + "triggers: &main {branch: main}\nsteps_common: {pull: always}\n",
 	} {
 		if err := check(text); err != nil {

@@ -55,6 +55,12 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 	}
 }
 
+func TestADeviceUnderAMistypedKeyIsRefused(t *testing.T) {
+	for _, text := range []string{withStep("resources: {limts: {nvidia.com/gpu: 1}}"), withStep() + "resources: {limit: {nvidia.com/gpu: 1}}"} {
+		wantOne(t, check(text), "resources.lim", "a device cannot be asked for in this way")
+	}
+}
+
 func TestAnUnknownKeyThatChangesNoResultIsNotRefused(t *testing.T) {
 	for _, text := range []string{
 		withStep("when: {changeset: {includes: [src/**]}, paths: {includes: [a]}, path: b}"),

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -202,11 +203,20 @@ func (z *Sizes) DecodeLearn(n yamldoc.Node) sizing.Learn {
 
 func (z *Sizes) warn(n node, format string, args ...any) { z.Warnings.Add(n.Problem(format, args...)) }
 
-// unknown warns of a key. It refuses a device, without which the build would not be the one that was meant.
+func isDevice(e yamldoc.Entry) bool {
+	return isExtended(e.Key) || strings.HasPrefix(strings.ToLower(e.Key), "gpu")
+}
+
+// unknown warns of a key. It refuses one that is or holds a device, without which the build would not be the one that was meant.
 func (z *Sizes) unknown(e yamldoc.Entry, known []string) {
+	entries := []yamldoc.Entry{e}
+	if e.IsMapping() && !z.Strict {
+		quiet, _ := e.Reporting()
+		entries = append(entries, quiet.Entries()...)
+	}
 	switch {
-	case isExtended(e.Key), strings.HasPrefix(strings.ToLower(e.Key), "gpu"):
-		e.Errorf(`cannot be asked for in this way; write it in the step that needs it, with its full name, as in "resources: {limits: {nvidia.com/gpu: 1}}"`)
+	case slices.ContainsFunc(entries, isDevice):
+		e.Errorf(`a device cannot be asked for in this way; write it in the step that needs it, with its full name, as in "resources: {limits: {nvidia.com/gpu: 1}}"`)
 	case z.Strict:
 		e.Refuse(known)
 	case !z.Warnings.Full():

@@ -259,3 +259,31 @@ func TestARunningPipelineThatTheSuccessorWouldRefuseKeepsItsLog(t *testing.T) {
 		})
 	}
 }
+
+// A release may read a file differently from the one before it, as it does with other settings.
+func TestThePodOfAnEarlierFormatKeepsItsLogWhereTheSuccessorWouldLookUpFewerSecrets(t *testing.T) {
+	for name, when := range map[string]string{"it would leave the step out": "{event: [tag]}", "it cannot read the file": "{"} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				limit := func(when string) func(*config.Config) {
+					return func(c *config.Config) { c.Runner.Environ = map[string]string{"WHEN": when} }
+				}
+				first := w.start(oldRole, limit("{event: [push]}"))
+				file := withTwoSecrets + "- name: three\n  image: alpine\n  commands: [work]\n  environment: {THIRD: {from_secret: third}}\n  when: ${WHEN}\n"
+				build := w.Push(file, dronetest.Secret("small", "the-first-value"), dronetest.Secret("large", "the-other-value"), dronetest.Secret("third", "the-third-value"))
+				time.Sleep(5 * time.Second)
+				first.stop()
+				w.asFormat(3)
+				second := w.start(oldRole, limit(when))
+				time.Sleep(5 * time.Second)
+				second.kill()
+				w.start(oldRole, limit(when))
+				w.Release("held")
+
+				w.expect(build, drone.StatusPassing, "")
+				w.expectLog(build, "held", bothMasked)
+				w.expectLog(build, "three", "THIRD=******\n")
+			})
+		})
+	}
+}

@@ -31,6 +31,23 @@ func secretsInPod(p *plan.Plan) []string {
 const unknownSecrets = "Another runner began the build, and this one cannot be sure to mask the secrets that it was given.\n" +
 	"The step runs as usual, and its result is true. To see its output, restart the build."
 
+// withFingerprinted adds those of the server's secrets that the pod was given and this runner has not
+// looked up. A later release may leave out a step that the pod has, or be unable to read its file.
+func (l loader) withFingerprinted(in compiler.Input, stored []*drone.Secret) compiler.Input {
+	if l.record.Masks == nil {
+		return in
+	}
+	fingerprint, named := l.runner.Leases.Keeper.Fingerprinter(l.record.Stage.ID), map[string]compiler.Secret{}
+	maps.Copy(named, in.Secrets)
+	for _, secret := range stored {
+		if named[secret.Name].Value == "" && slices.Contains(l.record.Masks.Fingerprints, fingerprint([]byte(secret.Data))) {
+			named[secret.Name] = compiler.Secret{Value: secret.Data}
+		}
+	}
+	in.Secrets = named
+	return in
+}
+
 // proveMasks withholds the output of a pod that was taken over, unless each of its secrets is known or can be found.
 // It seals what it has learned for a pod that has no seal, so that the next successor needs no read.
 func (l loader) proveMasks(in compiler.Input, out *loaded) {

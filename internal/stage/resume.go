@@ -46,6 +46,9 @@ func (l loader) resume(ctx context.Context, bare bool) *loaded {
 	if hasSecrets && !bare {
 		in = l.compileAgain(ctx, out)
 	}
+	if out.job != nil {
+		in = l.withFingerprinted(in, out.job.Secrets)
+	}
 	in = withSecrets(in, l.sealed.Secrets)
 	out.masks = in.Masks()
 	switch {

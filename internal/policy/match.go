@@ -105,6 +105,8 @@ func cureOfPattern(key, pattern string) string {
 	switch {
 	case strings.Contains(pattern, "${"):
 		return "nothing is substituted in a policy file, so write the value itself"
+	case strings.HasPrefix(pattern, "!"):
+		return "a ! negates nothing, so write the pattern under exclude, without it"
 	case !glob.IsValid(pattern):
 		return "close each [ and { before the next /, and do not nest braces"
 	case isClosed && !slices.ContainsFunc(values, func(value string) bool { return glob.Match(pattern, value) }):

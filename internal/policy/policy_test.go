@@ -195,6 +195,7 @@ func TestWhatWouldLetALooserRuleApplyIsAnError(t *testing.T) {
 		"match: {repo: '*'}":                      "the owner and the name",
 		"match: {repo: 'a/b,c/d'}":                "as a list",
 		"match: {ref: main}":                      "a whole ref",
+		"match: {repo: ['!acme/app']}":            "under exclude",
 		"match: {branch: '[a'}":                   "close each [",
 		"match: {repo: ['${ORG}/*']}":             "nothing is substituted",
 		"matches: &m {repo: acme/*}":              `under "match:"`,

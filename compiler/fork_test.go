@@ -171,3 +171,15 @@ func TestAnEntryForOneKeyAllowsNoOther(t *testing.T) {
 	in.Config.Untrusted.Nodes = config.List{"tolerations:*", "node*"}
 	refused(t, in, "node_name")
 }
+
+func TestAForkCannotShedItsSeccompProfileByClaimingWindows(t *testing.T) {
+	in := pullFrom(t, aFork, "platform: {os: windows}\nnode_selector: {kubernetes.io/os: linux}\n"+oneStep)
+	spec := compile(t, in).Pod.Spec
+	equal(t, "the node's system", spec.NodeSelector[corev1.LabelOSStable], "linux")
+	equal(t, "the pod's context", spec.SecurityContext, &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}})
+
+	in.Config.Pod.Security = config.Restricted
+	spec = compile(t, in).Pod.Spec
+	equal(t, "a restricted pod's system", spec.OS, &corev1.PodOS{Name: corev1.Windows})
+	equal(t, "its profile", spec.SecurityContext.SeccompProfile, nil)
+}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
 
@@ -30,9 +31,10 @@ func isUnconfined(profile *corev1.SeccompProfile) bool {
 	return profile != nil && profile.Type == corev1.SeccompProfileTypeUnconfined
 }
 
-// filterSyscalls gives the runtime's profile to a pod that must have one, and has none.
+// filterSyscalls gives the runtime's profile to a pod that must have one, and has none. A pipeline for Windows gets
+// it too, as a node selector can send that to Linux. Only a restricted one cannot go there, and may name no profile.
 func (r Rules) filterSyscalls(c *pipeline.Controls) {
-	if r.Rights().AnySyscall || r.Pipeline.Platform.OS == "windows" {
+	if r.Rights().AnySyscall || r.Pipeline.Platform.OS == "windows" && r.Config.Pod.Security == config.Restricted {
 		return
 	}
 	pod := cmp.Or(c.PodSecurityContext, &corev1.PodSecurityContext{})

@@ -48,7 +48,11 @@ func (i *Intake) secrets(ctx context.Context, in compiler.Input, stored []*drone
 // secret tries the Drone server's secrets, the file's encrypted ones, the
 // runner's and the extension, in that order. Only the last can fail.
 func (i *Intake) secret(ctx context.Context, request *secret.Request, stored []*drone.Secret) (compiler.Secret, error) {
-	for _, source := range []secret.Provider{secret.Static(stored), secret.Encrypted(), secret.StaticVars(i.config.Runner.Secrets)} {
+	sources := []secret.Provider{secret.Static(stored)}
+	if !withholdsEncrypted(request) {
+		sources = append(sources, secret.Encrypted())
+	}
+	for _, source := range append(sources, secret.StaticVars(i.config.Runner.Secrets)) {
 		if found, err := source.Find(ctx, request); err == nil && found != nil && found.Data != "" {
 			return compiler.Secret{Value: found.Data}, nil
 		}
@@ -65,6 +69,12 @@ func (i *Intake) secret(ctx context.Context, request *secret.Request, stored []*
 		}
 		return compiler.Secret{Missing: i.whyMissing(request, stored)}, nil
 	})
+}
+
+// withholdsEncrypted is true of every pull request to a public repository.
+// runner-go would decrypt for one whose source has no name, such as a deleted fork.
+func withholdsEncrypted(request *secret.Request) bool {
+	return request.Build.Event == drone.EventPullRequest && !request.Repo.Private
 }
 
 var denialWords = regexp.MustCompile(`(?i)not ?found|no such|not exist|can(no|')t find|denied`)
@@ -85,7 +95,7 @@ func (i *Intake) whyMissing(request *secret.Request, stored []*drone.Secret) str
 	switch {
 	case isPull && i.holds(stored, request.Name):
 		return "is withheld from pull requests"
-	case declared.Data != "" && isPull && !request.Repo.Private && request.Build.Fork != "":
+	case declared.Data != "" && withholdsEncrypted(request):
 		return "is withheld from pull requests that come from a fork"
 	case declared.Data != "":
 		return "cannot be decrypted with this repository's key (drone encrypt makes a new one)"

@@ -71,3 +71,9 @@ func TestAMissingSecretSaysWhyAndFailsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEncryptedSecretIsWithheldFromAForkThatHasNoName(t *testing.T) {
+	j := job(usesToken + encrypted(t, "a"))
+	j.Build.Event, j.Build.Fork = drone.EventPullRequest, ""
+	equal(t, "the secret", read(t, config.Default(), j).Secrets["token"], compiler.Secret{Missing: "is withheld from pull requests that come from a fork"})
+}

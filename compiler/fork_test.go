@@ -183,3 +183,11 @@ func TestAForkCannotShedItsSeccompProfileByClaimingWindows(t *testing.T) {
 	equal(t, "a restricted pod's system", spec.OS, &corev1.PodOS{Name: corev1.Windows})
 	equal(t, "its profile", spec.SecurityContext.SeccompProfile, nil)
 }
+
+func TestTheDefaultPolicyKeepsForksOutIfItSaysSo(t *testing.T) {
+	for source, want := range map[string]string{aFork: "", ownSlug: "deployer"} {
+		in := pullFrom(t, source, oneStep)
+		setPolicy(t, in, "match: {fork: false}\nservice_account: deployer")
+		equal(t, source, compile(t, in).Pod.Spec.ServiceAccountName, want)
+	}
+}

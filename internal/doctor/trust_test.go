@@ -43,7 +43,7 @@ func TestEachSettingThatGivesTrustAwayDrawsOneWarning(t *testing.T) {
 		{"DRONE_POD_ALLOWED_CONTROLS=priority_class,affinity", "", "priority_class"},
 		{"DRONE_POD_CONTAINER_SECURITY_CONTEXT={capabilities: {add: [SYS_ADMIN]}}", "name: default", "DRONE_POD_CONTAINER_SECURITY_CONTEXT"},
 		{"", "{name: a, match: {repo: a/*}, service_account: deployer}", `policy "a" gives a fork's pull request the service account "deployer"`},
-		{"", "{name: default, match: {fork: false}, automount_service_account_token: true}", "a service-account token"},
+		{"", "{name: default, match: {event: push}, automount_service_account_token: true}", "a service-account token"},
 		{"", "patch: {spec: {volumes: [{name: a, projected: {sources: [{serviceAccountToken: {path: a}}]}}]}}", "a service-account token"},
 		{"", "security_context: {privileged: true}", "privileged"},
 		{"", "pod_security_context: {seccompProfile: {type: Unconfined}}", "seccompProfile"},
@@ -70,6 +70,7 @@ func TestSettingsThatGiveNothingAwayDrawNoWarning(t *testing.T) {
 		{"DRONE_POD_AUTOMOUNT_SERVICE_ACCOUNT_TOKEN=true\nDRONE_POD_SECURITY_CONTEXT={seccompProfile: {type: Unconfined}}", ""},
 		{"DRONE_LIMIT_TRUSTED=true\nDRONE_RUNNER_PRIVILEGED_BUILTINS=true", ""},
 		{"", "{match: {fork: false}, service_account: deployer}"},
+		{"", "{name: default, match: {fork: false}, service_account: deployer}"},
 		{"", "{match: {event: [tag, promote]}, service_account: deployer}"},
 		{"", "{match: {fork: true}}\n--- {name: default, service_account: deployer}"},
 	} {

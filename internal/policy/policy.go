@@ -56,12 +56,18 @@ type Policy struct {
 // Select returns the first policy that matches the build, else the fallback, which may be nil.
 func Select(policies []*Policy, build manifest.Match, fromFork bool) *Policy {
 	for _, p := range policies {
-		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) && (p.Fork == nil || *p.Fork == fromFork) {
+		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) && p.admits(fromFork) {
 			return p
 		}
 	}
-	return fallback(policies)
+	if last := fallback(policies); last != nil && last.admits(fromFork) {
+		return last
+	}
+	return nil
 }
+
+// admits applies the condition fork, which alone binds the fallback too: it is how an operator keeps forks from what a policy gives.
+func (p *Policy) admits(fromFork bool) bool { return p.Fork == nil || *p.Fork == fromFork }
 
 // fallback is the policy named default, else the first that stood back for those that extend it, else nil.
 func fallback(policies []*Policy) *Policy {
@@ -89,14 +95,17 @@ func Reachable(policies []*Policy) (reachable []*Policy, coversAll bool) {
 	if last != nil && !last.isTriedInOrder() {
 		reachable = append(reachable, last)
 	}
-	return reachable, last != nil
+	covers := func(fromFork bool) bool {
+		return last != nil && last.admits(fromFork) || slices.ContainsFunc(reachable, func(p *Policy) bool { return !p.hasPatterns() && p.admits(fromFork) })
+	}
+	return reachable, covers(true) && covers(false)
 }
 
 // ReachableByForks lists the policies that a fork's pull request can get. It goes by the conditions fork and event.
 func ReachableByForks(policies []*Policy) (reachable []*Policy) {
 	last := fallback(policies)
 	for _, p := range policies {
-		if !p.isTriedInOrder() || p.Fork != nil && !*p.Fork || !pipeline.Allows(p.Match.Event, drone.EventPullRequest) {
+		if !p.isTriedInOrder() || !p.admits(true) || !pipeline.Allows(p.Match.Event, drone.EventPullRequest) {
 			continue
 		}
 		reachable = append(reachable, p)
@@ -104,7 +113,7 @@ func ReachableByForks(policies []*Policy) (reachable []*Policy) {
 			return reachable
 		}
 	}
-	if last != nil && !slices.Contains(reachable, last) {
+	if last != nil && last.admits(true) && !slices.Contains(reachable, last) {
 		reachable = append(reachable, last)
 	}
 	return reachable

@@ -64,6 +64,7 @@ func compile(in Input) (*plan.Plan, error) {
 		markWorkspaceSafe,
 		assemble,
 		applyPatch,
+		dropReadOnlyHostMounts,
 		divertPlaceholders,
 		watchKills,
 		planClaim,

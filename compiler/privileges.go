@@ -57,7 +57,6 @@ func confineBuilders(d *draft) error {
 		if s.privileges != trust.Confined {
 			continue
 		}
-		dropReadOnlyHostMounts(d, s)
 		for _, m := range mounts {
 			if s.mountsAt(m.MountPath) {
 				return s.errorf("volumes", "no volume can be mounted at %s, where the runner has a program that Docker needs in a user namespace: choose another path", m.MountPath)
@@ -70,15 +69,23 @@ func confineBuilders(d *draft) error {
 
 // dropReadOnlyHostMounts keeps the node's files safe. A confined step may change
 // its own mounts, and what it writes to a host volume is written as the node's root.
-func dropReadOnlyHostMounts(d *draft, s *step) {
+// It follows the policy's patch, whose mounts a pipeline can have by naming a step so.
+func dropReadOnlyHostMounts(d *draft) error {
 	onHost := d.hostVolumes()
-	s.container.VolumeMounts = slices.DeleteFunc(s.container.VolumeMounts, func(m corev1.VolumeMount) bool {
-		drop := onHost[m.Name] && m.ReadOnly
-		if drop {
-			s.warnf("%s (DRONE_RUNNER_VOLUMES) is not mounted here, because a step that runs Docker could make it writable", m.MountPath)
+	for i, s := range d.steps {
+		if s.privileges != trust.Confined {
+			continue
 		}
-		return drop
-	})
+		container, step := &d.pod.Spec.Containers[i], &d.plan.Steps[i]
+		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
+			drop := onHost[m.Name] && m.ReadOnly
+			if drop {
+				step.Warnings = append(step.Warnings, m.MountPath+" (DRONE_RUNNER_VOLUMES, or a policy's patch) is not mounted here, because a step that runs Docker could make it writable")
+			}
+			return drop
+		})
+	}
+	return nil
 }
 
 // grantPrivileges writes a step's privileges into its security context.

@@ -109,7 +109,18 @@ func TestAConfinedStepGetsNoHostVolumeThatShouldStayReadOnly(t *testing.T) {
 		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == dir })
 	}
 	equal(t, "mounts", []bool{mounts("clone", "/certs"), mounts("a", "/certs"), mounts("a", "/scratch")}, []bool{true, false, true})
-	mentions(t, p.Steps[1].Warnings, "/certs (DRONE_RUNNER_VOLUMES) is not mounted")
+	mentions(t, p.Steps[1].Warnings, "/certs (DRONE_RUNNER_VOLUMES", "is not mounted")
+}
+
+func TestAConfinedStepGetsNoReadOnlyHostVolumeByItsName(t *testing.T) {
+	in := input(t, "steps: [{name: a, image: 'docker:dind', privileged: true}]")
+	setPolicy(t, in, `patch:
+  spec:
+    volumes: [{name: certs, hostPath: {path: /etc/ssl/certs}}]
+    containers: [{name: a, volumeMounts: [{name: certs, mountPath: /certs, readOnly: true}]}]`)
+	step, c := find(t, compile(t, in), "a")
+	equal(t, "mounted", slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "certs" }), false)
+	mentions(t, step.Warnings, "/certs", "is not mounted")
 }
 
 func TestDockerInDockerIsRefusedWhereItCannotBeConfined(t *testing.T) {

@@ -233,3 +233,19 @@ func TestAConfinedStepCannotBeRestricted(t *testing.T) {
 	in.Config.Pod.Security = config.Restricted
 	refused(t, in, `step "a": plugins/docker needs capabilities`, "DRONE_POD_SECURITY=restricted")
 }
+
+func TestAPluginNeedsNoUserNamespaceWhoeverNamesItsDaemon(t *testing.T) {
+	const host = "tcp://builder:2375"
+	equal(t, "the pipeline", privilegesOf(t, input(t, "environment: {DOCKER_HOST: '"+host+"'}\n"+dockerPlugin)), trust.Unprivileged)
+
+	in := input(t, dockerPlugin)
+	in.Config.Runner.Environ = config.Map{"DOCKER_HOST": host}
+	equal(t, "the runner", privilegesOf(t, in), trust.Unprivileged)
+
+	in = input(t, dockerPlugin)
+	in.Variables = []compiler.Variable{{Name: "PLUGIN_DAEMON_OFF", Value: "true"}}
+	equal(t, "the extension", privilegesOf(t, in), trust.Unprivileged)
+
+	in = input(t, "environment: {DOCKER_HOST: '"+host+"'}\nsteps: [{name: a, image: plugins/docker, environment: {DOCKER_HOST: ''}}]")
+	equal(t, "overridden by the step", privilegesOf(t, in), trust.Confined)
+}

@@ -31,6 +31,8 @@ type Step struct {
 	Source *pipeline.Step
 	// Variables are the step's own environment and settings, with the values of secrets.
 	Variables map[string]string
+	// Shared are the variables that all steps get.
+	Shared    map[string]string
 	Workspace string
 	// SharedSteering is what Rules.SharedSteering gives for the stage.
 	SharedSteering string
@@ -67,7 +69,7 @@ func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
 	}
 	forbidden, confines := r.whyNotConfined(), !r.Rights().Privileges || r.FromFork()
 	switch {
-	case !s.Source.Privileged && confines && usesAnotherDaemon(s.Variables):
+	case !s.Source.Privileged && confines && s.usesAnotherDaemon():
 		return Unprivileged, ""
 	case confines && forbidden == "":
 		return Confined, ""
@@ -139,9 +141,16 @@ func runsDocker(image string) bool {
 }
 
 // usesAnotherDaemon is true of a plugin that is only a client, and so needs no user namespace.
-func usesAnotherDaemon(variables map[string]string) bool {
-	off, _ := strconv.ParseBool(variables["PLUGIN_DAEMON_OFF"])
-	return off || strings.HasPrefix(variables["DOCKER_HOST"], "tcp://")
+func (s Step) usesAnotherDaemon() bool {
+	off, _ := strconv.ParseBool(s.variable("PLUGIN_DAEMON_OFF"))
+	return off || strings.HasPrefix(s.variable("DOCKER_HOST"), "tcp://")
+}
+
+func (s Step) variable(name string) string {
+	if value, isOwn := s.Variables[name]; isOwn {
+		return value
+	}
+	return s.Shared[name]
 }
 
 // repositoryOf gives an image's name as people write it, with no tag, such as plugins/docker.

@@ -48,7 +48,7 @@ func givenToForks(c *config.Config) (findings []string, err error) {
 
 // excessUnder lists what a fork's pod has under a policy, beyond what it has by default.
 func excessUnder(c config.Config, p *policy.Policy) (excess []string, err error) {
-	pod, err := forksPod(c, p)
+	pod, err := podUnder(c, p, true)
 	if err != nil {
 		return nil, err
 	}
@@ -62,18 +62,21 @@ func excessUnder(c config.Config, p *policy.Policy) (excess []string, err error)
 	return append(excess, forbidden...), err
 }
 
-func forksPod(c config.Config, p *policy.Policy) (*corev1.Pod, error) {
+// podUnder is the most that an untrusted repository, or a fork of it, gets under a policy.
+func podUnder(c config.Config, p *policy.Policy, fromFork bool) (*corev1.Pod, error) {
 	c.Policies, c.Runner.Volumes = []*policy.Policy{p.Unconditional()}, nil // the volumes are judged by themselves
 	in, err := sample{settings: c, pipeline: samplePipeline}.input()
 	if err != nil {
 		return nil, err
 	}
-	in.Build.Event, in.Build.Fork = drone.EventPullRequest, "visitor/doctor"
+	if fromFork {
+		in.Build.Event, in.Build.Fork = drone.EventPullRequest, "visitor/doctor"
+	}
 	compiled, err := compiler.Compile(in)
 	if err != nil {
 		return nil, err
 	}
-	// The compiler has dropped the patch's containers for steps that the sample lacks. A fork can name its steps so.
+	// The compiler has dropped the patch's containers for steps that the sample lacks. A pipeline can name its steps so.
 	return p.PatchPod(compiled.Pod)
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
 )
 
 // checkTrust warns of each setting that gives untrusted builds more than they have by default.
@@ -15,15 +17,16 @@ func checkTrust(r *report, c *config.Config) {
 	var err error
 	findings := policiesTrustingForks(c)
 	if !c.Limit.Trusted {
-		var toForks []string
-		toForks, err = givenToForks(c)
-		findings = slices.Concat(givenPrivileges(c), givenVolumes(c), givenAccounts(c), givenPlaces(c), givenControls(c), findings, toForks)
+		toForks, forksErr := givenToForks(c)
+		toAll, allErr := givenByPolicies(c)
+		err = cmp.Or(forksErr, allErr)
+		findings = slices.Concat(givenPrivileges(c), givenVolumes(c), givenAccounts(c), givenPlaces(c), givenControls(c), findings, toForks, toAll)
 	}
 	for _, finding := range findings {
 		r.add(warning, "trust", finding)
 	}
 	if err != nil {
-		r.add(unchecked, "trust", "a fork's pod cannot be made: "+err.Error())
+		r.add(unchecked, "trust", "an untrusted build's pod cannot be made: "+err.Error())
 	} else if len(findings) == 0 {
 		r.add(ok, "trust", "no setting loosens the rules for untrusted repositories and forks")
 	}
@@ -43,6 +46,33 @@ func givenPrivileges(c *config.Config) (findings []string) {
 			"Unset it, and let trusted repositories write privileged: true.", strings.Join(images, ", ")))
 	}
 	return findings
+}
+
+// givenByPolicies finds the ways out of a container in policies that keep forks out, but name no repositories.
+func givenByPolicies(c *config.Config) (findings []string, err error) {
+	forbiddenUnder := func(p *policy.Policy) ([]string, error) {
+		pod, err := podUnder(*c, p, false)
+		if err != nil {
+			return nil, err
+		}
+		return aboveBaseline(pod)
+	}
+	ofRunner, err := forbiddenUnder(&policy.Policy{})
+	reachable, _ := policy.Reachable(c.Policies)
+	ofForks := policy.ReachableByForks(c.Policies)
+	for _, p := range reachable {
+		if slices.Contains(ofForks, p) || len(p.Match.Repo.Include) > 0 && p.Name != "default" {
+			continue
+		}
+		forbidden, policyErr := forbiddenUnder(p)
+		err = cmp.Or(err, policyErr)
+		forbidden = slices.DeleteFunc(forbidden, func(what string) bool { return slices.Contains(ofRunner, what) })
+		if len(forbidden) > 0 {
+			findings = append(findings, fmt.Sprintf("the policy %s gives every repository %s\n"+
+				"Move that to a policy whose match names the repositories that need it.", table.Quote(p.Name), strings.Join(forbidden, "; ")))
+		}
+	}
+	return findings, err
 }
 
 func givenVolumes(c *config.Config) (findings []string) {

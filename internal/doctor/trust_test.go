@@ -49,6 +49,8 @@ func TestEachSettingThatGivesTrustAwayDrawsOneWarning(t *testing.T) {
 		{"", "pod_security_context: {seccompProfile: {type: Unconfined}}", "seccompProfile"},
 		{"", "patch: {spec: {containers: [{name: docker, securityContext: {privileged: true}}]}}", "privileged"},
 		{"", "patch: {spec: {hostNetwork: true}}", "host namespaces"},
+		{"", "{name: a, match: {fork: false}, security_context: {privileged: true}}", `policy "a" gives every repository`},
+		{"", "{match: {event: tag}, patch: {spec: {hostPID: true}}}", "host namespaces"},
 		{"DRONE_LIMIT_TRUSTED=true", "trust_forks: true", "trust_forks"},
 	} {
 		t.Run(c.variables+c.policies, func(t *testing.T) {
@@ -71,6 +73,7 @@ func TestSettingsThatGiveNothingAwayDrawNoWarning(t *testing.T) {
 		{"DRONE_LIMIT_TRUSTED=true\nDRONE_RUNNER_PRIVILEGED_BUILTINS=true", ""},
 		{"", "{match: {fork: false}, service_account: deployer}"},
 		{"", "{name: default, match: {fork: false}, service_account: deployer}"},
+		{"", "{match: {fork: false, repo: acme/images}, security_context: {privileged: true}}"},
 		{"", "{match: {event: [tag, promote]}, service_account: deployer}"},
 		{"", "{match: {fork: true}}\n--- {name: default, service_account: deployer}"},
 	} {

@@ -191,3 +191,9 @@ func TestTheDefaultPolicyKeepsForksOutIfItSaysSo(t *testing.T) {
 		equal(t, source, compile(t, in).Pod.Spec.ServiceAccountName, want)
 	}
 }
+
+func TestTheRuleForANamespaceIsWholeWhereTheRepositoryHasNoName(t *testing.T) {
+	in := input(t, "metadata: {namespace: staging}\n"+oneStep)
+	in.Repo.Slug = ""
+	refused(t, in, `"staging:OWNER/NAME"`)
+}

@@ -31,9 +31,10 @@ func (r Rules) checkNamespace() error {
 	if isListed || !ruled && (changesNothing || r.Rights().Placement) {
 		return nil
 	}
+	slug := cmp.Or(r.Repo.Slug, "OWNER/NAME") // the command line knows none without a Git remote
 	return r.Pipeline.Place.Problem("metadata.namespace",
 		"repository %q may not use the namespace %q: remove metadata.namespace, or ask the runner's operator to add %q to DRONE_NAMESPACE_RULES",
-		r.Repo.Slug, name, name+":"+r.Repo.Slug)
+		slug, name, name+":"+slug)
 }
 
 // checkOwnAccount keeps the runner's own account, which can read every build's

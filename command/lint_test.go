@@ -15,7 +15,7 @@ func TestLintIsQuietAboutACleanFileWhoseSecretsItLacks(t *testing.T) {
 }
 
 func TestLintWarnsOnceOfUnknownKeysAndOfWhatTheServerRefuses(t *testing.T) {
-	inProject(t, "steps:\n- name: a\n  image: x\n  enviroment: {A: b}\n  resources:\n    request: {memory: 1GiB}\n    limits: {cpu: 500m}\n")
+	inProject(t, "steps:\n- name: a\n  image: x\n  environmetn: {A: b}\n  resources:\n    request: {memory: 1GiB}\n    limits: {cpu: 500m}\n")
 	got := invoke(t, 0, "lint").err
 	hasWords(t, got, ".drone.yml:6: ", `did you mean "environment"?`, ".drone.yml:8: ", `"requests"`, ".drone.yml:9: ", "Drone server")
 	same(t, "warnings in\n"+got, strings.Count(got, "warning: "), 3)

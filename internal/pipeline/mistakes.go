@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/drone/drone-go/drone"
 	"github.com/drone/runner-go/manifest"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/glob"
@@ -62,6 +63,9 @@ func (s *Step) findMistakes(step node, isGraph bool) {
 	checkConditions(step, "when")
 	if step.Get("trigger").IsMapping() {
 		checkConditions(step, "trigger")
+	}
+	if word := otherWordForFailure(s.When.Status); word != "" {
+		step.Get("when").Errorf("%s is no status in Drone, so the step would run after a success instead; write failure", yamldoc.Quote(word))
 	}
 	if len(s.Commands) > 0 && len(s.Entrypoint) > 0 && isBareShell(slices.Concat(s.Entrypoint, s.Command)) {
 		step.Get("entrypoint").Errorf("would run in place of commands, and do nothing; remove it, as commands always run in /bin/sh")
@@ -160,6 +164,19 @@ func checkPatterns(n node) {
 			item.Errorf("%s is not a valid pattern; close each [ and { before the next /, and do not nest braces", yamldoc.Quote(item.Text()))
 		}
 	}
+}
+
+// otherWordForFailure finds a word such as "failed" in a status condition that no failure meets.
+func otherWordForFailure(status manifest.Condition) string {
+	if Allows(manifest.Condition{Include: status.Include}, drone.StatusFailing) {
+		return ""
+	}
+	for _, word := range status.Include {
+		if lower := strings.ToLower(word); strings.HasPrefix(lower, "fail") || strings.HasPrefix(lower, "error") {
+			return word
+		}
+	}
+	return ""
 }
 
 // isBareShell is true of an entrypoint that is blank, or a shell with nothing to run, as people write for Docker.

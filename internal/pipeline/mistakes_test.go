@@ -8,7 +8,7 @@ import (
 
 func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 	for written, want := range map[string]string{
-		"wehn: {branch: main}":                                     `wehn: unknown key, so the step would run in builds that it is not meant for; did you mean "when"?`,
+		"wen: {branch: main}":                                      `wen: unknown key, so the step would run in builds that it is not meant for; did you mean "when"?`,
 		"When: &main {branch: main}":                               `did you mean "when"?`,
 		"wh\u0435n: {branch: main}":                                `it has the character U+0435 (cyrillic small letter ie): did you mean "when"?`,
 		"when: {bran\u200bch: [main]}":                             `U+200B (zero width space): did you mean "branch"?`,
@@ -26,6 +26,7 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 		"when: {include: {event: [push]}}":                         "when.include: is outside a condition",
 		"when: {branch: ['**', '!main']}":                          `"!main" is not a negation`,
 		"when: {branch: !main }":                                   "under exclude",
+		"when: {status: [failed]}":                                 `"failed" is no status in Drone`,
 		"re-run: false":                                            `did you mean "rerun"?`,
 		"comands: [make test]":                                     `would pass without running anything; did you mean "commands"?`,
 		"script: [make test]":                                      `did you mean "commands"?`,
@@ -64,6 +65,7 @@ func TestADeviceUnderAMistypedKeyIsRefused(t *testing.T) {
 func TestAnUnknownKeyThatChangesNoResultIsNotRefused(t *testing.T) {
 	for _, text := range []string{
 		withStep("when: {changeset: {includes: [src/**]}, paths: {includes: [a]}, path: b}"),
+		withStep("when: {status: [changed, error, failure]}"),
 		withStep("trigger: manual"),
 		withStep("x-when: {branch: main}"),
 		withStep("dependsOn: [clone]"), // the steps run in order

@@ -134,14 +134,15 @@ func unescape(word []byte) (text []byte) {
 // runs gives the longest parts of a text whose bytes all belong.
 func runs(text []byte, belongs func(byte) bool) iter.Seq[span] {
 	return func(yield func(span) bool) {
-		for start, end := 0, 0; start < len(text); start = end + 1 {
-			end = start
+		for start := 0; start < len(text); {
+			end := start
 			for end < len(text) && belongs(text[end]) {
 				end++
 			}
 			if end > start && !yield(span{start, end}) {
 				return
 			}
+			start = end + 1
 		}
 	}
 }

@@ -223,7 +223,11 @@ func TestOfTheStagesThatCrashedRunnersHeldOnlyTheCauseIsEnded(t *testing.T) {
 				}
 				return nil
 			})
-			<-poisoned
+			select {
+			case <-poisoned:
+			case <-time.After(2 * takeover):
+				w.t.Fatalf("successor %d does not read the log of a stage that is %+v", crashes, builds[1].Stage())
+			}
 			time.Sleep(500 * time.Millisecond)
 		}
 		w.expect(builds[1], drone.StatusError, "runners in a row have crashed")

@@ -210,9 +210,9 @@ func TestAStageWhoseRunnersDieBeforeTheyCatchUpIsEnded(t *testing.T) {
 func TestOfTheStagesThatCrashedRunnersHeldOnlyTheCauseIsEnded(t *testing.T) {
 	inWorld(t, func(w *world) {
 		holder := w.start(nil)
-		builds := []*dronetest.Build{
-			w.push("", "held-1"), w.Push(pipeline("metadata: {namespace: poison}", "held-2"), dronetest.Trusted()), w.push("", "held-3"), w.push("", "held-4"),
-		}
+		builds := []*dronetest.Build{w.push("", "held-1"), w.Push(pipeline("metadata: {namespace: poison}", "held-2"), dronetest.Trusted())}
+		builds[1].WaitLive("held-2", "runs") // the next push takes the repository's trust away
+		builds = append(builds, w.push("", "held-3"), w.push("", "held-4"))
 		for crashes := 1; crashes <= schedule.MaxCrashes; crashes++ {
 			holder.kill()
 			poisoned := make(chan struct{})

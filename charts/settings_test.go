@@ -170,7 +170,7 @@ func TestEnvWinsOverWhatTheChartDerivesUnlessBlank(t *testing.T) {
 
 func TestPoliciesReachTheRunnerAsAListOrAsText(t *testing.T) {
 	const list = "policies: [{name: big, match: {repo: [octocat/*]}}, {name: default, resources: {limit: {memory: 8589934592}}}]\n"
-	const text = "policies: |\n  name: big\n  ---\n  name: default\n  resources: {limit: {memory: 8GiB}}\n"
+	const text = "policies: |\n  name: big\n  match: {repo: [octocat/*]}\n  ---\n  name: default\n  resources: {limit: {memory: 8GiB}}\n"
 	for _, values := range []string{list, text, list + "env: {DRONE_POLICY_FILE: /policy.yaml}"} {
 		r := render(t, required+values)
 		pod := r.pod(t).Spec

@@ -39,6 +39,13 @@ const dockerfileHead = "ARG REGISTRY\nFROM $REGISTRY/library/alpine\n"
 // confinedIDs matches the uid_map of a process whose root is not the node's.
 var confinedIDs = regexp.MustCompile(`(?m)^ *0 +[1-9]\d{4,} +65536$`)
 
+// expectImageBuild waits longer than Expect, as the emulated node is slow to unpack Docker and to start it.
+func expectImageBuild(t *testing.T, h *harness.Harness, build *dronetest.Build, status string) {
+	t.Helper()
+	dronetest.Within(t, 3*dronetest.Patience, "the build to end", func() bool { return build.Show().Finished != 0 })
+	h.Expect(build, status)
+}
+
 func expectConfined(t *testing.T, pod *corev1.Pod, uidMap string) {
 	t.Helper()
 	isPrivileged := func(c corev1.Container) bool {
@@ -55,14 +62,14 @@ func expectConfined(t *testing.T, pod *corev1.Pod, uidMap string) {
 func TestAnUntrustedRepositoryBuildsAndPushesAnImageWithoutRootOnTheNode(t *testing.T) {
 	t.Parallel()
 	harness.Repeat(t, harness.OnCgroupV2)
-	h := harness.New(t, harness.Patient())
+	h := harness.New(t)
 	h.Daemon()
 	registry := h.ServeRegistry("builder", registryPassword)
 	build := h.Build(fmt.Sprintf(publishImage, registry, h.Namespace, "- {name: try, image: \""+registry+"/"+h.Namespace+":two\", commands: [cat /tmp/ids /source.txt]}"),
 		dronetest.Secret("password", registryPassword), dronetest.File("source.txt", "from the commit\n"),
 		dronetest.File("Dockerfile", dockerfileHead+"COPY source.txt /\nUSER 1000\nRUN cat /proc/self/uid_map >/tmp/ids\n"))
 
-	h.Expect(build, "success")
+	expectImageBuild(t, h, build, "success")
 	h.HasLines(build.Log("try"), "from the commit")
 	expectConfined(t, h.Pod(build), harness.Printed(build.Log("try")))
 }
@@ -70,14 +77,14 @@ func TestAnUntrustedRepositoryBuildsAndPushesAnImageWithoutRootOnTheNode(t *test
 func TestAConfinedImageBuildIsHeldToItsStepsMemoryLimit(t *testing.T) {
 	t.Parallel()
 	harness.Repeat(t, harness.OnCgroupV2)
-	h := harness.New(t, harness.Patient())
+	h := harness.New(t)
 	h.Daemon()
 	registry := h.ServeRegistry("builder", registryPassword)
 	build := h.Build(fmt.Sprintf(publishImage, registry, h.Namespace, "  resources: {limits: {memory: 500MiB}}"),
 		dronetest.Secret("password", registryPassword),
 		dronetest.File("Dockerfile", dockerfileHead+"RUN dd if=/dev/zero of=/dev/null bs=700M count=1\n"))
 
-	h.Expect(build, "failure")
+	expectImageBuild(t, h, build, "failure")
 	h.Contains(build.Log("publish"), "RUN dd")
 	h.Contains(build.Stage().Error, `step "publish"`, "ran out of memory at its limit of 500MiB")
 }
@@ -107,11 +114,11 @@ steps:
 func TestADockerInDockerServiceRunsConfinedUnderTheOldRole(t *testing.T) {
 	t.Parallel()
 	harness.Repeat(t, harness.OnCgroupV2)
-	h := harness.New(t, harness.Patient())
+	h := harness.New(t)
 	h.DaemonAs(harness.OldRole())
 	build := h.Build(fmt.Sprintf(dockerInDocker, h.ServeRegistry("builder", registryPassword)), dronetest.Secret("password", registryPassword))
 
-	h.Expect(build, "success")
+	expectImageBuild(t, h, build, "success")
 	h.HasLines(build.Log("run"), "from the workspace", "hello-from-service")
 	expectConfined(t, h.Pod(build), harness.Printed(build.Log("run")))
 }

@@ -58,8 +58,13 @@ func TestBuildsCarryOnWhenTheAPIServerIsAwayFor30Seconds(t *testing.T) {
 	witness.Expect(1, "during", "during-next", "old", "old-next", "after", "after-next")
 	h.Expect(queued, "success")
 	h.Expect(cancelled, "killed")
-	if reads := len(h.Calls(dronetest.Detail)); reads != 3 {
-		t.Errorf("the details of three stages were read %d times", reads)
+	expectOneReadOfEachStage(t, h)
+}
+
+func expectOneReadOfEachStage(t *testing.T, h *harness.Harness) {
+	t.Helper()
+	if reads, stages := len(h.Calls(dronetest.Detail)), len(h.Builds()); reads != stages {
+		t.Errorf("the details of %d stages were read %d times", stages, reads)
 	}
 }
 
@@ -138,4 +143,5 @@ func TestABuildCarriesOnThroughARestartOfTheDroneServer(t *testing.T) {
 	}
 	h.Expect(cancelled, "killed")
 	h.Expect(h.Build(passingStep), "success")
+	expectOneReadOfEachStage(t, h)
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
@@ -96,7 +97,7 @@ type draft struct {
 type step struct {
 	plan.Step
 	source     *pipeline.Step
-	image      image
+	image      imageref.Ref
 	container  corev1.Container
 	privileges trust.Privileges
 

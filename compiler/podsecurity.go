@@ -44,10 +44,10 @@ func checkRestricted(d *draft) error {
 	for i, s := range d.steps {
 		container := d.pod.Spec.Containers[i]
 		if context := container.SecurityContext; context != nil && isTrue(context.Privileged) {
-			return s.errorf("image", "%s runs privileged here, which %s forbids: use an image that needs no privileges, or another runner", s.image.repository, restrictedSetting)
+			return s.errorf("image", "%s runs privileged here, which %s forbids: use an image that needs no privileges, or another runner", s.image.Repository, restrictedSetting)
 		}
 		if s.privileges == trust.Confined {
-			return s.errorf("image", "%s needs capabilities, even in a user namespace, which %s forbids: use an image that needs none, or another runner", s.image.repository, restrictedSetting)
+			return s.errorf("image", "%s needs capabilities, even in a user namespace, which %s forbids: use an image that needs none, or another runner", s.image.Repository, restrictedSetting)
 		}
 		if ofStep := violations([]corev1.Container{container}, nil); ofStep != "" {
 			return s.errorf("", "%s forbids its container: %s; change that in the security context", restrictedSetting, ofStep)

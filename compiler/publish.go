@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 )
 
 // publishers guesses which steps may publish an image, from the words in their
@@ -27,8 +28,8 @@ type stepText struct {
 func newPublishers(steps []*step) publishers {
 	p := publishers{byWord: map[string][]*stepText{}, known: map[string]graph.Set{}, services: map[string]bool{}}
 	for _, s := range steps {
-		p.services[s.image.repository] = p.services[s.image.repository] || s.isService
-		p.byWord[path.Base(s.image.path)] = nil
+		p.services[s.image.Repository] = p.services[s.image.Repository] || s.isService
+		p.byWord[path.Base(s.image.Path)] = nil
 	}
 	for _, s := range steps {
 		t := &stepText{step: s, text: textOf(s)}
@@ -45,20 +46,20 @@ func newPublishers(steps []*step) publishers {
 	return p
 }
 
-func (p publishers) of(img image) graph.Set {
-	set, ok := p.known[img.repository]
+func (p publishers) of(img imageref.Ref) graph.Set {
+	set, ok := p.known[img.Repository]
 	if ok {
 		return set
 	}
-	for _, t := range p.byWord[path.Base(img.path)] {
+	for _, t := range p.byWord[path.Base(img.Path)] {
 		// In a step that runs on the node image, "node" is a program. Beside a
 		// service that runs on postgres, "postgres" is a scheme, a host or a user.
-		meansOther := img.official && (t.step.image.repository == img.repository || p.services[img.repository])
-		if t.pushes || (!meansOther && strings.Contains(t.text, img.repository)) {
+		meansOther := img.Official && (t.step.image.Repository == img.Repository || p.services[img.Repository])
+		if t.pushes || (!meansOther && strings.Contains(t.text, img.Repository)) {
 			set.Add(t.step.Number)
 		}
 	}
-	p.known[img.repository] = set
+	p.known[img.Repository] = set
 	return set
 }
 

@@ -24,7 +24,7 @@ func pullsAtTurn(d *draft, s *step) bool {
 	if written := d.writtenPull(s); written != "" {
 		return written == corev1.PullAlways
 	}
-	return s.image.latest && !s.image.official && !comesEarly(d, s)
+	return s.image.IsLatest() && !s.image.Official && !comesEarly(d, s)
 }
 
 // setPullPolicies has a latest image pulled again, by as few containers as will do. The kubelet asks the
@@ -42,10 +42,10 @@ func setPullPolicies(d *draft, publishers publishers) {
 			if pullsAtTurn(d, s) || s.ancestors.Intersects(publishers.of(s.image)) {
 				servedBy = s.sharesTurn
 			}
-			needsPull := s.image.latest && !slices.ContainsFunc(pullers[s.image.full], servedBy)
+			needsPull := s.image.IsLatest() && !slices.ContainsFunc(pullers[s.image.Full], servedBy)
 			s.container.ImagePullPolicy = cmp.Or(d.writtenPull(s), onlyIf(needsPull, corev1.PullAlways), corev1.PullIfNotPresent)
 			if s.container.ImagePullPolicy == corev1.PullAlways {
-				pullers[s.image.full] = append(pullers[s.image.full], s)
+				pullers[s.image.Full] = append(pullers[s.image.Full], s)
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func sizeContainers(d *draft) error {
 			after[i] = number - 1
 		}
 		next := sizing.Step{
-			Image:      s.image.repository,
+			Image:      s.image.Repository,
 			Name:       s.Name,
 			Request:    s.source.Resources.Requests,
 			Limit:      s.source.Resources.Limits,
@@ -57,10 +57,10 @@ func sizeContainers(d *draft) error {
 // estimate gives a step what stands in for the requests that it does not write.
 func (in Input) estimate(s *step, sized *sizing.Step) {
 	if in.consultsHistory() {
-		sized.Learned = in.History.Step(s.Name, s.image.repository)
+		sized.Learned = in.History.Step(s.Name, s.image.Repository)
 	}
 	if p := in.policy(); !in.Unlearned {
-		sized.Default, sized.DefaultFrom = p.Resources.DefaultFor(s.image.full), sizing.Origin{Kind: sizing.OfPolicy, Name: p.SetsDefault(s.image.full)}
+		sized.Default, sized.DefaultFrom = p.Resources.DefaultFor(s.image.Full), sizing.Origin{Kind: sizing.OfPolicy, Name: p.SetsDefault(s.image.Full)}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
@@ -39,7 +40,7 @@ func chooseStarts(d *draft) error {
 		default:
 			s.Start.Late = true
 			// The first steps wait for this image anyway, and a client of the service often runs on it.
-			if s.isService && comesEarly(d, s) && s.image.official && s.When != plan.OnFailure && !pullsAtTurn(d, s) {
+			if s.isService && comesEarly(d, s) && s.image.Official && s.When != plan.OnFailure && !pullsAtTurn(d, s) {
 				early.add(s)
 			}
 		}
@@ -47,7 +48,7 @@ func chooseStarts(d *draft) error {
 	for _, s := range d.steps {
 		if s.Start.Gated && !comesEarly(d, s) && !early.serves(s) {
 			s.Start.Late = true
-			s.Start.Prefetch = s.image.official && d.writtenPull(s) != corev1.PullNever
+			s.Start.Prefetch = s.image.Official && d.writtenPull(s) != corev1.PullNever
 		}
 		if err := setImage(s, d.Config.Images.Placeholder); err != nil {
 			return err
@@ -61,13 +62,13 @@ func chooseStarts(d *draft) error {
 // whether the stage fails if it cannot be pulled then.
 type earlyImages map[string]bool
 
-func (e earlyImages) add(s *step) { e[s.image.full] = e[s.image.full] || s.OnFail != plan.FailIgnore }
+func (e earlyImages) add(s *step) { e[s.image.Full] = e[s.image.Full] || s.OnFail != plan.FailIgnore }
 
 // serves reports whether a later step can have its image from the start too. It cannot
 // if it would still run after a failed early pull, since a step between may publish the image.
 func (e earlyImages) serves(s *step) bool {
-	failsStage, isEarly := e[s.image.full]
-	return isEarly && (s.image.official || failsStage && s.When == plan.OnSuccess)
+	failsStage, isEarly := e[s.image.Full]
+	return isEarly && (s.image.Official || failsStage && s.When == plan.OnSuccess)
 }
 
 // gateWorks is false where steps can see each other's processes: they could
@@ -84,16 +85,16 @@ func gateWorks(d *draft) (bool, error) {
 }
 
 func readImages(d *draft) {
-	parsed := map[string]image{}
+	parsed := map[string]imageref.Ref{}
 	for _, s := range d.steps {
 		if _, ok := parsed[s.Image]; !ok {
-			parsed[s.Image] = parseImage(s.Image)
+			parsed[s.Image] = imageref.Parse(s.Image)
 		}
-		if s.image = parsed[s.Image]; !s.image.valid {
+		if s.image = parsed[s.Image]; !s.image.Valid {
 			s.warnf("%s", s.errorf("image", "%q is not the name of an image, such as alpine:3, so the step cannot start; is a ${VARIABLE} in it empty?", s.Image))
 		}
 		if !s.isClone {
-			s.Image = s.image.full
+			s.Image = s.image.Full
 		}
 	}
 }
@@ -105,7 +106,7 @@ func canGate(d *draft, s *step) bool {
 	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
 		return m.SubPath != "" && !d.caches.isFixed(m) || path.Join("/", m.Path) == "/var/run"
 	})
-	return s.hasScript() && s.image.valid && !pullsAtTurn(d, s) && s.When != plan.OnFailure && mountsAllow
+	return s.hasScript() && s.image.Valid && !pullsAtTurn(d, s) && s.When != plan.OnFailure && mountsAllow
 }
 
 // mountUsers gives the steps that have a mount at each path in the workspace.
@@ -157,7 +158,7 @@ func setImage(s *step, placeholder string) error {
 	if !s.Start.Late && s.Timeout == 0 {
 		return nil
 	}
-	for _, spelling := range []string{s.Image, s.image.full, respell(s.image.full)} {
+	for _, spelling := range []string{s.Image, s.image.Full, s.image.Respell()} {
 		if spelling != placeholder {
 			s.Image, s.container.Image = spelling, cmp.Or(onlyIf(s.Start.Late, placeholder), spelling)
 			return nil

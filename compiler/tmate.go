@@ -2,6 +2,8 @@ package compiler
 
 import (
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 )
 
 const (
@@ -26,7 +28,7 @@ func addTmate(d *draft) error {
 	}
 	d.pod.Spec.InitContainers = []corev1.Container{{
 		Name:            tmateContainer,
-		Image:           parseImage(d.Config.Tmate.Image).full,
+		Image:           imageref.Parse(d.Config.Tmate.Image).Full,
 		ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:         []string{"/bin/drone-runner-docker"},
 		Args:            []string{"copy"},

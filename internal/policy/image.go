@@ -1,12 +1,10 @@
 package policy
 
 import (
-	_ "crypto/sha256" // the reference package refuses a digest whose hash is not linked in
 	"slices"
 	"strings"
 
-	"github.com/distribution/reference"
-
+	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/glob"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
@@ -35,17 +33,15 @@ func (p *Policy) SetsDefault(image string) string {
 
 // defaultIndex matches only text that is a reference. That bounds its length, and so the time, whatever a pipeline writes.
 func (r Resources) defaultIndex(image string) int {
-	const longestReference = 1024
-	if len(r.Defaults) == 0 || len(image) > longestReference {
+	if len(r.Defaults) == 0 {
 		return -1
 	}
-	named, err := reference.ParseNormalizedNamed(strings.TrimSpace(image))
-	if err != nil {
+	ref := imageref.Parse(image)
+	if !ref.Valid {
 		return -1
 	}
-	named = reference.TagNameOnly(named)
 	return slices.IndexFunc(r.Defaults, func(d ImageDefault) bool {
-		return slices.ContainsFunc(d.Images, func(pattern string) bool { return parseImagePattern(pattern).matches(named) })
+		return slices.ContainsFunc(d.Images, func(pattern string) bool { return parseImagePattern(pattern).matches(ref) })
 	})
 }
 
@@ -70,25 +66,17 @@ func (p imagePattern) isValid() bool {
 	})
 }
 
-func (p imagePattern) matches(image reference.Named) bool {
-	var tag, digest string
-	if tagged, ok := image.(reference.Tagged); ok {
-		tag = tagged.Tag()
-	}
-	if digested, ok := image.(reference.Digested); ok {
-		digest = digested.Digest().String()
-	}
-	return p.matchesName(image) && matchText(p.tag, tag) && matchText(p.digest, digest)
+func (p imagePattern) matches(image imageref.Ref) bool {
+	return p.matchesName(image) && matchText(p.tag, image.Tag) && matchText(p.digest, image.Digest)
 }
 
 // matchesName tries Docker Hub's long names only on a pattern that spells them out. Otherwise d* would match all of its images.
-func (p imagePattern) matchesName(image reference.Named) bool {
-	short := reference.FamiliarName(image)
+func (p imagePattern) matchesName(image imageref.Ref) bool {
 	path, onHub := strings.CutPrefix(strings.TrimPrefix(p.name, "index."), "docker.io/")
 	if !onHub && !strings.HasPrefix(p.name, "library/") {
-		return matchText(p.name, short)
+		return matchText(p.name, image.Repository)
 	}
-	return reference.Domain(image) == "docker.io" && (matchText(path, short) || matchText(path, reference.Path(image)))
+	return image.Registry == "docker.io" && (matchText(path, image.Repository) || matchText(path, image.Path))
 }
 
 func matchText(pattern, text string) bool { return glob.Match(flatten(pattern), flatten(text)) }

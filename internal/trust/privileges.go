@@ -8,8 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/distribution/reference"
-
+	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
@@ -50,7 +49,7 @@ func (r Rules) CommonPrivileges(controls pipeline.Controls) Privileges {
 // Privileges gives those of a step that asks for them, or whose image is a plugin that needs them.
 // For such a plugin that gets none, the warning says why.
 func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
-	image := repositoryOf(s.Source.Image)
+	image := imageref.Parse(s.Source.Image).Repository
 	isPlugin := (isBuiltIn(image) || r.isListed(image)) && len(s.Source.Commands)+len(s.Source.Command)+len(s.Source.Entrypoint) == 0
 	policy := r.Policy.Controls.SecurityContext
 	switch {
@@ -116,7 +115,7 @@ func (r Rules) checkPrivileged() error {
 	for _, s := range slices.Concat(r.Pipeline.Services, r.Pipeline.Steps) {
 		switch {
 		case !s.Privileged:
-		case !runsDocker(s.Image) && !r.isListed(repositoryOf(s.Image)):
+		case !runsDocker(s.Image) && !r.isListed(imageref.Parse(s.Image).Repository):
 			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run privileged; %s", r.who(), r.askForTrust()))
 		case r.whyNotConfined() != "":
 			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run Docker here, because %s; %s", r.who(), r.whyNotConfined(), r.askForTrust()))
@@ -131,12 +130,12 @@ func isBuiltIn(image string) bool {
 }
 
 func (r Rules) isListed(image string) bool {
-	return slices.ContainsFunc(r.Config.Runner.PrivilegedImages, func(name string) bool { return repositoryOf(name) == image })
+	return slices.ContainsFunc(r.Config.Runner.PrivilegedImages, func(name string) bool { return imageref.Parse(name).Repository == image })
 }
 
 // runsDocker goes by an image's name, in any registry. It need not be proof: whoever has a confined daemon can run any image in it.
 func runsDocker(image string) bool {
-	repository := repositoryOf(image)
+	repository := imageref.Parse(image).Repository
 	return isBuiltIn(repository) || path.Base(repository) == "docker" || strings.Contains(path.Base(image), "dind")
 }
 
@@ -151,13 +150,4 @@ func (s Step) variable(name string) string {
 		return value
 	}
 	return s.Shared[name]
-}
-
-// repositoryOf gives an image's name as people write it, with no tag, such as plugins/docker.
-func repositoryOf(image string) string {
-	named, err := reference.ParseNormalizedNamed(strings.TrimSpace(image))
-	if err != nil {
-		return image
-	}
-	return reference.FamiliarName(named)
 }

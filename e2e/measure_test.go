@@ -106,7 +106,7 @@ func TestCPUNeedLeavesOutTheTimeThatAStepWasKeptWaiting(t *testing.T) {
 	// The counter has the launcher's start too, so by itself it could end the step after a few periods.
 	const spinFor3s = `timeout 3 sh -c 'while :; do :; done' || :`
 	const untilThrottledFor1s = `until grep -Eqs '^throttled_(time .{10}|usec .{7})' /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat; do :; done`
-	// The light step gets a twentieth of the emulated core, and needs a second of it to dwarf the launcher's readings.
+	// The light step gets a twentieth of one emulated core, and needs a second of it to dwarf the launcher's readings.
 	const spin = `taskset 1 timeout %d sh -c 'while :; do :; done' || :`
 	build := h.Build(fmt.Sprintf(`
 steps:

@@ -48,6 +48,15 @@ func (b *Build) Cancel() {
 	b.server.must("cancel the build", b.server.backend.cancel(b.Number))
 }
 
+// BeginCancel is Cancel up to where the server has told the watchers, and has listed what it will end. It needs the simulation.
+func (b *Build) BeginCancel() (finish func()) {
+	b.server.t.Helper()
+	simulated := b.server.backend.(*simulation)
+	var rest func()
+	b.server.must("cancel the build", simulated.ask(func() { rest = simulated.beginCancel(b.Number) }))
+	return func() { b.server.must("cancel the build", simulated.ask(rest)) }
+}
+
 // Stage gives the build's first stage.
 func (b *Build) Stage() *drone.Stage {
 	b.server.t.Helper()

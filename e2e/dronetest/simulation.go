@@ -133,23 +133,35 @@ func (s *simulation) show(number int64) (build *drone.Build, err error) {
 }
 
 func (s *simulation) cancel(number int64) error {
-	return s.ask(func() {
-		if build := s.builds[number-1]; underway(build.Status) {
-			finishBuild(build, drone.StatusKilled)
-			s.tellWatchers(build.ID)
-		}
-		for _, stage := range s.stagesOf(number) {
-			if unfinished(stage.Status) {
-				cutShort(&stage.Status, &stage.Started, &stage.Stopped, &stage.Version)
-				s.cancelSteps(stage.ID)
-			}
-		}
-	})
+	return s.ask(func() { s.beginCancel(number)() })
 }
 
-func (s *simulation) cancelSteps(stage int64) {
-	for _, step := range s.stepsOf(stage) {
-		if unfinished(step.Status) {
+// beginCancel ends a build, and lists its stages and steps. The rest ends those that nobody has reported since.
+func (s *simulation) beginCancel(number int64) (rest func()) {
+	if build := s.builds[number-1]; underway(build.Status) {
+		finishBuild(build, drone.StatusKilled)
+		s.tellWatchers(build.ID)
+	}
+	stages := copies(s.stagesOf(number))
+	for _, stage := range stages {
+		stage.Steps = copies(s.stepsOf(stage.ID))
+	}
+	return func() {
+		for _, listed := range stages {
+			if !unfinished(listed.Status) {
+				continue
+			}
+			if stage := byID(s.stages, listed.ID); stage.Version == listed.Version {
+				cutShort(&stage.Status, &stage.Started, &stage.Stopped, &stage.Version)
+			}
+			s.cancelSteps(listed.Steps)
+		}
+	}
+}
+
+func (s *simulation) cancelSteps(steps []*drone.Step) {
+	for _, listed := range steps {
+		if step := byID(s.steps, listed.ID); unfinished(step.Status) && step.Version == listed.Version {
 			cutShort(&step.Status, &step.Started, &step.Stopped, &step.Version)
 			step.ExitCode = 130
 		}

@@ -3,14 +3,18 @@ package daemon
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/drone/drone-go/drone"
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 )
 
 // allowOneRead has any read of the details but the first end the stage with an error.
@@ -95,6 +99,147 @@ func TestAStageThatEndsDuringAnOutageDoesNotPassOverACancellation(t *testing.T) 
 		time.Sleep(2 * time.Minute)
 
 		w.expect(build, drone.StatusKilled, "")
+	})
+}
+
+// The server tells the watchers of a cancellation, then the Git host, and only then ends the stage.
+func TestACancellationThatIsStillAtWorkAfterAGapInTheWatchStopsItsStage(t *testing.T) {
+	for name, gap := range map[string]func(w *world, first *runner, meanwhile func()){
+		"a takeover": func(w *world, first *runner, meanwhile func()) {
+			first.stop()
+			meanwhile()
+			w.start(nil)
+		},
+		"a restart of the server": func(w *world, _ *runner, meanwhile func()) {
+			w.Before(dronetest.Watch, dronetest.Once(func(*dronetest.Call) { meanwhile() }))
+			w.Restart()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.allowOneRead()
+				first := w.start(nil)
+				build := w.push("", "held", "deploy")
+				gap(w, first, func() { build.BeginCancel() })
+				time.Sleep(4 * time.Second)
+
+				build.Cancel()
+				time.Sleep(time.Minute)
+				w.Release("held")
+				time.Sleep(time.Minute)
+
+				w.expect(build, drone.StatusKilled, "")
+				w.expectBegun("held")
+			})
+		})
+	}
+}
+
+// A cancellation passes over a stage that is reported after it was listed, as it is by a successor that checks on it.
+func TestACancellationThatPassesOverAStageAtItsTakeoverStopsIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		leave func(*runner)
+		steps []string
+		ended bool
+	}{
+		"a handover":                          {func(r *runner) { r.stop() }, []string{"held", "deploy"}, false},
+		"a handover as the last step ends":    {func(r *runner) { r.stop() }, []string{"held"}, true},
+		"a crash":                             {(*runner).kill, []string{"held", "deploy"}, false},
+		"a crash, with the next step to come": {(*runner).kill, []string{"held", "held-next", "deploy"}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				first := w.start(nil)
+				build := w.push("", c.steps...)
+				c.leave(first)
+				if c.ended {
+					w.Release("held")
+				}
+				time.Sleep(time.Second)
+				finish := sync.OnceFunc(build.BeginCancel())
+				w.After(dronetest.BeginStage, func(call *dronetest.Call) {
+					if call.Status == http.StatusOK {
+						finish()
+					}
+				})
+
+				w.start(nil).awaitTakeover()
+				time.Sleep(5 * time.Second)
+				w.Release("held")
+				w.Release("held-next")
+				time.Sleep(time.Minute)
+
+				w.expect(build, drone.StatusKilled, "")
+				if slices.Contains(w.Begun(), "deploy") {
+					w.t.Error("the cancelled build went on")
+				}
+			})
+		})
+	}
+}
+
+func TestARecordThatLagsBehindItsStepsCostsNoRead(t *testing.T) {
+	for _, role := range []kubetest.Rule{nil, oldRole} {
+		inWorld(t, func(w *world) {
+			w.allowOneRead()
+			first := w.start(role)
+			build := w.push("", "held", "two", "held-next", "four")
+			w.Release("held")
+			build.WaitLive("held-next", "runs")
+			first.kill()
+
+			w.start(role).awaitTakeover()
+			w.Release("held-next")
+
+			w.expect(build, drone.StatusPassing, "")
+		})
+	}
+}
+
+// A restored database gives a stage's ID to another, which has the same version once it runs.
+func TestAStageThatWasLongWithoutARunnerIsNotTakenForAnotherWithItsID(t *testing.T) {
+	for name, isOver := range map[string]bool{"that runs": false, "that is over": true} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				first := w.start(oldRole)
+				other := w.push("", "held", "two")
+				first.stop()
+				w.editRecord(func(_ *record.Lease, state *record.State) { state.Stage.Created -= 3600 })
+				if isOver {
+					other.Cancel()
+				}
+				before := other.Stage()
+				time.Sleep(3 * time.Minute)
+
+				w.start(oldRole)
+				w.Release("held")
+				time.Sleep(time.Minute)
+
+				if diff := cmp.Diff(before, other.Stage()); diff != "" {
+					w.t.Errorf("the other stage has changed:\n%s", diff)
+				}
+				if log, stored := other.StoredLog("held"); stored {
+					w.t.Errorf("the other stage has got the log %q", log)
+				}
+			})
+		})
+	}
+}
+
+func TestAStageThatWasLongWithoutARunnerGoesOnAfterOneRead(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.start(nil)
+		build := w.pushWithSecrets("the-first-value", "the-other-value")
+		first.stop()
+		w.changeSecret("small", "the-second-value")
+		time.Sleep(3 * time.Minute)
+
+		w.start(nil)
+		w.Release("held")
+
+		w.expect(build, drone.StatusPassing, "")
+		w.expectLog(build, "held", bothMasked)
+		w.expectReads(2)
 	})
 }
 

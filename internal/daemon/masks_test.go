@@ -79,21 +79,31 @@ func (w *world) expectLog(build *dronetest.Build, step, want string) {
 	}
 }
 
-// asFormat makes the record of a stage without a Lease what an earlier release wrote.
-func (w *world) asFormat(format int) {
+// editRecord changes the record of a stage without a Lease.
+func (w *world) editRecord(edit func(*record.Lease, *record.State)) {
 	w.EditPods(func(pod *corev1.Pod) bool {
 		keeper := record.NewKeeper(w.Address, w.Secret)
 		header, packed, _ := keeper.Read(&pod.ObjectMeta)
 		state, err := packed.Unpack()
+		edit(&header, &state)
+		keeper.Write(&pod.ObjectMeta, header, state.Pack())
+		return err == nil
+	})
+}
+
+// asFormat makes such a record what an earlier release wrote.
+func (w *world) asFormat(format int) {
+	w.editRecord(func(header *record.Lease, state *record.State) {
 		header.Format = format
 		state.Stage.Version-- // as it was before the announcement
 		if format == 1 {
 			state.Masks, state.Pod, state.Arrived = nil, nil, 0
 		}
-		keeper.Write(&pod.ObjectMeta, header, state.Pack())
+	})
+	w.EditPods(func(pod *corev1.Pod) bool {
 		delete(pod.Annotations, plan.AnnotationDetails)
 		delete(pod.Annotations, plan.AnnotationSecrets)
-		return err == nil
+		return true
 	})
 }
 

@@ -89,6 +89,21 @@ func (t *transition) follow(number int, finished bool) {
 	t.launch(RunStep{Step: number, Mode: mode, Inherited: true})
 }
 
+// HasExactReceipt reports whether the runner before this one has recorded its last report of a step that is being reported.
+// That is so after a handover. After a crash it is so of a step that this runner starts, and of one that still runs as recorded.
+func (s State) HasExactReceipt(number int) bool {
+	const announced = 1 // a step's first version
+	switch step := s.step(number); {
+	case s.Record.Crashes == 0:
+		return true
+	case step.Result.Status != drone.StatusRunning:
+		return false
+	case step.Receipt.Version > announced:
+		return s.Record.Crashes == 1 // each successor reports it again
+	}
+	return s.phase == running && !s.steps[number-1].behind
+}
+
 // settleBefore draws the conclusions from a step's having begun: of the steps
 // that it waited for, the services are ready, and those not begun were skipped.
 func (t *transition) settleBefore(number int) {

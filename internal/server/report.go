@@ -17,8 +17,9 @@ import (
 
 // Report keeps the server told of one stage, without ever holding the stage up.
 type Report struct {
-	stage *remoteStage
-	logs  *logRoom
+	stage   *remoteStage
+	logs    *logRoom
+	watcher *watcher
 	// spawn runs work in the background, until stop.
 	spawn     func(func(context.Context))
 	stop      func()
@@ -40,7 +41,8 @@ func (c *Client) Report(stage drone.Stage, log *logrus.Entry) *Report {
 			work(ctx)
 		}()
 	}
-	r.spawn(newWatcher(r.stage, r.replayLiveLogs).run)
+	r.watcher = newWatcher(r.stage, r.replayLiveLogs)
+	r.spawn(r.watcher.run)
 	return r
 }
 
@@ -91,7 +93,11 @@ func (r *Report) StopCause() *failure.Failure { return r.stage.stopCause() }
 // Confirm asks whether the stage is still alive, with no read of its details, and waits for a server that is down.
 // It succeeds if so. After an error, StopCause is set if the server has ended the stage. Otherwise only Refresh can tell.
 func (r *Report) Confirm(ctx context.Context) error {
-	return r.stage.confirm(ctx, failure.EndedUnheard())
+	err := r.stage.confirm(ctx, failure.EndedUnheard())
+	if err == nil {
+		r.watcher.askAgain()
+	}
+	return err
 }
 
 // Refresh reads the stage's details, and heeds its version and its status. Each read can harm this stage and others.
@@ -113,6 +119,14 @@ func (r *Report) Inherit(state record.State) {
 		r.stage.learn(func(v *stageView) { v.version, v.exact, v.row = state.Stage.Version, state.ExactVersion, &state.Stage })
 	}
 	r.setSteps(state.Receipts(), true)
+}
+
+// TrustReceipt says that an inherited receipt does not lag, so that a conflict on its step is the sign of a cancellation.
+// It changes nothing once the step has been reported, or the stage has stopped.
+func (r *Report) TrustReceipt(number int) {
+	if step := r.step(number); step != nil && !r.stage.isStopped() {
+		step.edit(func() { step.mayLag = step.mayLag && step.state.Status != "" })
+	}
 }
 
 func (r *Report) setSteps(receipts []record.Receipt, mayLag bool) {

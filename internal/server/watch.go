@@ -19,6 +19,8 @@ const (
 	watchSettles = 200 * time.Millisecond
 	// limitJitter is how far apart the lengths of watches may be that end at the same time limit.
 	limitJitter = time.Second
+	// cancelWithin is the time that a cancellation is given to reach the stage. The server tells the watchers first, and then the Git host.
+	cancelWithin = 10 * time.Second
 )
 
 // watcher listens for the cancellation of a build. The server tells only those who
@@ -68,6 +70,7 @@ func (w *watcher) run(ctx context.Context) {
 		case <-settled:
 			pauses = fresh
 			signal(w.gaps)
+			w.askAgain()
 		case end := <-w.ends:
 			if end.err == nil {
 				w.stage.stop(failure.Cancellation())
@@ -151,6 +154,9 @@ func (w *watcher) catchUp(ctx context.Context) {
 		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.ask)
 	}
 }
+
+// askAgain finds a cancellation that began unheard, and had not reached the stage when the runner first asked.
+func (w *watcher) askAgain() { time.AfterFunc(cancelWithin, func() { signal(w.gaps) }) }
 
 func (w *watcher) ask(ctx context.Context) error {
 	if w.stage.isStopped() || isClosed(w.stage.ending) {

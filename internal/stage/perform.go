@@ -58,6 +58,9 @@ func (s *Stage) perform(taking, holding, life, work context.Context, interrupt c
 	case schedule.CloseLog:
 		s.closeLog(a)
 	case schedule.ReportStep:
+		if s.found != nil && s.state.HasExactReceipt(a.Step) {
+			s.server.TrustReceipt(a.Step)
+		}
 		s.reporter.Step(s.stepReport(a.Step, a.Result))
 	case schedule.Interrupt:
 		if a.Why != nil {
@@ -129,7 +132,11 @@ func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 		turn.Log.Note("another runner began this step. If the node has rotated the log since, its beginning is missing.")
 	}
 	if a.Inherited && a.Mode == schedule.Start {
-		turn.CaughtUp = func() { go s.send(just(schedule.StepCaughtUp{Step: a.Step})) }
+		caughtUp := func() schedule.Event {
+			s.saveNow() // the step has been reported again, and a receipt that lags costs the next successor a read
+			return schedule.StepCaughtUp{Step: a.Step}
+		}
+		turn.CaughtUp = func() { go s.send(caughtUp) }
 	}
 	if step.Detached {
 		turn.Up = func() { s.send(just(schedule.StepReady{Step: a.Step})) }

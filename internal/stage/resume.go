@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
@@ -20,15 +21,15 @@ import (
 
 // resume loads a stage whose steps have been announced.
 func (l loader) resume(ctx context.Context, bare bool) *loaded {
-	err := l.server.Confirm(ctx)
-	hasEnded := err != nil && l.server.StopCause() != nil
+	isAlive := l.wasHeldLately() && l.server.Confirm(ctx) == nil
+	hasEnded := !isAlive && l.server.StopCause() != nil
 	if hasEnded && !l.hasPod() {
 		return obsolete()
 	}
 	out := &loaded{event: schedule.Loaded{Masks: l.record.Masks}, job: l.sealedJob()}
 	// hasSecrets means that the job and the seal together have all that the Drone server gives.
 	hasSecrets := out.job != nil && l.sealed.HasAllSecrets()
-	inDoubt := err != nil && !hasEnded
+	inDoubt := !isAlive && !hasEnded
 	if inDoubt || l.needsDetails(bare) {
 		switch job, err := l.server.Refresh(ctx); {
 		case server.IsGone(err), err == nil && l.isObsolete(job):
@@ -59,6 +60,15 @@ func (l loader) resume(ctx context.Context, bare bool) *loaded {
 		out.withheld = unknownSecrets
 	}
 	return out
+}
+
+// idsReusedAfter is too short for a server to get another database, and to give a stage's ID to a new one.
+const idsReusedAfter = time.Minute
+
+// wasHeldLately is false of a stage whose details must be read before any report. The server checks
+// only a report's ID and version, and would apply it, and the steps' logs, to whatever has those now.
+func (l loader) wasHeldLately() bool {
+	return l.runner.clock.Since(l.found.Claim.Lease.Until) < idsReusedAfter
 }
 
 func (l loader) hasPod() bool { return l.found.Pod != nil && !l.found.Gone }

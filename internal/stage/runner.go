@@ -54,6 +54,8 @@ type Server interface {
 	Receipts() []record.Receipt
 	Confirmed() <-chan struct{}
 	Inherit(state record.State)
+	// TrustReceipt comes before the report of a step that no other runner has reported since its receipt.
+	TrustReceipt(step int)
 	KeepVersionIn(keeper server.VersionKeeper)
 	// Guard gives a check that must pass before each request that changes anything.
 	Guard(check func(context.Context) error)

@@ -31,12 +31,16 @@ type command struct {
 
 // prepare leaves a command as it is unless it can be parsed. It may be a mere part of one, such as "if make; then".
 func prepare(text string) command {
-	if len(text) > maxParsed || !strings.ContainsAny(text, "!&") {
+	if !strings.ContainsAny(text, "!&") {
 		return command{text: text}
 	}
 	statements := parse(text)
 	var edits insertions
 	for _, statement := range statements {
+		// The parser takes "!(make)" for one of Bash's patterns.
+		if _, isCall := statement.Cmd.(*syntax.CallExpr); isCall && strings.HasPrefix(text[statement.Pos().Offset():], "!(") {
+			statement.Negated = true
+		}
 		edits.enforceNegations(statement)
 		if statement.Background {
 			edits.add(statement.Semicolon.Offset()+1, " "+nextFunction+";")
@@ -54,10 +58,17 @@ func prepare(text string) command {
 func inHereDocument(commands []string) []bool {
 	inside := make([]bool, len(commands))
 	whole := strings.Join(commands, commandEnd)
-	if len(whole) > maxParsed || !strings.Contains(whole, "<<") {
+	if !strings.Contains(whole, "<<") {
 		return inside
 	}
-	syntax.Walk(&syntax.File{Stmts: parse(whole)}, func(node syntax.Node) bool {
+	statements := parse(whole)
+	if len(statements) == 0 {
+		// Shells need no closing delimiter, and the parser does. So one that may be open lasts to the end.
+		for i, text := range commands[:len(commands)-1] {
+			inside[i+1] = inside[i] || len(text) <= maxParsed && strings.Contains(text, "<<") && len(parse(text)) == 0
+		}
+	}
+	syntax.Walk(&syntax.File{Stmts: statements}, func(node syntax.Node) bool {
 		if redirect, ok := node.(*syntax.Redirect); ok && redirect.Hdoc != nil {
 			var start uint
 			for i, text := range commands {
@@ -72,6 +83,9 @@ func inHereDocument(commands []string) []bool {
 
 // parse reads Bash's language, as /bin/sh may be Bash. It gives nothing for a text that it cannot read.
 func parse(text string) []*syntax.Stmt {
+	if len(text) > maxParsed {
+		return nil
+	}
 	file, err := syntax.NewParser().Parse(shallowReader{strings.NewReader(text + "\n")}, "")
 	if err != nil {
 		return nil

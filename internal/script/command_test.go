@@ -27,6 +27,8 @@ func TestANegatedCommandEndsTheStepJustWhereAnyOtherFailureWould(t *testing.T) {
 			"! tr\\\nue \\\n  é 'é'; echo on": ends,
 			"! echo a | grep -q a >/dev/null\necho on":     ends,
 			"! false\n! true\necho on":                     ends,
+			"!(true)":                                      ends,
+			"!(true) | false":                              passes,
 			"! (true)":                                     ends,
 			"! { ! false; }":                               ends,
 			"true && ! true":                               ends,
@@ -88,6 +90,24 @@ func TestCommandsInsideAnEarlierOnesHereDocumentRunInAnotherShell(t *testing.T) 
 			if !strings.Contains(output, "\nthere 2\n") || !strings.HasSuffix(output, "\n+ ! true\n") || strings.Contains(output, "goes on") || code != 1 {
 				t.Errorf("%s gives %q and %d", opening, output, code)
 			}
+		}
+	})
+}
+
+func TestAHereDocumentIsLeftAloneInAScriptThatCannotBeRead(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		for name, rest := range map[string][]string{
+			"no delimiter":    nil,
+			"a later fault":   {"END", "exit", "fi"},
+			"a large command": {"END", ": " + strings.Repeat("a", maxParsed)},
+		} {
+			b.start(Step{Commands: append([]string{"/bin/sh -e <<END", "echo there $((1 + 1))"}, rest...)})
+			if output, _, code := b.end(); !strings.Contains(output, "\nthere 2\n") || code != 0 {
+				t.Errorf("%s gives %.200q and %d", name, output, code)
+			}
+		}
+		if got := b.printed(": <<END\n"+strings.Repeat("a", maxParsed)+"\nEND", ": <<END\nEND", "! true", "echo wrong"); got != "1" {
+			t.Errorf("a negation after whole here-documents gives %.200q", got)
 		}
 	})
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
+// Events has all that the Drone server sends.
+var Events = []string{"push", "pull_request", "tag", "promote", "rollback", "cron", "custom"}
+
 // Matches reports whether a build meets the conditions, status and paths aside.
 // Use it and Allows in place of runner-go's methods, which take exponential time.
 func Matches(c manifest.Conditions, build manifest.Match) bool {

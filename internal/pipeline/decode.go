@@ -44,7 +44,7 @@ func decodePipeline(root node) (*Pipeline, error) {
 	}
 	p.Name = cmp.Or(p.Name, defaultName)
 	p.settleVolumes(&report.Notes)
-	p.UnreadTrigger, p.Mistakes = unreadTrigger(root), p.findMistakes(root)
+	p.UnreadTrigger, p.Mistakes = unreadTrigger(root), p.findMistakes(root, &report.Notes)
 	p.Warnings = slices.DeleteFunc(slices.Concat(report.Notes, p.Warnings).Sorted(), func(note Problem) bool {
 		return slices.ContainsFunc(p.Mistakes, func(mistake Problem) bool { return mistake.Line == note.Line })
 	})

@@ -14,23 +14,28 @@ import (
 )
 
 // Drone ignores what it cannot read, and most of that draws only a warning here. This file finds the
-// exceptions: mistakes with which a step would run in the wrong builds, out of order or with the wrong
-// secret, or pass without doing its work. Lint refuses them and the decoder does not, so that a runner
-// can still read the file of a stage that an earlier release began.
+// exceptions: mistakes with which a step would run in the wrong builds, out of order, in the wrong kind of pod
+// or with the wrong secret, or pass without doing its work. Lint refuses them and the decoder does not, so that
+// a runner can still read the file of a stage that an earlier release began.
 
-// findMistakes looks over the document from which p has been decoded.
-func (p *Pipeline) findMistakes(root node) yamldoc.Problems {
+// findMistakes looks over the document from which p has been decoded. What turns out to be harmless is added to notes.
+func (p *Pipeline) findMistakes(root node, notes *yamldoc.Problems) yamldoc.Problems {
+	const atOnce = "builds would run at once"
 	root, report := root.Reporting()
 	harms := map[string]string{
 		"trigger":     "the pipeline would run in builds that it is not meant for",
 		"depends_on":  "the pipeline would not wait for the others",
-		"concurrency": "builds would run at once",
+		"concurrency": atOnce,
 	}
 	if len(p.Steps) == 0 {
 		harms["steps"] = "the pipeline would pass with no step"
 	}
 	// At this level, unknown keys are the usual place for anchors.
-	refuseMistyped(slices.DeleteFunc(root.Combined(), yamldoc.Entry.HoldsAnchors), p.fieldsWithAlias(root), harms)
+	entries := slices.DeleteFunc(root.Combined(), yamldoc.Entry.HoldsAnchors)
+	maps.Copy(harms, podHarms(entries))
+	refuseMistyped(entries, p.fieldsWithAlias(root), harms)
+	refuseMistyped(root.Get("concurrency").Combined(), fields{"limit": yamldoc.Ignore}, map[string]string{"limit": atOnce})
+	refuseMistyped(root.Get("platform").Combined(), platformFields(&p.Platform), map[string]string{"os": otherPlatform, "arch": otherPlatform})
 	checkConditions(root, "trigger")
 	if hasMisplacedTrigger(root) {
 		checkConditions(root, "when")
@@ -47,25 +52,44 @@ func (p *Pipeline) findMistakes(root node) yamldoc.Problems {
 		claim := n.Called("volume", n.Peek("name")).Get("claim")
 		refuseMistyped(claim.Combined(), new(ClaimVolume).fields(), map[string]string{"read_only": "steps could write to the claim"})
 	}
+	for _, note := range report.Notes {
+		notes.Add(note)
+	}
 	return report.Errors
+}
+
+const otherPlatform = "the build might be for another platform"
+
+// podHarms has the keys that say what kind of pod the build needs. They are lost in a step too, where most have no place.
+func podHarms(entries []yamldoc.Entry) map[string]string {
+	harms := map[string]string{"platform": otherPlatform}
+	for _, key := range []string{"security_context", "pod_security_context", "runtime_class", "automount_service_account_token"} {
+		harms[key] = "the build would run less confined than it asks"
+	}
+	// Other sizes change no result: a step that needs more is told so.
+	for _, e := range entries[:min(len(entries), maxEntries)] {
+		if e.Key != "resources" && yamldoc.Nearest(e.Key, []string{"resources"}) != "" && holdsDevice(e) {
+			harms["resources"] = "the build would run without its device"
+		}
+	}
+	return harms
 }
 
 func (s *Step) findMistakes(step node, isGraph bool) {
 	const anyBuild, noWork = "the step would run in builds that it is not meant for", "the step would pass without running anything"
-	harms := map[string]string{"when": anyBuild, "trigger": anyBuild, "rerun": "the step might run twice"}
+	entries := step.Combined()
+	harms := podHarms(entries)
+	harms["when"], harms["trigger"], harms["rerun"] = anyBuild, anyBuild, "the step might run twice"
 	if isGraph {
 		harms["depends_on"] = "the step would not wait for the others"
 	}
 	if !s.Detach && len(s.Commands)+len(s.Command)+len(s.Entrypoint)+len(s.Settings) == 0 {
 		harms["commands"], harms["command"] = noWork, noWork
 	}
-	refuseMistyped(step.Combined(), s.fieldsWithAlias(), harms)
+	refuseMistyped(entries, s.fieldsWithAlias(), harms)
 	checkConditions(step, "when")
 	if step.Get("trigger").IsMapping() {
 		checkConditions(step, "trigger")
-	}
-	if word := otherWordForFailure(s.When.Status); word != "" {
-		step.Get("when").Errorf("%s is no status in Drone, so the step would run after a success instead; write failure", yamldoc.Quote(word))
 	}
 	if len(s.Commands) > 0 && len(s.Entrypoint) > 0 && isBareShell(slices.Concat(s.Entrypoint, s.Command)) {
 		step.Get("entrypoint").Errorf("would run in place of commands, and do nothing; remove it, as commands always run in /bin/sh")
@@ -90,6 +114,7 @@ func (s *Step) findMistakes(step node, isGraph bool) {
 const maxEntries = 64
 
 // refuseMistyped refuses each unknown key that is most likely meant for one that has an entry in harms.
+// An entry that is not among the known keys is one of the pipeline's.
 func refuseMistyped(entries []yamldoc.Entry, known fields, harms map[string]string) {
 	vital, keys := slices.Sorted(maps.Keys(harms)), known.Keys()
 	for _, e := range entries[:min(len(entries), maxEntries)] {
@@ -97,8 +122,12 @@ func refuseMistyped(entries []yamldoc.Entry, known fields, harms map[string]stri
 		if known[e.Key] != nil || strings.HasPrefix(e.Key, "x-") || yamldoc.Nearest(e.Key, vital) == "" {
 			continue
 		}
-		if harm := harms[yamldoc.Nearest(e.Key, keys)]; harm != "" {
-			e.Errorf("unknown key, so %s; %s", harm, yamldoc.Suggest(e.Key, keys))
+		switch meant := yamldoc.Nearest(e.Key, slices.Concat(keys, vital)); {
+		case harms[meant] == "":
+		case known[meant] == nil:
+			e.Errorf("unknown key, so %s; only the whole pipeline has %q, so write it there or remove it", harms[meant], meant)
+		default:
+			e.Errorf("unknown key, so %s; %s", harms[meant], yamldoc.Suggest(e.Key, keys))
 		}
 	}
 }
@@ -122,7 +151,7 @@ func checkConditions(owner node, key string) {
 	for _, e := range conditions {
 		switch {
 		case harms[e.Key] != "":
-			checkCondition(e.Node)
+			checkCondition(e.Node, sentValues[e.Key])
 		case slices.Contains(listKeys, e.Key):
 			e.Errorf("is outside a condition, so it would be dropped; write it under one, as in \"branch: {%s: [main]}\"", e.Key)
 		}
@@ -139,21 +168,29 @@ func checkConditions(owner node, key string) {
 	}
 }
 
-func checkCondition(n node) {
+// sentValues has all the values of the conditions that have only a few.
+var sentValues = map[string][]string{"event": Events, "status": {drone.StatusPassing, drone.StatusFailing}}
+
+func checkCondition(n node, values []string) {
 	if !n.IsMapping() {
-		checkPatterns(n)
+		checkPatterns(n, values, false)
 		return
 	}
 	for _, e := range n.Alone().Combined() {
 		if slices.Contains(listKeys, e.Key) {
-			checkPatterns(e.Node)
+			checkPatterns(e.Node, values, e.Key == "exclude")
 		} else {
 			e.Errorf("unknown key, so the condition would be dropped; %s", yamldoc.Suggest(e.Key, listKeys))
 		}
 	}
 }
 
-func checkPatterns(n node) {
+func checkPatterns(n node, values []string, excludes bool) {
+	listed := manifest.Condition{Include: decodePatterns(n)}
+	missing := slices.DeleteFunc(slices.Clone(values), func(value string) bool { return Allows(listed, value) })
+	if !excludes && slices.Contains(missing, drone.StatusFailing) {
+		missing = []string{drone.StatusFailing} // a step that no failure runs is run by a success
+	}
 	for _, item := range patternNodes(n) {
 		switch {
 		case item.IsMapping(), item.IsList():
@@ -162,21 +199,21 @@ func checkPatterns(n node) {
 			item.Errorf("%s is not a negation in Drone; write it under exclude, without the !", yamldoc.Quote(item.Text()))
 		case !glob.IsValid(item.Text()):
 			item.Errorf("%s is not a valid pattern; close each [ and { before the next /, and do not nest braces", yamldoc.Quote(item.Text()))
+		case len(values) > 0 && !slices.ContainsFunc(values, func(value string) bool { return glob.Match(item.Text(), value) }):
+			reportNeverSent(item, values, missing, excludes)
 		}
 	}
 }
 
-// otherWordForFailure finds a word such as "failed" in a status condition that no failure meets.
-func otherWordForFailure(status manifest.Condition) string {
-	if Allows(manifest.Condition{Include: status.Include}, drone.StatusFailing) {
-		return ""
+// reportNeverSent refuses a word that stands for a value which its list is missing. Any other is harmless in
+// a list of what to include, as are Drone 0.8's "changed" and a "never" that turns a step off.
+func reportNeverSent(item node, values, missing []string, excludes bool) {
+	word, sent := yamldoc.Quote(item.Text()), strings.Join(values, ", ")
+	if meant := yamldoc.Nearest(item.Text(), values); slices.Contains(missing, meant) || meant == "" && excludes {
+		item.Errorf("Drone never sends %s, so the condition would select the wrong builds; write one or a list of %s", word, sent)
+	} else {
+		item.Notef("Drone never sends %s, only %s", word, sent)
 	}
-	for _, word := range status.Include {
-		if lower := strings.ToLower(word); strings.HasPrefix(lower, "fail") || strings.HasPrefix(lower, "error") {
-			return word
-		}
-	}
-	return ""
 }
 
 // isBareShell is true of an entrypoint that is blank, or a shell with nothing to run, as people write for Docker.

@@ -26,7 +26,18 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 		"when: {include: {event: [push]}}":                         "when.include: is outside a condition",
 		"when: {branch: ['**', '!main']}":                          `"!main" is not a negation`,
 		"when: {branch: !main }":                                   "under exclude",
-		"when: {status: [failed]}":                                 `"failed" is no status in Drone`,
+		"when: {status: [failed]}":                                 `Drone never sends "failed"`,
+		"when: {status: [successful, failure]}":                    `Drone never sends "successful"`,
+		"when: {status: always}":                                   "write one or a list of success, failure",
+		"when: {status: {exclude: [failed]}}":                      `Drone never sends "failed"`,
+		"when: {event: pull-request}":                              `when.event: Drone never sends "pull-request", so the condition would select the wrong builds; write one or a list of push, pull_request,`,
+		"when: {event: [push, PR]}":                                `Drone never sends "PR"`,
+		"when: {event: 'push, tag'}":                               `Drone never sends "push, tag"`,
+		"when: {event: {exclude: [tag, schedule]}}":                `when.event.exclude[1]: Drone never sends "schedule"`,
+		"securityContext: {runAsUser: 1000}":                       `would run less confined than it asks; only the whole pipeline has "security_context"`,
+		"platform: {arch: arm64}":                                  `only the whole pipeline has "platform"`,
+		"resource: {limits: {nvidia.com/gpu: 1}}":                  `would run without its device; did you mean "resources"?`,
+		"limits: {nvidia.com/gpu: 1}":                              `did you mean "resources"?`,
 		"re-run: false":                                            `did you mean "rerun"?`,
 		"comands: [make test]":                                     `would pass without running anything; did you mean "commands"?`,
 		"script: [make test]":                                      `did you mean "commands"?`,
@@ -47,6 +58,14 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 		"trigger: {brnach: main}":                                `did you mean "branch"?`,
 		"<<: {trigger: {event: push}, branch: main}":             "branch: this condition is outside trigger",
 		"dependsOn: [test]":                                      `did you mean "depends_on"?`,
+		"trigger: {event: {exclude: [pull-request]}}":            `Drone never sends "pull-request"`,
+		"platfrom: {arch: arm64}":                                `the build might be for another platform; did you mean "platform"?`,
+		"<<: {platform: ~, arch: arm64}":                         `did you mean "platform"?`,
+		"platform: {architecture: arm64}":                        `did you mean "arch"?`,
+		"securityContext: {runAsNonRoot: true}":                  `would run less confined than it asks; did you mean "security_context"?`,
+		"runtimeClassName: gvisor":                               `did you mean "runtime_class"?`,
+		"resouces: {requests: {nvidia.com/gpu: 1}}":              "would run without its device",
+		"concurrency: {limits: 1}":                               `builds would run at once; did you mean "limit"?`,
 		"concurency: {limit: 1}":                                 `did you mean "concurrency"?`,
 		"step: [{name: a, image: x}]":                            `would pass with no step; did you mean "steps"?`,
 		"services: [{name: a, image: x, wen: {}}]":               `service "a": wen: `,
@@ -65,7 +84,7 @@ func TestADeviceUnderAMistypedKeyIsRefused(t *testing.T) {
 func TestAnUnknownKeyThatChangesNoResultIsNotRefused(t *testing.T) {
 	for _, text := range []string{
 		withStep("when: {changeset: {includes: [src/**]}, paths: {includes: [a]}, path: b}"),
-		withStep("when: {status: [changed, error, failure]}"),
+		withStep("resource: {limits: {memory: 1GiB}}"),
 		withStep("trigger: manual"),
 		withStep("x-when: {branch: main}"),
 		withStep("dependsOn: [clone]"), // the steps run in order
@@ -81,6 +100,16 @@ func TestAnUnknownKeyThatChangesNoResultIsNotRefused(t *testing.T) {
 		if err := check(text); err != nil {
 			t.Errorf("%v in:\n%s", err, text)
 		}
+	}
+}
+
+func TestAValueThatDroneNeverSendsIsOnlyNotedWhereItChangesNoResult(t *testing.T) {
+	for _, written := range []string{
+		"status: [changed, failure]", "status: [error, failure]", "status: successful", "event: never", "event: {exclude: [pull-request, 'pull_*']}",
+	} {
+		p := mustLoad(t, withStep("when: {"+written+"}"))
+		wantEqual(t, nil, p.Lint())
+		wantOne(t, p.Warnings, "Drone never sends ")
 	}
 }
 

@@ -203,19 +203,18 @@ func (z *Sizes) DecodeLearn(n yamldoc.Node) sizing.Learn {
 
 func (z *Sizes) warn(n node, format string, args ...any) { z.Warnings.Add(n.Problem(format, args...)) }
 
-func isDevice(e yamldoc.Entry) bool {
-	return isExtended(e.Key) || strings.HasPrefix(strings.ToLower(e.Key), "gpu")
+func holdsDevice(e yamldoc.Entry) bool {
+	if isExtended(e.Key) || strings.HasPrefix(strings.ToLower(e.Key), "gpu") {
+		return true
+	}
+	quiet, _ := e.Reporting()
+	return e.IsMapping() && slices.ContainsFunc(quiet.Entries(), holdsDevice)
 }
 
 // unknown warns of a key. It refuses one that is or holds a device, without which the build would not be the one that was meant.
 func (z *Sizes) unknown(e yamldoc.Entry, known []string) {
-	entries := []yamldoc.Entry{e}
-	if e.IsMapping() && !z.Strict {
-		quiet, _ := e.Reporting()
-		entries = append(entries, quiet.Entries()...)
-	}
 	switch {
-	case slices.ContainsFunc(entries, isDevice):
+	case holdsDevice(e) && (!z.Strict || !e.IsMapping()):
 		e.Errorf(`a device cannot be asked for in this way; write it in the step that needs it, with its full name, as in "resources: {limits: {nvidia.com/gpu: 1}}"`)
 	case z.Strict:
 		e.Refuse(known)

@@ -14,6 +14,8 @@ var synonyms = map[string]string{
 	"args": "command", "needs": "depends_on", "mem": "memory", "ram": "memory", "mountpath": "path",
 	"volumemounts": "volumes", "emptydir": "temp", "hostpath": "host", "imagepullpolicy": "pull",
 	"storage": "ephemeral-storage", "disk": "ephemeral-storage", "tag": "ref", "tags": "ref", "environment": "target",
+	"arch": "platform", "limits": "resources", "gpus": "resources", "pr": "pull_request", "mergerequest": "pull_request",
+	"failed": "failure", "failing": "failure", "fails": "failure", "error": "failure", "errored": "failure", "always": "failure",
 }
 
 // Suggest gives the cure for an unknown key: the nearest known one, else a list

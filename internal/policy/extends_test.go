@@ -137,17 +137,15 @@ func TestABaseTakesNoBuildFromItsHeirs(t *testing.T) {
 	}
 }
 
-func TestAnHeirThatCountsOnItsBasesConditionsIsWarned(t *testing.T) {
-	got := mustParse(t, "{name: a, match: {repo: a/*}}\n--- {name: b, extends: a}")[1].Warnings
-	wantEqual(t, `[p.yml:2: policy "b": matches every build, because conditions are not inherited; give it a "match" of its own]`, fmt.Sprint(got))
-}
-
-func TestAPolicyThatTakesAllTheDefaultsBuildsIsWarned(t *testing.T) {
-	for _, text := range []string{
-		"{name: default}\n--- {name: b, extends: default, service_account: publisher}",
-		"{name: default}\n--- {name: b}\n--- {name: c, extends: default, match: never}",
+func TestAPolicyThatWouldTakeEveryBuildByMistakeIsRefused(t *testing.T) {
+	const shadows = `p.yml:2: policy "b": matches every build, so the policy "default" never applies; give it a "match"`
+	for text, want := range map[string]string{
+		"{name: a, match: {repo: a/*}}\n--- {name: b, extends: a}":                      `p.yml:2: policy "b": matches every build, because conditions are not inherited; give it a "match" of its own, or name it "default"`,
+		"{name: default}\n--- {name: b, extends: default, service_account: publisher}":  shadows,
+		"{name: default}\n--- {name: b}\n--- {name: c, extends: default, match: never}": shadows,
 	} {
-		got := mustParse(t, text)[1].Warnings
-		wantEqual(t, `[p.yml:2: policy "b": matches every build, so the policy "default" never applies; give it a "match"]`, fmt.Sprint(got))
+		_, err := Parse("p.yml", []byte(text))
+		wantEqual(t, want, fmt.Sprint(err))
 	}
+	mustParse(t, "{name: a, match: {repo: a/*}}\n--- {name: default, extends: a}")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/drone/runner-go/manifest"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/glob"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
@@ -94,7 +95,7 @@ func (p *Policy) decodePattern(key string, n yamldoc.Node) string {
 
 // closedFacts has all the values that the Drone server gives to some of a build's facts.
 var closedFacts = map[string][]string{
-	"event":  {"push", "pull_request", "tag", "promote", "rollback", "cron", "custom"},
+	"event":  pipeline.Events,
 	"action": {"opened", "synchronized", "create"},
 }
 
@@ -134,35 +135,28 @@ func (p *Policy) strayFields() yamldoc.Fields {
 	return fields
 }
 
-// findShadowed finds the policies that follow one without conditions.
-func findShadowed(policies []*Policy, faults *yamldoc.Problems) {
-	first := slices.IndexFunc(policies, (*Policy).MatchesAll)
+// checkCatchAll looks at the policy that gets the builds which no conditions select. It must not take any that are meant for another, or for none.
+func checkCatchAll(policies []*Policy, faults *yamldoc.Problems) {
+	first, last := slices.IndexFunc(policies, (*Policy).MatchesAll), fallback(policies)
 	if first < 0 {
+		if last != nil && last.Name != "default" {
+			last.Warnings = append(last.Warnings, last.Place.Problem("",
+				"has no conditions, so it serves every build that no other policy matches; name it \"default\" if that is meant, or else write \"match: never\""))
+		}
 		return
 	}
+	all := policies[first]
 	for _, p := range policies[first+1:] {
 		if p.isTriedInOrder() {
-			faults.Add(p.Place.Problem("", "never applies, because the policy on line %d matches every build; move that one to the end", policies[first].Place.Line))
+			faults.Add(p.Place.Problem("", "never applies, because the policy on line %d matches every build; move that one to the end", all.Place.Line))
 		}
 	}
-}
-
-// warnOfWideMatches finds the policies that extends has left with more builds than their author may think.
-func warnOfWideMatches(policies []*Policy) {
-	last := fallback(policies)
-	for _, p := range policies {
-		switch {
-		case p.Name == "default":
-		case p == last && !slices.ContainsFunc(policies, (*Policy).MatchesAll):
-			p.Warnings = append(p.Warnings, p.Place.Problem("",
-				"has no conditions, so it serves every build that no other policy matches; name it \"default\" if that is meant, or else write \"match: never\""))
-		case p.MatchesAll() && p.Base != nil && p.Base.isTriedInOrder():
-			p.Warnings = append(p.Warnings, p.Place.Problem("extends",
-				"matches every build, because conditions are not inherited; give it a \"match\" of its own"))
-		case p.MatchesAll() && last != nil && last.Name == "default" && last.standsBack():
-			p.Warnings = append(p.Warnings, p.Place.Problem("",
-				"matches every build, so the policy \"default\" never applies; give it a \"match\""))
-		}
+	switch {
+	case all.Name == "default":
+	case all.Base != nil && all.Base.isTriedInOrder():
+		faults.Add(all.Place.Problem("extends", "matches every build, because conditions are not inherited; give it a \"match\" of its own, or name it \"default\""))
+	case last != nil && last.Name == "default" && last.standsBack():
+		faults.Add(all.Place.Problem("", "matches every build, so the policy \"default\" never applies; give it a \"match\""))
 	}
 }
 

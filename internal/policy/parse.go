@@ -41,11 +41,10 @@ func Parse(name string, text []byte) ([]*Policy, error) {
 		d.inherit()
 		policies = append(policies, d.Policy)
 	}
-	findShadowed(policies, &faults)
+	checkCatchAll(policies, &faults)
 	if len(faults) > 0 {
 		return nil, faults.Err()
 	}
-	warnOfWideMatches(policies)
 	return policies, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
@@ -107,8 +108,7 @@ func setReadiness(d *draft, s *step, workingDir string) {
 func watchKills(d *draft) error {
 	for i, s := range d.steps {
 		container := &d.pod.Spec.Containers[i]
-		privileged := container.SecurityContext != nil && isTrue(container.SecurityContext.Privileged)
-		if d.Config.Engine.Measure && s.Detached && !s.hasScript() && !d.onWindows() && !privileged && container.ReadinessProbe == nil {
+		if d.Config.Engine.Measure && s.Detached && !s.hasScript() && !d.onWindows() && !plan.IsPrivileged(*container) && container.ReadinessProbe == nil {
 			container.ReadinessProbe = &corev1.Probe{
 				ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: script.KillWatch()}},
 				TimeoutSeconds: int32(seconds(d.lifetime())), //nolint:gosec // At most a year.

@@ -10,6 +10,7 @@ import (
 	securityapi "k8s.io/pod-security-admission/api"
 	securitypolicy "k8s.io/pod-security-admission/policy"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
 )
 
@@ -43,7 +44,7 @@ func checkRestricted(d *draft) error {
 	}
 	for i, s := range d.steps {
 		container := d.pod.Spec.Containers[i]
-		if context := container.SecurityContext; context != nil && isTrue(context.Privileged) {
+		if plan.IsPrivileged(container) {
 			return s.errorf("image", "%s runs privileged here, which %s forbids: use an image that needs no privileges, or another runner", s.image.Repository, restrictedSetting)
 		}
 		if s.privileges == trust.Confined {

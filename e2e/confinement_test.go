@@ -13,6 +13,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 )
 
 const registryPassword = "opens-the-registry"
@@ -39,6 +40,16 @@ const dockerfileHead = "ARG REGISTRY\nFROM $REGISTRY/library/alpine\n"
 // confinedIDs matches the uid_map of a process whose root is not the node's.
 var confinedIDs = regexp.MustCompile(`(?m)^ *0 +[1-9]\d{4,} +65536$`)
 
+// daemonWithRegistry begins a test that also runs under cgroup v2, and gives the registry's address.
+func daemonWithRegistry(t *testing.T) (*harness.Harness, string) {
+	t.Helper()
+	t.Parallel()
+	harness.Repeat(t, harness.OnCgroupV2)
+	h := harness.New(t)
+	h.Daemon()
+	return h, h.ServeRegistry("builder", registryPassword)
+}
+
 // expectImageBuild waits longer than Expect, as the emulated node is slow to unpack Docker and to start it.
 func expectImageBuild(t *testing.T, h *harness.Harness, build *dronetest.Build, status string) {
 	t.Helper()
@@ -48,10 +59,7 @@ func expectImageBuild(t *testing.T, h *harness.Harness, build *dronetest.Build, 
 
 func expectConfined(t *testing.T, pod *corev1.Pod, uidMap string) {
 	t.Helper()
-	isPrivileged := func(c corev1.Container) bool {
-		return c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
-	}
-	if ptr.Deref(pod.Spec.HostUsers, true) || slices.ContainsFunc(pod.Spec.Containers, isPrivileged) {
+	if ptr.Deref(pod.Spec.HostUsers, true) || slices.ContainsFunc(pod.Spec.Containers, plan.IsPrivileged) {
 		t.Errorf("the pod has the node's users, or a privileged container:\n%v", pod.Spec)
 	}
 	if !confinedIDs.MatchString(uidMap) {
@@ -60,11 +68,7 @@ func expectConfined(t *testing.T, pod *corev1.Pod, uidMap string) {
 }
 
 func TestAnUntrustedRepositoryBuildsAndPushesAnImageWithoutRootOnTheNode(t *testing.T) {
-	t.Parallel()
-	harness.Repeat(t, harness.OnCgroupV2)
-	h := harness.New(t)
-	h.Daemon()
-	registry := h.ServeRegistry("builder", registryPassword)
+	h, registry := daemonWithRegistry(t)
 	build := h.Build(fmt.Sprintf(publishImage, registry, h.Namespace, "- {name: try, image: \""+registry+"/"+h.Namespace+":two\", commands: [cat /tmp/ids /source.txt]}"),
 		dronetest.Secret("password", registryPassword), dronetest.File("source.txt", "from the commit\n"),
 		dronetest.File("Dockerfile", dockerfileHead+"COPY source.txt /\nUSER 1000\nRUN cat /proc/self/uid_map >/tmp/ids\n"))
@@ -75,11 +79,7 @@ func TestAnUntrustedRepositoryBuildsAndPushesAnImageWithoutRootOnTheNode(t *test
 }
 
 func TestAConfinedImageBuildIsHeldToItsStepsMemoryLimit(t *testing.T) {
-	t.Parallel()
-	harness.Repeat(t, harness.OnCgroupV2)
-	h := harness.New(t)
-	h.Daemon()
-	registry := h.ServeRegistry("builder", registryPassword)
+	h, registry := daemonWithRegistry(t)
 	build := h.Build(fmt.Sprintf(publishImage, registry, h.Namespace, "  resources: {limits: {memory: 500MiB}}"),
 		dronetest.Secret("password", registryPassword),
 		dronetest.File("Dockerfile", dockerfileHead+"RUN dd if=/dev/zero of=/dev/null bs=700M count=1\n"))

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
@@ -40,9 +39,7 @@ func (a podAPI) fitProbesToMesh(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// mayCheckPortInside is false of a privileged or confined plugin, where a shell would run in an environment of the pipeline's.
+// mayCheckPortInside is false of a privileged plugin, where a shell would run in an environment of the pipeline's.
 func mayCheckPortInside(c corev1.Container) bool {
-	isConfined := slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == plan.ConfinementVolume })
-	privileged := isConfined || c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
-	return c.StartupProbe != nil && c.StartupProbe.TCPSocket != nil && (!privileged || len(c.Command) > 0)
+	return c.StartupProbe != nil && c.StartupProbe.TCPSocket != nil && (!plan.IsPrivileged(c) || len(c.Command) > 0)
 }

@@ -81,8 +81,7 @@ func (m *meter) used(step plan.Step) *usage.Sample {
 	if sample.Earlier.Elapsed > age {
 		sample.Earlier = usage.Spent{}
 	}
-	security := containerOf(now, step).SecurityContext
-	sample.TooLow = security != nil && security.Privileged != nil && *security.Privileged
+	sample.TooLow = plan.IsPrivileged(containerOf(now, step))
 	return &sample
 }
 

@@ -8,17 +8,26 @@ import (
 )
 
 func TestStepsWaitForAServicesPortWithOrWithoutAProxyThatAcceptsOnAll(t *testing.T) {
-	for _, meshed := range []bool{false, true} {
+	for _, c := range []struct {
+		service string
+		meshed  bool
+	}{
+		{"image: postgres", false},
+		{"image: postgres", true},
+		{"image: docker:dind, privileged: true", true},
+	} {
 		inWorld(t, func(w *world) {
-			if meshed {
+			if c.meshed {
 				w.InjectLinkerd()
 			}
 			w.start(oldRole)
-			build := w.push("services: [{name: held-db, image: postgres, ready: {port: 5432}}]", "test")
+			build := w.push("services: [{name: held-db, "+c.service+", ready: {port: 5432}}]", "test")
 			time.Sleep(30 * time.Second)
 			w.expectBegun("held-db")
-			if needsShell := w.Pods()[0].Spec.Containers[0].StartupProbe.Exec != nil; needsShell != meshed {
-				t.Errorf("meshed: %v, and the check needs a shell: %v", meshed, needsShell)
+			for _, pod := range w.Pods() {
+				if needsShell := pod.Spec.Containers[0].StartupProbe.Exec != nil; needsShell != c.meshed {
+					t.Errorf("%+v: the check needs a shell: %v", c, needsShell)
+				}
 			}
 			w.Listen("held-db")
 			w.expect(build, drone.StatusPassing, "")

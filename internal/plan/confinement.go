@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // ConfinementVolume is mounted by the containers that are safe only in a user namespace, and by no others.
@@ -17,4 +18,9 @@ func ConfinedContainers(pod *corev1.Pod) (confined []corev1.Container) {
 		}
 	}
 	return confined
+}
+
+// IsPrivileged is true of a container that is root on its node, which a confined one is not.
+func IsPrivileged(c corev1.Container) bool {
+	return c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
 }

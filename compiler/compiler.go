@@ -65,7 +65,7 @@ func compile(in Input) (*plan.Plan, error) {
 		markWorkspaceSafe,
 		assemble,
 		applyPatch,
-		dropReadOnlyHostMounts,
+		dropReadOnlyMounts,
 		divertPlaceholders,
 		watchKills,
 		planClaim,

@@ -68,20 +68,26 @@ func confineBuilders(d *draft) error {
 	return nil
 }
 
-// dropReadOnlyHostMounts keeps the node's files safe. A confined step may change
-// its own mounts, and what it writes to a host volume is written as the node's root.
+// dropReadOnlyMounts protects the read-only volumes that outlive the pod. The runtime makes a mount read-only from
+// inside the user namespace, so the kernel does not lock that flag, and a confined step may clear it.
 // It follows the policy's patch, whose mounts a pipeline can have by naming a step so.
-func dropReadOnlyHostMounts(d *draft) error {
-	onHost := d.hostVolumes()
+func dropReadOnlyMounts(d *draft) error {
+	isProtected := func(m corev1.VolumeMount) bool {
+		return slices.ContainsFunc(d.pod.Spec.Volumes, func(v corev1.Volume) bool {
+			claim := v.PersistentVolumeClaim
+			return v.Name == m.Name && (v.HostPath != nil && m.ReadOnly || claim != nil && (claim.ReadOnly || m.ReadOnly))
+		})
+	}
 	for i, s := range d.steps {
 		if s.privileges != trust.Confined {
 			continue
 		}
 		container, step := &d.pod.Spec.Containers[i], &d.plan.Steps[i]
 		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
-			drop := onHost[m.Name] && m.ReadOnly
+			drop := isProtected(m)
 			if drop {
-				step.Warnings = append(step.Warnings, m.MountPath+" (DRONE_RUNNER_VOLUMES, or a policy's patch) is not mounted here, because a step that runs Docker could make it writable")
+				step.Warnings = append(step.Warnings, m.MountPath+" is not mounted here, because a step that runs Docker could make it writable; "+
+					"the runner's operator can replace the claim, or the entry of DRONE_RUNNER_VOLUMES, by a ConfigMap")
 			}
 			return drop
 		})

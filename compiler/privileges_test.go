@@ -1,6 +1,7 @@
 package compiler_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -109,18 +110,44 @@ func TestAConfinedStepGetsNoHostVolumeThatShouldStayReadOnly(t *testing.T) {
 		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == dir })
 	}
 	equal(t, "mounts", []bool{mounts("clone", "/certs"), mounts("a", "/certs"), mounts("a", "/scratch")}, []bool{true, false, true})
-	mentions(t, p.Steps[1].Warnings, "/certs (DRONE_RUNNER_VOLUMES", "is not mounted")
+	mentions(t, p.Steps[1].Warnings, "/certs is not mounted", "DRONE_RUNNER_VOLUMES", "ConfigMap")
 }
 
-func TestAConfinedStepGetsNoReadOnlyHostVolumeByItsName(t *testing.T) {
-	in := input(t, "steps: [{name: a, image: 'docker:dind', privileged: true}]")
-	setPolicy(t, in, `patch:
+func TestAConfinedStepGetsNoReadOnlyVolumeThatOutlivesItsPodByItsName(t *testing.T) {
+	for _, c := range []struct {
+		source           string
+		readOnly, wanted bool
+	}{
+		{"hostPath: {path: /etc/ssl/certs}", true, false},
+		{"persistentVolumeClaim: {claimName: certs}", true, false},
+		{"persistentVolumeClaim: {claimName: certs, readOnly: true}", false, false},
+		{"persistentVolumeClaim: {claimName: certs}", false, true},
+		{"configMap: {name: certs}", true, true},
+	} {
+		in := input(t, "steps: [{name: a, image: 'docker:dind', privileged: true}]")
+		setPolicy(t, in, fmt.Sprintf(`patch:
   spec:
-    volumes: [{name: certs, hostPath: {path: /etc/ssl/certs}}]
-    containers: [{name: a, volumeMounts: [{name: certs, mountPath: /certs, readOnly: true}]}]`)
-	step, c := find(t, compile(t, in), "a")
-	equal(t, "mounted", slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "certs" }), false)
-	mentions(t, step.Warnings, "/certs", "is not mounted")
+    volumes: [{name: certs, %s}]
+    containers: [{name: a, volumeMounts: [{name: certs, mountPath: /certs, readOnly: %t}]}]`, c.source, c.readOnly))
+		step, container := find(t, compile(t, in), "a")
+		equal(t, fmt.Sprint(c), slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "certs" }), c.wanted)
+		if !c.wanted {
+			mentions(t, step.Warnings, "/certs", "is not mounted")
+		}
+	}
+}
+
+func TestThePatchThatTheManualGivesBringsACertificateToAnyConfinedStep(t *testing.T) {
+	const dir = "/etc/docker/certs.d/registry.example.com"
+	in := input(t, dockerPlugin)
+	in.Config.Runner.Volumes = config.Map{"/etc/registry-ca": dir + ":ro"}
+	setPolicy(t, in, "patch: {spec: {volumes: [{name: runner-1, hostPath: null, configMap: {name: registry-ca}}]}}")
+	p := compile(t, in)
+	step, c := find(t, p, "a")
+	equal(t, "mounted", slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "runner-1" && m.MountPath == dir }), true)
+	volume := p.Pod.Spec.Volumes[slices.IndexFunc(p.Pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "runner-1" })]
+	equal(t, "its source", volume.VolumeSource, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "registry-ca"}}})
+	equal(t, "warnings", step.Warnings, nil)
 }
 
 func TestDockerInDockerIsRefusedWhereItCannotBeConfined(t *testing.T) {
@@ -214,6 +241,8 @@ func TestOnlyATrustedRepositorysPrivilegedPluginMayLoadVariables(t *testing.T) {
 	in := input(t, "steps: [{name: a, image: plugins/docker, settings: {env_file: .env}}]")
 	in.Config.Runner.PrivilegedBuiltins = new(true)
 	equal(t, "untrusted", privilegesOf(t, in), trust.Confined)
+	_, warnings := privileges(t, in)
+	mentions(t, warnings, "runs in a user namespace", "because of its setting env_file")
 
 	in.Repo.Trusted = true
 	equal(t, "trusted", privilegesOf(t, in), trust.Privileged)
@@ -224,7 +253,7 @@ func TestOnlyATrustedRepositorysPrivilegedPluginMayLoadVariables(t *testing.T) {
 
 	in = input(t, "steps: [{name: a, image: plugins/docker, environment: {PATH: /drone/src}}]")
 	in.Repo.Trusted = true
-	_, warnings := privileges(t, in)
+	_, warnings = privileges(t, in)
 	mentions(t, warnings, "because its environment has PATH")
 }
 

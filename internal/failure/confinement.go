@@ -13,7 +13,7 @@ import (
 
 const (
 	// otherWaysToBuild are the cures that need no change to the cluster.
-	otherWaysToBuild = "Or use an unprivileged builder, get the repository trusted, or have an operator " +
+	otherWaysToBuild = "Or use an unprivileged builder, get the repository trusted, or for a plugin have an operator " +
 		"give root on the node with DRONE_RUNNER_PRIVILEGED_BUILTINS=true; forks also need trust_forks."
 	// NodeRequirements is what a node needs for user namespaces.
 	NodeRequirements = "Linux 6.3, containerd 2.0 or CRI-O 1.25, and runc 1.2"

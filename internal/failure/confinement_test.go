@@ -23,7 +23,7 @@ func confined(p *Pod) {
 }
 
 func confinementMessages() map[string]message {
-	cures := words(`step "Unit tests"`, "trusted", "DRONE_RUNNER_PRIVILEGED_BUILTINS=true", "trust_forks")
+	cures := words(`step "Unit tests"`, "trusted", "for a plugin", "DRONE_RUNNER_PRIVILEGED_BUILTINS=true", "trust_forks")
 	return map[string]message{
 		"hostUsers dropped": {podWith(confined, func(p *Pod) { p.Spec.HostUsers = nil }).Classify(), Unconfinable, "the cluster dropped hostUsers", cures, nil},
 		"procMount dropped": {podWith(confined, func(p *Pod) { p.Spec.Containers[1].SecurityContext.ProcMount = nil }).Classify(), Unconfinable, "procMount", cures, nil},

@@ -47,7 +47,7 @@ func (r Rules) CommonPrivileges(controls pipeline.Controls) Privileges {
 }
 
 // Privileges gives those of a step that asks for them, or whose image is a plugin that needs them.
-// For such a plugin that gets none, the warning says why.
+// For such a plugin that gets none, or less than the operator grants, the warning says why.
 func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
 	image := imageref.Parse(s.Source.Image).Repository
 	isPlugin := (isBuiltIn(image) || r.isListed(image)) && len(s.Source.Commands)+len(s.Source.Command)+len(s.Source.Entrypoint) == 0
@@ -70,6 +70,8 @@ func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
 	switch {
 	case !s.Source.Privileged && confines && s.usesAnotherDaemon():
 		return Unprivileged, ""
+	case confines && forbidden == "" && steered != "":
+		return Confined, fmt.Sprintf("%s runs in a user namespace here, and not privileged, because %s", image, steered)
 	case confines && forbidden == "":
 		return Confined, ""
 	}

@@ -26,8 +26,8 @@ func choosePrivileges(d *draft) error {
 		}
 	}
 	if confined, privileged := d.firstWith(trust.Confined), d.firstWith(trust.Privileged); confined != nil && privileged != nil {
-		return confined.errorf("image", "%s runs in a user namespace here, which cannot share a pod with the privileged step %q: move one of them to a pipeline of its own",
-			confined.image.Repository, privileged.Name)
+		return confined.errorf("image", "%s runs in a user namespace here, which cannot share a pod with the privileged step %q: move it to a pipeline of its own%s",
+			confined.image.Repository, privileged.Name, onlyIf(d.rules.Rights().Privileges, ", or give it privileged: true"))
 	}
 	return nil
 }

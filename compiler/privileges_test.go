@@ -161,6 +161,10 @@ func TestDockerInDockerIsRefusedWhereItCannotBeConfined(t *testing.T) {
 	in = input(t, dind+dockerPlugin)
 	in.Config.Runner.PrivilegedBuiltins = new(true)
 	refused(t, in, ".drone.yml:5", `cannot share a pod with the privileged step "a"`)
+
+	in = pullFrom(t, aFork, dind+dockerPlugin)
+	in.Repo.Trusted, in.Repo.Protected = true, true
+	refused(t, in, `cannot share a pod with the privileged step "docker"`, "give it privileged: true")
 }
 
 func TestAPluginIsPrivilegedOnlyWhereThePipelineCannotSteerIt(t *testing.T) {

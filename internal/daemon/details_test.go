@@ -111,8 +111,10 @@ func TestACancellationThatIsStillAtWorkAfterAGapInTheWatchStopsItsStage(t *testi
 			w.start(nil)
 		},
 		"a restart of the server": func(w *world, _ *runner, meanwhile func()) {
-			w.Before(dronetest.Watch, dronetest.Once(func(*dronetest.Call) { meanwhile() }))
-			w.Restart()
+			w.Stop()
+			time.Sleep(1234 * time.Millisecond) // between two tries of the watch
+			w.Resume()
+			meanwhile()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -150,6 +152,8 @@ func TestACancellationThatPassesOverAStageAtItsTakeoverStopsIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				first := w.start(nil)
+				// The first step's receipt comes after the write of the Lease that its pod needs.
+				w.After(dronetest.BeginStep, dronetest.Once(func(*dronetest.Call) { time.Sleep(time.Second) }))
 				build := w.push("", c.steps...)
 				c.leave(first)
 				if c.ended {

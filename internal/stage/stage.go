@@ -171,6 +171,7 @@ func (s *Stage) loop(taking, holding context.Context) {
 		case <-leaving:
 			next, leaving = just(schedule.Leaving{}), nil
 		case <-confirmed:
+			s.lease.RenewWithin(lease.SaveSoon)
 			next = just(schedule.Confirmed{Receipts: s.server.Receipts()})
 		case <-deadline:
 		case <-leaseChanged:

@@ -30,8 +30,8 @@ type command struct {
 }
 
 // prepare leaves a command as it is unless it can be parsed. It may be a mere part of one, such as "if make; then".
-func prepare(text string) command {
-	if !strings.ContainsAny(text, "!&") {
+func prepare(text string, enclosed enclosure) command {
+	if enclosed == inHereDocument || !strings.ContainsAny(text, "!&") {
 		return command{text: text}
 	}
 	statements := parse(text)
@@ -42,7 +42,7 @@ func prepare(text string) command {
 			statement.Negated = true
 		}
 		edits.enforceNegations(statement)
-		if statement.Background {
+		if statement.Background && enclosed == notEnclosed {
 			edits.add(statement.Semicolon.Offset()+1, " "+nextFunction+";")
 		}
 	}
@@ -51,34 +51,6 @@ func prepare(text string) command {
 		return command{text: text}
 	}
 	return command{text: edited, hidesFailure: hidesFailure(statements[len(statements)-1])}
-}
-
-// inHereDocument tells for each command whether it is part of a here-document that an earlier one has opened,
-// as in "ssh host <<END". Those are for another shell, which has none of this script's functions.
-func inHereDocument(commands []string) []bool {
-	inside := make([]bool, len(commands))
-	whole := strings.Join(commands, commandEnd)
-	if !strings.Contains(whole, "<<") {
-		return inside
-	}
-	statements := parse(whole)
-	if len(statements) == 0 {
-		// Shells need no closing delimiter, and the parser does. So one that may be open lasts to the end.
-		for i, text := range commands[:len(commands)-1] {
-			inside[i+1] = inside[i] || len(text) <= maxParsed && strings.Contains(text, "<<") && len(parse(text)) == 0
-		}
-	}
-	syntax.Walk(&syntax.File{Stmts: statements}, func(node syntax.Node) bool {
-		if redirect, ok := node.(*syntax.Redirect); ok && redirect.Hdoc != nil {
-			var start uint
-			for i, text := range commands {
-				inside[i] = inside[i] || redirect.Hdoc.Pos().Offset() < start && start <= redirect.Hdoc.End().Offset()
-				start += uint(len(text) + len(commandEnd))
-			}
-		}
-		return true
-	})
-	return inside
 }
 
 // parse reads Bash's language, as /bin/sh may be Bash. It gives nothing for a text that it cannot read.

@@ -117,7 +117,7 @@ func TestACommandThatNeedsNoChangeOrCannotBeReadStaysAsItIs(t *testing.T) {
 		"[[ -n a && ! -f b ]]", "make &>log", "! echo 'open", "# only a comment!", "! time cat <<END\na\nEND",
 		"! " + strings.Repeat("( ", 5000) + "a" + strings.Repeat(" )", 5000), "! " + strings.Repeat("(", maxParsed-2), "! " + strings.Repeat("a", maxParsed),
 	} {
-		if got := prepare(text).text; got != text {
+		if got := prepare(text, notEnclosed).text; got != text {
 			t.Errorf("%.40q has become %.80q", text, got)
 		}
 	}
@@ -131,6 +131,15 @@ func TestWhatRunsBetweenCommandsKeepsTheStepsRedirectionsArgumentsAndJobs(t *tes
 		}
 		if got := b.printed("set -x", ": traced"); strings.Count(got, "\n") != 2 || !strings.Contains(got, "+ : traced\n") {
 			t.Errorf("set -x shows %q, want one line of ours and the command", got)
+		}
+	})
+}
+
+func TestAFunctionThatIsSpreadOverCommandsRunsInAnotherShell(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		const call = `if [ -n "${BASH_VERSION-}" ]; then export -f f; bash -ec f; else f; fi`
+		if got := b.printed("f() {", "true &", "echo there", "! true", "echo wrong", "}", call); got != "there\n1" {
+			t.Errorf("got %q", got)
 		}
 	})
 }

@@ -66,14 +66,13 @@ func (s Step) shell() string {
 		text.WriteString(tmateOpening)
 	}
 	text.WriteString("set -e\n")
-	isForeign := inHereDocument(s.Commands)
-	for i, written := range s.Commands {
-		if isForeign[i] {
-			text.WriteString(`printf '%s\n' ` + shellQuote(echoed(written)) + "\n" + written + commandEnd)
-			continue
+	for i, enclosed := range enclosures(s.Commands) {
+		written, echo := s.Commands[i], nextFunction
+		if enclosed != notEnclosed {
+			echo = `printf '%s\n'`
 		}
-		command := prepare(written)
-		text.WriteString(nextFunction + " " + shellQuote(echoed(written)) + "\n" + command.text + commandEnd)
+		command := prepare(written, enclosed)
+		text.WriteString(echo + " " + shellQuote(echoed(written)) + "\n" + command.text + commandEnd)
 		// The last command's status is the step's.
 		if command.hidesFailure && i < len(s.Commands)-1 {
 			text.WriteString(goesOn)

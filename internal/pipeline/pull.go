@@ -27,9 +27,16 @@ func ParsePull(word string) (policy corev1.PullPolicy, known bool) {
 }
 
 func decodePull(n node) corev1.PullPolicy {
-	policy, known := ParsePull(n.Text())
-	if !known {
-		n.Notef("%s has no effect; write %s", yamldoc.Quote(n.Text()), PullWords)
+	word := n.Text()
+	policy, known := ParsePull(word)
+	switch {
+	case known:
+	// Drone 0.8 wrote true. To ignore either would run a stale image.
+	case yamldoc.IsTypo(word, "always"), strings.EqualFold(word, "true"):
+		n.Notef("%s is read as always; write %s", yamldoc.Quote(word), PullWords)
+		return corev1.PullAlways
+	default:
+		n.Notef("%s has no effect; write %s", yamldoc.Quote(word), PullWords)
 	}
 	return policy
 }

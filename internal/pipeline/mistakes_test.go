@@ -59,7 +59,7 @@ func TestAMistakeThatWouldGiveAWrongResultIsRefusedWithItsCure(t *testing.T) {
 		"<<: {trigger: {event: push}, branch: main}":             "branch: this condition is outside trigger",
 		"dependsOn: [test]":                                      `did you mean "depends_on"?`,
 		"trigger: {event: {exclude: [pull-request]}}":            `Drone never sends "pull-request"`,
-		"paltform: {arch: arm64}":                                `the build might be for another platform; did you mean "platform"?`,
+		"platforn: {arch: arm64}":                                `the build might be for another platform; did you mean "platform"?`,
 		"<<: {platform: ~, arch: arm64}":                         `did you mean "platform"?`,
 		"platform: {architecture: arm64}":                        `did you mean "arch"?`,
 		"securityContext: {runAsNonRoot: true}":                  `would run less confined than it asks; did you mean "security_context"?`,

@@ -138,8 +138,10 @@ func TestWhatRunsBetweenCommandsKeepsTheStepsRedirectionsArgumentsAndJobs(t *tes
 func TestAFunctionThatIsSpreadOverCommandsRunsInAnotherShell(t *testing.T) {
 	inEachShell(t, func(t *testing.T, b *box) {
 		const call = `if [ -n "${BASH_VERSION-}" ]; then export -f f; bash -ec f; else f; fi`
-		if got := b.printed("f() {", "true &", "echo there", "! true", "echo wrong", "}", call); got != "there\n1" {
-			t.Errorf("got %q", got)
+		for _, opening := range []string{"f() {", "f ( ) {"} {
+			if got := b.printed(opening, "true &", "echo there", "! true", "echo wrong", "}", call); got != "there\n1" {
+				t.Errorf("%s gives %q", opening, got)
+			}
 		}
 	})
 }

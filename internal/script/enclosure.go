@@ -1,6 +1,7 @@
 package script
 
 import (
+	"regexp"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -18,10 +19,17 @@ const (
 	inHereDocument
 )
 
+// mayEnclose spares most scripts the parser, which would take a third of the time to compile them.
+var mayEnclose = regexp.MustCompile(`<<|\(\s*\)|function`)
+
 // enclosures gives each command's enclosure.
 func enclosures(commands []string) []enclosure {
 	enclosed := make([]enclosure, len(commands))
-	statements := parse(strings.Join(commands, commandEnd))
+	whole := strings.Join(commands, commandEnd)
+	if !mayEnclose.MatchString(whole) {
+		return enclosed
+	}
+	statements := parse(whole)
 	if len(statements) == 0 {
 		// Shells need no closing delimiter, and the parser does. So one that may be open lasts to the end.
 		var current enclosure

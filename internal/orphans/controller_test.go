@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -40,13 +41,24 @@ type rig struct {
 	failures int
 }
 
-func withController(t *testing.T, test func(*rig)) {
+func withController(t *testing.T, test func(*rig)) { withRole(t, nil, test) }
+
+func withoutLeases(r kubetest.Request) error {
+	if strings.HasPrefix(r.Resource, "leases") {
+		return kubetest.Forbidden(r)
+	}
+	return nil
+}
+
+func withRole(t *testing.T, role kubetest.Rule, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(5 * time.Minute) }) // for the timers of what has been stopped
 		logger, _ := logtest.NewNullLogger()
 		log, r := logrus.NewEntry(logger), &rig{t: t, cluster: kubetest.New(), began: time.Now()}
+		link := r.cluster.Link()
+		link.SetRule(role)
 		var err error
-		if r.client, err = kube.New(r.cluster.Link().Config(), log, nil); err != nil {
+		if r.client, err = kube.New(link.Config(), log, nil); err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(New(stage.NewRunner(config.Default(), r.client, ours, clock.RealClock{}, nil, log), r.resume, log).Start(t.Context()))
@@ -149,6 +161,27 @@ func TestAPodThatIsDeletedStillLeadsToItsStage(t *testing.T) {
 		r.addPod(signed(ours, "pod", heldFor(time.Minute)))
 		time.Sleep(time.Second)
 		r.cluster.EditPods(func(*corev1.Pod) bool { return false })
+		r.expectTries(time.Minute + secondLook)
+	})
+}
+
+// The stage may be over, or its holder may be waiting for another pod. Only its Lease tells.
+func TestADeletedPodIsLeftToTheLeaseThatItNames(t *testing.T) {
+	for name, role := range map[string]kubetest.Rule{"with Leases": nil, "without": withoutLeases} {
+		t.Run(name, func(t *testing.T) {
+			withRole(t, role, func(r *rig) {
+				r.addPod(signed(ours, "pod", record.Lease{Holder: "other", Until: time.Now().Add(time.Minute), Object: "stage"}))
+				time.Sleep(time.Second)
+				r.cluster.EditPods(func(*corev1.Pod) bool { return false })
+				r.expectTries()
+			})
+		})
+	}
+}
+
+func TestARunnerWithoutLeasesTakesAStageByItsPod(t *testing.T) {
+	withRole(t, withoutLeases, func(r *rig) {
+		r.addPod(signed(ours, "pod", record.Lease{Holder: "other", Until: time.Now().Add(time.Minute), Object: "stage"}))
 		r.expectTries(time.Minute + secondLook)
 	})
 }

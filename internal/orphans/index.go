@@ -67,7 +67,8 @@ func (x *index) putObject(object *coordinationv1.Lease, gone bool) key {
 	return x.put(object.UID, key{stage: header.Stage}, holding{trace: trace, object: object}, ok && !gone && !header.Ended)
 }
 
-// putPod keeps a pod that is gone only where it is its stage's last trace.
+// putPod keeps a pod that is gone only where it is its stage's last trace. One that names a Lease is not, even
+// for a runner that cannot read Leases: the stage may be over, or its holder may be waiting for another pod.
 func (x *index) putPod(pod *corev1.Pod, gone bool) key {
 	header, state, ok := x.leases.Keeper.Read(&pod.ObjectMeta)
 	trace := lease.Trace{Store: lease.Pod, Namespace: pod.Namespace, Name: pod.Name, Lease: header, State: state, Gone: gone}
@@ -75,7 +76,7 @@ func (x *index) putPod(pod *corev1.Pod, gone bool) key {
 	if header.Ended {
 		under = key{endedPod: pod.UID}
 	}
-	needless := gone && (header.Ended || header.Object != "" && x.leases.Objects() != nil)
+	needless := gone && (header.Ended || header.Object != "")
 	if ok && !gone && !header.Ended {
 		x.forgetGone(under) // the stage has a new pod, with a newer record
 	}

@@ -327,6 +327,31 @@ func TestTheLeaseOfAStageThatHasPassedGoesWithNoRead(t *testing.T) {
 	}
 }
 
+func TestTheRemovalOfAPassedStagesPodCostsNoRead(t *testing.T) {
+	for name, leaseIsLate := range map[string]bool{"a pod that names its Lease": false, "a pod that was made before its Lease": true} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.allowOneRead()
+				w.start(func(r kubetest.Request) error {
+					if leaseIsLate && r.Verb == "create" && r.Resource == "leases" && len(w.Calls(dronetest.Batch)) == 0 {
+						return kubetest.ErrDown
+					}
+					return nil
+				})
+				build := w.push("", "held")
+				w.start(oldRole)
+				for len(w.Names("leases")) == 0 {
+					time.Sleep(10 * time.Millisecond)
+				}
+
+				w.Release("held")
+				w.expect(build, drone.StatusPassing, "")
+				time.Sleep(10 * takeover)
+			})
+		})
+	}
+}
+
 // A successor that took the Lease's version for exact would think that the server has ended the stage, and leave it running.
 func TestAStageGoesOnWhoseRunnerDiedAsItCheckedOnIt(t *testing.T) {
 	for _, role := range []kubetest.Rule{nil, oldRole} {

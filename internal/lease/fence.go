@@ -45,6 +45,8 @@ type term struct {
 	from *record.Lease
 	// confirmed means that the store has had this runner's record, and gone that someone has deleted it since.
 	confirmed, gone bool
+	// namesObject means that the record in the store names the stage's Lease.
+	namesObject bool
 }
 
 // NewFence makes a claim for a holder whose name no other has.
@@ -92,7 +94,8 @@ func (f *Fence) Observe(store Store, found record.Lease, readable bool) {
 	switch t := &f.terms[store]; {
 	case f.handedOver && found.HandedOver():
 	case readable && found.Holder == f.holder:
-		if t.confirmed = true; found.Until.After(t.until) {
+		t.confirmed, t.namesObject = true, found.Object != ""
+		if found.Until.After(t.until) {
 			t.until = found.Until
 		}
 		if store == Pod && !t.gone {
@@ -132,6 +135,9 @@ func (f *Fence) Drop(store Store) { f.terms[store] = term{} }
 
 // Has reports whether a store has this runner's record.
 func (f *Fence) Has(store Store) bool { return f.terms[store].confirmed && !f.terms[store].gone }
+
+// ObjectCoversPod reports whether every runner would leave the stage to its Lease if the pod were deleted now.
+func (f *Fence) ObjectCoversPod() bool { return f.Has(Object) && f.terms[Pod].namesObject }
 
 // Lost reports whether another runner is known to hold the stage. That is for good.
 func (f *Fence) Lost() bool { return f.lost }

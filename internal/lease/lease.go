@@ -124,6 +124,8 @@ type Standing struct {
 	Valid, Lost, MayReplace bool
 	// HasObject and HasPod say which stores have the record.
 	HasObject, HasPod bool
+	// ObjectCoversPod means that no runner would take the pod's deletion for the loss of the stage.
+	ObjectCoversPod bool
 	// Changed is closed when any of these may have changed, other than by the passing of time.
 	Changed <-chan struct{}
 }
@@ -133,7 +135,10 @@ func (l *Lease) Standing() Standing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f, now := l.fence, l.issuer.Clock.Now()
-	return Standing{Valid: f.Valid(now), Lost: f.Lost(), MayReplace: f.MayReplace(now), HasObject: f.Has(Object), HasPod: f.Has(Pod), Changed: l.changed}
+	return Standing{
+		Valid: f.Valid(now), Lost: f.Lost(), MayReplace: f.MayReplace(now),
+		HasObject: f.Has(Object), HasPod: f.Has(Pod), ObjectCoversPod: f.ObjectCoversPod(), Changed: l.changed,
+	}
 }
 
 // Valid waits until no other runner can hold the stage, or waived is closed. A

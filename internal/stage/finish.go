@@ -59,8 +59,7 @@ func (s *Stage) cleanUp(holding context.Context, a schedule.CleanUp) {
 		err = s.attempt.pod.Keep(ctx)
 		s.attempt.returnCache(ctx, true)
 	default:
-		// Where there is a Lease, no runner takes the pod's removal for its loss.
-		err = s.attempt.remove(ctx, a.Gentle, s.server != nil && !s.lease.Standing().HasObject)
+		err = s.attempt.remove(ctx, a.Gentle, s.server != nil && !s.lease.Standing().ObjectCoversPod)
 	}
 	if err == nil {
 		s.release(holding)

@@ -45,7 +45,7 @@ type term struct {
 	from *record.Lease
 	// confirmed means that the store has had this runner's record, and gone that someone has deleted it since.
 	confirmed, gone bool
-	// namesObject means that the record in the store names the stage's Lease.
+	// namesObject means that the record in the store, whoever wrote it, names a Lease.
 	namesObject bool
 }
 
@@ -91,10 +91,12 @@ func (f *Fence) Stamp(store Store, now time.Time) (record.Lease, error) {
 // Observe takes the lease that a store has. One that is not readable has been
 // tampered with, which takes nothing from its holder: the next write mends it.
 func (f *Fence) Observe(store Store, found record.Lease, readable bool) {
-	switch t := &f.terms[store]; {
+	t := &f.terms[store]
+	t.namesObject = readable && found.Object != ""
+	switch {
 	case f.handedOver && found.HandedOver():
 	case readable && found.Holder == f.holder:
-		t.confirmed, t.namesObject = true, found.Object != ""
+		t.confirmed = true
 		if found.Until.After(t.until) {
 			t.until = found.Until
 		}

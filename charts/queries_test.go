@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // These read as much PromQL as the dashboard and the alerts use. Anything more

@@ -11,8 +11,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 func TestAnAddressAndASecretAreEnough(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/worktree"
 )
 
 // This file has the facts that lint, explain, compile and exec take from Git.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/worktree"
 )
 
 // inCheckout is inProject in a checkout of acme/app, on main, whose commit has the tag v1.

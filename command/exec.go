@@ -17,14 +17,14 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/console"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/console"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
 type execFlags struct {

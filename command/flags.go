@@ -14,9 +14,9 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/worktree"
 )
 
 // standInCommit keeps "image: app:${DRONE_COMMIT_SHA}" valid YAML. It begins with

@@ -14,9 +14,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
 )
 
 type historyFlags struct {

@@ -13,9 +13,9 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // withHistory gives the commands a cluster that has three histories, and one of a later release.

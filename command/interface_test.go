@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
 )
 
 const releasedInterface = "testdata/released-interface.txt"

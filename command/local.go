@@ -10,9 +10,9 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/worktree"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
 // This file is exec --local.

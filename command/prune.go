@@ -8,7 +8,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/orphans"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/orphans"
 )
 
 type pruneFlags struct {

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/historytest"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
 )
 
 // reportOn gives the arguments of a report on an API server that has these histories in the namespace "state".

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/origin"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
 const (

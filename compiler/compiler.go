@@ -9,11 +9,11 @@ import (
 	"github.com/drone/runner-go/environ"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/imageref"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // Compile makes the plan for one attempt at a stage. The pipeline must have

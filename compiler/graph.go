@@ -3,7 +3,7 @@ package compiler
 import (
 	"slices"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
 )
 
 // orderSteps decides which steps each step waits for.

@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // describePod sets the pod's name, namespace, labels, annotations and deadline.

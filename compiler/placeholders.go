@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 const workspaceDirVariable = "DRONE_WORKSPACE_SUBPATH"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // workspaceMounts gives the parts of the workspace's volume that each container mounts.

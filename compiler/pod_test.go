@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 func TestAPolicyOverridesThePipelineWhichOverridesTheRunner(t *testing.T) {

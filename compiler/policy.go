@@ -8,10 +8,10 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
 // CheckPolicies lists what would fail every build that gets a policy. An inherited fault comes once.

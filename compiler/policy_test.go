@@ -7,7 +7,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
 func reasonOf(in compiler.Input) failure.Reason {

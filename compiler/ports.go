@@ -5,7 +5,7 @@ import (
 
 	"github.com/drone/runner-go/manifest"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // checkPorts refuses two services that are checked on one port. They share the pod's

@@ -5,9 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
 // choosePrivileges decides which steps run privileged, and which confined. A pod cannot have both kinds.

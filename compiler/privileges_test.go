@@ -10,7 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
 )
 
 const dockerPlugin = "steps: [{name: a, image: plugins/docker}]"

@@ -4,8 +4,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/imageref"
 )
 
 // publishers guesses which steps may publish an image, from the words in their

@@ -7,7 +7,7 @@ import (
 
 	"github.com/drone/drone-go/drone"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // allowReruns decides how often the stage may run again, and which steps rule that out.

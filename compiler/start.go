@@ -8,10 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/imageref"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // chooseStarts decides how each container waits for its turn, and with that

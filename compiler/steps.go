@@ -11,7 +11,7 @@ import (
 	"github.com/drone/runner-go/manifest"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // declareSteps lists the clone step, the services and the steps, in the order

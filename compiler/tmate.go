@@ -3,7 +3,7 @@ package compiler
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/imageref"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/imageref"
 )
 
 const (

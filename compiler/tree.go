@@ -5,8 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // receiveTree has the clone step unpack a working tree. Its standard input closes with

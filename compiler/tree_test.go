@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 func withTree(t *testing.T, body string) compiler.Input {

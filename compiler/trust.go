@@ -1,6 +1,6 @@
 package compiler
 
-import "github.com/dronerunnerkube/drone-runner-kube/internal/trust"
+import "github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
 
 // CheckTrust refuses what the repository may not do. Compile calls it too.
 func (in Input) CheckTrust() error { return in.trustRules().Check() }

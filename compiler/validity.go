@@ -3,7 +3,7 @@ package compiler
 import (
 	"errors"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
 )
 
 // checkPlacement gives a line to what the API server would refuse without one.

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // shareVariables puts what all steps get into one Secret. Written into each

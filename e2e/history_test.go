@@ -17,10 +17,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // These tests run the store in their own process, against the real API server, and need no pod.

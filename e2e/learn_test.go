@@ -14,9 +14,9 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 const (

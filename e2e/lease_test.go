@@ -15,8 +15,8 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 func TestAStageSurvivesARunnerThatIsKilledBeforeItHasAPod(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 const jsonLogs = "DRONE_LOG_FORMAT=json"

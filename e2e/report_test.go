@@ -10,7 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/browser"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/report"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kubelog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/kubelog"
 )
 
 // backlogSilence is how long an open log must bring nothing to count as read to its end.

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kubelog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/kubelog"
 )
 
 func TestABacklogIsClearedByALaterLineOrBySilence(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kubelog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/kubelog"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 )
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
 const podMetrics = "pods.metrics.k8s.io"

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
 // eventsAfter keeps a pod that starts in the usual time from costing a watch of its own.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/script"
 )
 
 // A script's launcher keeps the step's timeout. Any other container is stopped by giving it the

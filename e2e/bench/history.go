@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/historytest"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/historytest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
 )
 
 var storedPipelines = flag.Int("pipelines", 10_000, "how many histories the scenario history stores at its most")

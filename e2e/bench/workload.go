@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // work is a step that holds a known amount of memory for a known time.

@@ -20,9 +20,9 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/historytest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/dashboard"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/dashboard"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 var pictures = flag.String("pictures", "", "a directory for a picture of each page; report.png is the README's")

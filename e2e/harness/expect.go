@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
 )
 
 // Expect waits for a build's end, and stops the test unless it has this status.

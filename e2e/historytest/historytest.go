@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
 )
 
 // Store stands in for a store.Store. What it gives has been through the stored format.

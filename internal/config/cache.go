@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // Cache says where the builds' caches are kept, and how many there may be.

@@ -5,8 +5,8 @@ package config
 import (
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // Config is every setting of the runner.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 func TestBlankVariablesGiveTheDefaultsThatOldSetUpsRelyOn(t *testing.T) {

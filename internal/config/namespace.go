@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
 )
 
 // PerStage, as a namespace's name, asks for a fresh namespace for each stage.

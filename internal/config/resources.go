@@ -3,8 +3,8 @@ package config
 import (
 	"cmp"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // Resources are the runner's sizes. They hold only what someone set, because

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // validate reports every setting that would otherwise fail each build.

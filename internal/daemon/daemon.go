@@ -15,15 +15,15 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/dashboard"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/dashboard"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/server"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/orphans"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/orphans"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
 // Daemon is one runner process.

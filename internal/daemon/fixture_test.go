@@ -20,8 +20,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
 // These tests run whole daemons, with the real engine, stage, lease, admission and

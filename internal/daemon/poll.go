@@ -7,8 +7,8 @@ import (
 
 	"github.com/drone/drone-go/drone"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/server"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
 )
 
 // poll takes new stages until taking ends. They are let go when holding ends.

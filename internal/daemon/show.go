@@ -8,9 +8,9 @@ import (
 	"github.com/drone/drone-go/drone"
 	"github.com/sirupsen/logrus"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/dashboard"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/dashboard"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/server"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/orphans"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/orphans"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 func TestAStageHasItsLeaseBeforeItIsAcceptedAndLeavesNothing(t *testing.T) {

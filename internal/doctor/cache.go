@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 )
 
 var cacheNeed = need{"persistentvolumeclaims", "get list create update delete", warning, "every cache is cold", "rbac.cache"}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 )
 
 // patience bounds each check, so that one that hangs does not hide the rest.

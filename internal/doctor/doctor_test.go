@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 )
 
 // printed gives what a check prints.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // checkRanges compares a pod's sizes without and with its namespace's LimitRanges.

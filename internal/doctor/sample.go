@@ -9,9 +9,9 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/policy"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
 )
 
 // samplePipeline asks for nothing, so the settings alone shape its pod.

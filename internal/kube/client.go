@@ -19,9 +19,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/kubelog"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/kubelog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
 const defaultQPS, defaultBurst = 200, 400

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
 )
 
 // An API server answers before it has read the Roles, and refuses everyone

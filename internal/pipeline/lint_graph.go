@@ -3,7 +3,7 @@ package pipeline
 import (
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 func TestABadValueNamesItsLineStepKeyAndCure(t *testing.T) {

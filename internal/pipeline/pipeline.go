@@ -9,8 +9,8 @@ import (
 	"github.com/drone/runner-go/manifest"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // Pipeline is one document with kind: pipeline and type: kubernetes.

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // Sizes decodes the resources block of a step, a pipeline or a policy.

@@ -8,7 +8,7 @@ import (
 	"github.com/drone/runner-go/manifest"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // serverLine is the length of line, with its ending, at which the server stops reading.

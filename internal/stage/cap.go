@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
 )
 
 // This file keeps the stages of one repository within their policy's max_stages_per_repo.

@@ -10,10 +10,10 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 // This file gives the compiler what only the cluster knows, and the schedule what it needs of a plan.

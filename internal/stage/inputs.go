@@ -7,8 +7,8 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
 // This file turns the compiler's input into what is sealed on its pod, and back.

@@ -10,15 +10,15 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/ledger"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/server"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/ledger"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 // loader reads a stage's details, its pipeline and its secrets.

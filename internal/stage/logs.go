@@ -6,11 +6,11 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/usage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 // stepLogs has the open logs of a stage's steps.

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/steplog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // secretsInPod gives the masked values that reach a step. A registry's password

@@ -1,4 +1,4 @@
-// Package stage runs a stage: one loop performs what internal/schedule decides,
+// Package stage runs a stage: one loop performs what internal/stage/schedule decides,
 // and feeds back what happens. It joins the compiler, the engine, the lease and a Reporter.
 package stage
 
@@ -13,18 +13,18 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/admission"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/server"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/lease"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/metrics"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/record"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/server"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 // Reporter is told what happens to a stage. Only Begin and End may block.

@@ -3,7 +3,7 @@ package stage
 import (
 	"context"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 // shrink holds a release back until the record has its verdicts. If that write fails, the next release tries again.

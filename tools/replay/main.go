@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/sizing/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
 )
 
 const usage = `Usage: scripts/replay FILE.csv

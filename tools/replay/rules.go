@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/history"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // leastLearned is the least that a learned request is taken to be.

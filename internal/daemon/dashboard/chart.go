@@ -1,0 +1,144 @@
+package dashboard
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
+)
+
+// fewestSlots keeps the columns of a young history narrow.
+const fewestSlots = 12
+
+// chart has a column for each run of a step. Its positions are percentages, so it takes any width and its text keeps its size.
+type chart struct {
+	ID, Title, Summary string
+	// Use is "needed" for CPU, whose figure leaves out the time in which a step was kept waiting.
+	Use           string
+	Ticks, Builds []label
+	Columns       []column
+	Kills         []mark
+	// Has says what the legend must explain.
+	Has struct{ Over, Unknown, Limit, Kill bool }
+
+	resource quantity.Resource
+	// top is the figure at the chart's upper edge.
+	top   int64
+	slots float64
+}
+
+type label struct{ At, Text, Anchor string }
+
+type column struct {
+	Text, Left, Right string
+	Boxes             []box
+	Levels            []level
+}
+
+type box struct{ Class, X, Y, Width, Height string }
+
+type level struct{ Class, Y string }
+
+type mark struct{ X, Y, Text string }
+
+func percentage(part, whole float64) string {
+	return strconv.FormatFloat(100*part/max(whole, math.SmallestNonzeroFloat64), 'f', 2, 64) + "%"
+}
+
+func newChart(title string, r quantity.Resource, runs []history.Run) chart {
+	c := chart{ID: string(r), Title: title, Use: "used", resource: r, slots: float64(max(len(runs), fewestSlots))}
+	if r == quantity.CPU {
+		c.Use = "needed"
+	}
+	c.scale(runs)
+	var highest int64 = -1
+	for i, run := range runs {
+		c.addColumn(float64(i), run)
+		highest = max(highest, usedBy(run, r))
+	}
+	first, last := runs[0], runs[len(runs)-1]
+	c.Builds = []label{{c.x(0), dated(first), "start"}}
+	if len(runs) > fewestSlots*2/3 {
+		c.Builds = append(c.Builds, label{c.x(float64(len(runs))), dated(last), "end"})
+	}
+	c.Summary = fmt.Sprintf("%s in %s. Highest use: %s. Last reserved: %s.", title, report.Counted(len(runs), "build"), measured(r, highest), r.Format(last.Reserved.Get(r)))
+	if c.Has.Kill {
+		c.Summary += fmt.Sprintf(" Killed in %s.", report.Counted(len(c.Kills), "build"))
+	}
+	return c
+}
+
+// scale leaves out a limit that is so far above the rest that it would flatten the columns.
+func (c *chart) scale(runs []history.Run) {
+	r := c.resource
+	var highest, limit int64
+	for _, run := range runs {
+		highest, limit = max(highest, usedBy(run, r), killedAt(run, r), run.Reserved.Get(r)), max(limit, run.Limit.Get(r))
+	}
+	if limit/2 <= highest {
+		highest = max(highest, limit)
+	}
+	step := quantity.MiB
+	if r == quantity.CPU {
+		step = 25
+	}
+	for step < (highest+3)/4 {
+		if step *= 2; step == 200 {
+			step = 250
+		}
+	}
+	c.top = max((highest+step-1)/step, 1) * step
+	for at := int64(0); at <= c.top; at += step {
+		c.Ticks = append(c.Ticks, label{At: c.y(at), Text: report.About(r, at)})
+	}
+	c.Ticks[0].Text = "0"
+}
+
+func (c *chart) addColumn(slot float64, run history.Run) {
+	r := c.resource
+	used, reserved, limit := usedBy(run, r), run.Reserved.Get(r), run.Limit.Get(r)
+	col := column{Left: c.x(slot), Right: c.x(slot + 1), Levels: []level{{"reserved", c.y(reserved)}}}
+	col.Text = fmt.Sprintf("%s: %s %s, reserved %s", dated(run), c.Use, measured(r, used), r.Format(reserved))
+	fill := func(class string, from, to int64) bool {
+		if to > from {
+			col.Boxes = append(col.Boxes, box{class, c.x(slot + 0.12), c.y(to), c.x(0.76), percentage(float64(to-from), float64(c.top))})
+		}
+		return to > from
+	}
+	if used < 0 {
+		c.Has.Unknown = fill("unknown", 0, reserved) || c.Has.Unknown
+	} else {
+		fill("used", 0, min(used, reserved))
+		fill("spare", used, reserved)
+		c.Has.Over = fill("over", reserved, used) || c.Has.Over
+	}
+	if limit > 0 && limit <= c.top {
+		col.Levels, c.Has.Limit = append(col.Levels, level{"limit", c.y(limit)}), true
+	}
+	if at := killedAt(run, r); at > 0 {
+		c.Kills, c.Has.Kill = append(c.Kills, mark{c.x(slot + 0.5), c.y(max(at, used)), dated(run) + ": killed at " + report.About(r, at)}), true
+	}
+	c.Columns = append(c.Columns, col)
+}
+
+func (c *chart) x(slot float64) string { return percentage(slot, c.slots) }
+
+func (c *chart) y(n int64) string { return percentage(float64(c.top-n), float64(c.top)) }
+
+// usedBy is negative if it was not measured.
+func usedBy(run history.Run, r quantity.Resource) int64 {
+	if r == quantity.CPU {
+		return run.CPU
+	}
+	return run.Memory
+}
+
+func killedAt(run history.Run, r quantity.Resource) int64 {
+	if r == quantity.Memory {
+		return run.TooSmall
+	}
+	return 0
+}

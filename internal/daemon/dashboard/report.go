@@ -1,0 +1,136 @@
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"html/template"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+)
+
+//go:embed pages
+var files embed.FS
+
+var pages = template.Must(template.New("").Funcs(template.FuncMap{
+	"name":       table.Escape,
+	"number":     report.Number,
+	"count":      report.Count,
+	"percent":    report.Percent,
+	"howToWrite": func() string { return report.HowToWrite },
+	"part":       func(n, of int) string { return percentage(float64(n), float64(of)) },
+}).ParseFS(files, "pages/*.html"))
+
+// onlyOurStyles lets a page run no script, and load nothing from elsewhere.
+const onlyOurStyles = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
+
+// reportPages keep nothing of their own, so every replica shows the same.
+type reportPages struct {
+	settings *config.Config
+	// source is nil until the cluster has answered.
+	source atomic.Pointer[report.Source]
+	// listing lets one request at a time read the whole history.
+	listing *semaphore.Weighted
+}
+
+type emptyPage struct {
+	frame
+	Problem report.Problem
+}
+
+func (p *reportPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Security-Policy", onlyOurStyles)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	at, source := addressOf(r.URL), p.source.Load()
+	query, err := at.query()
+	query.Prices, query.Now = report.PricesOf(p.settings), time.Now()
+	switch {
+	case err != nil:
+		explain(w, at, http.StatusBadRequest, report.Problem{Cause: "This address is not valid.", Cure: err.Error() + "."})
+	case source == nil:
+		explain(w, at, http.StatusServiceUnavailable, report.Problem{Cause: "The runner has not reached the cluster yet.", Cure: "Its log says why."})
+	case at.step != nil:
+		err = serveStep(r.Context(), w, at, *source, query)
+		p.explainError(w, at, err)
+	default:
+		err = p.serveRanking(r.Context(), w, at, *source, query)
+		p.explainError(w, at, err)
+	}
+}
+
+func (p *reportPages) explainError(w http.ResponseWriter, at address, err error) {
+	if err != nil {
+		explain(w, at, http.StatusServiceUnavailable, report.WhyFailed(err, p.settings))
+	}
+}
+
+func (p *reportPages) build(ctx context.Context, source report.Source, query report.Query) (*report.Report, error) {
+	if err := p.listing.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.listing.Release(1)
+	return report.Build(ctx, source, query)
+}
+
+func (p *reportPages) serveRanking(ctx context.Context, w http.ResponseWriter, at address, source report.Source, query report.Query) error {
+	r, err := p.build(ctx, source, query)
+	switch {
+	case err != nil:
+	case at.output == "json":
+		w.Header().Set("Content-Type", "application/json")
+		_ = r.WriteJSON(w) // the reader has gone away
+	case at.output == "csv":
+		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+		w.Header().Set("Content-Disposition", `attachment; filename="report-by-`+string(r.By)+`.csv"`)
+		w.Write([]byte("\ufeff")) // or Excel does not read it as UTF-8
+		_ = r.WriteCSV(w)
+	case len(r.Rows) == 0:
+		render(w, http.StatusOK, "empty", emptyPage{rankingFrame(at), r.WhyEmpty(p.settings)})
+	default:
+		render(w, http.StatusOK, "ranking", newRankingPage(at, r))
+	}
+	return err
+}
+
+func serveStep(ctx context.Context, w http.ResponseWriter, at address, source report.Source, query report.Query) error {
+	detail, err := report.Find(ctx, source, query, at.step.pipeline, at.step.platform, at.step.name)
+	switch {
+	case err != nil:
+	case detail == nil:
+		explain(w, at, http.StatusNotFound, report.Problem{Cause: "This step has no history.", Cure: "It may have been renamed, or its history may have expired or been removed."})
+	default:
+		render(w, http.StatusOK, "step", newStepPage(at, detail))
+	}
+	return err
+}
+
+func explain(w http.ResponseWriter, at address, status int, problem report.Problem) {
+	if at.output != "" {
+		http.Error(w, problem.String(), status)
+		return
+	}
+	render(w, status, "empty", emptyPage{frame{Title: "Report", Trail: at.trail()}, problem})
+}
+
+func render[Page emptyPage | rankingPage | stepPage](w http.ResponseWriter, status int, name string, page Page) {
+	var text bytes.Buffer
+	if err := pages.ExecuteTemplate(&text, name, page); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	w.Write(text.Bytes())
+}
+
+func serveStyles(w http.ResponseWriter, r *http.Request) {
+	http.ServeFileFS(w, r, files, "pages/report.css")
+}

@@ -1,0 +1,97 @@
+package dashboard
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/historytest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+const aStep = "/report/step?repo=payments/api&pipeline=default&platform=linux/amd64&step=test"
+
+func withHistory(source *historytest.Store) *Dashboard {
+	d, _ := start(account)
+	d.SetHistory(source)
+	return d
+}
+
+func TestTheReportNeedsThePassword(t *testing.T) {
+	d := withHistory(historytest.Teams(1, 1, time.Now()))
+	for _, path := range []string{"/report", "/report/", "/report?output=csv", "/report?output=json", aStep} {
+		with, body := get(d, account.Password, path, "")
+		without, refusal := get(d, "wrong", path, "")
+		if with != http.StatusOK || !strings.Contains(body, "payments") || without != http.StatusUnauthorized || refusal != "" {
+			t.Errorf("%s answers %d with the password, and %d %q without", path, with, without, refusal)
+		}
+	}
+}
+
+func TestAPageThatCannotBeShownSaysWhy(t *testing.T) {
+	d, away := withHistory(historytest.Teams(1, 1, time.Now())), withHistory(&historytest.Store{Err: errors.New("it is away")})
+	starting, _ := start(account)
+	for _, c := range []struct {
+		d      *Dashboard
+		path   string
+		status int
+		want   string
+	}{
+		{d, "/report?by=team", http.StatusBadRequest, "write owner, repo or step"},
+		{d, "/report?since=7", http.StatusBadRequest, "such as 36h"},
+		{d, "/report?top=-1", http.StatusBadRequest, "0 for all"},
+		{d, "/report?output=xml", http.StatusBadRequest, "write csv or json"},
+		{d, "/report?owner=nobody", http.StatusOK, "Nothing of this name"},
+		{d, aStep + "s", http.StatusNotFound, "This step has no history"},
+		{d, "/report/step", http.StatusNotFound, "This step has no history"},
+		{away, "/report?output=csv", http.StatusServiceUnavailable, "it is away"},
+		{away, aStep, http.StatusServiceUnavailable, "it is away"},
+		{starting, "/report", http.StatusServiceUnavailable, "not reached the cluster"},
+	} {
+		if status, body := get(c.d, account.Password, c.path, ""); status != c.status || !strings.Contains(body, c.want) {
+			t.Errorf("%s answers %d: %s", c.path, status, body)
+		}
+	}
+}
+
+func TestAPageHasTheFirstRowsAndADownloadAll(t *testing.T) {
+	d := withHistory(historytest.Teams(20, 1, time.Now()))
+	if body := page(d, "/report"); !strings.Contains(body, "And 5 more") || !strings.Contains(body, `"/report?top=75#ranking"`) || strings.Contains(page(d, "/report?top=75"), "And 5 more") {
+		t.Errorf("the page does not lead to the other rows:\n%s", body)
+	}
+	var download struct{ Rows []struct{ Owner string } }
+	if err := json.Unmarshal([]byte(page(d, "/report?output=json")), &download); err != nil || len(download.Rows) != 20 {
+		t.Errorf("the JSON has %d rows, %v", len(download.Rows), err)
+	}
+	if csv := page(d, "/report?output=csv"); !strings.HasPrefix(csv, "\ufeffowner,") || strings.Count(csv, "\n") != 21 {
+		t.Errorf("the CSV is %q", csv)
+	}
+}
+
+func TestAChartsScaleIsRoundAndLeavesAFarLimitOut(t *testing.T) {
+	size := historytest.Size
+	for _, c := range []struct {
+		resource quantity.Resource
+		run      history.Run
+		want     string
+	}{
+		{quantity.Memory, history.Run{Memory: -1}, "0 1MiB"},
+		{quantity.Memory, history.Run{Memory: 700 << 20, Reserved: size(0, 100)}, "0 256MiB 512MiB 768MiB"},
+		{quantity.Memory, history.Run{Memory: 700 << 20, Limit: size(0, 1024)}, "0 256MiB 512MiB 768MiB 1GiB"},
+		{quantity.Memory, history.Run{Memory: 700 << 20, Limit: size(0, 65536)}, "0 256MiB 512MiB 768MiB"},
+		{quantity.Memory, history.Run{Memory: -1, TooSmall: quantity.TiB}, "0 256GiB 512GiB 768GiB 1024GiB"},
+		{quantity.CPU, history.Run{CPU: 100, Reserved: size(1800, 0)}, "0 500m 1000m 1500m 2000m"},
+	} {
+		var ticks []string
+		for _, tick := range newChart("", c.resource, []history.Run{c.run}).Ticks {
+			ticks = append(ticks, tick.Text)
+		}
+		if got := strings.Join(ticks, " "); got != c.want {
+			t.Errorf("%+v has the scale %s, want %s", c.run, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package dashboard
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
+)
+
+// stepPage has one step's totals, its advice and its recent runs.
+type stepPage struct {
+	frame
+	Row    *report.Row
+	Charts []chart
+	// Builds has the charts' figures as text, the newest first.
+	Builds []buildRow
+}
+
+type buildRow struct {
+	Name, Ended, Result                      string
+	Killed                                   bool
+	Memory, MemoryReserved, CPU, CPUReserved string
+}
+
+func newStepPage(at address, detail *report.Detail) stepPage {
+	row := detail.Row
+	page := stepPage{Row: row, frame: frame{Title: row.Step.Name, Trail: at.trail(), Periods: at.periods()}}
+	page.Subtitle = fmt.Sprintf("Pipeline %s, image %s, since %s", row.PipelineAndPlatform(), row.Step.Image, detail.Since.Format(sinceLayout))
+	if len(detail.Runs) > 0 {
+		page.Charts = []chart{newChart("Memory", quantity.Memory, detail.Runs), newChart("CPU", quantity.CPU, detail.Runs)}
+	}
+	for _, run := range slices.Backward(detail.Runs) {
+		page.Builds = append(page.Builds, newBuildRow(run))
+	}
+	return page
+}
+
+func newBuildRow(run history.Run) buildRow {
+	row := buildRow{
+		Name: buildName(run), Ended: run.Ended.UTC().Format(time.DateTime), Result: run.Reason, Killed: run.TooSmall > 0,
+		Memory: measured(quantity.Memory, run.Memory), MemoryReserved: quantity.FormatBytes(run.Reserved.Memory),
+		CPU: measured(quantity.CPU, run.CPU), CPUReserved: quantity.FormatCPU(run.Reserved.CPU),
+	}
+	if run.Reason == history.Passed {
+		row.Result = "passed"
+	}
+	if !run.Teaches {
+		row.Name += " (pull request)"
+	}
+	if run.MemoryAtLeast && run.Memory >= 0 {
+		row.Memory = "at least " + row.Memory
+	}
+	if run.CPUAtLeast && run.CPU >= 0 {
+		row.CPU = "at least " + row.CPU
+	}
+	return row
+}
+
+func measured(r quantity.Resource, n int64) string {
+	if n < 0 {
+		return "not measured"
+	}
+	return report.About(r, n)
+}
+
+func buildName(run history.Run) string {
+	if run.Build == 0 {
+		return "exec"
+	}
+	return fmt.Sprintf("#%d", run.Build)
+}
+
+func dated(run history.Run) string { return buildName(run) + ", " + run.Ended.UTC().Format("2 Jan") }

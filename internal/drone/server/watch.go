@@ -1,0 +1,170 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
+)
+
+const (
+	// firstStagger is the time between two watches' starts, until one has shown how long they last.
+	firstStagger = 600 * time.Millisecond
+	// watchSettles is the time that a new watch is given to reach the server.
+	watchSettles = 200 * time.Millisecond
+	// limitJitter is how far apart the lengths of watches may be that end at the same time limit.
+	limitJitter = time.Second
+	// cancelWithin is the time that a cancellation is given to reach the stage. The server tells the watchers first, and then the Git host.
+	cancelWithin = 10 * time.Second
+)
+
+// watcher listens for the cancellation of a build. The server tells only those who
+// watch at that moment, so two watches are open, begun at different times. A time
+// limit, the server's or a proxy's, ends them in turn and at the same age, and
+// nothing is missed. A restart ends both at once. After such a gap the watcher asks.
+type watcher struct {
+	stage *remoteStage
+	// replay sends the live logs again.
+	replay func()
+	ends   chan watchEnd
+	// open has the times at which the open watches began, oldest first.
+	open []time.Time
+	// limit is the age at which watches end here, or 0 while that is unknown.
+	limit time.Duration
+	// gaps asks whether the stage is still alive. wasDown adds that the live logs may be gone.
+	gaps    chan struct{}
+	wasDown atomic.Bool
+}
+
+type watchEnd struct {
+	pollEnd
+	began time.Time
+}
+
+func newWatcher(stage *remoteStage, replay func()) *watcher {
+	return &watcher{stage: stage, replay: replay, ends: make(chan watchEnd), gaps: make(chan struct{}, 1)}
+}
+
+func (w *watcher) run(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go w.catchUp(ctx)
+	fresh := retry.Backoff(100*time.Millisecond, time.Second)
+	pauses := fresh
+	var settled <-chan time.Time
+	afterGap := false
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.nextStart():
+			w.start(ctx)
+			if afterGap {
+				afterGap, settled = false, time.After(watchSettles)
+			}
+		case <-settled:
+			pauses = fresh
+			signal(w.gaps)
+			w.askAgain()
+		case end := <-w.ends:
+			if end.err == nil {
+				w.stage.stop(failure.Cancellation())
+				return
+			}
+			if gap := w.noteEnd(end); gap {
+				afterGap, settled, w.limit = true, nil, 0
+			}
+			if end.length < shortestPoll {
+				retry.Sleep(ctx, pauses.Step())
+			}
+		}
+	}
+}
+
+// noteEnd learns from a watch's end, and reports whether a cancellation may have been missed.
+func (w *watcher) noteEnd(end watchEnd) (gap bool) {
+	i := slices.Index(w.open, end.began)
+	w.open = slices.Delete(w.open, i, i+1)
+	covered := len(w.open) > 0 && time.Since(w.open[0]) >= watchSettles
+	usualAge := w.limit == 0 || (end.length-w.limit).Abs() <= limitJitter
+	switch {
+	case isEmptyPoll(end.err):
+		w.limit = end.length
+		return !covered
+	case end.mayBeProxy() && usualAge && covered:
+		w.limit = end.length
+		return false
+	}
+	w.wasDown.Store(true)
+	return true
+}
+
+func (w *watcher) start(ctx context.Context) {
+	began := time.Now()
+	w.open = append(w.open, began)
+	go w.watch(ctx, began)
+}
+
+// nextStart gives the time for another watch, or nil while two are open.
+func (w *watcher) nextStart() <-chan time.Time {
+	switch {
+	case len(w.open) == 0:
+		return time.After(0)
+	case len(w.open) > 1:
+		return nil
+	case w.limit == 0:
+		return time.After(firstStagger - time.Since(w.open[0]))
+	}
+	return time.After(w.limit/3 - time.Since(w.open[0]))
+}
+
+func (w *watcher) watch(ctx context.Context, began time.Time) {
+	end := w.stage.rpc.longPoll(ctx, request{method: http.MethodPost, path: fmt.Sprintf("/rpc/v2/build/%d/watch", w.stage.buildID)})
+	select {
+	case w.ends <- watchEnd{pollEnd: end, began: began}:
+	case <-ctx.Done():
+		return
+	}
+	// A proxy whose server hangs also ends the watches in turn.
+	if end.mayBeProxy() && w.stage.rpc.ping(ctx) != nil {
+		w.wasDown.Store(true)
+		signal(w.gaps)
+	}
+}
+
+// catchUp learns what happened during each gap. A server that was down has also lost the live logs.
+func (w *watcher) catchUp(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.gaps:
+		}
+		// The live logs wait for the server, but not for the stage's Lease.
+		_ = w.stage.tryBriefly(ctx, w.stage.probe)
+		if w.wasDown.Swap(false) {
+			w.replay()
+		}
+		// Where this fails, the stage's last report meets a missed cancellation.
+		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.ask)
+	}
+}
+
+// askAgain finds a cancellation that began unheard, and had not reached the stage when the runner first asked.
+func (w *watcher) askAgain() { time.AfterFunc(cancelWithin, func() { signal(w.gaps) }) }
+
+func (w *watcher) ask(ctx context.Context) error {
+	if w.stage.isStopped() || isClosed(w.stage.ending) {
+		return nil
+	}
+	err := w.stage.confirm(ctx, failure.EndedUnheard())
+	if isStale(err) && !w.stage.isStopped() {
+		_, err = w.stage.refresh(ctx) // the version was in doubt
+	}
+	return err
+}

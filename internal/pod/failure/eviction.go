@@ -1,0 +1,105 @@
+package failure
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
+)
+
+func (p Pod) evicted() *Failure {
+	words := p.Status.Message
+	if p.Status.Reason != "Evicted" {
+		mark := p.disruption()
+		if mark.Reason != corev1.PodReasonTerminationByKubelet || !strings.Contains(mark.Message, "low on resource") {
+			return nil
+		}
+		words = mark.Message
+	}
+	return p.eviction(words)
+}
+
+// MayHideEviction reports whether the pod would look the same had it been evicted for its own disk limit.
+func (p Pod) MayHideEviction() bool {
+	limited := func(v corev1.Volume) bool {
+		return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault
+	}
+	return p.Status.Phase == corev1.PodSucceeded && (p.sum(corev1.ResourceEphemeralStorage, limitsOf) > 0 || slices.ContainsFunc(p.Spec.Volumes, limited))
+}
+
+// HiddenEviction explains an eviction that the pod does not show. Event is empty where there is none.
+func (p Pod) HiddenEviction(event string) *Failure {
+	if event != "" {
+		return p.eviction(event)
+	}
+	return New(Evicted, "the pod was evicted: it passed one of its disk limits.",
+		"Raise resources.limits.ephemeral-storage, or a temp volume's size_limit. To say which, the runner needs the permission to list and watch events.")
+}
+
+var (
+	volumeInWords    = regexp.MustCompile(`EmptyDir volume "([^"]*)"`)
+	containerInWords = regexp.MustCompile(`Container (\S+) exceeded its local ephemeral storage limit`)
+	// The node's figures mean nothing to a step's author. The kubelet's figures of use name
+	// containers and not steps, and leave out the workspace, which is usually what filled the disk.
+	figuresInWords = regexp.MustCompile(`(Threshold quantity: \S+, available: \S+|Container \S+ was using \S+, request is \S+, has larger consumption of \S+)\.( |$)`)
+)
+
+func (p Pod) eviction(words string) *Failure {
+	cause := sentence("the pod was evicted: %s", figuresInWords.ReplaceAllString(words, ""))
+	whose, cure := p.evictionCure(words)
+	return New(Evicted, strings.TrimSpace(cause+" "+whose), cure)
+}
+
+// evictionCure also says whose figure was too small.
+func (p Pod) evictionCure(words string) (whose, cure string) {
+	const disk = quantity.Storage
+	switch volume, container := volumeInWords.FindStringSubmatch(words), containerInWords.FindStringSubmatch(words); {
+	case len(p.Steps) == 0:
+	case volume != nil:
+		return "", fmt.Sprintf("Raise the limit of volume %q in the pipeline's volumes, as in temp: {size_limit: %s}", pipelineName(volume[1]), p.largerVolume(volume[1]))
+	case container != nil && p.stepOf(container[1]) != nil:
+		step := *p.stepOf(container[1])
+		return fmt.Sprintf("That is %s at %s.", subject(step), p.limitOf(step, disk)), p.raiseLimit(step, disk, 2*p.limit(step, disk))
+	case strings.Contains(words, "ephemeral local storage"):
+		step := p.stepWithMost(func(s plan.Step) int64 { return p.limit(s, disk) })
+		return fmt.Sprintf("The workspace counts against the sum of the steps' limits. The largest is %s with %s.", subject(step), p.limitOf(step, disk)),
+			p.raiseLimit(step, disk, p.limit(step, disk)+p.sum(corev1.ResourceEphemeralStorage, limitsOf))
+	case strings.Contains(words, "resource: memory"):
+		return p.shortOfMemory()
+	case strings.Contains(words, "resource: ephemeral-storage"):
+		// Any step's request counts for the whole pod.
+		step := p.stepWithMost(func(s plan.Step) int64 { return p.reserved(s, disk) })
+		return fmt.Sprintf("The pod requested %s disk, and the workspace counts; %s has %s.", p.requested(corev1.ResourceEphemeralStorage), subject(step), p.requestOf(step, disk)),
+			p.raiseRequest(step, disk, max(2*p.sum(corev1.ResourceEphemeralStorage, requestsOf), 2*leastGuess))
+	}
+	return "", restartCure
+}
+
+func (p Pod) shortOfMemory() (whose, cure string) {
+	const memory = quantity.Memory
+	using := p.Shortage().Using
+	excess := func(s plan.Step) int64 { return using[s.Container] - p.reserved(s, memory) }
+	step := p.stepWithMost(excess)
+	if excess(step) <= 0 {
+		return fmt.Sprintf("The pod requested %s memory, and no step is known to have used more than its own request.", p.requested(corev1.ResourceMemory)), restartCure
+	}
+	used := using[step.Container]
+	return fmt.Sprintf("At the time %s used %s, with %s.", subject(step), memory.Format(used/quantity.MiB*quantity.MiB), p.requestOf(step, memory)),
+		p.raiseRequest(step, memory, usage.RequestFor(memory, used))
+}
+
+// stepWithMost passes over the clone step where another has as much.
+func (p Pod) stepWithMost(figure func(plan.Step) int64) plan.Step {
+	steps := p.Steps
+	if len(steps) > 1 && isClone(steps[0]) {
+		steps = slices.Concat(steps[1:], steps[:1])
+	}
+	return slices.MaxFunc(steps, func(a, b plan.Step) int { return cmp.Compare(figure(a), figure(b)) })
+}

@@ -1,0 +1,37 @@
+package failure
+
+import (
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// Shortage is what a node lacked when it evicted a pod.
+type Shortage struct {
+	// Resource is empty unless the pod was evicted under node pressure.
+	Resource quantity.Resource
+	// Using has the memory of each container that was above its request, by its name.
+	Using map[string]int64
+}
+
+var memoryInWords = regexp.MustCompile(`Container (\S+) was using (\S+), request is \S+, has larger consumption of memory`)
+
+// Shortage reads the kubelet's words.
+func (p Pod) Shortage() Shortage {
+	words := p.Status.Message + " " + p.disruption().Message
+	var short Shortage
+	for _, r := range []quantity.Resource{quantity.Memory, quantity.Storage} {
+		if strings.Contains(words, "low on resource: "+string(r)) {
+			short = Shortage{Resource: r, Using: map[string]int64{}}
+		}
+	}
+	for _, match := range memoryInWords.FindAllStringSubmatch(words, -1) {
+		if using, err := resource.ParseQuantity(match[2]); err == nil && short.Resource == quantity.Memory {
+			short.Using[match[1]] = using.Value()
+		}
+	}
+	return short
+}

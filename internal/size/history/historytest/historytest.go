@@ -1,0 +1,35 @@
+// Package historytest makes up histories for benchmarks.
+package historytest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// Full gives the history of a pipeline of 8 steps that has been built four times a day, for as long as anything is kept.
+func Full(key history.Key, now time.Time) *history.Pipeline {
+	const builds = 4 * (history.KeptDays + 1)
+	p, r := history.New(key), rand.New(rand.NewPCG(1, 1))
+	for build := range int64(builds) {
+		stage := history.Stage{
+			Key: key, ID: 1_000_000 + build, Build: 1000 + build, Ended: now.Add(time.Duration(build+1-builds) * 6 * time.Hour),
+			Teaches: true, Reason: history.Passed, Disk: 300*quantity.MiB + r.Int64N(50*quantity.MiB),
+		}
+		for i := range 8 {
+			step := history.Step{
+				Name: fmt.Sprint("step-", i), Image: "golang", Reason: history.Passed, Elapsed: time.Duration(20+r.IntN(60)) * time.Second,
+				Reserved: quantity.Amounts{CPU: 1000, Memory: quantity.GiB}, CPU: 400 + r.Int64N(400), Memory: 300*quantity.MiB + r.Int64N(100*quantity.MiB),
+			}
+			step.Used = quantity.Amounts{CPU: step.CPU, Memory: step.Memory}.For(step.Elapsed)
+			stage.Steps, stage.Used = append(stage.Steps, step), stage.Used.Plus(step.Used)
+			stage.Reserved = stage.Reserved.Plus(step.Reserved.For(step.Elapsed))
+		}
+		stage.IfApplied, stage.IfUnwritten, stage.IfPeak = stage.Used.Plus(stage.Used), stage.Used.Plus(stage.Used), stage.Reserved
+		p.Add(stage)
+	}
+	return p
+}

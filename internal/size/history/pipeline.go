@@ -1,0 +1,199 @@
+// Package history is what the runner remembers of a pipeline: the needs from
+// which it learns sizes, and the totals and recent runs that reports show. It
+// touches nothing outside its arguments; package store keeps it in the cluster.
+package history
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+const (
+	// Passed is the Reason of a stage or a step that did not fail.
+	Passed = "none"
+	// KeptDays is for how many days before the latest there are totals.
+	KeptDays = 31
+	// KeptRuns is how many of a step's runs are kept one by one.
+	KeptRuns = 30
+	// Unused is how long the history of a pipeline or a step outlasts its last run.
+	Unused = 90 * dayLength
+
+	mostSteps   = 500
+	longestName = 200
+	// keptIDs is how many stages may end between a write and its repetition.
+	keptIDs = 32
+)
+
+// Pipeline is one pipeline's history. A nil Pipeline proposes no sizes.
+type Pipeline struct {
+	Key
+	// Updated is when its latest stage ended.
+	Updated time.Time
+	// Days has the stages' totals, oldest first. It lacks days with no stage.
+	Days []Day
+	// Steps is in the order in which they first ran.
+	Steps []StepHistory
+
+	needs needs
+	// The IDs of the latest stages. Pull requests have a list of their own, so that they cannot push out the others.
+	taughtBy, countedFor []int64
+}
+
+// StepHistory is what reports show of a step, a service or the clone step.
+type StepHistory struct {
+	Name string
+	// Image is that of its latest run that taught, or else of its first.
+	Image string
+	Clone bool
+	// Days and Runs are oldest first, and include pull requests.
+	Days []StepDay
+	Runs []Run
+}
+
+// Run is one run of a step. Its fields mean what those of Stage and Step do, but it keeps no storage.
+type Run struct {
+	Build                     int64
+	Ended                     time.Time
+	Elapsed                   time.Duration
+	Reason                    string
+	Written, Reserved, Limit  quantity.Amounts
+	CPU, Memory, TooSmall     int64
+	CPUAtLeast, MemoryAtLeast bool
+	Teaches                   bool
+}
+
+// New gives an empty history.
+func New(key Key) *Pipeline { return &Pipeline{Key: key.Stored()} }
+
+// Stored gives the key with its names as they are stored.
+func (k Key) Stored() Key {
+	return Key{Repo: shorten(k.Repo), Pipeline: shorten(k.Pipeline), Platform: shorten(k.Platform)}
+}
+
+// shorten makes a name valid text of a bounded length. Names that differ still do.
+func shorten(name string) string {
+	if len(name) <= longestName && strings.ToValidUTF8(name, "") == name {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), longestName-17)], ""), sum[:8])
+}
+
+// Taught is the day on which a stage last taught, or the zero time if none has.
+func (p *Pipeline) Taught() time.Time {
+	if p.needs.taught == 0 {
+		return time.Time{}
+	}
+	return p.needs.taught.start()
+}
+
+// Add takes in a stage, and reports false if it has done so before.
+func (p *Pipeline) Add(stage Stage) bool {
+	ids := &p.countedFor
+	if stage.Teaches {
+		ids = &p.taughtBy
+	}
+	if stage.ID != 0 {
+		if slices.Contains(*ids, stage.ID) {
+			return false
+		}
+		*ids = last(append(*ids, stage.ID), keptIDs)
+	}
+	stage = stage.stored()
+	if stage.Ended.After(p.Updated) {
+		p.Updated = stage.Ended
+	}
+	if stage.Teaches {
+		p.needs.teach(stage)
+	}
+	dayFor(&p.Days, stage.Ended).add(stage)
+	for _, step := range stage.Steps {
+		p.stepFor(step).add(stage, step)
+	}
+	p.dropOld()
+	return true
+}
+
+// stored gives the stage with its names, times and sizes as they are stored.
+func (s Stage) stored() Stage {
+	s.Ended, s.Reason, s.Steps = s.Ended.UTC().Truncate(time.Second), shorten(s.Reason), slices.Clone(s.Steps)
+	s.Disk, s.DiskTooSmall = wholeKiB(s.Disk), wholeKiB(s.DiskTooSmall)
+	for i := range s.Steps {
+		step := &s.Steps[i]
+		step.Name, step.Image, step.Reason = shorten(step.Name), shorten(step.Image), shorten(step.Reason)
+		step.Elapsed, step.CPU = min(max(step.Elapsed, 0), longestRun), min(step.CPU, mostCPU)
+		step.Memory, step.TooSmall, step.Limit.Memory = wholeKiB(step.Memory), max(wholeKiB(step.TooSmall), 0), wholeKiB(step.Limit.Memory)
+	}
+	return s
+}
+
+func wholeKiB(size int64) int64 {
+	if size < 0 {
+		return -1
+	}
+	return roundUp(float64(size), quantity.KiB, mostBytes)
+}
+
+func (p *Pipeline) stepFor(step Step) *StepHistory {
+	i := slices.IndexFunc(p.Steps, func(s StepHistory) bool { return s.Name == step.Name })
+	if i < 0 {
+		i, p.Steps = len(p.Steps), append(p.Steps, StepHistory{Name: step.Name, Image: step.Image, Clone: step.Clone})
+	}
+	return &p.Steps[i]
+}
+
+func (s *StepHistory) add(stage Stage, step Step) {
+	if stage.Teaches {
+		s.Image, s.Clone = step.Image, step.Clone
+	}
+	dayFor(&s.Days, stage.Ended).add(step)
+	step.Written.Storage, step.Reserved.Storage, step.Limit.Storage = 0, 0, 0
+	s.Runs = last(append(s.Runs, Run{
+		Build: stage.Build, Ended: stage.Ended, Elapsed: step.Elapsed, Reason: step.Reason, Teaches: stage.Teaches,
+		Written: step.Written, Reserved: step.Reserved, Limit: step.Limit,
+		CPU: step.CPU, Memory: step.Memory, TooSmall: step.TooSmall, CPUAtLeast: step.CPUAtLeast, MemoryAtLeast: step.MemoryAtLeast,
+	}), KeptRuns)
+}
+
+func (s StepHistory) lastRan() time.Time {
+	if len(s.Runs) == 0 {
+		return time.Time{}
+	}
+	return s.Runs[len(s.Runs)-1].Ended
+}
+
+func (p *Pipeline) dropOld() {
+	first := (dayOf(p.Updated) - KeptDays).start()
+	p.Days = slices.DeleteFunc(p.Days, func(d Day) bool { return d.Date.Before(first) })
+	for i := range p.Steps {
+		p.Steps[i].Days = slices.DeleteFunc(p.Steps[i].Days, func(d StepDay) bool { return d.Date.Before(first) })
+	}
+	p.Steps = slices.DeleteFunc(p.Steps, func(s StepHistory) bool { return p.Updated.Sub(s.lastRan()) > Unused })
+	p.keepSteps(mostSteps)
+}
+
+// keepSteps drops first the steps that only pull requests ran, and then those that ran longest ago.
+func (p *Pipeline) keepSteps(count int) {
+	if len(p.Steps) <= count {
+		return
+	}
+	taught := map[string]int{}
+	for _, n := range p.needs.steps {
+		taught[n.step] = 1
+	}
+	kept := map[string]bool{}
+	for _, s := range slices.SortedStableFunc(slices.Values(p.Steps), func(a, b StepHistory) int {
+		return cmp.Or(taught[b.Name]-taught[a.Name], b.lastRan().Compare(a.lastRan()))
+	})[:count] {
+		kept[s.Name] = true
+	}
+	p.Steps = last(slices.DeleteFunc(p.Steps, func(s StepHistory) bool { return !kept[s.Name] }), count)
+}
+
+func last[T any](list []T, count int) []T { return list[max(len(list)-count, 0):] }

@@ -1,0 +1,76 @@
+package history
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+)
+
+// Key names a pipeline's history. Platform is as in linux/amd64.
+type Key struct {
+	Repo     string `json:"repo"`
+	Pipeline string `json:"pipeline"`
+	Platform string `json:"platform"`
+}
+
+// KeyOf fills in the defaults that the Drone server does.
+func KeyOf(repo, pipeline, os, arch string) Key {
+	return Key{Repo: repo, Pipeline: cmp.Or(pipeline, "default"), Platform: cmp.Or(os, "linux") + "/" + cmp.Or(arch, "amd64")}
+}
+
+// Sizes proposes a pipeline's sizes.
+type Sizes interface {
+	Step(name, image string) sizing.Learned
+	Disk() sizing.Learned
+}
+
+// Stage is what a stage tells at its end.
+type Stage struct {
+	Key
+	// ID is the stage's on the Drone server, and Build its build's number. Both are 0 for exec.
+	ID, Build int64
+	Ended     time.Time
+	// Teaches is false of a pull request, which counts in the totals and changes no size.
+	Teaches bool
+	// Reason is the name of the stage's failure: "none" if it passed, and "cancelled" if it was.
+	Reason string
+
+	// Reserved is what the pod held from when it had a node, and Used the sum of the steps' Used.
+	Reserved, Used quantity.OverTime
+	// IfApplied is what the pod would have held under learn: apply, IfUnwritten under that with
+	// no request written in the pipeline, and IfPeak under reserve: peak.
+	IfApplied, IfUnwritten, IfPeak quantity.OverTime
+
+	// Disk is the workspace's highest size, or negative if no step has measured it.
+	Disk int64
+	// DiskTooSmall, if not 0, is the disk that the pod had when it was evicted for using more.
+	DiskTooSmall int64
+	// Steps has those that ran.
+	Steps []Step
+}
+
+// Step is one run of a step, a service or the clone step.
+type Step struct {
+	Name string
+	// Image is the image's name as people write it, without a tag.
+	Image string
+	Clone bool
+	// Detached marks a service, which passes however early its stage ends.
+	Detached bool
+	Elapsed  time.Duration
+	// Reason is "none" if the step ran to its end and passed, and otherwise the name of its failure.
+	Reason string
+
+	// Written is the step's own request, Reserved what the pod promised it, and Limit its limit.
+	Written, Reserved, Limit quantity.Amounts
+	// Used is the CPU time, and Memory multiplied by Elapsed. What was not measured is 0.
+	Used quantity.OverTime
+	// CPU, in millicores, and Memory are what the step needed. A negative figure was not measured.
+	CPU, Memory int64
+	// CPUAtLeast and MemoryAtLeast mark a figure that may be too low even though the step passed.
+	CPUAtLeast, MemoryAtLeast bool
+	// TooSmall, if not 0, is the memory at which the step was killed or evicted.
+	TooSmall int64
+}

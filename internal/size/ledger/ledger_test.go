@@ -1,0 +1,200 @@
+package ledger
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+	"github.com/google/go-cmp/cmp"
+	"github.com/sirupsen/logrus"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+)
+
+const mib = quantity.MiB
+
+var placed = time.Unix(1000, 0)
+
+// inARow gives a stage of steps that each run for 10 s after the one before, and use half a core and 100MiB.
+func inARow(t *testing.T, in sizing.Input) Stage {
+	t.Helper()
+	s := Stage{Times: Times{Placed: placed}}
+	for i := range in.Steps {
+		name := string(rune('a' + i))
+		if in.Steps[i].Name = name; i > 0 {
+			in.Steps[i].After = []int{i - 1}
+		}
+		began := placed.Add(time.Duration(i) * 10 * time.Second)
+		s.Times.Began(i+1, began)
+		s.Times.Ended(i+1, began.Add(10*time.Second))
+		s.Steps = append(s.Steps, record.Step{
+			Name: name, Container: "step-" + name, Image: "alpine",
+			Result: record.Result{Status: drone.StatusPassing, Started: began.Unix(), Stopped: began.Unix() + 10},
+			Used:   &record.Use{Elapsed: 10_000, CPUTime: 5000, CPU: 700, Memory: 100 * mib, Workspace: int64(i) * mib},
+		})
+	}
+	var err error
+	if s.Sizes, err = sizing.Size(in); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func asking(count int, memory int64) (steps []sizing.Step) {
+	for range count {
+		steps = append(steps, sizing.Step{Request: quantity.Amounts{CPU: 1000, Memory: memory}})
+	}
+	return steps
+}
+
+func expectMiBSeconds(t *testing.T, what string, got quantity.OverTime, want float64) {
+	t.Helper()
+	if got := got.ByteSeconds / float64(mib); math.Abs(got-want) > want/50 {
+		t.Errorf("%s is %.0f MiB-seconds, want %.0f", what, got, want)
+	}
+}
+
+func TestFourStepsInARowUseAQuarterOfWhatTheirSumHolds(t *testing.T) {
+	got := inARow(t, sizing.Input{Steps: asking(4, 100*mib)}).History()
+	expectMiBSeconds(t, "the use", got.Used, 4000)
+	expectMiBSeconds(t, "the reservation", got.Reserved, 16000)
+	expectMiBSeconds(t, "the peak", got.IfPeak, 4000)
+	if got.Used.CoreSeconds != 20 || got.Reserved.CoreSeconds != 160 || got.Disk != 3*mib || got.IfApplied != got.Reserved {
+		t.Errorf("the stage is %+v", got)
+	}
+}
+
+func TestAReleasedPodHoldsLessWithEachStep(t *testing.T) {
+	s := inARow(t, sizing.Input{Steps: asking(4, 100*mib)})
+	s.Releases = true
+	expectMiBSeconds(t, "the model", s.History().Reserved, 4000+3000+2000+1000)
+
+	s.Held = quantity.Amounts{CPU: 1000, Memory: 1100 * mib}.For(10 * time.Second)
+	got := s.History()
+	expectMiBSeconds(t, "what the pod was seen to hold", got.Reserved, 11000)
+	expectMiBSeconds(t, "the peak", got.IfPeak, 4400)
+	expectMiBSeconds(t, "the same sizes", got.IfApplied, 11000)
+}
+
+func TestASuccessorGetsTheSameFiguresFromTheRecord(t *testing.T) {
+	s := inARow(t, sizing.Input{Steps: asking(3, 200*mib)})
+	s.Releases = true
+	want := s.History()
+	s.Times = Times{Placed: placed}
+	s.Steps[0].Result.Started -= 600 // it showed as running while the pod waited
+	if diff := cmp.Diff(want, s.History()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestOnlyARequestThatTheHistoryCanReplaceCountsAsUnwritten(t *testing.T) {
+	steps := asking(2, 1000*mib)
+	steps[0].Learned = sizing.Learned{Request: quantity.Amounts{CPU: 700, Memory: 200 * mib}, Builds: 9}
+	got := inARow(t, sizing.Input{Steps: steps, Learn: sizing.Show, Reserve: sizing.Sum}).History()
+	expectMiBSeconds(t, "apply", got.IfApplied, 2000*20)
+	expectMiBSeconds(t, "apply with nothing written", got.IfUnwritten, 1200*20)
+}
+
+func TestOnlyALackOfMemorySaysThatAStepWasTooSmall(t *testing.T) {
+	memory := func(using map[string]int64) failure.Shortage {
+		return failure.Shortage{Resource: quantity.Memory, Using: using}
+	}
+	for name, c := range map[string]struct {
+		reason       failure.Reason
+		limit, kills int64
+		short        failure.Shortage
+		want         int64
+	}{
+		"a failed command":            {reason: failure.StepFailed, limit: 200 * mib},
+		"a cancellation":              {reason: failure.Cancelled},
+		"a kill at its limit":         {reason: failure.OutOfMemory, limit: 200 * mib, want: 200 * mib},
+		"a kill by the node":          {reason: failure.OutOfMemory, want: 100 * mib},
+		"a kill far below its limit":  {reason: failure.OutOfMemory, limit: 8192 * mib, want: 100 * mib},
+		"a lost child":                {limit: 200 * mib, kills: 1, want: 200 * mib},
+		"an eviction that names it":   {reason: failure.Evicted, short: memory(map[string]int64{"step-a": 700 * mib}), want: 700 * mib},
+		"an eviction that names none": {reason: failure.Evicted, short: memory(nil), want: 100 * mib},
+		"an eviction for another":     {reason: failure.Evicted, short: memory(map[string]int64{"step-db": 700 * mib})},
+		"an eviction for disk":        {reason: failure.Evicted, short: failure.Shortage{Resource: quantity.Storage}},
+	} {
+		s := inARow(t, sizing.Input{Steps: []sizing.Step{{Request: quantity.Amounts{Memory: 50 * mib}, Limit: quantity.Amounts{Memory: c.limit}}}})
+		s.Steps[0].Result.Reason, s.Steps[0].Used.Kills, s.Shortage = string(c.reason), c.kills, c.short
+		got := s.History()
+		if got.Steps[0].TooSmall != c.want || (got.DiskTooSmall > 0) != (c.short.Resource == quantity.Storage) {
+			t.Errorf("%s: too small are %d of memory and %d of disk, want %d", name, got.Steps[0].TooSmall, got.DiskTooSmall, c.want)
+		}
+	}
+}
+
+func TestAWorkspaceOnAClaimTeachesNoDisk(t *testing.T) {
+	if got := inARow(t, sizing.Input{Steps: asking(4, 100*mib), WorkspaceOnClaim: true}).History(); got.Disk != -1 {
+		t.Errorf("the disk is %d", got.Disk)
+	}
+}
+
+func TestAStepThatNeverRanTellsTheHistoryNothing(t *testing.T) {
+	s := inARow(t, sizing.Input{Steps: asking(2, 100*mib)})
+	s.Steps[1].Result.Status, s.Steps[1].Used = drone.StatusSkipped, nil
+	if got := s.History(); len(got.Steps) != 1 || s.StepFields(2) != nil {
+		t.Errorf("with a skipped step: %+v", got.Steps)
+	}
+	s.Times.Placed = time.Time{}
+	if got := s.History(); len(got.Steps) != 0 || got.Reserved != (quantity.OverTime{}) {
+		t.Errorf("with no node: %+v", got)
+	}
+	s.Sizes = sizing.Result{}
+	if got := s.History(); len(got.Steps) != 0 || got.Disk >= 0 {
+		t.Errorf("with no sizes: %+v", got)
+	}
+}
+
+func TestTheHistoryIsToldWhichStepsAreServices(t *testing.T) {
+	s := inARow(t, sizing.Input{Steps: asking(2, 100*mib)})
+	s.Steps[0].Detached = true
+	if got := s.History().Steps; !got[0].Detached || got[1].Detached {
+		t.Errorf("the steps are %+v", got)
+	}
+}
+
+func TestPullRequestsNeverTeach(t *testing.T) {
+	for _, c := range []struct {
+		event, ref string
+		want       bool
+	}{
+		{"push", "refs/heads/main", true}, {"tag", "refs/tags/v1", true}, {"cron", "refs/heads/main", true}, {"promote", "refs/heads/main", true},
+		{"pull_request", "refs/heads/topic", false}, {"promote", "refs/pull/1/head", false}, {"rollback", "refs/merge-requests/1/head", false},
+		{"promote", "refs/pull-requests/1/from", false}, {"promote", "refs/pull-request/1/from", false},
+	} {
+		if got := Teaches(&drone.Build{Event: c.event, Ref: c.ref}); got != c.want {
+			t.Errorf("%s of %s: %v", c.event, c.ref, got)
+		}
+	}
+}
+
+func TestTheLinesHaveWhatWasSetOrMeasuredAndNothingElse(t *testing.T) {
+	steps := asking(2, 200*mib)
+	steps[0].Limit.Memory = 300 * mib
+	s := inARow(t, sizing.Input{Steps: steps})
+	s.Steps[1].Used = nil
+	s.Times.Offered, s.Times.Accepted, s.Times.Created, s.Times.Started = time.Unix(900, 0), time.Unix(940, 0), time.Unix(990, 0), time.Unix(1002, 0)
+	s.Times.Queued(true, time.Unix(941, 0))
+	s.Times.Queued(false, time.Unix(990, 0))
+	got := []logrus.Fields{s.StepFields(1), s.StepFields(2), s.Fields(s.History(), time.Unix(1020, 0))}
+	want := []logrus.Fields{{
+		"step": "a", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0,
+		"cpu.requested": int64(1000), "cpu.used": int64(500), "cpu.needed": int64(700), "cpu.lower_bound": false,
+		"memory.requested": 200 * mib, "memory.limited": 300 * mib, "memory.used": 100 * mib, "workspace": int64(0), "oom_kills": int64(0),
+	}, {
+		"step": "b", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0, "cpu.requested": int64(1000), "memory.requested": 200 * mib,
+	}, {
+		"seconds": 80.0, "wait.queue": 40.0, "wait.start": 62.0, "wait.quota": 49.0, "wait.node": 10.0,
+		"cpu.requested": int64(2000), "memory.requested": 400 * mib, "disk.requested": int64(0),
+		"cpu.reserved_seconds": 40.0, "cpu.used_seconds": 5.0, "memory.reserved_seconds": 8000 * mib, "memory.used_seconds": 1000 * mib,
+	}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,75 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+)
+
+// Cost sums up the present pod alone, which the stage has lost.
+func (s Stage) Cost() *record.Cost {
+	s.Earlier = nil
+	totals := s.History()
+	cost := &record.Cost{
+		Total: s.Sizes.Total, Reserved: totals.Reserved, Used: totals.Used, IfApplied: totals.IfApplied, IfUnwritten: totals.IfUnwritten, IfPeak: totals.IfPeak,
+		Lacked: s.Shortage.Resource, DiskTooSmall: totals.DiskTooSmall,
+	}
+	for _, step := range totals.Steps {
+		if step.TooSmall > 0 && step.Reason == string(failure.Evicted) {
+			cost.Evicted = append(cost.Evicted, record.Evicted{Name: step.Name, Image: step.Image, Clone: step.Clone, Memory: step.TooSmall})
+		}
+	}
+	return cost
+}
+
+// TooSmall gives the sizes that a stage's next pod has to exceed.
+func TooSmall(earlier []record.Cost) (sizes sizing.TooSmall) {
+	for _, cost := range earlier {
+		sizes.Pod.Storage = max(sizes.Pod.Storage, cost.DiskTooSmall)
+		if cost.Lacked == quantity.Memory && len(cost.Evicted) == 0 {
+			sizes.Pod.Memory = max(sizes.Pod.Memory, cost.Total.Memory)
+		}
+		for _, step := range cost.Evicted {
+			if sizes.Steps == nil {
+				sizes.Steps = map[string]int64{}
+			}
+			sizes.Steps[step.Name] = max(sizes.Steps[step.Name], step.Memory)
+		}
+	}
+	return sizes
+}
+
+// withEarlier adds the lost pods to a stage's figures. Each step still counts as one run.
+func (s Stage) withEarlier(out history.Stage) history.Stage {
+	for _, cost := range s.Earlier {
+		out.Reserved, out.Used = out.Reserved.Plus(cost.Reserved), out.Used.Plus(cost.Used)
+		out.IfApplied, out.IfUnwritten, out.IfPeak = out.IfApplied.Plus(cost.IfApplied), out.IfUnwritten.Plus(cost.IfUnwritten), out.IfPeak.Plus(cost.IfPeak)
+		out.DiskTooSmall = max(out.DiskTooSmall, cost.DiskTooSmall)
+		for _, step := range cost.Evicted {
+			i := slices.IndexFunc(out.Steps, func(run history.Step) bool { return run.Name == step.Name })
+			if i < 0 { // the last attempt did not get so far
+				i, out.Steps = len(out.Steps), append(out.Steps, s.evictedRun(step))
+			}
+			out.Steps[i].TooSmall = max(out.Steps[i].TooSmall, step.Memory)
+		}
+	}
+	return out
+}
+
+// evictedRun stands for a run in a lost pod. It has the present pod's sizes, as it would if it had run again.
+func (s Stage) evictedRun(step record.Evicted) history.Step {
+	run := history.Step{Name: step.Name, Image: step.Image, Clone: step.Clone, Reason: string(failure.Evicted), CPU: -1, Memory: -1}
+	for _, sized := range s.Sizes.Steps {
+		if sized.Name == step.Name {
+			run.Written, run.Reserved, run.Limit = sized.OwnRequest, sized.Unscaled, sized.Limit
+		}
+	}
+	return run
+}
+
+// Rerun forgets the times of the steps, which run again.
+func (t *Times) Rerun() { t.began, t.ended = nil, nil }

@@ -1,0 +1,48 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+)
+
+// mostStairs bounds the work for a stage of hundreds of steps, at the price of a figure that is slightly high.
+const mostStairs = 32
+
+// reservation gives what a pod of these sizes would have held, had its steps ended when this stage's did.
+func (s Stage) reservation(sizes sizing.Result) (held quantity.OverTime) {
+	if s.Times.Placed.IsZero() || len(sizes.Steps) != len(s.Steps) || len(s.Steps) == 0 {
+		return held
+	}
+	ends := make([]time.Time, len(s.Steps))
+	for i, step := range s.Steps {
+		_, ends[i] = s.Times.span(i, step.Result)
+	}
+	moments := slices.SortedFunc(slices.Values(ends), time.Time.Compare)
+	if !s.Releases {
+		return sizes.Total.For(max(moments[len(moments)-1].Sub(s.Times.Placed), 0))
+	}
+	since, over := s.Times.Placed, make([]bool, len(ends))
+	for stair := range slices.Chunk(moments, 1+len(moments)/mostStairs) {
+		if until := stair[len(stair)-1]; until.After(since) {
+			for i, end := range ends {
+				over[i] = !end.After(since)
+			}
+			held, since = held.Plus(sizes.Needed(over).For(until.Sub(since))), until
+		}
+	}
+	return held
+}
+
+// scaled gives held × other ÷ actual. That way a pod of the same sizes shows no saving, whatever the model leaves out.
+func scaled(held, other, actual quantity.OverTime) quantity.OverTime {
+	if actual.CoreSeconds > 0 {
+		held.CoreSeconds *= other.CoreSeconds / actual.CoreSeconds
+	}
+	if actual.ByteSeconds > 0 {
+		held.ByteSeconds *= other.ByteSeconds / actual.ByteSeconds
+	}
+	return held
+}

@@ -1,0 +1,188 @@
+package sizing
+
+import (
+	"cmp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// column is one resource of every container. Each resource is sized on its own.
+type column struct {
+	resource                                              quantity.Resource
+	minimum, maximum, total, configuredTotal, runnerLimit int64
+	// learnedTotal is a floor for the pod, like total.
+	learnedTotal int64
+	tooSmall     TooSmall
+	from         origins
+	// container and pod are what the LimitRanges demand of each.
+	container, pod bounds
+	cells          []*cell
+	// filled is set once requests were raised to reach a floor for the pod.
+	filled   bool
+	warnings warnings
+}
+
+// cell is one resource of one container.
+type cell struct {
+	name                   string
+	ownRequest, ownLimit   int64
+	request, limit         int64
+	requestRule, limitRule Rule
+	// estimate stands in for ownRequest, and firm is the request without it.
+	estimate, firm int64
+	estimateRule   Rule
+	// base is the request before it was raised to reach a floor for the pod.
+	base int64
+	// No pass takes the request below least, or the limit above ceiling.
+	least, ceiling int64
+}
+
+func newColumn(in Input, r quantity.Resource) *column {
+	c := &column{
+		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
+		total: in.Total.Get(r), configuredTotal: in.ConfiguredTotal.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
+	}
+	if c.from = c.readOrigins(in); r == quantity.Storage {
+		c.learnedTotal = learnedDisk(in)
+	}
+	if len(in.Steps) > 0 {
+		c.container, c.pod = readBounds(in.LimitRanges, r)
+	}
+	for _, step := range in.Steps {
+		next := &cell{name: step.Name, ownRequest: step.Request.Get(r), ownLimit: step.Limit.Get(r)}
+		next.estimate, next.estimateRule = estimate(in, step, r)
+		c.cells = append(c.cells, next)
+	}
+	return c
+}
+
+func (c *column) setLimits() {
+	for _, cell := range c.cells {
+		cell.ceiling = lower(c.runnerLimit, c.container.max.value)
+		cell.capLimit(cell.ownLimit, OwnLimit)
+		cell.capLimit(c.runnerLimit, RunnerLimit)
+		if cell.limit > 0 {
+			cell.capLimit(c.container.max.value, RangeMaximum)
+			cell.raiseLimit(c.container.min.value, RangeMinimum)
+		}
+	}
+}
+
+func (c *column) setRequests() {
+	for _, cell := range c.cells {
+		cell.raiseRequest(cell.ownRequest, OwnRequest)
+		if cell.ownRequest > 0 {
+			cell.raiseRequest(c.minimum, RaisedToMinimum)
+		}
+		cell.raiseRequest(c.minimum, Minimum)
+		cell.raiseRequest(c.container.min.value, RangeMinimum)
+		if cell.request == 0 {
+			cell.raiseRequest(c.defaultRequest(), RangeDefault)
+		}
+		cell.capRequest(c.container.max.value, RangeMaximum)
+		cell.capRequest(cell.limit, LoweredToLimit)
+		cell.capRequest(c.maximum, LoweredToMaximum)
+		cell.least = min(cell.request, max(c.minimum, c.container.min.value))
+	}
+}
+
+// shareStageTotal treats the stage total as a floor for the pod.
+func (c *column) shareStageTotal() {
+	for _, cell := range c.cells {
+		cell.base = cell.request
+	}
+	c.fillTo(c.total, ShareOfTotal, RaisedToTotal)
+	c.fillTo(c.learnedTotal, DiskFromHistory, DiskFromHistory)
+}
+
+// fillTo raises the requests until they add up to floor, as far as limits and
+// the maximum allow: first those of steps that ask for nothing, then the others.
+func (c *column) fillTo(floor int64, silentRule, askingRule Rule) {
+	rest := roundUp(max(floor-c.requests(), 0), c.unit())
+	rest = c.give(rest, silentRule, (*cell).isSilent)
+	c.give(rest, askingRule, func(cell *cell) bool { return !cell.isSilent() })
+}
+
+func (c *column) give(amount int64, rule Rule, takes func(*cell) bool) (left int64) {
+	rooms := make([]int64, len(c.cells))
+	for i, cell := range c.cells {
+		if takes(cell) {
+			rooms[i] = cmp.Or(c.mostRequest(cell), unbounded) - cell.request
+		}
+	}
+	for i, share := range spread(amount, rooms, c.unit()) {
+		c.cells[i].raiseRequest(c.cells[i].request+share, rule)
+		c.filled = c.filled || share > 0
+		amount -= share
+	}
+	return amount
+}
+
+// scaleTo lowers the requests in proportion until they add up to target, but
+// none below its least.
+func (c *column) scaleTo(target int64, rule Rule) {
+	sum := c.requests()
+	if target >= sum {
+		return
+	}
+	scaled, rooms, rest := make([]int64, len(c.cells)), make([]int64, len(c.cells)), target
+	for i, cell := range c.cells {
+		scaled[i] = max(cell.least, roundDown(mulDiv(cell.request, target, sum), c.unit()))
+		rooms[i] = min(cell.request-scaled[i], c.unit())
+		rest -= scaled[i]
+	}
+	for i, odd := range spread(rest, rooms, c.unit()) {
+		if cell := c.cells[i]; scaled[i]+odd < cell.request {
+			cell.request, cell.requestRule = scaled[i]+odd, rule
+		}
+	}
+}
+
+func (c *column) mostRequest(cell *cell) int64 { return lower(cell.limit, c.maximum) }
+
+func (c *column) requests() int64 { return c.sum(func(cell *cell) int64 { return cell.request }) }
+
+func (c *column) limits() int64 { return c.sum(func(cell *cell) int64 { return cell.limit }) }
+
+func (c *column) sum(figure func(*cell) int64) (total int64) {
+	for _, cell := range c.cells {
+		total += figure(cell)
+	}
+	return total
+}
+
+// unit is the grain of a share: a millicore or a MiB.
+func (c *column) unit() int64 {
+	if c.resource == quantity.CPU {
+		return 1
+	}
+	return quantity.MiB
+}
+
+func (c *cell) isSilent() bool { return c.ownRequest == 0 && c.estimate == 0 }
+
+func (c *cell) raiseRequest(to int64, rule Rule) {
+	if to > c.request {
+		c.request, c.requestRule = to, rule
+	}
+}
+
+// capRequest does nothing for a bound that is not set.
+func (c *cell) capRequest(bound int64, rule Rule) {
+	if bound > 0 && bound < c.request {
+		c.request, c.requestRule = bound, rule
+	}
+}
+
+func (c *cell) raiseLimit(to int64, rule Rule) {
+	if to > c.limit {
+		c.limit, c.limitRule = to, rule
+	}
+}
+
+// capLimit also gives a limit to a container that has none.
+func (c *cell) capLimit(bound int64, rule Rule) {
+	if to := lower(c.limit, bound); to != c.limit {
+		c.limit, c.limitRule = to, rule
+	}
+}

@@ -1,0 +1,139 @@
+package sizing
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// Learn says what becomes of a pipeline's history.
+type Learn string
+
+const (
+	// Off keeps none.
+	Off Learn = "off"
+	// Show keeps it, and shows what Apply would reserve.
+	Show Learn = "show"
+	// Apply gives each step that requests nothing what it has needed.
+	Apply Learn = "apply"
+)
+
+// ParseLearn reads off, show or apply in any letter case. An empty text stays empty, which means not set.
+func ParseLearn(text string) (Learn, error) {
+	switch learn := Learn(strings.ToLower(strings.TrimSpace(text))); learn {
+	case "", Off, Show, Apply:
+		return learn, nil
+	case "false": // a tool that reads YAML 1.1, such as Helm, makes this of a bare off
+		return Off, nil
+	}
+	return "", fmt.Errorf("%.64q is not a way to learn: write off, show or apply", text)
+}
+
+// Learned is what the history proposes for a step, or for a stage's disk. A zero figure was not learned.
+type Learned struct {
+	Request quantity.Amounts `json:"request"`
+	// Builds counts the builds that it comes from.
+	Builds int `json:"builds"`
+	// CPUAtLeast means that the step may have been kept waiting, and need more.
+	CPUAtLeast bool `json:"cpu_at_least,omitempty"`
+	// MemoryAtLeast means that no run of the step has passed, so it may need more.
+	MemoryAtLeast bool `json:"memory_at_least,omitempty"`
+}
+
+func (l Learned) String() string {
+	if l.Builds == 1 {
+		return "learned from 1 build"
+	}
+	return fmt.Sprintf("learned from %d builds", l.Builds)
+}
+
+func (l Learned) mayBeLow(r quantity.Resource) bool {
+	return r == quantity.CPU && l.CPUAtLeast || r == quantity.Memory && l.MemoryAtLeast
+}
+
+// estimate stands in for a request that the step does not write.
+func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
+	learned, usual := step.Learned.Request.Get(r), step.Default.Get(r)
+	switch {
+	case step.Request.Get(r) > 0:
+		return 0, NoRule
+	case in.Learn != Apply, learned <= 0, (step.Privileged || step.Learned.mayBeLow(r)) && learned < usual:
+		return usual, ImageDefault
+	}
+	return min(learned, largest), FromHistory
+}
+
+// learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
+func learnedDisk(in Input) int64 {
+	if in.Learn != Apply || in.writesStorage() || in.WorkspaceOnClaim {
+		return 0
+	}
+	return min(max(in.Disk.Request.Storage, 0), largest)
+}
+
+func (in Input) writesStorage() bool {
+	return in.From.Total.Storage.Kind == OfPipeline || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Request.Storage > 0 })
+}
+
+func (in Input) hasLearned() bool {
+	return in.Disk.Builds > 0 || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Learned.Builds > 0 })
+}
+
+// keepLimitsOfRatio raises the estimates of steps whose limit follows their request, so that learning lowers no limit.
+func (c *column) keepLimitsOfRatio(in Input) {
+	if in.Learn != Apply || !c.container.ratio.set && !c.pod.ratio.set {
+		return
+	}
+	in.Learn = Off
+	without := newColumn(in, c.resource)
+	if without.sizeAsSum() != nil {
+		return
+	}
+	for i, before := range without.cells {
+		if cell := c.cells[i]; before.limitRule == RangeRatio && before.ownRequest == 0 && before.request > cell.estimate {
+			cell.estimate, cell.estimateRule = before.request, RangeRatio
+		}
+	}
+}
+
+// raiseToEstimates comes after the limits are set, so an estimate moves none, and takes no room from a written request.
+func (c *column) raiseToEstimates() {
+	for _, cell := range c.cells {
+		cell.firm = cell.request
+		if cell.estimate > 0 {
+			cell.raiseRequest(lower(cell.estimate, c.mostRequest(cell)), cell.estimateRule)
+		}
+	}
+}
+
+// withEstimatesAtPeak gives a copy in which the estimates add only what the peak needs. Nobody asked for their sum.
+func (c *column) withEstimatesAtPeak(peak int64) *column {
+	if c.filled {
+		return c
+	}
+	trimmed := *c
+	trimmed.cells = nil
+	for _, original := range c.cells {
+		trimmed.cells = append(trimmed.cells, new(*original))
+	}
+	trimmed.trimTo(max(peak, c.floor()), func(cell *cell) int64 { return max(cell.firm, cell.least) })
+	return &trimmed
+}
+
+func (c *column) hasEstimates() bool {
+	return slices.ContainsFunc(c.cells, func(cell *cell) bool { return cell.base > cell.firm })
+}
+
+// trimTo lowers the requests until they add up to target, but none below what it keeps.
+func (c *column) trimTo(target int64, keeps func(*cell) int64) {
+	requests, rooms := make([]int64, len(c.cells)), make([]int64, len(c.cells))
+	for i, cell := range c.cells {
+		requests[i], rooms[i] = cell.request, cell.request-keeps(cell)
+	}
+	cut(requests, rooms, c.requests()-target, c.unit())
+	for i, cell := range c.cells {
+		cell.request = requests[i]
+	}
+}

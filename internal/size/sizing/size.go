@@ -1,0 +1,141 @@
+package sizing
+
+import (
+	"cmp"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// Size sizes a pod. It fails on input that is out of range, and where no pod
+// can satisfy both the runner's settings and the LimitRanges.
+func Size(in Input) (Result, error) {
+	if err := validate(in); err != nil {
+		return Result{}, err
+	}
+	steps, err := withoutImplied(in.Steps)
+	if err != nil {
+		return Result{}, err
+	}
+	in.Steps = steps
+	result, err := size(in)
+	if in.Learn == Show && in.hasLearned() && err == nil {
+		in.Learn = Apply
+		if applied, err := size(in); err == nil {
+			result.IfApplied = &applied
+		}
+	}
+	return result, err
+}
+
+func size(in Input) (Result, error) {
+	result := newResult(in)
+	for _, r := range quantity.Resources() {
+		c := newColumn(in, r)
+		c.keepLimitsOfRatio(in)
+		if err := c.sizeAsSum(); err != nil {
+			return Result{}, err
+		}
+		c.recordSum(&result)
+		peak, heaviest := c.findPeak(in.Steps)
+		if c.holdRatioWhileScaling(); result.Reserve == Auto {
+			c.withEstimatesAtPeak(peak).recordRequests(&result)
+		}
+		c.scaleToPeak(peak)
+		c.recordPeak(&result, heaviest)
+	}
+	if err := fitExtended(in.LimitRanges, &result); err != nil {
+		return Result{}, err
+	}
+	result.liftPodStorageLimit()
+	result.LimitRanges = rangesAtWork(in.LimitRanges, result.Steps)
+	return result, nil
+}
+
+// sizeAsSum applies the rules in order. No pass undoes what an earlier one secured.
+func (c *column) sizeAsSum() error {
+	if err := c.checkSettingsFitRanges(); err != nil {
+		return err
+	}
+	c.setLimits()
+	c.setRequests()
+	c.applyDefaultLimit()
+	if err := c.fitPodMaximum(); err != nil {
+		return err
+	}
+	c.fitLimitsToPodMinimum()
+	c.fitContainerRatio()
+	c.raiseToEstimates()
+	c.shareStageTotal()
+	c.raiseAfterEviction()
+	if err := c.fitPodMinimum(); err != nil {
+		return err
+	}
+	if err := c.addLimitsForRatio(); err != nil {
+		return err
+	}
+	c.fitPodRatio()
+	c.warnOfSmallShares()
+	return nil
+}
+
+func newResult(in Input) Result {
+	result := Result{Reserve: cmp.Or(in.Reserve, Auto), Learn: cmp.Or(in.Learn, Off), Disk: in.Disk, Steps: make([]Sized, len(in.Steps)), input: in}
+	for i, step := range in.Steps {
+		result.Steps[i] = Sized{Name: step.Name, Image: step.Image, Clone: step.Clone, Privileged: step.Privileged, OwnRequest: step.Request, OwnLimit: step.Limit, Learned: step.Learned}
+		for name, n := range step.Extended {
+			if n > 0 {
+				result.Steps[i].Extended = plus(result.Steps[i].Extended, name, n)
+				result.Extended = plus(result.Extended, name, n)
+			}
+		}
+	}
+	return result
+}
+
+func (c *column) recordSum(result *Result) {
+	r := c.resource
+	for i, cell := range c.cells {
+		step := &result.Steps[i]
+		step.Limit.Set(r, cell.limit)
+		*step.LimitRules.field(r) = cell.limitRule
+		step.Base.Set(r, cell.base)
+		step.Unscaled.Set(r, cell.request)
+		step.Least.Set(r, cell.least)
+		step.Most.Set(r, lower(c.maximum, cell.ceiling))
+		step.MostLimit.Set(r, cell.ceiling)
+		step.firm.Set(r, cell.firm)
+		if cell.estimate > 0 && !cell.estimateRule.comesFromRange() {
+			*step.Estimated.field(r) = cell.estimateRule
+		}
+		c.recordOrigins(cell, result.input.Steps[i], step)
+		step.warnings = append(step.warnings, c.stepWarnings(cell)...)
+		step.Warnings = step.warnings.texts()
+	}
+	result.floor.Set(r, max(c.total, c.pod.min.value, c.podAfterEviction()))
+	result.Sum.Set(r, c.requests())
+	result.warnings = append(result.warnings, c.warnings...)
+	result.Warnings = result.warnings.texts()
+	c.recordRequests(result)
+}
+
+func (c *column) recordPeak(result *Result, heaviest []string) {
+	result.Peak.Set(c.resource, c.requests())
+	switch c.resource {
+	case quantity.CPU:
+		result.PeakCPU = heaviest
+	case quantity.Memory:
+		result.PeakMemory = heaviest
+	case quantity.Storage:
+	}
+	if result.Reserve == Peak {
+		c.recordRequests(result)
+	}
+}
+
+func (c *column) recordRequests(result *Result) {
+	for i, cell := range c.cells {
+		result.Steps[i].Request.Set(c.resource, cell.request)
+		*result.Steps[i].RequestRules.field(c.resource) = cell.requestRule
+	}
+	result.Total.Set(c.resource, c.requests())
+}

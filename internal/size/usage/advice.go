@@ -1,0 +1,48 @@
+package usage
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+)
+
+// Advice says why a step should ask for something else, and gives the YAML to
+// paste. It is two lines without a last newline, or "" if there is nothing to do.
+func Advice(step Step, sizes sizing.Result) string {
+	findings := judge(step, sizes)
+	if !slices.ContainsFunc(findings, finding.isFar) {
+		return ""
+	}
+	proposal := propose(step.Sized, findings)
+	if _, holds := proposal.applyTo(sizes); !holds {
+		return ""
+	}
+	var reasons []string
+	for _, f := range findings {
+		if f.isFar() {
+			reasons = append(reasons, f.reason())
+		}
+	}
+	instruction := proposal.Instruction()
+	return "Advice: this step reserves " + strings.Join(reasons, " and ") + ". " + strings.ToUpper(instruction[:1]) + instruction[1:]
+}
+
+func (f finding) reason() string {
+	switch {
+	case f.verdict == waste:
+		return "too much " + noun(f.resource) + " (other builds cannot use it)"
+	case f.resource == quantity.CPU:
+		return "too little CPU (it is slow on a busy node)"
+	}
+	return "too little memory (it may be evicted)"
+}
+
+func propose(step sizing.Sized, findings []finding) Proposal {
+	p := asWritten(step)
+	for _, f := range findings {
+		p.request(f.resource, f.request)
+	}
+	return p
+}

@@ -1,0 +1,99 @@
+package admission
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+)
+
+// placeKept is how long a stage keeps its place after its lease has run out, for a successor to take it.
+const placeKept = 10 * time.Second
+
+// Nothing tells the runner when a quota has room, so the first in its queue keeps trying.
+func quotaBackoff() wait.Backoff { return retry.Backoff(250*time.Millisecond, 2500*time.Millisecond) }
+
+// Observe takes the record on a Lease, of this runner or another.
+func (c *Control) Observe(name string, lease record.Lease, gone bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, queued := c.others[name]; !gone && lease.Queue != "" {
+		c.others[name] = lease
+	} else if queued {
+		c.changeLocked(func() { delete(c.others, name) })
+	}
+}
+
+// SetQueue puts the stage in the queue for a namespace's quota, or with "" takes it out.
+func (t *Ticket) SetQueue(namespace string) {
+	t.control.change(func() {
+		if t.queue = namespace; namespace == "" {
+			t.status, t.queued = running, time.Time{}
+		} else if t.queued.IsZero() {
+			t.queued = t.control.clock.Now()
+		}
+	})
+}
+
+// Ahead counts the stages that came earlier, and wait for a namespace's quota.
+func (t *Ticket) Ahead(namespace string) int {
+	t.control.mu.Lock()
+	defer t.control.mu.Unlock()
+	return t.ahead(namespace)
+}
+
+func (t *Ticket) ahead(namespace string) int {
+	c := t.control
+	earlier := func(queue string, arrived, stage int64) bool {
+		return queue == namespace && t.follows(arrived, stage)
+	}
+	n := c.count(func(other *Ticket) bool { return earlier(other.queue, other.arrived, other.stage) })
+	for _, lease := range c.others {
+		if c.held[lease.Stage] == nil && earlier(lease.Queue, lease.Arrived, lease.Stage) && !lease.Lapsed(c.clock.Now().Add(-placeKept)) {
+			n++
+		}
+	}
+	return n
+}
+
+// Wait gives up the stage's share of the capacity, until it is the first in its queue and may try again.
+func (t *Ticket) Wait(ctx context.Context) error {
+	c := t.control
+	c.change(func() { t.status = waiting })
+	isFirst := func() bool { return t.ahead(t.queue) == 0 }
+	if t.Ahead(t.queue) == 0 {
+		retry.Sleep(ctx, t.pauses.Step())
+	}
+	if err := t.when(ctx, isFirst, func() { t.status = due }); err != nil {
+		return err
+	}
+	return t.when(ctx, c.hasFreePlace, func() { t.status = running })
+}
+
+func (c *Control) hasFreePlace() bool {
+	return c.count(func(t *Ticket) bool { return t.status == running }) < c.capacity
+}
+
+// when makes a change as soon as a condition holds.
+func (t *Ticket) when(ctx context.Context, allowed func() bool, edit func()) error {
+	for c := t.control; ctx.Err() == nil; {
+		c.mu.Lock()
+		changed, entered := c.changed, allowed()
+		if entered {
+			c.changeLocked(edit)
+		}
+		c.mu.Unlock()
+		if entered {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-c.clock.After(placeKept / 2): // another runner's stage may lose its place
+		}
+	}
+	return context.Cause(ctx)
+}

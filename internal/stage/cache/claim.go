@@ -1,0 +1,197 @@
+package cache
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+)
+
+// This file has what a claim stores, and the rules on one claim. They touch nothing.
+
+const (
+	// labelCache has the digest of the claim's key.
+	labelCache      = "io.drone.cache"
+	annotationKey   = "io.drone.cache.key"
+	annotationState = "io.drone.cache.state"
+)
+
+// Claim is one of a cache's PersistentVolumeClaims.
+type Claim struct {
+	Key
+	state
+	object *corev1.PersistentVolumeClaim
+}
+
+type state struct {
+	// Holder names the pod that has the claim, if one has.
+	Holder string `json:"holder,omitempty"`
+	// Used is when the claim was last taken or given back.
+	Used time.Time `json:"used"`
+	// Warm means that a step has had the claim.
+	Warm bool `json:"warm,omitempty"`
+	// First is the part of the claim that its first whole build filled, or the one that overflowed it.
+	First float64 `json:"first,omitempty"`
+	// TooSmall means that its first build ran out of room, as the next would. It is lent no more, and stays to say so.
+	TooSmall bool `json:"too_small,omitempty"`
+	// Failures counts the last stages in a row in which a step with the claim failed, and Misses those that could not start with it.
+	Failures int `json:"failures,omitempty"`
+	Misses   int `json:"misses,omitempty"`
+}
+
+func claimOf(object *corev1.PersistentVolumeClaim) Claim {
+	c := Claim{object: object}
+	// A claim whose annotations are damaged has no key, so no stage takes it, and it expires.
+	if json.Unmarshal([]byte(object.Annotations[annotationKey]), &c.Key) != nil || json.Unmarshal([]byte(object.Annotations[annotationState]), &c.state) != nil {
+		c.Key, c.state = Key{}, state{Used: object.CreationTimestamp.Time}
+	}
+	return c
+}
+
+func newClaim(r Request, number int, class string) Claim {
+	object := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: plan.CacheClaimName(r.Key.digest(), number), Namespace: r.Namespace,
+			Labels:      map[string]string{plan.LabelManagedBy: plan.ManagedBy, labelCache: r.Key.digest()},
+			Annotations: map[string]string{annotationKey: encode(r.Key)},
+		},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &class,
+			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(r.Size, resource.BinarySI)}},
+		},
+	}
+	return Claim{Key: r.Key, object: object}
+}
+
+// stored gives the object with the claim's state.
+func (c Claim) stored() *corev1.PersistentVolumeClaim {
+	object := c.object.DeepCopy()
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, annotationState, encode(c.state))
+	return object
+}
+
+// Name is the PersistentVolumeClaim's.
+func (c Claim) Name() string { return c.object.Name }
+
+// Namespace is the PersistentVolumeClaim's.
+func (c Claim) Namespace() string { return c.object.Namespace }
+
+// Size is the bytes that the claim asks for.
+func (c Claim) Size() int64 { return c.object.Spec.Resources.Requests.Storage().Value() }
+
+// Capacity is the bytes of the claim's volume, which may be more than it asks for. It is 0 until the claim has one.
+func (c Claim) Capacity() int64 { return c.object.Status.Capacity.Storage().Value() }
+
+// IsGoing reports whether the claim has been deleted. Kubernetes keeps it while a pod has it.
+func (c Claim) IsGoing() bool { return c.object.DeletionTimestamp != nil }
+
+// IsBound reports whether the claim has a volume.
+func (c Claim) IsBound() bool { return c.object.Spec.VolumeName != "" }
+
+// isSurelyTooSmall is false where a step's words are the only sign, as they may be of another disk.
+func (c Claim) isSurelyTooSmall() bool { return c.TooSmall && c.First >= fullAt }
+
+// warmestFirst orders claims by what they are likely to hold.
+func warmestFirst(a, b Claim) int {
+	switch {
+	case a.Warm == b.Warm:
+		return cmp.Or(b.Used.Compare(a.Used), cmp.Compare(a.Name(), b.Name()))
+	case a.Warm:
+		return -1
+	}
+	return 1
+}
+
+// standing is whether a claim can be lent.
+type standing int
+
+const (
+	free standing = iota
+	busy
+	// abandoned is a claim whose pod vanished without giving it back. That pod may still write from a node
+	// that is cut off, or may have been cut short in a write. So the claim is deleted, and never lent again.
+	abandoned
+)
+
+// A claim is taken before its pod is made. Others wait podComesWithin for that pod,
+// and the holder uses no pod that took longer than MakePodWithin. The rest is for clocks that differ.
+const (
+	podComesWithin = time.Minute
+	MakePodWithin  = podComesWithin / 2
+)
+
+// standing takes the holder's pod, or nil if there is none.
+func (c Claim) standing(holder *corev1.Pod, now time.Time) standing {
+	switch {
+	case c.Holder == "":
+		return free
+	case holder == nil && now.Sub(c.Used) > podComesWithin:
+		return abandoned
+	case holder != nil && (plan.CacheClaim(holder) != c.Name() || HasStopped(holder)):
+		return free
+	}
+	return busy
+}
+
+// HasStopped reports whether a pod's kubelet has seen all of its containers end. Others fail a lost node's pod, and leave them running.
+func HasStopped(pod *corev1.Pod) bool {
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return ended && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+}
+
+// Outcome is what became of a pod with a claim.
+type Outcome struct {
+	// Ran means that a step with the claim has begun, Failed that one has failed, and CutShort that one was stopped.
+	Ran, Failed, CutShort bool
+	// Part is the most of the claim that a step has left in use.
+	Part float64
+	// Full means that the next stage might find no room, and Overflowed that this one found none.
+	Full, Overflowed bool
+	// Missed means that the pod could not start with the claim.
+	Missed bool
+	// MayWrite means that a step is not known to have ended. Kept means that the pod stays, and will show when it has.
+	MayWrite, Kept bool
+}
+
+// The cache may be why builds fail, and a claim that stages keep missing is on the wrong node.
+const mostFailures, mostMisses = 5, 3
+
+// after gives the state in which a pod leaves a claim, or why the claim has to go.
+func (s state) after(o Outcome, now time.Time) (next state, discard string) {
+	switch {
+	case o.Missed:
+		s.Misses++
+	case o.Failed:
+		s.Failures, s.Misses = s.Failures+1, 0
+	case o.Ran:
+		s.Failures, s.Misses = 0, 0
+	}
+	if !s.Warm && o.Overflowed {
+		s.First, s.TooSmall = o.Part, true
+	} else if s.First == 0 && !o.Failed && !o.CutShort {
+		s.First = o.Part
+	}
+	if s.Warm, s.Used = s.Warm || o.Ran, now; !o.MayWrite {
+		s.Holder = ""
+	}
+	switch {
+	case s.TooSmall:
+		s.Holder = ""
+	case o.Full:
+		return s, "it is full"
+	case o.MayWrite && !o.Kept:
+		return s, "its pod is not known to have stopped"
+	case s.Failures >= mostFailures:
+		return s, fmt.Sprintf("%d stages in a row have failed with it", s.Failures)
+	case s.Misses >= mostMisses:
+		return s, fmt.Sprintf("%d stages in a row could not start with it", s.Misses)
+	}
+	return s, ""
+}

@@ -1,0 +1,248 @@
+// Package schedule decides what happens next to a stage. It is a state machine
+// with no clock, goroutine or client: Next takes an event and gives actions, and
+// internal/stage performs them. A takeover is Resume, and then the same events.
+package schedule
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+)
+
+// Rules are the settings that decisions depend on.
+type Rules struct {
+	PodRetries int
+	// LimitSteps means that each step needs a slot.
+	LimitSteps bool
+	// ReserveWait is how long a stage is the first in a quota's queue before it gives up its learned sizes.
+	ReserveWait time.Duration
+}
+
+// State is where a stage stands. Next never changes one.
+type State struct {
+	// Record is what outlives the runner. A successor finds the rest out again.
+	Record record.State
+
+	rules Rules
+	phase phase
+	// inherited marks a stage that another runner has accepted.
+	inherited bool
+	leaving   bool
+	// stop says why no more steps may start. The record has it once that has cost a step.
+	stop        *failure.Failure
+	interrupted bool
+	// final is the first reason to stop that rules out a rerun.
+	final *failure.Failure
+	// outline is nil if no new pod can be made.
+	outline *Outline
+	// queued marks a stage that has waited for a quota, and unsaved one whose Lease does not say so yet.
+	queued, unsaved bool
+	// firstSince is when it became the first in that queue, or 0.
+	firstSince int64
+	// afterSave is the job that waits for the record to be written.
+	afterSave Action
+	// smaller is how the next pod will differ. The record has that only once this pod is gone, so that a successor knows what it finds.
+	smaller fallback
+	// adopted marks a pod that another runner made, and podGone one that no longer exists.
+	adopted, podGone bool
+	// unclaimed marks a stage that was taken over from a deleted pod alone, as other runners may have too.
+	unclaimed bool
+	// podFault is that of the present pod, and lastFault why the one before did not start.
+	podFault, lastFault *failure.Failure
+	// nodeLeaving is set once the pod's node is about to go.
+	nodeLeaving *failure.Failure
+	steps       []progress
+	// slotAsked means that a step waits for a slot, and slotSpare that one has come.
+	slotAsked, slotSpare bool
+	// deaths are the notes on services that have ended early.
+	deaths []string
+	// released is what the last Release said.
+	released []sizing.Progress
+	// onProbation means that a StartProbation has yet to be answered.
+	onProbation bool
+}
+
+type phase int
+
+const (
+	loading phase = iota
+	announcing
+	starting
+	surveying
+	running
+	retiring
+	reporting
+	done
+)
+
+// Accept begins a stage that this runner has accepted.
+func Accept(accepted record.State, rules Rules) (State, []Action) {
+	return State{Record: accepted, rules: rules}, []Action{Load{}}
+}
+
+// Resume begins a stage that another runner has handed over, or held when it crashed.
+func Resume(found record.State, crashed bool, rules Rules) (State, []Action) {
+	if len(found.Steps) > 0 && found.Steps[0].Receipt.ID == 0 {
+		found.Steps = nil // the server may not have them
+	}
+	s := State{Record: found, rules: rules, inherited: true, adopted: found.Pod != nil, steps: make([]progress, len(found.Steps))}
+	if stop := found.Stop; stop != nil {
+		s.stop = failure.New(failure.Reason(stop.Reason), stop.Error, "")
+		s.stop.TakenAway = found.Rerun.Due != nil
+	}
+	if crashed {
+		s.Record.Crashes++
+	}
+	load := s.firstLoad()
+	return s, []Action{load}
+}
+
+// Next gives the state after an event, and what to do about it.
+func Next(s State, event Event, facts Facts) (State, []Action) {
+	s.Record.Steps, s.steps, s.deaths = slices.Clone(s.Record.Steps), slices.Clone(s.steps), slices.Clip(s.deaths)
+	t := &transition{State: s, facts: facts}
+	switch {
+	case s.phase == done:
+	case facts.Lost:
+		t.end(LetGo{})
+	default:
+		t.checkTimeout()
+		event.apply(t)
+		if t.phase == running {
+			t.run()
+		}
+		t.release()
+		t.considerProbation()
+	}
+	return t.State, t.actions
+}
+
+// IsDone reports whether the last action has been given.
+func (s State) IsDone() bool { return s.phase == done }
+
+// Deadline is when the stage times out. It is not known until the stage is loaded.
+func (s State) Deadline() (at time.Time, known bool) {
+	return time.Unix(s.Record.Stage.Started+s.Record.Timeout, 0), s.Record.Timeout > 0
+}
+
+// transition is a State on its way to the next.
+type transition struct {
+	State
+	facts   Facts
+	actions []Action
+}
+
+func (t *transition) do(action Action) { t.actions = append(t.actions, action) }
+
+func (t *transition) end(last Action) {
+	t.phase = done
+	t.do(last)
+}
+
+func (t *transition) checkTimeout() {
+	if at, known := t.Deadline(); known && t.facts.Now >= at.Unix() {
+		Stopped{failure.TimedOut(time.Duration(t.Record.Timeout) * time.Second)}.apply(t)
+	}
+}
+
+// halt lets no more steps start, and stops those that run. The first reason stands.
+func (t *transition) halt(why *failure.Failure) {
+	// A step that was lost with its pod does not fail fast.
+	if t.stop = cmp.Or(t.stop, why); !why.TakenAway && (why.Reason != failure.StepFailed || t.Record.Rerun.Due == nil) {
+		t.final = cmp.Or(t.final, why)
+	}
+	t.interrupt(t.stop)
+}
+
+// abort is a halt that fails the stage even if it costs no step.
+func (t *transition) abort(why *failure.Failure) {
+	if t.halt(why); t.Record.Stop == nil {
+		t.considerRerun()
+	}
+	t.Record.Stop = new(resultOf(t.stop, 0))
+}
+
+func (t *transition) interrupt(why *failure.Failure) {
+	if !t.interrupted {
+		t.interrupted = true
+		t.do(Interrupt{Why: why})
+	}
+}
+
+func (e Stopped) apply(t *transition) {
+	if t.halt(e.Why); e.Why.Reason.IsServersOrder() || e.Why.Reason == failure.Timeout {
+		t.do(Unfence{})
+	}
+}
+
+func (e Aborted) apply(t *transition) {
+	if t.phase == reporting {
+		t.end(LetGo{}) // the next holder reports
+		return
+	}
+	if t.phase == announcing {
+		t.Record.Steps, t.steps = nil, nil
+	}
+	t.abort(e.Why)
+	t.phase, t.podGone = running, true
+	for i := range t.steps {
+		if t.steps[i].followed {
+			t.conclude(StepEnded{Step: i + 1, Fault: t.stop})
+		}
+	}
+}
+
+func (Leaving) apply(t *transition) {
+	if t.leaving = true; t.phase != running {
+		t.interrupt(failure.StoppedEarly(t.Record.Pod != nil)) // the job's answer decides
+	}
+}
+
+// leave hands the stage over if the runner is leaving, or stops it where nobody would carry it on.
+func (t *transition) leave() (handedOver bool) {
+	switch {
+	case t.leaving && t.facts.Findable:
+		t.end(HandOver{})
+	case t.leaving:
+		t.halt(failure.StoppedEarly(t.Record.Pod != nil))
+	}
+	return t.phase == done
+}
+
+func (e PodFailed) apply(t *transition) { t.podFault = e.Fault }
+
+func (e Confirmed) apply(t *transition) { t.Record = t.Record.WithReceipts(e.Receipts) }
+
+func (Changed) apply(*transition) {}
+
+// finish reports first and cleans up after, so that the record outlives any crash before the report.
+func (t *transition) finish() {
+	if t.Record.Rerun.Due != nil {
+		t.towardsRerun(Retire{})
+		return
+	}
+	t.phase = reporting
+	t.do(ReportStage{Result: t.outcome()})
+}
+
+func (e Reported) apply(t *transition) {
+	if e.Failed && t.leaving && t.facts.Findable {
+		t.end(HandOver{})
+		return
+	}
+	var cut failure.Reason
+	if t.Record.Stop != nil {
+		cut = t.stop.Reason
+	}
+	status := t.outcome().Status
+	t.end(CleanUp{
+		Gentle: cut.IsServersOrder() || cut == failure.Timeout || cut == failure.StepFailed,
+		Keep:   (status == drone.StatusFailing || status == drone.StatusError) && cut != failure.Orphaned,
+	})
+}

@@ -1,0 +1,283 @@
+package schedule_test
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+)
+
+// runner is one runner's hold on the stage. It does with the schedule and the
+// fence what internal/stage and lease.Lease do, one request at a time.
+type runner struct {
+	w     *world
+	name  string
+	fence *lease.Fence
+	state schedule.State
+	// object is its Lease, and pod its pod. Either may be nil.
+	object, pod *object
+	events      []schedule.Event
+	// podGone is why the pod that it found no longer exists.
+	podGone *failure.Failure
+	// sizes are those of its plan, and released what it last told its pod.
+	sizes    *record.Sizes
+	released schedule.Release
+	// unreported counts the steps' reports that are under way.
+	unreported int
+
+	interrupted, unfenced, leaving, removing, exited, hasRun, reporting, noOutput bool
+	why                                                                           *failure.Failure
+	frozenUntil                                                                   time.Time
+}
+
+func (w *world) newRunner() *runner {
+	w.names++
+	r := &runner{w: w, name: fmt.Sprint("runner ", w.names)}
+	r.fence = lease.NewFence(r.name, leaseLength)
+	w.runners = append(w.runners, r)
+	return r
+}
+
+// poll has a runner accept the stage whenever the server offers it.
+func (w *world) poll(t *task) {
+	for {
+		t.await(func() bool { return w.stage.machine == "" && !w.isOver() })
+		r := w.newRunner()
+		var first []schedule.Action
+		r.state, first = schedule.Accept(record.State{Stage: drone.Stage{ID: 1, Machine: r.name}}, w.rules)
+		accepted := false
+		w.spawn(r, func(t *task) {
+			late := w.planted == acceptsBeforeLease
+			if w.hasLeases && !late {
+				r.object = r.create(t, lease.Object)
+			}
+			if t.pause(); w.stage.machine != "" || w.isOver() {
+				r.delete(t, r.object)
+				r.exited = true
+				return
+			}
+			w.log("%s accepts the stage", r.name)
+			if w.stage.machine, w.holder, accepted = r.name, r, true; w.hasLeases && late {
+				t.pause()
+				r.object = r.create(t, lease.Object)
+			}
+			r.fence.FixPodLength()
+			r.run(t, first)
+		})
+		t.await(func() bool { return accepted || r.exited || w.now.Before(r.frozenUntil) })
+	}
+}
+
+// reconcile does what internal/stage/orphans does.
+func (w *world) reconcile(t *task) {
+	isOrphan := func(o *object) bool {
+		return (!o.gone || o.lastTrace) && (o.header.HandedOver() || o.header.Lapsed(w.now.Add(-secondLook)))
+	}
+	for ; ; w.sleep(t, time.Second) {
+		t.await(func() bool { return slices.ContainsFunc(w.objects, isOrphan) })
+		var traces lease.Traces
+		var seen []*object
+		for _, o := range w.objects {
+			if o.header.Ended && isOrphan(o) {
+				o.gone = true
+			} else if (!o.gone || o.lastTrace) && !o.header.Ended {
+				traces, seen = append(traces, lease.Trace{Store: o.store, Name: o.name, Lease: o.header, Gone: o.gone}), append(seen, o)
+			}
+		}
+		if len(traces) == 0 || w.now.Before(traces.FreeAt().Add(secondLook)) {
+			continue
+		}
+		for i, o := range seen {
+			traces[i].State, o.lastTrace = o.state.Pack(), false
+		}
+		r, claim := w.newRunner(), traces.Claim()
+		w.spawn(r, func(t *task) { r.takeOver(t, claim) })
+	}
+}
+
+func (w *world) named(name string) *object {
+	return w.objects[slices.IndexFunc(w.objects, func(o *object) bool { return o.name == name })]
+}
+
+func (r *runner) takeOver(t *task, claim lease.Claim) {
+	w := r.w
+	var first []schedule.Action
+	r.state, first = schedule.Resume(claim.State, !claim.Lease.HandedOver(), w.rules)
+	switch {
+	case claim.Pod != nil && !claim.Pod.Gone:
+		r.pod = w.named(claim.Pod.Name)
+		r.fence.TakeFrom(lease.Pod, claim.Pod.Lease)
+		if made := isLearned(r.pod.sizes); claim.State.Pod != nil && claim.State.Pod.Name == r.pod.name && (isLearned(claim.State.Sizes) != made || claim.State.Unlearned && made) {
+			w.violate("the record does not have the sizes that %s was made with", r.pod.name)
+		}
+	case claim.State.Pod != nil:
+		r.podGone = failure.PodLost(failure.Deleted, "the pod was deleted.")
+		// Nothing tells it from one that the last runner was replacing, before any step began.
+		w.attempt.lost = w.attempt.lost || !w.named(claim.State.Pod.Name).placed
+		w.excused, w.reached = true, append(w.reached, "takeover of a deleted pod")
+	default:
+		w.reached = append(w.reached, "takeover without a pod")
+	}
+	if claim.Object != nil {
+		r.object = w.named(claim.Object.Name)
+		r.fence.TakeFrom(lease.Object, claim.Object.Lease)
+	}
+	r.write(t, r.object)
+	if r.fence.FixPodLength(); !r.fence.Lost() {
+		r.write(t, r.pod)
+	}
+	if r.exited = r.fence.Lost(); r.exited {
+		return
+	}
+	w.log("%s has taken the stage over", r.name)
+	r.run(t, first)
+}
+
+func (r *runner) stamp(o *object) (header record.Lease, ok bool) {
+	header, err := r.fence.Stamp(o.store, r.w.now)
+	header.Server, header.Ended = "server", r.removing && o.store == lease.Pod
+	if o.store == lease.Pod && r.fence.Has(lease.Object) {
+		header.Object = r.object.name
+	}
+	return header, err == nil
+}
+
+func (r *runner) create(t *task, store lease.Store) *object {
+	w := r.w
+	w.names++
+	o := &object{store: store, name: fmt.Sprint([]string{"lease ", "pod "}[store], w.names), ends: make([]time.Time, len(w.steps))}
+	o.sizes, o.released = r.sizes, make([]bool, len(w.steps))
+	o.firstState, o.attempt = r.state.Record, r.attempt()
+	o.header, _ = r.stamp(o)
+	o.state, w.objects = r.state.Record, append(w.objects, o)
+	w.log("%s makes %s", r.name, o.name)
+	if store == lease.Pod {
+		w.spawn(nil, w.kubelet(o))
+	}
+	t.pause()
+	r.observe(o)
+	return o
+}
+
+func (r *runner) observe(o *object) {
+	r.fence.Observe(o.store, o.header, true)
+	if o.gone && (!o.header.Ended || o.header.Holder != r.name) {
+		r.fence.Vanish(o.store, r.w.now)
+	}
+}
+
+// write reads an object, and replaces its record unless another has written it in between.
+func (r *runner) write(t *task, o *object) {
+	for o != nil && (o == r.object || o == r.pod) {
+		r.observe(o)
+		header, ok := r.stamp(o)
+		version, state := o.version, r.state.Record
+		if !ok || o.gone {
+			return
+		}
+		if t.pause(); o.gone || o.version != version && r.w.planted != ignoresVersion {
+			continue
+		}
+		if o.header.Holder != r.name && header.Holder == r.name && state.Stage.Machine == r.w.stage.machine {
+			r.w.holder = r
+		}
+		o.header, o.state, o.version = header, state, version+1
+		r.observe(o)
+		return
+	}
+}
+
+func (r *runner) delete(t *task, o *object) {
+	if t.pause(); o != nil && !o.gone {
+		r.w.log("%s deletes %s", r.name, o.name)
+		o.gone = true
+	}
+}
+
+func (r *runner) send(event schedule.Event) { r.events = append(r.events, event) }
+
+func (r *runner) leave() {
+	if !r.leaving {
+		r.w.log("%s gets SIGTERM", r.name)
+		r.leaving, r.w.excused = true, r.w.excused || !r.w.hasLeases
+		r.send(schedule.Leaving{})
+	}
+}
+
+// run is the stage's loop.
+func (r *runner) run(t *task, actions []schedule.Action) {
+	w := r.w
+	for store, held := range []**object{lease.Object: &r.object, lease.Pod: &r.pod} {
+		w.spawn(r, func(t *task) {
+			for {
+				w.sleep(t, r.fence.RenewEvery(lease.Store(store)))
+				r.write(t, *held)
+			}
+		})
+	}
+	var heardCancel, heardTimeout bool
+	cancelled := func() bool { return w.stage.cancelled && !heardCancel }
+	timedOut := func() bool {
+		at, known := r.state.Deadline()
+		return known && !heardTimeout && !w.now.Before(at)
+	}
+	for {
+		for _, action := range actions {
+			if name := reflect.TypeOf(action).Name(); !slices.Contains(w.reached, name) {
+				w.reached = append(w.reached, name)
+			}
+			w.log("%s: %T%+[2]v", r.name, action)
+			r.perform(t, action)
+		}
+		if r.exited = r.state.IsDone(); r.exited {
+			return
+		}
+		r.checkReleased()
+		t.await(func() bool { return len(r.events) > 0 || r.fence.Lost() || cancelled() || timedOut() })
+		var event schedule.Event = schedule.Changed{}
+		switch {
+		case len(r.events) > 0:
+			event, r.events = r.events[0], r.events[1:]
+		case cancelled():
+			event, heardCancel = schedule.Stopped{Why: failure.Cancellation()}, true
+		default:
+			heardTimeout = timedOut()
+		}
+		w.log("%s hears %T", r.name, event)
+		r.state, actions = schedule.Next(r.state, event, schedule.Facts{
+			Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now),
+			Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod) || w.planted == rerunsFromLastTrace && r.podGone != nil,
+		})
+	}
+}
+
+// checkReleased checks that a stage whose steps go on has told its pod of each that is over.
+func (r *runner) checkReleased() {
+	for i, step := range r.state.Record.Steps {
+		if r.hasRun && !r.interrupted && !r.reporting && step.Result.IsOver() && (r.released.Progress == nil || !r.released.Progress[i].IsOver()) {
+			r.w.violate("%s is not released", step.Name)
+		}
+	}
+}
+
+// may waits for the fence before an act, and checks that only the holder passes it.
+// A request is taken to arrive sooner than a successor's second look.
+func (r *runner) may(t *task, what string, waived *bool) bool {
+	w := r.w
+	valid := func() bool { return r.fence.Valid(w.now) || w.planted == ignoresLapse }
+	if t.await(func() bool { return valid() || r.fence.Lost() || *waived }); r.fence.Lost() || !valid() {
+		return !r.fence.Lost() && waived == &r.unfenced
+	}
+	// With no Lease, nothing is left to decide between two runners that both end a stage whose pod is gone.
+	if w.holder != r && !w.isOver() && (w.hasLeases || r.pod != nil && !r.pod.gone) {
+		w.violate("%s acted after %s took the stage: it %s", r.name, w.holder.name, what)
+	}
+	return true
+}

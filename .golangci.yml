@@ -13,6 +13,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - gocritic
     - makezero
     - misspell
     - nilnesserr
@@ -25,6 +26,9 @@ linters:
       exclude-functions:
         # Whoever could be told of these errors is the one who has gone away.
         - (net/http.ResponseWriter).Write
+    gocritic:
+      disable-all: true
+      enabled-checks: [initClause] # a call beside a condition hides what it changes
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -98,7 +98,8 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	s.warn(cfg.Doubts()...)
 	s.warn(serverRefusals(job)...)
 	s.noteLeftOut(in)
-	if f.snapshot, err = f.packTree(ctx, s, in); err != nil {
+	f.snapshot, err = f.packTree(ctx, s, in)
+	if err != nil {
 		return nil, err
 	}
 

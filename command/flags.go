@@ -63,7 +63,8 @@ func (f *pipelineFlags) load(ctx context.Context, s streams, now time.Time) (*co
 	if err != nil {
 		return nil, intake.Job{}, err
 	}
-	if f.checkout, err = f.openCheckout(ctx, s); err != nil {
+	f.checkout, err = f.openCheckout(ctx, s)
+	if err != nil {
 		return nil, intake.Job{}, err
 	}
 	facts, implied := f.facts.with(f.checkout)
@@ -73,11 +74,13 @@ func (f *pipelineFlags) load(ctx context.Context, s streams, now time.Time) (*co
 		job.Build.After = cmp.Or(job.Build.After, standInCommit)
 	}
 	job.FileName = f.fileName()
-	if job.File, err = readPipelineFile(job.FileName); err != nil {
+	job.File, err = readPipelineFile(job.FileName)
+	if err != nil {
 		return nil, intake.Job{}, err
 	}
 	if job.Stage.Name == "" {
-		if job.Stage.Name, err = defaultPipeline(cfg, job); err != nil && !f.takesAll {
+		job.Stage.Name, err = defaultPipeline(cfg, job)
+		if err != nil && !f.takesAll {
 			return nil, intake.Job{}, err
 		}
 	}

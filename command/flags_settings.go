@@ -108,7 +108,8 @@ func (f *settingFlags) sizes(prefix, help string, fields func(*config.Resources)
 
 // inMiB gives a bare number the unit that it has always had in these flags.
 func inMiB(text string) string {
-	if text = strings.TrimSpace(text); text != "" && strings.Trim(text, "0123456789.") == "" {
+	text = strings.TrimSpace(text)
+	if text != "" && strings.Trim(text, "0123456789.") == "" {
 		return text + "MiB"
 	}
 	return text

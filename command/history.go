@@ -172,11 +172,13 @@ func forgetHistory(ctx context.Context, s streams, f *historyFlags, histories *s
 	for _, r := range removals {
 		verb := "would forget"
 		if !f.dryRun {
-			if verb, err = "forgot", r.do(); err != nil {
+			verb, err = "forgot", r.do()
+			if err != nil {
 				return err
 			}
 		}
-		if _, err = fmt.Fprintln(s.out, verb, r.what); err != nil {
+		_, err = fmt.Fprintln(s.out, verb, r.what)
+		if err != nil {
 			return err
 		}
 	}

@@ -77,7 +77,8 @@ func (f *reportFlags) query(cfg *config.Config) (q report.Query, err error) {
 	if !f.topSet && f.output == "table" {
 		q.Top = tableRows
 	}
-	if q.Since, err = report.ParseSince(f.since); err != nil {
+	q.Since, err = report.ParseSince(f.since)
+	if err != nil {
 		return q, inFlag("since", err)
 	}
 	return q, cmp.Or(inFlag("price-cpu", readPrice(f.cpuPrice, &q.Prices.CPU)), inFlag("price-memory", readPrice(f.memoryPrice, &q.Prices.Memory)))

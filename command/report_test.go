@@ -37,7 +37,8 @@ func reportOn(t testing.TB, pipelines []*history.Pipeline) (args []string) {
 		limit, _ := strconv.Atoi(r.FormValue("limit"))
 		var page corev1.ConfigMapList
 		if r.URL.Path == "/api/v1/namespaces/state/configmaps" {
-			if page.Items = objects[from:]; len(page.Items) > limit {
+			page.Items = objects[from:]
+			if len(page.Items) > limit {
 				page.Items, page.Continue = page.Items[:limit], strconv.Itoa(from+limit)
 			}
 		}

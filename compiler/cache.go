@@ -52,7 +52,8 @@ func newCacheVolumes(p *pipeline.Pipeline) cacheVolumes {
 // above gives the directories that hold a mount's sub_path and that some step mounts too, the outermost first.
 func (v *cacheVolume) above(m pipeline.Mount) (dirs []string) {
 	for dir := path.Join("/", m.SubPath); dir != "/"; {
-		if dir = path.Dir(dir); v.mounted[dir] {
+		dir = path.Dir(dir)
+		if v.mounted[dir] {
 			dirs = slices.Insert(dirs, 0, dir)
 		}
 	}

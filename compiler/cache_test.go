@@ -35,7 +35,8 @@ func cacheDirs(t *testing.T, p *plan.Plan, step string) (paths []string, dirs ma
 	dirs = map[string]string{}
 	for _, m := range container.VolumeMounts {
 		if m.Name == plan.CacheVolume && !m.ReadOnly {
-			if paths, dirs[m.MountPath] = append(paths, m.MountPath), m.SubPath; m.SubPath == "" {
+			paths, dirs[m.MountPath] = append(paths, m.MountPath), m.SubPath
+			if m.SubPath == "" {
 				t.Errorf("%s can write to the cache's root", step)
 			}
 		}
@@ -110,7 +111,8 @@ func TestAClaimIsMadeWritableWithoutChangingOtherVolumes(t *testing.T) {
 	wayOf := func(pod *corev1.Pod) (w way) {
 		w.Openers = len(pod.Spec.InitContainers)
 		if c := pod.Spec.SecurityContext; c != nil && c.FSGroupChangePolicy != nil {
-			if w.Policy = *c.FSGroupChangePolicy; c.FSGroup != nil {
+			w.Policy = *c.FSGroupChangePolicy
+			if c.FSGroup != nil {
 				w.Group = *c.FSGroup
 			}
 		}

@@ -11,7 +11,8 @@ func applyControls(d *draft) (err error) {
 	if withheld := d.rules.Withheld(); withheld != "" {
 		d.warnf("%s", withheld)
 	}
-	if d.controls, err = d.rules.Controls(); err != nil {
+	d.controls, err = d.rules.Controls()
+	if err != nil {
 		return err
 	}
 	if err := checkUnlistedControls(d); err != nil {

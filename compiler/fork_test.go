@@ -150,7 +150,8 @@ func TestAnUntrustedRepositoryNamesOnlyWhatTheOperatorHasAllowed(t *testing.T) {
 
 			t.Setenv(c.variable, c.entry)
 			var err error
-			if in.Config, err = config.Load(); err != nil {
+			in.Config, err = config.Load()
+			if err != nil {
 				t.Fatal(err)
 			}
 			compile(t, in)

@@ -63,7 +63,8 @@ func render(t *testing.T, p *plan.Plan) []byte {
 	for _, s := range p.Secrets {
 		data := map[string]string{}
 		for key, value := range s.Object.Data {
-			if data[key] = string(value); strings.HasSuffix(s.Object.Name, "-scripts") {
+			data[key] = string(value)
+			if strings.HasSuffix(s.Object.Name, "-scripts") {
 				data[key] = "..."
 			}
 		}

@@ -25,7 +25,8 @@ func applyPatch(d *draft) error {
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	// Outside its user namespace, a confined step's capabilities would be real.
 	pod.Spec.HostUsers = cmp.Or(d.pod.Spec.HostUsers, pod.Spec.HostUsers)
-	if pod.Spec.Containers, err = stepsFirst(d, pod.Spec.Containers); err != nil {
+	pod.Spec.Containers, err = stepsFirst(d, pod.Spec.Containers)
+	if err != nil {
 		return err
 	}
 	d.pod, d.plan.Pod = pod, pod

@@ -44,7 +44,8 @@ func awkwardInput(t *testing.T, seed uint64) compiler.Input {
 		for range random.IntN(min(i+1, 3)) {
 			s.DependsOn = append(s.DependsOn, names[random.IntN(i)])
 		}
-		if s.Detach = random.IntN(6) == 0; s.Detach {
+		s.Detach = random.IntN(6) == 0
+		if s.Detach {
 			in.Pipeline.Services = append(in.Pipeline.Services, s)
 		} else {
 			in.Pipeline.Steps = append(in.Pipeline.Steps, s)

@@ -17,7 +17,8 @@ func allowReruns(d *draft) error {
 	if own != nil && wanted > most {
 		d.warnf("%s", d.Pipeline.Place.Problem("rerun", "rerun: %d is lowered to %d, the most that the runner's DRONE_ENGINE_MAX_RERUNS allows", wanted, most))
 	}
-	if d.plan.Reruns = min(wanted, most); d.attempt() > d.plan.Reruns {
+	d.plan.Reruns = min(wanted, most)
+	if d.attempt() > d.plan.Reruns {
 		return nil
 	}
 	// Whoever wrote the pipeline has not asked for this, and so has not marked its deployments.

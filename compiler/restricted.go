@@ -37,7 +37,8 @@ func restrict(d *draft) {
 	for _, s := range d.steps {
 		dropPrivileges(&s.container)
 		// Each step has a home of its own, so that what one leaves there reaches no other.
-		if name := "home-" + strconv.Itoa(s.Number); !s.isClone && !s.mountsAt(nonRootHome) {
+		name := "home-" + strconv.Itoa(s.Number)
+		if !s.isClone && !s.mountsAt(nonRootHome) {
 			d.addVolume(name, emptyDir())
 			s.mount(corev1.VolumeMount{Name: name, MountPath: nonRootHome})
 		}

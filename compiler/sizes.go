@@ -59,7 +59,8 @@ func (in Input) estimate(s *step, sized *sizing.Step) {
 	if in.consultsHistory() {
 		sized.Learned = in.History.Step(s.Name, s.image.Repository)
 	}
-	if p := in.policy(); !in.Unlearned {
+	p := in.policy()
+	if !in.Unlearned {
 		sized.Default, sized.DefaultFrom = p.Resources.DefaultFor(s.image.Full), sizing.Origin{Kind: sizing.OfPolicy, Name: p.SetsDefault(s.image.Full)}
 	}
 }

@@ -90,7 +90,8 @@ func readImages(d *draft) {
 		if _, ok := parsed[s.Image]; !ok {
 			parsed[s.Image] = imageref.Parse(s.Image)
 		}
-		if s.image = parsed[s.Image]; !s.image.Valid {
+		s.image = parsed[s.Image]
+		if !s.image.Valid {
 			s.warnf("%s", s.errorf("image", "%q is not the name of an image, such as alpine:3, so the step cannot start; is a ${VARIABLE} in it empty?", s.Image))
 		}
 		if !s.isClone {

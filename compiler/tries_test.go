@@ -33,7 +33,8 @@ steps:
 		},
 	} {
 		in := input(t, c.header+steps)
-		if setPolicy(t, in, c.policy); c.edit != nil {
+		setPolicy(t, in, c.policy)
+		if c.edit != nil {
 			c.edit(in)
 		}
 		p := compile(t, in)

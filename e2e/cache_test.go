@@ -35,7 +35,8 @@ func expectCache(t *testing.T, h *harness.Harness, build *dronetest.Build, print
 	h.Expect(build, "success")
 	h.HasLines(build.Log("test"), printed)
 	notes := harness.Notes(build.Log("test"))
-	if h.Contains(notes, words...); strings.Count(notes, "the cache is cold")+strings.Count(notes, "the cache is warm") != 1 {
+	h.Contains(notes, words...)
+	if strings.Count(notes, "the cache is cold")+strings.Count(notes, "the cache is warm") != 1 {
 		t.Errorf("the log should have one line on the cache:\n%s", notes)
 	}
 }

@@ -95,7 +95,8 @@ func expectEveryNumberOnce(t *testing.T, log string) {
 	for n := range count {
 		want += fmt.Sprintf("line %d ******\n", n+1)
 	}
-	if want += fmt.Sprintf("in all %d\n", count); log != want {
+	want += fmt.Sprintf("in all %d\n", count)
+	if log != want {
 		t.Errorf("the log is not whole and masked:\n%s", log)
 	}
 }

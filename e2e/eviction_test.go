@@ -69,7 +69,8 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	for range 4 {
 		atOnce = h.Build(node + "steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1500M count=1]}]")
 		stages++
-		if atOnce.Wait(); h.Pod(atOnce).Status.Reason != "Evicted" {
+		atOnce.Wait()
+		if h.Pod(atOnce).Status.Reason != "Evicted" {
 			break
 		}
 	}

@@ -193,7 +193,8 @@ type stallingWriter struct {
 func (w *stallingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *stallingWriter) Write(p []byte) (int, error) {
-	if w.left -= len(p); w.left < 0 {
+	w.left -= len(p)
+	if w.left < 0 {
 		select {
 		case <-w.released:
 		case <-w.cut:

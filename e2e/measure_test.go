@@ -255,7 +255,8 @@ steps:
 	h.Expect(build, "success")
 	for step, mib := range map[string]int64{"service": 50, "plugin": 100} {
 		line := awaitStepLine(t, h, daemon, build, step)
-		if expectMiB(t, "the memory of the "+step, line.Memory, mib*85/100, mib*115/100); line.CPUUsed < 0 || !line.LowerBound {
+		expectMiB(t, "the memory of the "+step, line.Memory, mib*85/100, mib*115/100)
+		if line.CPUUsed < 0 || !line.LowerBound {
 			t.Errorf("the %s used %dm of CPU (a lower bound: %t)", step, line.CPUUsed, line.LowerBound)
 		}
 	}

@@ -84,7 +84,8 @@ func expectJSONLog(t *testing.T, log string, build *dronetest.Build, pod string)
 		if entry.Build != build.Number && entry.Pod != pod {
 			continue
 		}
-		if named = true; entry.Repo != dronetest.Slug || entry.Build != build.Number || entry.Stage != "default" || entry.Pod != pod {
+		named = true
+		if entry.Repo != dronetest.Slug || entry.Build != build.Number || entry.Stage != "default" || entry.Pod != pod {
 			t.Errorf("a line lacks the repository, build, stage or pod: %s", line)
 		}
 	}

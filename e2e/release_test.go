@@ -214,7 +214,8 @@ func TestASuccessorCarriesOnFromAResizeWhoseAnswerItsRunnerNeverGot(t *testing.T
 	doomed, witness := h.Daemon(api.Env, shortLease), h.Witness()
 	api.On("resize pods", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		answer := httptest.NewRecorder()
-		if next.ServeHTTP(answer, r); answer.Code == http.StatusOK {
+		next.ServeHTTP(answer, r)
+		if answer.Code == http.StatusOK {
 			doomed.Kill()
 		}
 		panic(http.ErrAbortHandler)

@@ -164,7 +164,8 @@ func TestAStageSurvivesARunnerThatIsKilledDuringItsLastReport(t *testing.T) {
 			h := harness.New(t)
 			doomed, relay := h.Daemon(shortLease), newRelay(h)
 			h.Before(dronetest.EndStage, dronetest.Once(func(call *dronetest.Call) {
-				if doomed.Kill(); !arrives {
+				doomed.Kill()
+				if !arrives {
 					call.Drop()
 				}
 			}))

@@ -70,7 +70,8 @@ func startOnHost(t *testing.T, h *harness.Harness, server *httptest.Server) (cer
 		t.Fatal(err)
 	}
 	_ = server.Listener.Close() // it is on the loopback address
-	if server.Listener, err = net.Listen("tcp", net.JoinHostPort(h.Host, "0")); err != nil {
+	server.Listener, err = net.Listen("tcp", net.JoinHostPort(h.Host, "0"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}

@@ -53,7 +53,8 @@ func (w *cacheWatch) check(ctx context.Context, now view, waited time.Duration) 
 	if err := kube.Delete(ctx, func(ctx context.Context) error { return p.api.pods().Delete(ctx, p.api.name, metav1.DeleteOptions{}) }); err != nil {
 		return p.api.refusal(err, "the removal of the pod", 0)
 	}
-	if fault = p.retryIfNothingRan(ctx, fault); !fault.Retry {
+	fault = p.retryIfNothingRan(ctx, fault)
+	if !fault.Retry {
 		return failure.StuckWithCache(fault)
 	}
 	return fault

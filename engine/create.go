@@ -121,7 +121,8 @@ func (c *creator) createPod(ctx context.Context, pod *corev1.Pod, holder Holder)
 		if err := c.api.fitProbesToMesh(ctx, pod); err != nil {
 			return err
 		}
-		if made, err = c.api.pods().Create(ctx, pod, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		made, err = c.api.pods().Create(ctx, pod, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
 			made, err = c.api.pods().Get(ctx, pod.Name, metav1.GetOptions{})
 		}
 		return err

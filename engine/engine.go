@@ -73,7 +73,8 @@ func (e *Engine) LimitRanges(ctx context.Context, namespace string) []corev1.Lim
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	ranges, err := e.Inspector().LimitRanges(ctx, namespace)
-	if e.client.Permissions.Note(kube.ListRanges, namespace, err); err == nil {
+	e.client.Permissions.Note(kube.ListRanges, namespace, err)
+	if err == nil {
 		e.ranges.Set(namespace, ranges, rangesFresh)
 	}
 	return ranges
@@ -120,7 +121,8 @@ func (e *Engine) StageNamespaces(ctx context.Context) ([]corev1.Namespace, error
 		return nil, nil
 	}
 	list, err := e.client.Core.Namespaces().List(ctx, metav1.ListOptions{LabelSelector: kube.OwnObjects})
-	if e.client.Permissions.Note(kube.ListNamespaces, "", err); apierrors.IsForbidden(err) {
+	e.client.Permissions.Note(kube.ListNamespaces, "", err)
+	if apierrors.IsForbidden(err) {
 		return nil, nil
 	}
 	return list.Items, err

@@ -37,7 +37,8 @@ func (e *eventLog) collect(ctx context.Context) {
 	defer stop()
 	informer := kube.Inform(ctx, &corev1.Event{}, e.api.client.Core.Events(e.api.namespace), metav1.ListOptions{FieldSelector: e.selector()})
 	informer.Subscribe(ctx, e.add)
-	if e.api.note(kube.WatchEvents, informer.Synced(ctx)); !e.api.lacks(kube.WatchEvents) {
+	e.api.note(kube.WatchEvents, informer.Synced(ctx))
+	if !e.api.lacks(kube.WatchEvents) {
 		<-ctx.Done()
 	}
 }
@@ -95,7 +96,8 @@ func (e *eventLog) eviction(ctx context.Context) (message string, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	list, err := e.api.client.Core.Events(e.api.namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=Evicted," + e.selector()})
-	if e.api.note(kube.WatchEvents, err); err != nil || len(list.Items) == 0 {
+	e.api.note(kube.WatchEvents, err)
+	if err != nil || len(list.Items) == 0 {
 		return "", err == nil
 	}
 	return list.Items[0].Message, true

@@ -248,7 +248,8 @@ func (f *follower) endSilence(ctx context.Context, cancel context.CancelCauseFun
 		case <-hurry:
 			hurry, alarm = nil, nil
 		case <-alarm:
-			if alarm = nil; source.bytes.Load() == brought || follow && !now.ended(f.step) {
+			alarm = nil
+			if source.bytes.Load() == brought || follow && !now.ended(f.step) {
 				cancel(errSilent)
 			}
 		}

@@ -31,7 +31,8 @@ func (l *line) watch(ctx context.Context, e *Engine, namespace string) {
 		if waiting[pod.UID] && pod.Spec.NodeName != "" {
 			l.moved.Store(int64(time.Since(l.began)))
 		}
-		if delete(waiting, pod.UID); !gone && (failure.Pod{Pod: pod}).SchedulerWords() != "" {
+		delete(waiting, pod.UID)
+		if !gone && (failure.Pod{Pod: pod}).SchedulerWords() != "" {
 			waiting[pod.UID] = true
 		}
 	})

@@ -32,7 +32,8 @@ func (a podAPI) fitProbesToMesh(ctx context.Context, pod *corev1.Pod) error {
 		return nil
 	}
 	for _, container := range pod.Spec.Containers {
-		if probe := container.StartupProbe; mayCheckPortInside(container) {
+		probe := container.StartupProbe
+		if mayCheckPortInside(container) {
 			probe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: script.PortCheck(probe.TCPSocket.Port.IntValue())}}
 		}
 	}

@@ -54,7 +54,8 @@ func (m *meter) report(step plan.Step, sample usage.Sample) {
 func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if sample, ok = m.samples[step.Number]; !ok {
+	sample, ok = m.samples[step.Number]
+	if !ok {
 		sample = usage.Unmeasured()
 	}
 	return sample, ok

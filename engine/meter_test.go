@@ -26,7 +26,8 @@ func (r *rig) countLists(refuse kubetest.Rule) *atomic.Int64 {
 		if request.Resource != podMetrics {
 			return nil
 		}
-		if lists.Add(1); refuse != nil {
+		lists.Add(1)
+		if refuse != nil {
 			return refuse(request)
 		}
 		return nil
@@ -81,7 +82,8 @@ func TestScriptsAndShortPluginsCauseNoRequestForMetrics(t *testing.T) {
 		lists := r.countLists(nil)
 		r.usedIn(r.t.Context(), 0, time.Minute)
 		used := r.usedIn(r.t.Context(), 1, 9*time.Second)
-		if time.Sleep(time.Minute); used != nil || lists.Load() != 0 {
+		time.Sleep(time.Minute)
+		if used != nil || lists.Load() != 0 {
 			r.t.Errorf("%d lists, and the plugin used %+v", lists.Load(), used)
 		}
 	})

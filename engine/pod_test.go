@@ -171,7 +171,8 @@ func TestAStepThatBeginsWithinTheHeadStartCostsAWriteOnlyForANewStatus(t *testin
 			}
 			status := plan.Status{Build: drone.StatusPassing, Stage: drone.StatusPassing, FailedSteps: failed}
 			_, err := r.pod.Run(r.t.Context(), Turn{Step: r.steps[1], Log: &textLog{}, Status: status})
-			if time.Sleep(2 * attachHeadStart); err != nil || writes.Load() != want {
+			time.Sleep(2 * attachHeadStart)
+			if err != nil || writes.Load() != want {
 				r.t.Errorf("with the failed steps %q there were %d writes, and %v", failed, writes.Load(), err)
 			}
 		})

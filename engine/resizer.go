@@ -24,7 +24,8 @@ import (
 // Shrink has the pod's requests lowered, in the background, to what its remaining steps need.
 // Progress has an entry for each step. With none, the pod stays as it is.
 func (p *Pod) Shrink(sizes sizing.Result, progress []sizing.Progress) {
-	if p.resizer.want(sizes, progress); p.Releases() {
+	p.resizer.want(sizes, progress)
+	if p.Releases() {
 		p.resizer.started.Do(func() { p.spawn(p.resizer.run) })
 	}
 }

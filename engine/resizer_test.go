@@ -148,7 +148,8 @@ func TestAStepWithAResultKeepsItsRequestWhileItsContainerRuns(t *testing.T) {
 func TestAResizeOutlastsAnOutage(t *testing.T) {
 	withPod(t, heavyThenLight, func(r *rig) {
 		resizes := r.countResizes(func(kubetest.Request) error { return apierrors.NewInternalError(errors.New("the webhook is down")) })
-		if r.shrink(10*time.Minute, ended); resizes.Load() > 20 {
+		r.shrink(10*time.Minute, ended)
+		if resizes.Load() > 20 {
 			r.t.Errorf("%d requests in ten minutes", resizes.Load())
 		}
 		resizes = r.countResizes(allow)

@@ -49,7 +49,8 @@ func (s *starter) start(step plan.Step, status plan.Status) {
 		return
 	}
 	s.writer.with(func(d *desired) {
-		if d.status = status; step.Start.Gated {
+		d.status = status
+		if step.Start.Gated {
 			d.open.Insert(step.Number)
 			d.next.Delete(step.Number)
 		}

@@ -179,7 +179,8 @@ func (r *stepRun) awaitEnd(ctx context.Context, follower *follower) (Exit, error
 
 func (r *stepRun) onOpening(whole bool) {
 	r.opened.Store(true)
-	if r.markRunning(); !whole {
+	r.markRunning()
+	if !whole {
 		r.Log.Note("gap: the beginning of this log is missing, as the node no longer had it")
 	}
 }
@@ -191,7 +192,8 @@ func (r *stepRun) onClosing(closing script.Closing) {
 	if closing.Used != nil {
 		r.onReport(*closing.Used)
 	}
-	if r.stopped.Store(closing.Stopped); !closing.Stopped {
+	r.stopped.Store(closing.Stopped)
+	if !closing.Stopped {
 		r.closing <- closing
 	}
 }

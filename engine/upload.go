@@ -67,7 +67,8 @@ func (p *Pod) upload(ctx context.Context, turn Turn) error {
 	}()
 	err := p.starter.streams.attach(ctx, turn.Step, input)
 	input.CloseWithError(errors.New("the stream was closed early"))
-	if unfed := <-fed; err == nil {
+	unfed := <-fed
+	if err == nil {
 		return unfed
 	}
 	return err

@@ -111,12 +111,14 @@ func (w *writer) write(ctx context.Context) error {
 				continue
 			}
 		case apierrors.IsConflict(err):
-			if err = w.catchUp(ctx, now); err == nil {
+			err = w.catchUp(ctx, now)
+			if err == nil {
 				continue
 			}
 		case len(swaps) > 0 && !kube.IsTransient(err) && !apierrors.IsNotFound(err):
 			// Admission may object to one image, which must fail only its own step.
-			if batch = 1; len(swaps) == 1 {
+			batch = 1
+			if len(swaps) == 1 {
 				w.refuseImage(swaps[0], w.api.refusal(err, "the step's image", 0))
 			}
 			continue

@@ -98,7 +98,8 @@ func (b *Build) Log(step string) (text string) {
 		if late.IsZero() && !unfinished(build.Status) {
 			late = time.Now().Add(30 * time.Second)
 		}
-		if text, stored = b.StoredLog(step); !stored && !late.IsZero() && time.Now().After(late) {
+		text, stored = b.StoredLog(step)
+		if !stored && !late.IsZero() && time.Now().After(late) {
 			b.server.t.Fatalf("build %d has ended, and step %q has no log", b.Number, step)
 		}
 		return stored

@@ -48,7 +48,8 @@ func (g *genuine) start() (address string, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for range 3 { // someone else may take the port first
-		if address, err = g.launch(); err == nil {
+		address, err = g.launch()
+		if err == nil {
 			return address, g.activate()
 		}
 	}

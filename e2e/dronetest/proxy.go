@@ -58,7 +58,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.runHooks(moment{kind: call.Kind}, &call)
 	var answer []byte
 	if call.Status == 0 {
-		if call.Status, answer, err = p.forward(r, call.Kind, body); err != nil {
+		call.Status, answer, err = p.forward(r, call.Kind, body)
+		if err != nil {
 			panic(http.ErrAbortHandler)
 		}
 	}

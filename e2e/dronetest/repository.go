@@ -48,7 +48,8 @@ func (r *repository) git(input string, args ...string) (string, error) {
 
 // commit makes files the whole of main, and gives the commits before and after.
 func (r *repository) commit(message string, files map[string]string) (before, after string, err error) {
-	if after, err = r.write("refs/heads/main", r.head, message, files); err != nil {
+	after, err = r.write("refs/heads/main", r.head, message, files)
+	if err != nil {
 		return "", "", err
 	}
 	before, r.head = cmp.Or(r.head, strings.Repeat("0", 40)), after

@@ -109,7 +109,8 @@ func FreeAddress() (address string, err error) {
 	for range 100 {
 		address = fmt.Sprint("127.0.0.1:", firstPort+(portOffset+int(portsGiven.Add(1)))%ports)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", address); err == nil {
+		listener, err = net.Listen("tcp", address)
+		if err == nil {
 			return address, listener.Close()
 		}
 	}

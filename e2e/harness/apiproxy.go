@@ -162,7 +162,8 @@ func (p *APIProxy) begin(request *APIRequest) http.Handler {
 	p.requests = append(p.requests, request)
 	chain := p.api
 	for _, hook := range slices.Backward(p.hooks) {
-		if next := chain; request.is(hook.kind) {
+		next := chain
+		if request.is(hook.kind) {
 			chain = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { hook.handle(w, r, next) })
 		}
 	}

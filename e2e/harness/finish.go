@@ -143,7 +143,8 @@ func (h *Harness) checkSecrecy() {
 func (h *Harness) checkNoSecret(place, text string) {
 	for _, secret := range h.Secrets() {
 		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) >= 8 && strings.Contains(text, line) {
+			line = strings.TrimSpace(line)
+			if len(line) >= 8 && strings.Contains(text, line) {
 				h.t.Errorf("the secret %q shows in %s", line, place)
 			}
 		}

@@ -37,7 +37,8 @@ const (
 
 func (h *Harness) needLab() (script string) {
 	h.t.Helper()
-	if script = os.Getenv("LAB_SCRIPT"); script == "" {
+	script = os.Getenv("LAB_SCRIPT")
+	if script == "" {
 		h.t.Skipf("only scripts/lab can cause this fault")
 	}
 	return script

@@ -38,7 +38,8 @@ func Stage(repo string, ended time.Time, steps ...history.Step) history.Stage {
 		Reserved: held(steps, func(s history.Step) quantity.Amounts { return s.Reserved }),
 	}
 	for _, step := range steps {
-		if stage.Used = stage.Used.Plus(step.Used); step.Reason != history.Passed {
+		stage.Used = stage.Used.Plus(step.Used)
+		if step.Reason != history.Passed {
 			stage.Reason = step.Reason
 		}
 	}

@@ -97,7 +97,8 @@ func (t team) build(number int64, ended time.Time, growth float64) {
 	var steps []history.Step
 	for _, j := range t.jobs {
 		step := t.run(j, growth)
-		if steps = append(steps, step); step.Reason != history.Passed {
+		steps = append(steps, step)
+		if step.Reason != history.Passed {
 			break
 		}
 	}

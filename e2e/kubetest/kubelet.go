@@ -133,7 +133,8 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 	if !isPlaceholder(container) && !p.ended && (p.begun || !atGate) {
 		c.advance(p, pod, container)
 	}
-	if status.ContainerID = fmt.Sprintf("memory://%012d", p.id); p.ended {
+	status.ContainerID = fmt.Sprintf("memory://%012d", p.id)
+	if p.ended {
 		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: wholeSecond(p.startedAt), FinishedAt: wholeSecond(p.endedAt)}
 		if p.exitCode != 0 {
 			status.State.Terminated.Reason, status.State.Terminated.ExitCode = "Error", p.exitCode
@@ -195,7 +196,8 @@ func (l *Link) log(ctx context.Context, at address, query url.Values) (io.ReadCl
 	for _, container := range pod.Spec.Containers {
 		if container.Name == query.Get("container") {
 			key := processKey{pod.Name, container.Name, container.Image}
-			if p = c.processes[key]; query.Has("previous") {
+			p = c.processes[key]
+			if query.Has("previous") {
 				p = c.swappedOut(key)
 			}
 		}

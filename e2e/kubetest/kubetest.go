@@ -57,7 +57,8 @@ func (c *Cluster) change(edit func()) {
 func (c *Cluster) changeOf(resource string, edit func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if edit(); resource == "pods" || resource == "secrets" {
+	edit()
+	if resource == "pods" || resource == "secrets" {
 		c.syncPods()
 	}
 	close(c.changed)

@@ -50,7 +50,8 @@ func (c *Cluster) resize(at address, patch []byte) (object, error) {
 	var patched corev1.Pod
 	merged, _ := json.Marshal(old) // API types always encode
 	merged, err := strategicpatch.StrategicMergePatch(merged, patch, patched)
-	if err = errors.Join(err, json.Unmarshal(merged, &patched)); err != nil {
+	err = errors.Join(err, json.Unmarshal(merged, &patched))
+	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	if patched.ResourceVersion != old.ResourceVersion {

@@ -62,7 +62,8 @@ func drawStages(random *rand.Rand, count, kills int) (stages []*stage) {
 // onSpotNodes gives every stage rerun, and has every fifth lose its pod.
 func onSpotNodes(stages []*stage) []*stage {
 	for i, st := range stages {
-		if st.fate = spared; i%5 == 0 {
+		st.fate = spared
+		if i%5 == 0 {
 			st.fate = reclaimed
 		}
 	}

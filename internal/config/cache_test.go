@@ -26,7 +26,8 @@ func TestCacheSettingsThatLackTheirUnitOrContradictEachOtherAreRefused(t *testin
 		`DRONE_CACHE_STORAGE_CLASS: "Fast SSD`: func(c *Cache) { c.StorageClass = "Fast SSD" },
 	} {
 		settings := defaultCache()
-		if edit(&settings); settings.validate() == nil || !strings.Contains(settings.validate().Error(), words) {
+		edit(&settings)
+		if settings.validate() == nil || !strings.Contains(settings.validate().Error(), words) {
 			t.Errorf("the error is %v, want %q", settings.validate(), words)
 		}
 	}

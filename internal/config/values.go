@@ -103,7 +103,8 @@ func (m *Map) Decode(text string) error {
 func eachPair(text string, add func(key, value string)) error {
 	for i, entry := range entries(text) {
 		key, value, ok := strings.Cut(entry, ":")
-		if key = strings.TrimSpace(key); !ok || key == "" {
+		key = strings.TrimSpace(key)
+		if !ok || key == "" {
 			return fmt.Errorf("entry %d is not key:value; write key:value,key:value, with no comma inside a value", i+1)
 		}
 		add(key, strings.TrimSpace(value))
@@ -114,7 +115,8 @@ func eachPair(text string, add func(key, value string)) error {
 func entries(text string) []string {
 	var list []string
 	for entry := range strings.SplitSeq(text, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			list = append(list, entry)
 		}
 	}

@@ -16,7 +16,8 @@ import (
 // oneAtATime gives the repository a cap that it inherits.
 func (w *world) oneAtATime(c *config.Config) {
 	var err error
-	if c.Policies, err = policy.Parse("policy.yml", []byte("{name: default, max_stages_per_repo: 1}\n--- {name: team, extends: default, match: {repo: lab/*}}")); err != nil {
+	c.Policies, err = policy.Parse("policy.yml", []byte("{name: default, max_stages_per_repo: 1}\n--- {name: team, extends: default, match: {repo: lab/*}}"))
+	if err != nil {
 		w.t.Fatal(err)
 	}
 }

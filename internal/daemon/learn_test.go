@@ -149,7 +149,8 @@ func TestAPolicyThatTurnsLearningOffHoldsForAPipelineThatIsRefused(t *testing.T)
 	inWorld(t, func(w *world) {
 		w.start(nil, func(c *config.Config) {
 			var err error
-			if c.Policies, err = policy.Parse("policy.yml", []byte("{name: default, resources: {learn: off}}")); err != nil {
+			c.Policies, err = policy.Parse("policy.yml", []byte("{name: default, resources: {learn: off}}"))
+			if err != nil {
 				t.Fatal(err)
 			}
 		})

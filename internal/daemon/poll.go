@@ -17,7 +17,8 @@ func (d *Daemon) poll(taking, holding context.Context) {
 	for idle := quickest; taking.Err() == nil; {
 		began, took := time.Now(), false
 		untilSuccess(taking, d.log, func(context.Context) (err error) {
-			if took, err = d.takeNext(taking, holding); err != nil {
+			took, err = d.takeNext(taking, holding)
+			if err != nil {
 				d.ready.Store(false)
 			}
 			return err
@@ -50,7 +51,8 @@ func (d *Daemon) takeNext(taking, holding context.Context) (took bool, err error
 		report.Close()
 		return false, nil
 	}
-	if took, err = d.server.Accept(holding, row); !took {
+	took, err = d.server.Accept(holding, row)
+	if !took {
 		report.Close()
 		// After an error the server may have given the stage to this runner, which its Lease will show.
 		d.stages.Go(func() { s.Drop(holding, err == nil || errors.Is(err, server.ErrNameRefused)) })

@@ -81,7 +81,8 @@ func TestWaitingStagesLeaveTheCapacityFreeUpToTheirBound(t *testing.T) {
 		}
 		w.Release("held")
 		w.expect(last, drone.StatusPassing, "")
-		if time.Sleep(takeover); !r.hasMetric("stages_waiting 0") || !r.hasMetric("quota_wait_seconds 0") {
+		time.Sleep(takeover)
+		if !r.hasMetric("stages_waiting 0") || !r.hasMetric("quota_wait_seconds 0") {
 			w.t.Error("the gauge still counts a stage")
 		}
 	})

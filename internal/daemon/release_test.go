@@ -29,11 +29,13 @@ func TestASkippedStepIsReleasedOnlyOnceTheRecordHasIt(t *testing.T) {
 				unwritable.Store(true)
 				before := resizes.Load()
 				w.Release("held")
-				if time.Sleep(5 * time.Second); resizes.Load() > before {
+				time.Sleep(5 * time.Second)
+				if resizes.Load() > before {
 					t.Error("the pod was resized while a successor could still run the step")
 				}
 				unwritable.Store(false)
-				if time.Sleep(takeover); resizes.Load() == before {
+				time.Sleep(takeover)
+				if resizes.Load() == before {
 					t.Error("the pod was never resized")
 				}
 				w.Release("held-tail")

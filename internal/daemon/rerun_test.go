@@ -123,7 +123,8 @@ func TestARunnerMayDieOrLeaveAtAnyReportOfARerun(t *testing.T) {
 					}
 					w.deletePods()
 					time.Sleep(5 * time.Second)
-					if w.start(nil); seen.Load() <= reports {
+					w.start(nil)
+					if seen.Load() <= reports {
 						t.Fatalf("a rerun has only %d reports", seen.Load())
 					}
 					time.Sleep(takeover)

@@ -54,7 +54,8 @@ func (r *shownReport) Begin(ctx context.Context, stage drone.Stage) error {
 func (r *shownReport) Step(step drone.Step) {
 	r.Report.Step(step)
 	r.show(func(shown *drone.Stage) {
-		if shown.Status = drone.StatusRunning; step.Number <= len(shown.Steps) { // a stage that was taken over shows its steps at its end
+		shown.Status = drone.StatusRunning
+		if step.Number <= len(shown.Steps) { // a stage that was taken over shows its steps at its end
 			shown.Steps[step.Number-1] = &step
 		}
 	})
@@ -67,7 +68,8 @@ func (r *shownReport) End(ctx context.Context, stage drone.Stage) error {
 
 // finish keeps the dashboard from showing a stage that has left as running for ever.
 func (r *shownReport) finish(result stage.Result) stage.Result {
-	if r.Close(); result.Status == stage.HandedOver {
+	r.Close()
+	if result.Status == stage.HandedOver {
 		r.show(func(shown *drone.Stage) {
 			shown.Status, shown.Error = drone.StatusSkipped, "another runner carries this stage on"
 		})

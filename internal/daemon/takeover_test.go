@@ -91,7 +91,8 @@ func TestAStageWhosePodCannotBeUpdatedIsEnded(t *testing.T) {
 				build.WaitLive("held", "held runs")
 				first.kill()
 				w.start(c.successor)
-				if time.Sleep(2 * time.Minute); c.status == drone.StatusKilled && build.Stage().Status != drone.StatusRunning {
+				time.Sleep(2 * time.Minute)
+				if c.status == drone.StatusKilled && build.Stage().Status != drone.StatusRunning {
 					w.t.Errorf("the stage is %s before its timeout", build.Stage().Status)
 				}
 				time.Sleep(2 * time.Minute)

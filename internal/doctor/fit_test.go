@@ -38,7 +38,8 @@ func TestTheTightestBoundOfAQuotaIsComparedWithTheCapacity(t *testing.T) {
 		{"pods=0", corev1.ResourceQuotaScopeBestEffort, ok, "no quota"},
 	} {
 		quota := corev1.ResourceQuota{Spec: corev1.ResourceQuotaSpec{Hard: list(c.hard)}}
-		if quota.Name = "team"; c.scope != "" {
+		quota.Name = "team"
+		if c.scope != "" {
 			quota.Spec.Scopes = []corev1.ResourceQuotaScope{c.scope}
 		}
 		expect(t, printed(func(r *report) { checkRoom(r, "pod", []corev1.ResourceQuota{quota}, charge(twoSteps(), 3), 10) }), c.want, c.words)

@@ -28,7 +28,8 @@ func TestEachChangeByAdmissionIsOneWarningWithItsCure(t *testing.T) {
 		"DRONE_ENGINE_PROTECT_PODS": func(p *corev1.Pod) { p.Annotations["autopilot.gke.io/warden-version"] = "1" },
 	} {
 		output := compare(change)
-		if expect(t, output, warning, words); strings.Count(output, "\n") != 2 {
+		expect(t, output, warning, words)
+		if strings.Count(output, "\n") != 2 {
 			t.Errorf("there is more than one finding:\n%s", output)
 		}
 	}

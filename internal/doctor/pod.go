@@ -59,7 +59,8 @@ func (c checkup) compile(ctx context.Context, s sample) (*plan.Plan, error) {
 	if err != nil || in.Namespace() == "" {
 		return configured, err
 	}
-	if in.LimitRanges, err = c.cluster.LimitRanges(ctx, in.Namespace()); err != nil {
+	in.LimitRanges, err = c.cluster.LimitRanges(ctx, in.Namespace())
+	if err != nil {
 		c.add(unchecked, s.subject, "not compared with LimitRanges: "+whyUnread(err, "limitranges", "rbac.limitRanges"))
 		return configured, nil
 	}

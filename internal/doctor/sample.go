@@ -36,7 +36,8 @@ func samples(settings config.Config) (all []sample) {
 		settings.Policies = []*policy.Policy{p.Unconditional()}
 		all = append(all, sample{"pod of policy " + table.Quote(p.Name), settings, samplePipeline})
 	}
-	if settings.Policies = nil; !covered {
+	settings.Policies = nil
+	if !covered {
 		all = append(all, sample{"default pod", settings, samplePipeline})
 	}
 	return all

@@ -40,7 +40,8 @@ func (p *PodInformers) Use(ctx context.Context, namespace string) *Informer[*cor
 	context.AfterFunc(ctx, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if shared.users--; shared.users == 0 {
+		shared.users--
+		if shared.users == 0 {
 			shared.stop()
 			delete(p.running, namespace)
 		}

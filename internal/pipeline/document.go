@@ -54,7 +54,8 @@ func (r *reader) read(raw yamldoc.Text) document {
 		kind: root.Peek("kind"), runner: root.Peek("type"), name: cmp.Or(root.Peek("name"), defaultName),
 		line: root.Place().Line, raw: raw, substituted: text, fault: checkHeader(root),
 	}
-	if r.entries += text.Entries(); r.entries <= keptEntries {
+	r.entries += text.Entries()
+	if r.entries <= keptEntries {
 		doc.root = root
 	}
 	return doc

@@ -43,7 +43,8 @@ func oneOf[T ~string](n node, words ...T) T {
 	}
 	names := make([]string, len(words))
 	for i, w := range words {
-		if names[i] = string(w); strings.EqualFold(word, names[i]) {
+		names[i] = string(w)
+		if strings.EqualFold(word, names[i]) {
 			return w
 		}
 	}

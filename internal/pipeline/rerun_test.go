@@ -5,13 +5,15 @@ import "testing"
 func TestRerunIsReadAsPeopleTypeIt(t *testing.T) {
 	for text, want := range map[string]*int{"2": new(2), `"2"`: new(2), "0": new(0), "false": new(0), "no": new(0), "": nil, `""`: nil} {
 		p := mustLoad(t, withStep()+"rerun: "+text)
-		if wantEqual(t, want, p.Reruns); len(p.Warnings) > 0 {
+		wantEqual(t, want, p.Reruns)
+		if len(p.Warnings) > 0 {
 			t.Errorf("rerun: %s draws %v", text, p.Warnings)
 		}
 	}
 	for text, want := range map[string]*bool{"false": new(false), `"False"`: new(false), "off": new(false), "true": new(true)} {
 		p := mustLoad(t, withStep("rerun: "+text))
-		if wantEqual(t, want, p.Steps[0].Rerun); len(p.Warnings) > 0 {
+		wantEqual(t, want, p.Steps[0].Rerun)
+		if len(p.Warnings) > 0 {
 			t.Errorf("a step's rerun: %s draws %v", text, p.Warnings)
 		}
 	}

@@ -94,11 +94,13 @@ func (s *substituter) expand(text string) (piece string, used int, err error) {
 			break
 		}
 		used += brace + 1
-		if s.work -= parseCost(text[:used]); s.work < 0 {
+		s.work -= parseCost(text[:used])
+		if s.work < 0 {
 			return "", 0, errWork
 		}
 		var tree *parse.Tree
-		if tree, cause = parse.Parse(text[:used]); cause == nil {
+		tree, cause = parse.Parse(text[:used])
+		if cause == nil {
 			piece, err = s.evaluate(text[:used], tree.Root)
 			return piece, used, err
 		}

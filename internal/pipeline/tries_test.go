@@ -12,13 +12,15 @@ func TestTimeoutAndRetriesAreReadAsPeopleTypeThem(t *testing.T) {
 		"1d": new(24 * time.Hour), "0": none, "false": none, "": nil, `""`: nil,
 	} {
 		p := mustLoad(t, withStep("timeout: "+text))
-		if wantEqual(t, want, p.Steps[0].Timeout); len(p.Warnings) > 0 {
+		wantEqual(t, want, p.Steps[0].Timeout)
+		if len(p.Warnings) > 0 {
 			t.Errorf("timeout: %s draws %v", text, p.Warnings)
 		}
 	}
 	for text, want := range map[string]int{"2": 2, `"2"`: 2, "0": 0, "false": 0, "": 0} {
 		p := mustLoad(t, withStep("commands: [work]", "retries: "+text))
-		if wantEqual(t, want, p.Steps[0].Retries); len(p.Warnings) > 0 {
+		wantEqual(t, want, p.Steps[0].Retries)
+		if len(p.Warnings) > 0 {
 			t.Errorf("retries: %s draws %v", text, p.Warnings)
 		}
 	}

@@ -26,7 +26,8 @@ func Do(ctx context.Context, pauses wait.Backoff, again func(error) bool, try fu
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if Sleep(ctx, pauses.Step()); ctx.Err() != nil {
+		Sleep(ctx, pauses.Step())
+		if ctx.Err() != nil {
 			return last
 		}
 	}

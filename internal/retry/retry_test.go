@@ -18,7 +18,8 @@ func TestARefusalEndsTheTriesAndPausesStopGrowing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var tries []time.Time
 		err := Do(t.Context(), Backoff(time.Second, 4*time.Second), isBusy, func(context.Context) error {
-			if tries = append(tries, time.Now()); len(tries) < 7 {
+			tries = append(tries, time.Now())
+			if len(tries) < 7 {
 				return errBusy
 			}
 			return errRefused

@@ -128,7 +128,8 @@ func (a *attempt) survey(work context.Context, pending []bool) schedule.Surveyed
 			if pending[i] {
 				survey.Begun[i], err = a.pod.Begun(ctx, step)
 			}
-			if survey.Finished[i] = a.pod.Finished(step); err != nil {
+			survey.Finished[i] = a.pod.Finished(step)
+			if err != nil {
 				survey.Begun[i] = true
 				return failure.Orphan(fmt.Sprintf("it is not known whether step %q has begun, as its log cannot be read: %s", step.Name, kube.WithoutURL(err)))
 			}

@@ -39,7 +39,8 @@ func (r *Runner) WithLimitRanges(ctx context.Context, in compiler.Input) compile
 
 // asRecorded gives the input from which a stage's pod was made, whatever the history says by now.
 func asRecorded(in compiler.Input, state record.State) compiler.Input {
-	if in.Peak, in.Unlearned = state.Peak, state.Unlearned; state.Sizes != nil {
+	in.Peak, in.Unlearned = state.Peak, state.Unlearned
+	if state.Sizes != nil {
 		in.History, in.Learn = state.Sizes, state.Sizes.Learn
 	}
 	return in

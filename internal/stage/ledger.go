@@ -88,7 +88,8 @@ func (s *Stage) remember(holding context.Context, stage history.Stage) {
 	if !kept || s.server == nil && !s.Teach {
 		return
 	}
-	if stage.Key, stage.Teaches = key, ledger.Teaches(job.Build); s.server != nil {
+	stage.Key, stage.Teaches = key, ledger.Teaches(job.Build)
+	if s.server != nil {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
 	}
 	log := s.log

@@ -34,7 +34,8 @@ func (s *Stage) createPod(ctx context.Context) {
 		s.lease.MarkNamespace(p.Namespace, s.runner.Config.Engine.StartTimeout.Value())
 	}
 	attempt, keeper, in, file := s.newAttempt(&bare), s.runner.Leases.Keeper, *s.input, s.details.File
-	if s.attempt = attempt; s.state.Record.Queue == "" {
+	s.attempt = attempt
+	if s.state.Record.Queue == "" {
 		s.log.Info("making the stage's pod")
 	}
 	s.job(func() (answer, error) {
@@ -133,7 +134,8 @@ func (s *Stage) replan(ctx context.Context) {
 			return nil, failure.From(err, failure.InvalidPipeline)
 		}
 		return func() schedule.Event {
-			if s.input, s.plan = &in, next; shrinks {
+			s.input, s.plan = &in, next
+			if shrinks {
 				s.noteSizes(s.logOf(s.state.Lead()))
 			}
 			return schedule.Planned{Outline: *s.runner.outline(in, next)}

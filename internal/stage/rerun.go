@@ -30,7 +30,8 @@ func (s *Stage) saveBar(ctx context.Context, a *attempt) error {
 		return err
 	}
 	err := a.flush(ctx)
-	if a.barSaved = err == nil; err != nil && ctx.Err() == nil && !errors.Is(err, lease.ErrLost) {
+	a.barSaved = err == nil
+	if err != nil && ctx.Err() == nil && !errors.Is(err, lease.ErrLost) {
 		pod, _, _ := a.pod.Current()
 		return failure.Refusal(err, "an update of the pod", pod.Namespace, 0)
 	}
@@ -70,7 +71,8 @@ func (s *Stage) reload(ctx context.Context) {
 	s.runner.Metrics.Rerun(reason)
 	s.log.WithFields(logrus.Fields{"attempt": rerun.Attempt(), "reason": reason}).Info("running the stage again")
 	s.times.Rerun()
-	if s.logs.used = nil; s.server != nil {
+	s.logs.used = nil
+	if s.server != nil {
 		s.server.PassOver(rerun.EarlierSteps())
 	}
 	loader, job := s.loader(nil), s.details

@@ -135,7 +135,8 @@ func (r *Runner) Reserve(ctx context.Context, row drone.Stage, server Server, lo
 
 // Drop undoes Reserve. Unless the server is sure to have refused, the Lease stays for a runner to ask again.
 func (s *Stage) Drop(ctx context.Context, refused bool) {
-	if s.close(); refused {
+	s.close()
+	if refused {
 		s.release(ctx)
 	}
 }

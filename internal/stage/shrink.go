@@ -9,11 +9,13 @@ import (
 // shrink holds a release back until the record has its verdicts. If that write fails, the next release tries again.
 func (s *Stage) shrink(ctx context.Context, release schedule.Release) {
 	a := s.attempt
-	if a.release = release; release.Verdicts <= a.savedVerdicts {
+	a.release = release
+	if release.Verdicts <= a.savedVerdicts {
 		a.pod.Shrink(s.plan.Sizes, release.Progress)
 		return
 	}
-	if a.pod.Shrink(s.plan.Sizes, nil); !a.pod.Releases() {
+	a.pod.Shrink(s.plan.Sizes, nil)
+	if !a.pod.Releases() {
 		return
 	}
 	// A successor goes by the Lease where there is one, and a write of the pod can delay a step.
@@ -26,7 +28,8 @@ func (s *Stage) shrink(ctx context.Context, release schedule.Release) {
 			return nil
 		}
 		return func() schedule.Event {
-			if a.savedVerdicts = max(a.savedVerdicts, release.Verdicts); s.attempt == a && a.release.Verdicts <= a.savedVerdicts {
+			a.savedVerdicts = max(a.savedVerdicts, release.Verdicts)
+			if s.attempt == a && a.release.Verdicts <= a.savedVerdicts {
 				a.pod.Shrink(s.plan.Sizes, a.release.Progress)
 			}
 			return schedule.Changed{}

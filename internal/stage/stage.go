@@ -100,7 +100,8 @@ func (r *Runner) newStage(state schedule.State, first []schedule.Action, reporte
 		s.times.Accepted = time.UnixMilli(arrived)
 	}
 	s.unfence = sync.OnceFunc(func() { close(s.unfenced) })
-	if s.server, _ = reporter.(Server); s.server != nil {
+	s.server, _ = reporter.(Server)
+	if s.server != nil {
 		s.server.Guard(func(ctx context.Context) error { return s.lease.Valid(ctx, s.unfenced) })
 		s.server.KeepVersionIn(s.lease)
 	}
@@ -130,7 +131,8 @@ func (s *Stage) Stop(why *failure.Failure) {
 // When holding ends, it is handed over to another runner, or ended where none would find it.
 func (s *Stage) Run(taking, holding context.Context) Result {
 	s.loop(taking, holding)
-	if s.result.Used, s.result.Sizes = s.logs.used, s.plan.Sizes; s.result.Status != "" {
+	s.result.Used, s.result.Sizes = s.logs.used, s.plan.Sizes
+	if s.result.Status != "" {
 		s.runner.Metrics.StageEnded(s.result.Status, string(s.result.Reason))
 		s.remembering.Wait()
 		s.log.WithFields(s.totals).WithFields(logrus.Fields{"result": s.result.Status, "reason": s.result.Reason}).Info("done with the stage")
@@ -200,7 +202,8 @@ func (s *Stage) apply(next answer, perform func(schedule.Action)) {
 		event := next()
 		s.state, actions = schedule.Next(s.state, event, s.facts())
 	}
-	if s.lease.Record(s.state.Record); s.state.Record.Queue != queue {
+	s.lease.Record(s.state.Record)
+	if s.state.Record.Queue != queue {
 		s.ticket.SetQueue(s.state.Record.Queue)
 		s.times.Queued(s.state.Record.Queue != "", s.runner.clock.Now())
 	}

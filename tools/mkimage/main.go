@@ -58,7 +58,8 @@ func parse(args []string) (options, error) {
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	if o.binaries = flags.Args(); len(o.binaries) == 0 {
+	o.binaries = flags.Args()
+	if len(o.binaries) == 0 {
 		return o, errors.New("nothing to pack: give one binary for each architecture")
 	}
 	if o.layout == "" && o.push == "" {

@@ -29,7 +29,8 @@ func replay(args []string, out, complaints io.Writer) (code int) {
 		to, code = complaints, 2
 	case args[0] != "-h" && args[0] != "--help":
 		var err error
-		if text, err = report(args[0]); err != nil {
+		text, err = report(args[0])
+		if err != nil {
 			text, to, code = fmt.Sprintf("error: %s: %v\n", args[0], err), complaints, 1
 		}
 	}

@@ -9,7 +9,8 @@ const unscored = 5
 type misses struct{ runs, over int }
 
 func (m *misses) add(peak, request float64) {
-	if m.runs++; peak > request {
+	m.runs++
+	if peak > request {
 		m.over++
 	}
 }

@@ -79,7 +79,8 @@ func (s *sheet) readRows(text string, separator rune) error {
 			return fmt.Errorf("it has two columns named %.40q: remove one", name)
 		}
 	}
-	if s.notations = []notation{decimalPoint, decimalComma}; separator == ',' {
+	s.notations = []notation{decimalPoint, decimalComma}
+	if separator == ',' {
 		s.notations = s.notations[:1]
 	}
 	for reader := newReader(text, separator); ; {

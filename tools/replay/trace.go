@@ -55,7 +55,8 @@ func readRun(s *sheet, row row) (r run, err error) {
 		column string
 		to     *float64
 	}{{columnPeak, &r.peak}, {columnRequest, &r.configured}, {columnSeconds, &r.seconds}, {columnOrder, &r.order}, {columnStart, &r.start}} {
-		if *cell.to, err = s.number(row, cell.column); err != nil {
+		*cell.to, err = s.number(row, cell.column)
+		if err != nil {
 			return run{}, err
 		}
 	}

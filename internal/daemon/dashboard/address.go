@@ -64,14 +64,16 @@ func (a address) query() (q report.Query, err error) {
 		q.Top = firstRows
 	}
 	if a.top != "" {
-		if q.Top, err = strconv.Atoi(a.top); err != nil || q.Top < 0 {
+		q.Top, err = strconv.Atoi(a.top)
+		if err != nil || q.Top < 0 {
 			return q, fmt.Errorf("%.64q is not a number of rows: write one such as 50, or 0 for all", a.top)
 		}
 	}
 	if a.output != "" && a.output != "csv" && a.output != "json" {
 		return q, fmt.Errorf("%.64q is not an output: write csv or json", a.output)
 	}
-	if q.Since, err = report.ParseSince(cmp.Or(a.since, report.DefaultSince)); err != nil {
+	q.Since, err = report.ParseSince(cmp.Or(a.since, report.DefaultSince))
+	if err != nil {
 		return q, err
 	}
 	return q, q.Check()
@@ -96,7 +98,8 @@ func (a address) trail() (links []link) {
 	if a.owner != "" || a.repo != "" {
 		links = append(links, link{Text: "All owners", URL: address{since: a.since}.String()})
 	}
-	if owner := report.OwnerOf(a.repo); a.repo != "" {
+	owner := report.OwnerOf(a.repo)
+	if a.repo != "" {
 		links = append(links, link{Text: owner, URL: address{since: a.since, owner: owner}.String()})
 	}
 	if a.step != nil {

@@ -86,7 +86,8 @@ func (c *chart) scale(runs []history.Run) {
 		step = 25
 	}
 	for step < (highest+3)/4 {
-		if step *= 2; step == 200 {
+		step *= 2
+		if step == 200 {
 			step = 250
 		}
 	}

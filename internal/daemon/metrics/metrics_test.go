@@ -175,7 +175,8 @@ func TestTheLongestWaitForAQuotaGrowsWhileItLasts(t *testing.T) {
 
 func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
 	m := New()
-	if recordOneOfEach(m); strings.Contains(get(t, m).Body.String(), "acme") {
+	recordOneOfEach(m)
+	if strings.Contains(get(t, m).Body.String(), "acme") {
 		t.Error("the owner is in the metrics")
 	}
 }

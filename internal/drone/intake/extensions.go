@@ -137,7 +137,8 @@ func (extensionFault) Is(target error) bool { return target == ErrExtension }
 // brief makes an answer, which may be a whole web page, fit in a stage's error.
 func brief(text string) string {
 	const limit = 200
-	if text = strings.Join(strings.Fields(text), " "); len(text) > limit {
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > limit {
 		return strings.ToValidUTF8(text[:limit], "") + "..."
 	}
 	return text

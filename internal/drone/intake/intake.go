@@ -111,13 +111,16 @@ func (i *Intake) parse(job Job) (compiler.Input, *pipeline.File, error) {
 }
 
 func (i *Intake) lookUp(ctx context.Context, in compiler.Input, job Job, file *pipeline.File) (_ compiler.Input, err error) {
-	if in.Variables, err = i.extensions.variables(ctx, in); err != nil {
+	in.Variables, err = i.extensions.variables(ctx, in)
+	if err != nil {
 		return compiler.Input{}, err
 	}
-	if in.Registries, err = i.extensions.registries(ctx, in); err != nil {
+	in.Registries, err = i.extensions.registries(ctx, in)
+	if err != nil {
 		return compiler.Input{}, err
 	}
-	if in.Secrets, err = i.secrets(ctx, in, job.Secrets, file); err != nil {
+	in.Secrets, err = i.secrets(ctx, in, job.Secrets, file)
+	if err != nil {
 		return compiler.Input{}, err
 	}
 	return in, nil

@@ -29,7 +29,8 @@ func (i *Intake) secrets(ctx context.Context, in compiler.Input, stored []*drone
 	for n, name := range names {
 		group.Go(func() (err error) {
 			request := &secret.Request{Name: name, Repo: in.Repo, Build: in.Build, Conf: file.Secrets}
-			if found[n], err = i.secret(groupCtx, request, stored); err != nil {
+			found[n], err = i.secret(groupCtx, request, stored)
+			if err != nil {
 				return extensionError(ctx, fmt.Sprintf("the secret extension failed for %q", name), "DRONE_SECRET_PLUGIN", err)
 			}
 			return nil

@@ -26,7 +26,8 @@ const (
 // already, by a lost answer or an earlier runner, it announces only the steps that the server lacks.
 func (r *Report) Begin(ctx context.Context, stage drone.Stage) (err error) {
 	for range mostAnnouncements {
-		if err = r.announce(ctx, stage); !isStale(err) && !isDuplicate(err) {
+		err = r.announce(ctx, stage)
+		if !isStale(err) && !isDuplicate(err) {
 			break
 		}
 		r.stage.stopIfEnded(ctx, failure.EndedUnheard())

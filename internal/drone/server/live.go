@@ -69,7 +69,8 @@ func (l *liveLog) stream(ctx context.Context, ended <-chan struct{}) {
 
 func (l *liveLog) update(ctx context.Context) (sent, ok bool) {
 	if wasOpen := l.isOpen.Swap(true); !wasOpen {
-		if l.next = 0; !l.open(ctx) {
+		l.next = 0
+		if !l.open(ctx) {
 			l.isOpen.Store(false)
 			return false, false
 		}

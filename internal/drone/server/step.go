@@ -84,7 +84,8 @@ func (s *stepReport) identify(state drone.Step) drone.Step {
 func (s *stepReport) setState(state drone.Step) {
 	s.edit(func() {
 		if !isClosed(s.ended) {
-			if s.state = state; IsOver(state.Status) {
+			s.state = state
+			if IsOver(state.Status) {
 				close(s.ended)
 			}
 		}
@@ -117,7 +118,8 @@ func (s *stepReport) setCard(json []byte) {
 func (s *stepReport) discard() {
 	s.tail.Close()
 	s.edit(func() {
-		if s.discarded = true; s.card != nil {
+		s.discarded = true
+		if s.card != nil {
 			s.card.Close()
 		}
 	})
@@ -206,7 +208,8 @@ func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(c
 		return err
 	}
 	for range mostVersions {
-		if err = repeat(ctx, try); !isStale(err) {
+		err = repeat(ctx, try)
+		if !isStale(err) {
 			return err
 		}
 		var mayLag bool
@@ -250,7 +253,8 @@ func (s *stepReport) put(ctx context.Context, state drone.Step) error {
 }
 
 func (s *stepReport) warn(ctx context.Context, what string, err error) {
-	if state, _ := s.current(); err != nil && ctx.Err() == nil && !isRefusedByGuard(err) {
+	state, _ := s.current()
+	if err != nil && ctx.Err() == nil && !isRefusedByGuard(err) {
 		s.stage.logger().WithError(err).WithField("step", state.Name).Warn("cannot " + what)
 	}
 }

@@ -131,7 +131,8 @@ func (s *remoteStage) stopIfEnded(ctx context.Context, why *failure.Failure) {
 func (s *remoteStage) refresh(ctx context.Context) (job intake.Job, err error) {
 	err = s.tryBriefly(ctx, func(ctx context.Context) error {
 		err := s.inTurn(ctx, func() (err error) {
-			if job, err = s.rpc.detail(ctx, s.id); err == nil {
+			job, err = s.rpc.detail(ctx, s.id)
+			if err == nil {
 				s.heed(job)
 			}
 			return err

@@ -82,7 +82,8 @@ func (c *Console) Line(step int, text string) {
 			c.endLine()
 			line = c.progress(step, fmt.Sprint("step ", step)).prefix + line
 		}
-		if c.open = step; strings.HasSuffix(line, "\n") {
+		c.open = step
+		if strings.HasSuffix(line, "\n") {
 			c.open = 0
 		}
 		c.print(line)

@@ -40,7 +40,8 @@ func (r *answerReader) line() error {
 	length, whole, err := r.copyRest(text, err, skip)
 	if skip >= 0 {
 		r.log.open = r.at
-		if r.log.openLength = max(length, skip); whole {
+		r.log.openLength = max(length, skip)
+		if whole {
 			r.log.openLength = 0
 		}
 		if whole || r.log.openLength > 0 {

@@ -88,7 +88,8 @@ func TestAnEmptyLastAnswerMarksTheEndOfALogThatHadLines(t *testing.T) {
 		for _, answer := range answers {
 			r.mustCopy(t, answer)
 		}
-		if r.End(); r.String() != want {
+		r.End()
+		if r.String() != want {
 			t.Errorf("the answers %q gave %q, want %q", answers, r.String(), want)
 		}
 	}

@@ -51,7 +51,8 @@ func (h *history) add(line position) {
 		h.latest[index].nth = max(h.latest[index].nth, line.nth)
 		return
 	}
-	if h.latest = slices.Insert(h.latest, index, line); len(h.latest) < 2*packLength {
+	h.latest = slices.Insert(h.latest, index, line)
+	if len(h.latest) < 2*packLength {
 		return
 	}
 	h.packs = append(h.packs, newPack(h.latest[:packLength]))
@@ -91,7 +92,8 @@ func (p pack) has(line position) bool {
 	for stamp, rest := p.first, p.data; ; {
 		step, stepSize := binary.Uvarint(rest)
 		nth, nthSize := binary.Uvarint(rest[stepSize:])
-		if stamp += int64(step); stamp >= line.stamp {
+		stamp += int64(step)
+		if stamp >= line.stamp {
 			return stamp == line.stamp && uint64(line.nth) <= nth
 		}
 		rest = rest[stepSize+nthSize:]

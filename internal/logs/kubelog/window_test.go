@@ -42,7 +42,8 @@ func TestAnAnswerThatIsNotReadStopsComingAtTheWindow(t *testing.T) {
 	}
 	defer response.Body.Close()
 
-	if <-stalled; response.ProtoMajor != 2 || sent.Load() > window {
+	<-stalled
+	if response.ProtoMajor != 2 || sent.Load() > window {
 		t.Errorf("%d bytes came unread over %s", sent.Load(), response.Proto)
 	}
 }

@@ -28,7 +28,8 @@ func (f *blockFile) write(data []byte) (offset int64, err error) {
 
 func (f *blockFile) grow() (err error) {
 	if f.file == nil {
-		if f.file, err = f.store.createFile(); err != nil {
+		f.file, err = f.store.createFile()
+		if err != nil {
 			return err
 		}
 	}

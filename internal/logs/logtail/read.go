@@ -26,7 +26,8 @@ func (t *Tail) From(number, maxBytes int) (lines []drone.Line, next int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for line := range t.read(number) {
-		if maxBytes -= len(line.Message); maxBytes < 0 && len(lines) > 0 {
+		maxBytes -= len(line.Message)
+		if maxBytes < 0 && len(lines) > 0 {
 			return lines, line.Number
 		}
 		lines = append(lines, line)
@@ -57,7 +58,8 @@ func (t *Tail) Stored(limit int64) iter.Seq[drone.Line] {
 		defer t.mu.Unlock()
 		number := 0
 		for line := range joinBefore(t.lines-mostLines, t.last(limit)) {
-			if line.Number = number; !yield(line) {
+			line.Number = number
+			if !yield(line) {
 				return
 			}
 			number++
@@ -69,7 +71,8 @@ func (t *Tail) last(limit int64) iter.Seq[drone.Line] {
 	return func(yield func(drone.Line) bool) {
 		kept, cut := t.held, t.dropped > 0
 		for line := range t.read(0) {
-			if size := int64(len(line.Message)); kept > limit && line.Number < t.lines-1 {
+			size := int64(len(line.Message))
+			if kept > limit && line.Number < t.lines-1 {
 				kept, cut = kept-size, true
 				continue
 			}

@@ -78,7 +78,8 @@ func (s *Store) chargeMemory(t *Tail, change int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.used.Memory += change
-	if s.inMemory[t] += change; s.inMemory[t] == 0 {
+	s.inMemory[t] += change
+	if s.inMemory[t] == 0 {
 		delete(s.inMemory, t)
 	}
 	s.warned = s.warned && s.used.Memory > 0

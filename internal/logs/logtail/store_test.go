@@ -52,7 +52,8 @@ func TestWithADiskLongLogsTakeNoMemoryAndLeaveNoFile(t *testing.T) {
 	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 || len(s.warnings) > 0 {
 		t.Errorf("the directory has %v (%v), and the warnings are %q", files, err, s.warnings)
 	}
-	if tail.Close(); s.store.Used() != (Budget{}) {
+	tail.Close()
+	if s.store.Used() != (Budget{}) {
 		t.Errorf("a closed log uses %+v", s.store.Used())
 	}
 }

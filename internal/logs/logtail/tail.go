@@ -63,7 +63,8 @@ func (t *Tail) startBlock() {
 	}
 	filled := t.newest
 	t.newest = block{firstLine: t.lines, data: filled.data[:0]}
-	if filled.length = len(filled.data); !t.moveToDisk(&filled) {
+	filled.length = len(filled.data)
+	if !t.moveToDisk(&filled) {
 		filled.data = slices.Clone(filled.data)
 		t.store.chargeMemory(t, int64(filled.length))
 	}

@@ -149,7 +149,8 @@ func TestATextOfManyBlocksComesBackUnchanged(t *testing.T) {
 	tail, want := newTail(t), strings.Repeat("é✓", 100_000)+"\n\nend"
 	tail.Add(want, 0)
 	got, err := tail.Text()
-	if same(t, got, want); err != nil {
+	same(t, got, want)
+	if err != nil {
 		t.Error(err)
 	}
 }

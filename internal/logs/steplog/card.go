@@ -74,7 +74,8 @@ func (s *cardStream) take(c byte) bool {
 		}
 		s.opened++
 	case c == cardClosing[s.closed]:
-		if s.closed++; s.closed == len(cardClosing) {
+		s.closed++
+		if s.closed == len(cardClosing) {
 			s.finish()
 		}
 	case s.closed > 0 || !inBase64(c):
@@ -83,7 +84,8 @@ func (s *cardStream) take(c byte) bool {
 	case len(s.encoded) == largestCard:
 		s.leaveOut("it is larger than 2MiB in base64. Put less data in it.")
 	default:
-		if s.encoded = append(s.encoded, c); len(s.encoded) == smallCard {
+		s.encoded = append(s.encoded, c)
+		if len(s.encoded) == smallCard {
 			s.takePlace()
 		}
 	}
@@ -146,7 +148,8 @@ func decodeCard(encoded []byte, m *Masker) ([]byte, error) {
 	}
 	card = stringOrNumber.ReplaceAllFunc(card, func(token []byte) []byte { return hideToken(token, m) })
 	// A secret that is JSON itself can span several values.
-	if card = []byte(m.Hide(string(card))); !json.Valid(card) {
+	card = []byte(m.Hide(string(card)))
+	if !json.Valid(card) {
 		return nil, errors.New("a secret is part of its JSON. Put the secret in a string, or leave it out")
 	}
 	return card, nil

@@ -44,7 +44,8 @@ func patterns(secrets []string) []string {
 func plainForms(secret string) (found []string) {
 	covered := true
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= shortestSecret && strings.ContainsFunc(line, isLetterOrDigit) {
+		line = strings.TrimSpace(line)
+		if len(line) >= shortestSecret && strings.ContainsFunc(line, isLetterOrDigit) {
 			found = append(found, line)
 		} else if line != "" {
 			covered = false

@@ -62,7 +62,8 @@ func (p positions) advance(pattern string, name []rune) (valid bool) {
 	for valid = true; valid && pattern != ""; {
 		var sign rune
 		var inside string
-		switch sign, pattern = cutRune(pattern); sign {
+		sign, pattern = cutRune(pattern)
+		switch sign {
 		case '*':
 			p.spread()
 		case '?':
@@ -107,7 +108,8 @@ func (p positions) advanceClass(class string, name []rune) (valid bool) {
 	for rest != "" {
 		var low, high rune
 		low, rest, valid = cutMember(rest)
-		if high = low; valid && strings.HasPrefix(rest, "-") {
+		high = low
+		if valid && strings.HasPrefix(rest, "-") {
 			high, rest, valid = cutMember(rest[1:])
 		}
 		if !valid {

@@ -55,7 +55,8 @@ func link(documents []*document, faults *yamldoc.Problems) {
 
 func findBase(documents []*document, d *document, name string, faults *yamldoc.Problems) *document {
 	named := slices.DeleteFunc(slices.Clone(documents), func(other *document) bool { return other.Name != name })
-	switch key := d.root.Get("extends"); len(named) {
+	key := d.root.Get("extends")
+	switch len(named) {
 	case 1:
 		return named[0]
 	case 0:
@@ -83,7 +84,8 @@ func suggestBase(documents []*document, d *document, name string) string {
 func (d *document) cycle(links int) []string {
 	names := []string{yamldoc.Quote(d.Name)}
 	for next := d.base; next != nil && len(names) <= links; next = next.base {
-		if names = append(names, yamldoc.Quote(next.Name)); next == d {
+		names = append(names, yamldoc.Quote(next.Name))
+		if next == d {
 			return names
 		}
 	}

@@ -68,7 +68,8 @@ func (p *Policy) PatchPod(pod *corev1.Pod) (*corev1.Pod, error) {
 	}
 	for _, layer := range p.Patch {
 		var err error
-		if pod, err = layer.apply(pod); err != nil {
+		pod, err = layer.apply(pod)
+		if err != nil {
 			return nil, layer.Place.Problem("patch", "patch: %v", err)
 		}
 	}

@@ -111,7 +111,8 @@ func fieldsOf[T corev1.SecurityContext | corev1.PodSecurityContext](context *T) 
 		return fields
 	}
 	for field, value := range reflect.ValueOf(*context).Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !value.IsZero() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if !value.IsZero() {
 			fields[name] = value.Interface()
 		}
 	}

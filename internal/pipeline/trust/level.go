@@ -40,7 +40,8 @@ var rights = map[Level]Rights{
 // code that it runs, so a fork's code is given no more where its pipeline is Trusted.
 func (r Rules) Rights() Rights {
 	has := rights[r.Level()]
-	if fork := rights[Fork]; r.FromFork() {
+	fork := rights[Fork]
+	if r.FromFork() {
 		has.Credentials, has.Token, has.AnySyscall = fork.Credentials, fork.Token, fork.AnySyscall
 	}
 	return has

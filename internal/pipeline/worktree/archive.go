@@ -114,7 +114,8 @@ func (a *archive) addFile(ctx context.Context, root *os.Root, e entry, before fs
 	}
 	const between = 1 << 20 // looks at ctx
 	for left := header.Size; left > 0 && err == nil; left -= between {
-		if err = ctx.Err(); err == nil {
+		err = ctx.Err()
+		if err == nil {
 			_, err = io.CopyN(a.tar, content, min(left, between))
 		}
 	}

@@ -37,7 +37,8 @@ func Open(ctx context.Context, dir string) (*Checkout, error) {
 		return nil, err
 	}
 	c := &Checkout{Dir: dir}
-	if c.place, err = c.locate(ctx); err != nil || c.place == outside {
+	c.place, err = c.locate(ctx)
+	if err != nil || c.place == outside {
 		return c, err
 	}
 	g := c.git()
@@ -47,7 +48,8 @@ func Open(ctx context.Context, dir string) (*Checkout, error) {
 		c.Remote = parseRemote(g.ask(ctx, "remote", "get-url", "--", remote))
 		c.DefaultBranch = strings.TrimPrefix(g.ask(ctx, "symbolic-ref", "--quiet", refs+"HEAD"), refs)
 	}
-	if c.Commit = g.ask(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); c.Commit == "" {
+	c.Commit = g.ask(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	if c.Commit == "" {
 		return c, ctx.Err()
 	}
 	c.Tag = firstLine(g.ask(ctx, "for-each-ref", "--points-at", c.Commit, "--sort=-creatordate", "--format=%(refname:strip=2)", "refs/tags"))

@@ -39,7 +39,8 @@ func (g git) run(ctx context.Context, args ...string) (output, warnings string, 
 	})
 	cmd.Env = slices.Concat(inherited, []string{"LC_ALL=C"}, g.env)
 	err = cmd.Run()
-	switch warnings = strings.TrimSpace(complaints.String()); {
+	warnings = strings.TrimSpace(complaints.String())
+	switch {
 	case err == nil:
 		return out.String(), warnings, nil
 	case ctx.Err() != nil:

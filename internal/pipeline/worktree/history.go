@@ -65,7 +65,8 @@ func (r repository) makeGitDir(ctx context.Context, scratch string, depth int) (
 		if _, _, err := g.run(ctx, append(args, "--", r.Dir, r.Commit+":refs/heads/fetched")...); err != nil {
 			return nil, fmt.Errorf("cannot read the commits of %s: %w", r.Dir, err)
 		}
-		if tags, _, err = g.run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"); err != nil {
+		tags, _, err = g.run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -133,14 +133,17 @@ func (c *Checkout) measure(entries []entry) (total int64, err error) {
 
 func (s *Snapshot) write(ctx context.Context, parts ...part) (err error) {
 	for range readings {
-		if s.file, err = os.CreateTemp("", "drone-local-*.tar.gz"); err != nil {
+		s.file, err = os.CreateTemp("", "drone-local-*.tar.gz")
+		if err != nil {
 			return err
 		}
 		_ = os.Remove(s.file.Name()) // so a process that is killed leaves nothing; Windows needs Close for it
-		if err = s.fill(ctx, parts); err == nil {
+		err = s.fill(ctx, parts)
+		if err == nil {
 			return nil
 		}
-		if s.Close(); !errors.Is(err, errChanged) {
+		s.Close()
+		if !errors.Is(err, errChanged) {
 			break
 		}
 	}
@@ -149,7 +152,8 @@ func (s *Snapshot) write(ctx context.Context, parts ...part) (err error) {
 
 func (s *Snapshot) fill(ctx context.Context, parts []part) (err error) {
 	out := bufio.NewWriterSize(s.file, 64<<10)
-	if s.Size, err = writeArchive(ctx, out, parts...); err != nil {
+	s.Size, err = writeArchive(ctx, out, parts...)
+	if err != nil {
 		return err
 	}
 	if err := out.Flush(); err != nil {

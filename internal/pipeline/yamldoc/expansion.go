@@ -49,14 +49,16 @@ func (m *measurer) measure(n *yaml.Node, depth int) extent {
 	size := extent{values: 1, bytes: len(n.Value)}
 	if n.Kind == yaml.AliasNode {
 		var known bool
-		if size, known = m.anchors[n.Alias]; !known {
+		size, known = m.anchors[n.Alias]
+		if !known {
 			m.fail(n, "this alias stands inside its own anchor; move it out")
 		}
 	}
 	for _, child := range n.Content {
 		inner := m.measure(child, depth+1)
 		inner.depth++
-		if size = size.plus(inner); !m.fits(child, size, depth) {
+		size = size.plus(inner)
+		if !m.fits(child, size, depth) {
 			return size
 		}
 	}

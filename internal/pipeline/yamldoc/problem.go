@@ -93,7 +93,8 @@ func Quote(text string) string {
 	const most = 100
 	count := 0
 	for i := range text {
-		if count++; count > most {
+		count++
+		if count > most {
 			return fmt.Sprintf("%q", text[:i]+"…")
 		}
 	}

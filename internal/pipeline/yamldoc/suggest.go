@@ -37,7 +37,8 @@ func Suggest(key string, known []string) string {
 // Nearest returns the known word that the key is most likely meant for, or "".
 func Nearest(key string, known []string) string {
 	const longest, stem = 64, 4
-	if key = fold(key); len(key) > longest {
+	key = fold(key)
+	if len(key) > longest {
 		return ""
 	}
 	if i := slices.IndexFunc(known, func(word string) bool { return fold(word) == key }); i >= 0 {

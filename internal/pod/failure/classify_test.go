@@ -27,7 +27,8 @@ func TestOfSeveralMarksTheMostTellingWins(t *testing.T) {
 		"a restart that failed the pod":        {podWith(restarted, initContainerFailed(nil)), NodeLost},
 	} {
 		got := test.pod.Classify()
-		if expectReason(t, name, got, test.want); got != nil && (!got.OfPod || got.Retry) {
+		expectReason(t, name, got, test.want)
+		if got != nil && (!got.OfPod || got.Retry) {
 			t.Errorf("%s: OfPod is %v and Retry %v", name, got.OfPod, got.Retry)
 		}
 	}
@@ -55,7 +56,8 @@ func TestAKillForMemoryFailsAStepWhateverItsExitCode(t *testing.T) {
 	expectReason(t, "exit 1 with no closing line", pod.EndedWithoutClosing(testStep, exit(1, "Error", "")), None)
 	expectReason(t, "a container that the node lost", pod.EndedWithoutClosing(testStep, exit(137, "ContainerStatusUnknown", "")), NodeLost)
 	got := pod.Ended(testStep, exit(1, "OOMKilled", ""))
-	if expectReason(t, "a lost child, then exit 1", got, OutOfMemory); got != nil && got.OfPod {
+	expectReason(t, "a lost child, then exit 1", got, OutOfMemory)
+	if got != nil && got.OfPod {
 		t.Error("the kill of one step ends the pod, so no failure step could follow")
 	}
 }

@@ -291,7 +291,8 @@ func stageMessages() map[string]message {
 func TestEachMessageGivesTheCauseAndTheCureWithinTheServersLimit(t *testing.T) {
 	for name, m := range messages() {
 		t.Run(name, func(t *testing.T) {
-			if expectReason(t, "the reason", m.got, m.reason); m.got == nil {
+			expectReason(t, "the reason", m.got, m.reason)
+			if m.got == nil {
 				return
 			}
 			brief := m.got.Brief(unhidden)

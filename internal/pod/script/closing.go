@@ -81,7 +81,8 @@ func (s *Scanner) plainLength(text []byte) int {
 		if next < 0 {
 			return len(text)
 		}
-		if at += next; s.mayBeginLine(text[at:]) {
+		at += next
+		if s.mayBeginLine(text[at:]) {
 			return at
 		}
 	}
@@ -119,7 +120,8 @@ func (s *Scanner) take(text []byte) (rest []byte) {
 		return rest
 	}
 	closing, figures, _ := parseClosing(line)
-	if s.found = true; figures != "" {
+	s.found = true
+	if figures != "" {
 		closing.Used = new(s.read(figures))
 	}
 	s.onFound(closing)

@@ -122,7 +122,8 @@ func TestTheWaitIsReadBesideTheClockAndWithinItsSpan(t *testing.T) {
 		b.start(Step{Measure: true, Commands: []string{untilTold}})
 		b.awaitLine("+ " + untilTold)
 		line, err := b.stdout.ReadString('\n')
-		if b.must(err); !spanned.MatchString(line) {
+		b.must(err)
+		if !spanned.MatchString(line) {
 			t.Errorf("the first report is %q", line)
 		}
 		b.put("go", "")

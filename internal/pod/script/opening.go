@@ -53,7 +53,8 @@ func (o *opening) search(text []byte) []byte {
 	if at := bytes.LastIndexByte(text, closingMark); !whole && at >= 0 && bytes.HasPrefix(line, text[at:]) {
 		before, o.held = text[:at], bytes.Clone(text[at:])
 	}
-	if o.passed += len(before); !whole && o.passed < LongestPreamble && !HasBegun(before, o.token) {
+	o.passed += len(before)
+	if !whole && o.passed < LongestPreamble && !HasBegun(before, o.token) {
 		return before
 	}
 	o.begun(whole)

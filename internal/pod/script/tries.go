@@ -52,7 +52,8 @@ func (t *tries) end(text string, used usage.Sample) {
 	if _, err := fmt.Sscan(text, &try.Number, &try.ExitCode, &try.TimedOut, &try.Sequel); err != nil || try.Number <= t.last || try.Number > t.most {
 		return
 	}
-	if t.last = try.Number; try.Sequel == Retry {
+	t.last = try.Number
+	if try.Sequel == Retry {
 		t.spent.Elapsed += max(used.Elapsed, 0)
 		t.spent.CPU += max(used.CPU, 0)
 		t.peak = used.PeakMemory

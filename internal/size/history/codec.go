@@ -37,7 +37,8 @@ func decode(data []byte, layout func(*codec)) error {
 		return errChecksum
 	}
 	c := codec{data: data[:end], reading: true}
-	if layout(&c); c.failed || len(c.data) > 0 {
+	layout(&c)
+	if c.failed || len(c.data) > 0 {
 		return errShape
 	}
 	return nil

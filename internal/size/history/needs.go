@@ -85,7 +85,8 @@ func (n *needs) oldest(matches func(need) bool) (index, count int) {
 		if !matches(s) {
 			continue
 		}
-		if count++; index < 0 || s.taught < n.steps[index].taught {
+		count++
+		if index < 0 || s.taught < n.steps[index].taught {
 			index = i
 		}
 	}

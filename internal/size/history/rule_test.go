@@ -71,7 +71,8 @@ func TestARunThatIsHeavyNowAndThenStaysCovered(t *testing.T) {
 	b := newBuilder()
 	b.run(1, needing(3000))
 	for range 10 {
-		if b.run(15, needing(200)); b.memory() < 3000 {
+		b.run(15, needing(200))
+		if b.memory() < 3000 {
 			t.Fatalf("it has come down to %dMiB", b.memory())
 		}
 		b.run(1, needing(2900))

@@ -96,7 +96,8 @@ func unmeasuredShare(steps []Step, r quantity.Resource) float64 {
 	var unmeasured, all float64
 	for _, step := range steps {
 		weight := step.Elapsed.Seconds() * float64(max(step.Reserved.Get(r), 1))
-		if all += weight; step.lacks(r) {
+		all += weight
+		if step.lacks(r) {
 			unmeasured += weight
 		}
 	}

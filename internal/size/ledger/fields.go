@@ -59,7 +59,8 @@ func (s Stage) Fields(totals history.Stage, now time.Time) logrus.Fields {
 	between("wait.queue", t.Offered, t.Accepted)
 	between("wait.node", t.Created, t.Placed)
 	between("wait.start", t.Accepted, t.Started)
-	if total := s.Sizes.Total; len(s.Sizes.Steps) > 0 {
+	total := s.Sizes.Total
+	if len(s.Sizes.Steps) > 0 {
 		fields["cpu.requested"], fields["memory.requested"], fields["disk.requested"] = total.CPU, total.Memory, total.Storage
 		fields["cpu.reserved_seconds"], fields["cpu.used_seconds"] = thousandths(totals.Reserved.CoreSeconds), thousandths(totals.Used.CoreSeconds)
 		fields["memory.reserved_seconds"], fields["memory.used_seconds"] = int64(totals.Reserved.ByteSeconds), int64(totals.Used.ByteSeconds)

@@ -25,7 +25,8 @@ func inARow(t *testing.T, in sizing.Input) Stage {
 	s := Stage{Times: Times{Placed: placed}}
 	for i := range in.Steps {
 		name := string(rune('a' + i))
-		if in.Steps[i].Name = name; i > 0 {
+		in.Steps[i].Name = name
+		if i > 0 {
 			in.Steps[i].After = []int{i - 1}
 		}
 		began := placed.Add(time.Duration(i) * 10 * time.Second)
@@ -38,7 +39,8 @@ func inARow(t *testing.T, in sizing.Input) Stage {
 		})
 	}
 	var err error
-	if s.Sizes, err = sizing.Size(in); err != nil {
+	s.Sizes, err = sizing.Size(in)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s

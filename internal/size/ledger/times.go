@@ -41,7 +41,8 @@ func (t *Times) Queued(waits bool, now time.Time) {
 	if !t.queuedSince.IsZero() {
 		t.queued += now.Sub(t.queuedSince)
 	}
-	if t.queuedSince = (time.Time{}); waits {
+	t.queuedSince = (time.Time{})
+	if waits {
 		t.queuedSince = now
 	}
 }
@@ -53,7 +54,8 @@ func (t *Times) span(i int, result record.Result) (began, ended time.Time) {
 		// The first step shows as running while its pod waits for a node.
 		began = time.Unix(max(result.Started, t.Placed.Unix()), 0)
 	}
-	if ended, seen = t.ended[i]; !seen {
+	ended, seen = t.ended[i]
+	if !seen {
 		ended = time.Unix(result.Stopped, 0)
 	}
 	return began, ended

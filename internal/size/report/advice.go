@@ -117,12 +117,14 @@ func weigh(runs []history.Run, since time.Time) evidence {
 			continue // a pull request's trial of another size says nothing of this one
 		}
 		passed := run.Reason == history.Passed
-		if e.memory = max(e.memory, run.Memory); run.TooSmall > 0 {
+		e.memory = max(e.memory, run.Memory)
+		if run.TooSmall > 0 {
 			e.memory = max(e.memory, run.TooSmall)
 		}
 		e.whole = e.whole || passed && run.Memory >= 0 && !run.MemoryAtLeast
 		if passed && run.CPU >= 0 {
-			if cpus = append(cpus, run.CPU); !run.CPUAtLeast {
+			cpus = append(cpus, run.CPU)
+			if !run.CPUAtLeast {
 				wholeCPUs = append(wholeCPUs, run.CPU)
 			}
 		}
@@ -143,7 +145,8 @@ func weigh(runs []history.Run, since time.Time) evidence {
 
 // percentile90 gives -1 for no figures.
 func percentile90(figures []int64) int64 {
-	if slices.Sort(figures); len(figures) > 0 {
+	slices.Sort(figures)
+	if len(figures) > 0 {
 		return figures[len(figures)*9/10]
 	}
 	return -1
@@ -196,7 +199,8 @@ func advise(step *history.StepHistory, since time.Time) Advice {
 	if a.Write == (Write{}) {
 		return a
 	}
-	if a.Write.YAML = usage.YAML(a.Write.Requests.amounts(), a.Write.Limits.amounts()); step.Clone {
+	a.Write.YAML = usage.YAML(a.Write.Requests.amounts(), a.Write.Limits.amounts())
+	if step.Clone {
 		a.Write.YAML = "clone: {" + a.Write.YAML + "}"
 	}
 	return a

@@ -65,7 +65,8 @@ func (h *Hours) add(other Hours, factor float64) {
 // round drops the noise of floating point, and keeps a few milliseconds.
 func (h *Hours) round() {
 	for _, field := range h.fields() {
-		if *field = math.Round(*field*1e6) / 1e6; *field == 0 {
+		*field = math.Round(*field*1e6) / 1e6
+		if *field == 0 {
 			*field = 0 // not -0
 		}
 	}

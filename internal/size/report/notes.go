@@ -18,7 +18,8 @@ func (r *ranking) notes() []string {
 	var stepWaste, doubtfulWaste float64
 	for _, p := range r.pipelines {
 		stepWaste, doubtfulWaste = stepWaste+p.stepWaste, doubtfulWaste+p.doubtfulWaste
-		if unmeasured += p.unmeasuredBuilds; p.firstDay.Before(firstDay) {
+		unmeasured += p.unmeasuredBuilds
+		if p.firstDay.Before(firstDay) {
 			firstDay = p.firstDay
 		}
 	}
@@ -28,7 +29,8 @@ func (r *ranking) notes() []string {
 	if len(r.pipelines) > 0 && firstDay.After(report.Since) {
 		note("The history of these pipelines has no build before %s.", firstDay.Format(time.DateOnly))
 	}
-	if total := report.Total; unmeasured > 0 {
+	if unmeasured > 0 {
+		total := report.Total
 		note("In %s, a step was not measured. That leaves %s of the core-hours and %s of the GiB-hours as neither used nor wasted. "+
 			"Plugins, services and the clone step need metrics-server, which misses short ones.",
 			Counted(unmeasured, "build"), Percent(total.CPU.Unmeasured, total.CPU.Reserved), Percent(total.Memory.Unmeasured, total.Memory.Reserved))

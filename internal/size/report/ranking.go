@@ -34,12 +34,14 @@ func newRanking(q Query) *ranking {
 }
 
 func (r *ranking) add(p *history.Pipeline) {
-	if r.report.stored++; !r.query.covers(repoOf(p.Key)) {
+	r.report.stored++
+	if !r.query.covers(repoOf(p.Key)) {
 		return
 	}
 	r.report.covered++
 	kept := pipeline{key: p.Key}
-	if kept.pods, kept.unmeasuredBuilds = podFigures(p, r.report.Since); kept.pods.Builds == 0 {
+	kept.pods, kept.unmeasuredBuilds = podFigures(p, r.report.Since)
+	if kept.pods.Builds == 0 {
 		return
 	}
 	kept.firstDay = p.Days[0].Date
@@ -68,14 +70,16 @@ func isMeasuredInPart(run history.Run) bool {
 }
 
 func (r *ranking) keep(rows []*Row, row *Row, order func(a, b *Row) int) []*Row {
-	if rows = append(rows, row); r.query.Top > 0 && len(rows)/2 > r.query.Top {
+	rows = append(rows, row)
+	if r.query.Top > 0 && len(rows)/2 > r.query.Top {
 		return r.top(rows, order)
 	}
 	return rows
 }
 
 func (r *ranking) top(rows []*Row, order func(a, b *Row) int) []*Row {
-	if slices.SortFunc(rows, order); r.query.Top > 0 && len(rows) > r.query.Top {
+	slices.SortFunc(rows, order)
+	if r.query.Top > 0 && len(rows) > r.query.Top {
 		return slices.Delete(rows, r.query.Top, len(rows))
 	}
 	return rows

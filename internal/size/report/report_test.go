@@ -37,7 +37,8 @@ func stored(stages ...history.Stage) *historytest.Store { return new(historytest
 
 func build(t *testing.T, source Source, q Query) *Report {
 	t.Helper()
-	if q.Now = now; q.Since == 0 {
+	q.Now = now
+	if q.Since == 0 {
 		q.Since = 7 * day
 	}
 	r, err := Build(t.Context(), source, q)

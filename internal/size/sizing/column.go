@@ -42,7 +42,8 @@ func newColumn(in Input, r quantity.Resource) *column {
 		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
 		total: in.Total.Get(r), configuredTotal: in.ConfiguredTotal.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
 	}
-	if c.from = c.readOrigins(in); r == quantity.Storage {
+	c.from = c.readOrigins(in)
+	if r == quantity.Storage {
 		c.learnedTotal = learnedDisk(in)
 	}
 	if len(in.Steps) > 0 {

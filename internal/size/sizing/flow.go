@@ -67,7 +67,8 @@ func (n *network) push(node, sink int, amount int64, untried []int) (sent int64)
 		flow := n.push(e.to, sink, min(amount-sent, e.room), untried)
 		e.room -= flow
 		n.edges[untried[node]^1].room += flow
-		if sent += flow; sent == amount {
+		sent += flow
+		if sent == amount {
 			break
 		}
 	}

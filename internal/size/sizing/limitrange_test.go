@@ -110,7 +110,8 @@ func randomItem(random *rand.Rand) corev1.LimitRangeItem {
 	}
 	item.MaxLimitRequestRatio = list(1, 2)
 	for _, r := range quantity.Resources() {
-		if ratio := 1000 + random.Int64N(50)*100; item.MaxLimitRequestRatio[corev1.ResourceName(r)] != (resource.Quantity{}) {
+		ratio := 1000 + random.Int64N(50)*100
+		if item.MaxLimitRequestRatio[corev1.ResourceName(r)] != (resource.Quantity{}) {
 			item.MaxLimitRequestRatio[corev1.ResourceName(r)] = *resource.NewMilliQuantity(ratio, resource.DecimalSI)
 		}
 	}

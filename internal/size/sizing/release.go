@@ -161,7 +161,8 @@ func cut(requests, rooms []int64, amount, unit int64) (taken int64) {
 		rooms[i] = max(rooms[i], 0)
 		all += rooms[i]
 	}
-	if taken = min(amount, all); taken <= 0 {
+	taken = min(amount, all)
+	if taken <= 0 {
 		return 0
 	}
 	rest := taken
@@ -202,7 +203,8 @@ func (s shrinking) changes(cpu, memory []int64) (changed []corev1.Container) {
 	for i, step := range s.steps {
 		requests := corev1.ResourceList{}
 		for r, request := range map[quantity.Resource]int64{quantity.CPU: cpu[i], quantity.Memory: memory[i]} {
-			if name := corev1.ResourceName(r); request != amountIn(s.held[i].Requests, r) {
+			name := corev1.ResourceName(r)
+			if request != amountIn(s.held[i].Requests, r) {
 				requests[name] = toKubernetes(name, request)
 			}
 		}

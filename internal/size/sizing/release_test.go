@@ -176,7 +176,8 @@ func (p *livePod) needs(r quantity.Resource) int64 {
 	weights, sum := make([]int64, len(p.steps)), int64(0)
 	for i, step := range p.Steps {
 		if !p.steps[i].Progress.IsOver() {
-			if weights[i] = step.Base.Get(r); p.Reserve == Sum || p.Reserve == Auto && step.Estimated.Get(r) == NoRule {
+			weights[i] = step.Base.Get(r)
+			if p.Reserve == Sum || p.Reserve == Auto && step.Estimated.Get(r) == NoRule {
 				sum += weights[i]
 			} else if p.Reserve == Auto {
 				sum += step.firm.Get(r)

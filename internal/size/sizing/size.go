@@ -37,7 +37,8 @@ func size(in Input) (Result, error) {
 		}
 		c.recordSum(&result)
 		peak, heaviest := c.findPeak(in.Steps)
-		if c.holdRatioWhileScaling(); result.Reserve == Auto {
+		c.holdRatioWhileScaling()
+		if result.Reserve == Auto {
 			c.withEstimatesAtPeak(peak).recordRequests(&result)
 		}
 		c.scaleToPeak(peak)

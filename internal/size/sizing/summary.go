@@ -207,7 +207,8 @@ func groupWords(wordsOf func(quantity.Resource) string, worthShowing func(quanti
 	for _, r := range quantity.Resources() {
 		words := wordsOf(r)
 		if words != "" && resources[words] == nil {
-			if distinct = append(distinct, words); worthShowing(r) {
+			distinct = append(distinct, words)
+			if worthShowing(r) {
 				shown = append(shown, words)
 			}
 		}

@@ -157,7 +157,8 @@ func TestAHigherLimitTakesEffectAndDrawsNoWarning(t *testing.T) {
 	var proposed int64
 	follow(t, func(steps []Step, sizes sizing.Result) map[int]string {
 		proposal, allowed := RaiseLimit(sizes, steps[0].Sized, quantity.Memory, 2*steps[0].Sized.Limit.Memory)
-		if proposed = proposal.Limits.Memory; !allowed {
+		proposed = proposal.Limits.Memory
+		if !allowed {
 			return nil
 		}
 		return lastLine(proposal.Instruction())

@@ -105,14 +105,16 @@ func compare(step sizing.Sized, r quantity.Resource, n need) finding {
 	asked, held, fitting := step.Base.Get(r), step.Unscaled.Get(r), allowed(step, r, RequestFor(r, n.amount))
 	switch {
 	case n.amount >= s.tiny/2 && exceeds(n.amount, asked, snugBelow) && fitting > asked:
-		if f.request = fitting; IsTooLow(r, held, n.amount) && exceeds(fitting, held, snugBelow) {
+		f.request = fitting
+		if IsTooLow(r, held, n.amount) && exceeds(fitting, held, snugBelow) {
 			f.verdict = risk
 		}
 		if n.atLeast {
 			f.request = max(fitting, held)
 		}
 	case !n.atLeast && exceeds(asked, n.amount, looseAbove) && asked-fitting >= s.worthSaving/2:
-		if f.request = fitting; IsTooHigh(r, asked, n.amount) && asked-fitting >= s.worthSaving {
+		f.request = fitting
+		if IsTooHigh(r, asked, n.amount) && asked-fitting >= s.worthSaving {
 			f.verdict = waste
 		}
 	}

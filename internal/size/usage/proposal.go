@@ -26,7 +26,8 @@ func asWritten(step sizing.Sized) Proposal {
 
 // request also raises a limit that the step writes, if that is lower.
 func (p *Proposal) request(r quantity.Resource, amount int64) {
-	if p.Requests.Set(r, amount); p.Limits.Get(r) > 0 {
+	p.Requests.Set(r, amount)
+	if p.Limits.Get(r) > 0 {
 		p.Limits.Set(r, max(p.Limits.Get(r), amount))
 	}
 }

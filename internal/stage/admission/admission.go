@@ -72,7 +72,8 @@ func (c *Control) changeLocked(edit func()) {
 	held, fitted := len(c.held), c.fits()
 	edit()
 	close(c.changed)
-	if c.changed = make(chan struct{}); len(c.held) < held || c.fits() != fitted {
+	c.changed = make(chan struct{})
+	if len(c.held) < held || c.fits() != fitted {
 		close(c.pollStale)
 		c.pollStale = make(chan struct{})
 	}
@@ -86,7 +87,8 @@ func (c *Control) waits() (w metrics.Waits) {
 		case t.capped && t.status != running:
 			w.ForRepo++
 		case t.queue != "":
-			if w.ForQuota++; w.ForQuota == 1 || t.queued.Before(w.Since) {
+			w.ForQuota++
+			if w.ForQuota == 1 || t.queued.Before(w.Since) {
 				w.Since = t.queued
 			}
 		}

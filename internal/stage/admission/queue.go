@@ -20,7 +20,8 @@ func quotaBackoff() wait.Backoff { return retry.Backoff(250*time.Millisecond, 25
 func (c *Control) Observe(name string, lease record.Lease, gone bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, queued := c.others[name]; !gone && lease.Queue != "" {
+	_, queued := c.others[name]
+	if !gone && lease.Queue != "" {
 		c.others[name] = lease
 	} else if queued {
 		c.changeLocked(func() { delete(c.others, name) })
@@ -30,7 +31,8 @@ func (c *Control) Observe(name string, lease record.Lease, gone bool) {
 // SetQueue puts the stage in the queue for a namespace's quota, or with "" takes it out.
 func (t *Ticket) SetQueue(namespace string) {
 	t.control.change(func() {
-		if t.queue = namespace; namespace == "" {
+		t.queue = namespace
+		if namespace == "" {
 			t.status, t.queued = running, time.Time{}
 		} else if t.queued.IsZero() {
 			t.queued = t.control.clock.Now()

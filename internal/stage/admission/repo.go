@@ -39,7 +39,8 @@ func (t *Ticket) AwaitRepo(ctx context.Context, most int, tell func(before int))
 		// A stage that has no cap, or was taken over, may fill the repository again while this one waits for a place.
 		var before int
 		err := t.when(ctx, func() bool { return t.status == running || c.hasFreePlace() || t.before() >= most }, func() {
-			if before = t.before(); before < most {
+			before = t.before()
+			if before < most {
 				t.status, t.capped = running, false
 			} else {
 				t.status = waiting

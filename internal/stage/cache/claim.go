@@ -178,7 +178,8 @@ func (s state) after(o Outcome, now time.Time) (next state, discard string) {
 	} else if s.First == 0 && !o.Failed && !o.CutShort {
 		s.First = o.Part
 	}
-	if s.Warm, s.Used = s.Warm || o.Ran, now; !o.MayWrite {
+	s.Warm, s.Used = s.Warm || o.Ran, now
+	if !o.MayWrite {
 		s.Holder = ""
 	}
 	switch {

@@ -29,7 +29,8 @@ func Fullness(fs script.Filesystem, capacity int64) (part float64) {
 	if fs.Bytes <= minOwnShare*float64(capacity) || fs.Bytes > maxOwnShare*float64(capacity) {
 		return 0
 	}
-	if part = 1 - fs.FreeBytes/fs.Bytes; fs.Files > 0 {
+	part = 1 - fs.FreeBytes/fs.Bytes
+	if fs.Files > 0 {
 		part = max(part, 1-fs.FreeFiles/fs.Files)
 	}
 	return part

@@ -137,7 +137,8 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 		return Claim{}, err
 	}
 	for _, c := range claims {
-		if t.names[c.Name()] = true; c.Holder == t.Pod && !c.IsGoing() {
+		t.names[c.Name()] = true
+		if c.Holder == t.Pod && !c.IsGoing() {
 			return c, nil // the answer to an earlier try was lost
 		}
 	}
@@ -255,7 +256,8 @@ func (p *Pool) Return(ctx context.Context, namespace, name, pod string, outcome 
 			return nil
 		}
 		var why string
-		if c.state, why = c.after(outcome, p.clock.Now()); why != "" {
+		c.state, why = c.after(outcome, p.clock.Now())
+		if why != "" {
 			return p.discard(ctx, c, why)
 		}
 		_, err = p.objects(namespace).Update(ctx, c.stored(), metav1.UpdateOptions{})
@@ -298,7 +300,8 @@ func (p *Pool) list(ctx context.Context, namespace, selector string) (claims []C
 func (p *Pool) standingOf(ctx context.Context, c Claim) (_ standing, err error) {
 	var holder *corev1.Pod
 	if c.Holder != "" {
-		if holder, err = p.client.Core.Pods(c.Namespace()).Get(ctx, c.Holder, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		holder, err = p.client.Core.Pods(c.Namespace()).Get(ctx, c.Holder, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
 			holder, err = nil, nil
 		}
 	}

@@ -139,7 +139,8 @@ func (w *world) expectClaims(want ...string) {
 	for _, c := range claims {
 		got = append(got, c.Pipeline+": "+c.Builds())
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		w.t.Errorf("the claims are %q, want %q", got, want)
 	}
 }
@@ -273,7 +274,8 @@ func TestAClaimThatOneBuildOverflowsIsDoneWithoutUntilALargerOneIsAskedFor(t *te
 			w.build(branches, outcome)
 		}
 		warm := w.take(branches)
-		if w.giveBack(warm, overflowed); warm.First != 0.3 {
+		w.giveBack(warm, overflowed)
+		if warm.First != 0.3 {
 			t.Errorf("its first build filled %v", warm.First)
 		}
 		if w.build(branches, overflowed) {
@@ -300,7 +302,8 @@ func TestAClaimThatWasNotSeenFullGetsAnotherTryAfterADay(t *testing.T) {
 			time.Sleep(retrySmall * 2 / 5)
 			w.expectCold(branches, Full, "another try within a day")
 		}
-		if time.Sleep(retrySmall * 2 / 5); w.build(branches, ran) || !w.build(branches, ran) {
+		time.Sleep(retrySmall * 2 / 5)
+		if w.build(branches, ran) || !w.build(branches, ran) {
 			t.Error("the cache did not start afresh, and then get warm")
 		}
 	})

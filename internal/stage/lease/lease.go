@@ -180,7 +180,8 @@ func (l *Lease) stamp(store Store, object *metav1.ObjectMeta) (header record.Lea
 	if store == Pod {
 		l.sealed.Write(object)
 	}
-	if header.Ended = store == Pod && l.podEnded; header.Ended && !l.keepUntil.IsZero() {
+	header.Ended = store == Pod && l.podEnded
+	if header.Ended && !l.keepUntil.IsZero() {
 		header.Until = l.keepUntil
 	}
 	l.mu.Unlock()
@@ -210,7 +211,8 @@ func (l *Lease) Stamp(pod *corev1.Pod) error {
 
 // ObservePod takes a new state of the stage's pod.
 func (l *Lease) ObservePod(pod *corev1.Pod, gone bool) {
-	if l.observe(Pod, &pod.ObjectMeta); gone {
+	l.observe(Pod, &pod.ObjectMeta)
+	if gone {
 		l.change(func() {
 			if found, _, _ := l.issuer.Keeper.Read(&pod.ObjectMeta); !found.Ended || found.Holder != l.fence.holder {
 				l.fence.Vanish(Pod, l.issuer.Clock.Now())
@@ -222,7 +224,8 @@ func (l *Lease) ObservePod(pod *corev1.Pod, gone bool) {
 // EndPod has later writes say that the pod only has to be removed: at once, or after the given time.
 func (l *Lease) EndPod(keep time.Duration) {
 	l.change(func() {
-		if l.podEnded = true; keep > 0 {
+		l.podEnded = true
+		if keep > 0 {
 			l.keepUntil = l.issuer.Clock.Now().Add(keep)
 		}
 	})

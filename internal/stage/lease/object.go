@@ -113,7 +113,8 @@ func isRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAl
 func (l *Lease) write(ctx context.Context) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	if l.pacer.Writing(); l.object == nil {
+	l.pacer.Writing()
+	if l.object == nil {
 		return nil
 	}
 	object := l.object.DeepCopy()

@@ -95,7 +95,8 @@ func (c *Controller) watchPods(ctx context.Context, namespace string) {
 		return
 	}
 	c.watched.Delete(namespace)
-	if log := c.log.WithError(err); namespace != metav1.NamespaceAll {
+	log := c.log.WithError(err)
+	if namespace != metav1.NamespaceAll {
 		log.WithField("namespace", namespace).Warn("no permission to list and watch pods here, so pods that a runner leaves here are not found")
 	} else {
 		log.Warn("no permission to list and watch pods in all namespaces, so pods that a runner leaves are found only in those that the settings name")
@@ -127,7 +128,8 @@ func (c *Controller) work(ctx context.Context) bool {
 		c.queue.AddRateLimited(key)
 		return true
 	}
-	if c.queue.Forget(key); again > 0 {
+	c.queue.Forget(key)
+	if again > 0 {
 		c.queue.AddAfter(key, again)
 	}
 	return true

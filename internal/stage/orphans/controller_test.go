@@ -58,7 +58,8 @@ func withRole(t *testing.T, role kubetest.Rule, test func(*rig)) {
 		link := r.cluster.Link()
 		link.SetRule(role)
 		var err error
-		if r.client, err = kube.New(link.Config(), log, nil); err != nil {
+		r.client, err = kube.New(link.Config(), log, nil)
+		if err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(New(stage.NewRunner(config.Default(), r.client, ours, clock.RealClock{}, nil, log), r.resume, log).Start(t.Context()))
@@ -69,7 +70,8 @@ func withRole(t *testing.T, role kubetest.Rule, test func(*rig)) {
 func (r *rig) resume(context.Context, stage.Found) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tries = append(r.tries, time.Since(r.began)); len(r.tries) <= r.failures {
+	r.tries = append(r.tries, time.Since(r.began))
+	if len(r.tries) <= r.failures {
 		return errors.New("not now")
 	}
 	return nil
@@ -149,7 +151,8 @@ func TestRecordsOfAnotherServerOrSecretAreLeftAlone(t *testing.T) {
 		withController(t, func(r *rig) {
 			r.addLease(signed(keeper, "stage", heldFor(time.Minute)))
 			r.addPod(signed(keeper, "pod", heldFor(time.Minute)))
-			if r.expectTries(); len(r.cluster.Names("leases", "pods")) != 2 {
+			r.expectTries()
+			if len(r.cluster.Names("leases", "pods")) != 2 {
 				r.t.Error("something was removed")
 			}
 		})
@@ -204,10 +207,12 @@ func TestADeletedPodNoLongerLeadsToAStageThatHasHadANewOne(t *testing.T) {
 func TestThePodOfADeadExecIsRemovedWhenItsLeaseIsUp(t *testing.T) {
 	withController(t, func(r *rig) {
 		r.addPod(signed(record.Keeper{}, "pod", heldFor(time.Minute)))
-		if time.Sleep(time.Minute); len(r.cluster.Names("pods")) != 1 {
+		time.Sleep(time.Minute)
+		if len(r.cluster.Names("pods")) != 1 {
 			r.t.Error("the pod went too early")
 		}
-		if r.expectTries(); len(r.cluster.Names("pods")) != 0 {
+		r.expectTries()
+		if len(r.cluster.Names("pods")) != 0 {
 			r.t.Error("the pod is left")
 		}
 	})

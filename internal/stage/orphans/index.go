@@ -100,7 +100,8 @@ func (x *index) put(uid types.UID, under key, h holding, keep bool) key {
 
 func (x *index) remove(under key, uid types.UID) {
 	delete(x.keys, uid)
-	if delete(x.entries[under].holdings, uid); len(x.entries[under].holdings) == 0 {
+	delete(x.entries[under].holdings, uid)
+	if len(x.entries[under].holdings) == 0 {
 		delete(x.entries, under)
 	}
 }

@@ -57,7 +57,8 @@ func (c *Controller) reconcile(ctx context.Context, under key, end *failure.Fail
 	if under.endedPod != "" {
 		return 0, c.removePod(ctx, current.holdings[under.endedPod])
 	}
-	if err = c.resume(ctx, foundOf(current, unsigned, end)); err == nil {
+	err = c.resume(ctx, foundOf(current, unsigned, end))
+	if err == nil {
 		c.index.forgetGone(under)
 	}
 	if errors.Is(err, lease.ErrLost) {
@@ -75,7 +76,9 @@ func (c *Controller) reread(ctx context.Context, under key, known entry) (curren
 			err = c.rereadObject(ctx, fresh, h.object.Name)
 		} else if pod, errPod := c.runner.Engine.Pod(ctx, h.pod.Namespace, h.pod.Name); pod != nil {
 			fresh.putPod(pod, false)
-		} else if err = errPod; err == nil {
+		} else if errPod != nil {
+			err = errPod
+		} else {
 			fresh.putPod(h.pod, true)
 		}
 		if err != nil {
@@ -83,7 +86,8 @@ func (c *Controller) reread(ctx context.Context, under key, known entry) (curren
 		}
 	}
 	if claim := fresh.get(under).traces().Claim(); claim.Pod == nil && claim.State.Pod != nil {
-		if unsigned, err = c.runner.Engine.Pod(ctx, claim.State.Pod.Namespace, claim.State.Pod.Name); unsigned != nil {
+		unsigned, err = c.runner.Engine.Pod(ctx, claim.State.Pod.Namespace, claim.State.Pod.Name)
+		if unsigned != nil {
 			if _, _, signed := c.runner.Leases.Keeper.Read(&unsigned.ObjectMeta); signed {
 				fresh.putPod(unsigned, false)
 				unsigned = nil

@@ -34,7 +34,8 @@ func (k Keeper) Pack(state State) Packed {
 
 // Write puts a record on an object. It fills in the lease's Server, and its Format if that is zero.
 func (k Keeper) Write(object *metav1.ObjectMeta, lease Lease, state Packed) {
-	if lease.Server = k.server; lease.Format == 0 {
+	lease.Server = k.server
+	if lease.Format == 0 {
 		lease.Format = Format
 	}
 	metav1.SetMetaDataAnnotation(object, plan.AnnotationLease, lease.encode())

@@ -116,7 +116,8 @@ func (t *transition) towardsRerun(job Action) {
 	if t.leave() {
 		return
 	}
-	switch t.denyLate(*t.Record.Rerun.Due); {
+	t.denyLate(*t.Record.Rerun.Due)
+	switch {
 	case t.final != nil:
 		t.stop, t.Record.Stop, t.Record.Rerun.Due = t.final, new(resultOf(t.final, 0)), nil
 		t.finish()

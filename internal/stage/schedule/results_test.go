@@ -56,10 +56,12 @@ func TestAStopThatCostsNoStepLeavesTheResultUnlessItIsACancellation(t *testing.T
 		failure.EndedUnheard():      "killed",
 	} {
 		p := progressOf(exited(0))
-		if p.halt(why); p.outcome().Status != want {
+		p.halt(why)
+		if p.outcome().Status != want {
 			t.Errorf("after %s the stage is %s, want %s", why.Reason, p.outcome().Status, want)
 		}
-		if p.abort(why); p.outcome().Error != why.Error() {
+		p.abort(why)
+		if p.outcome().Error != why.Error() {
 			t.Errorf("once %s has cost a step, the error is %q", why.Reason, p.outcome().Error)
 		}
 	}
@@ -91,7 +93,8 @@ func TestAStepSeesTheFailuresBeforeIt(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	later := progressOf(exited(0))
-	if later.Record.BuildStatus = "failure"; later.status(5).Build != "failure" || later.status(5).Stage != "success" {
+	later.Record.BuildStatus = "failure"
+	if later.status(5).Build != "failure" || later.status(5).Stage != "success" {
 		t.Errorf("after an earlier stage's failure, got %+v", later.status(5))
 	}
 }

@@ -154,7 +154,8 @@ func (t *transition) checkTimeout() {
 // halt lets no more steps start, and stops those that run. The first reason stands.
 func (t *transition) halt(why *failure.Failure) {
 	// A step that was lost with its pod does not fail fast.
-	if t.stop = cmp.Or(t.stop, why); !why.TakenAway && (why.Reason != failure.StepFailed || t.Record.Rerun.Due == nil) {
+	t.stop = cmp.Or(t.stop, why)
+	if !why.TakenAway && (why.Reason != failure.StepFailed || t.Record.Rerun.Due == nil) {
 		t.final = cmp.Or(t.final, why)
 	}
 	t.interrupt(t.stop)
@@ -162,7 +163,8 @@ func (t *transition) halt(why *failure.Failure) {
 
 // abort is a halt that fails the stage even if it costs no step.
 func (t *transition) abort(why *failure.Failure) {
-	if t.halt(why); t.Record.Stop == nil {
+	t.halt(why)
+	if t.Record.Stop == nil {
 		t.considerRerun()
 	}
 	t.Record.Stop = new(resultOf(t.stop, 0))
@@ -176,7 +178,8 @@ func (t *transition) interrupt(why *failure.Failure) {
 }
 
 func (e Stopped) apply(t *transition) {
-	if t.halt(e.Why); e.Why.Reason.IsServersOrder() || e.Why.Reason == failure.Timeout {
+	t.halt(e.Why)
+	if e.Why.Reason.IsServersOrder() || e.Why.Reason == failure.Timeout {
 		t.do(Unfence{})
 	}
 }
@@ -199,7 +202,8 @@ func (e Aborted) apply(t *transition) {
 }
 
 func (Leaving) apply(t *transition) {
-	if t.leaving = true; t.phase != running {
+	t.leaving = true
+	if t.phase != running {
 		t.interrupt(failure.StoppedEarly(t.Record.Pod != nil)) // the job's answer decides
 	}
 }

@@ -56,7 +56,8 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.job(func(t *task) schedule.Event { return r.placePod(t, a.Impatient && r.w.planted != waitsForLearnedPod) })
 	case schedule.RemovePod:
 		r.job(func(t *task) schedule.Event {
-			if r.w.sleep(t, a.After); r.interrupted || !r.may(t, "replaces the pod", &r.interrupted) {
+			r.w.sleep(t, a.After)
+			if r.interrupted || !r.may(t, "replaces the pod", &r.interrupted) {
 				return r.failed()
 			}
 			r.removePod(t, true)
@@ -106,13 +107,15 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.reporting = true
 		r.job(func(t *task) schedule.Event { return r.reportStage(t, a.Result) })
 	case schedule.CleanUp:
-		if r.removePod(t, r.object == nil); !r.fence.Lost() {
+		r.removePod(t, r.object == nil)
+		if !r.fence.Lost() {
 			r.delete(t, r.object)
 		}
 	case schedule.HandOver:
 		r.fence.HandOver()
 		r.write(t, r.pod)
-		if r.write(t, r.object); r.w.planted == releasesBeforePod {
+		r.write(t, r.object)
+		if r.w.planted == releasesBeforePod {
 			r.delete(t, r.object)
 		}
 	case schedule.HandBack:
@@ -129,7 +132,8 @@ func (r *runner) failed() schedule.Event {
 
 func (r *runner) outline() *schedule.Outline {
 	outline := &schedule.Outline{Namespace: "builds", Timeout: r.w.timeout, CanShrink: !r.state.Record.Peak && len(r.w.steps) > 3}
-	if r.sizes = (&record.Sizes{}); r.w.learned && !r.state.Record.Unlearned {
+	r.sizes = (&record.Sizes{})
+	if r.w.learned && !r.state.Record.Unlearned {
 		r.sizes, outline.Learned = learnedSizes, true
 	}
 	outline.Sizes, outline.Reruns = r.sizes, r.w.reruns
@@ -196,7 +200,8 @@ func (r *runner) placePod(t *task, impatient bool) schedule.Event {
 	until := r.w.now.Add(map[bool]time.Duration{true: reserveWait, false: startTimeout}[impatient])
 	waitedInVain := func() bool { return r.w.hinders(pod.sizes, failure.Unschedulable) && !r.w.now.Before(until) }
 	t.await(func() bool { return pod.placed || pod.fault != nil || pod.gone || r.interrupted || waitedInVain() })
-	switch r.observe(pod); {
+	r.observe(pod)
+	switch {
 	case pod.fault != nil:
 		fault := *pod.fault
 		fault.Retry = !pod.placed || r.w.planted == retriesAnyLostPod
@@ -213,7 +218,8 @@ func (r *runner) removePod(t *task, mark bool) {
 	if r.pod == nil {
 		return
 	}
-	if r.removing = mark; mark {
+	r.removing = mark
+	if mark {
 		r.write(t, r.pod)
 	}
 	if !r.fence.Lost() {
@@ -229,7 +235,8 @@ func (r *runner) survey(*task) schedule.Event {
 	for i, step := range w.steps {
 		survey.Begun[i], survey.Finished[i] = !pod.ends[i].IsZero() || !step.Gated, w.hasEnded(pod, i) && w.oneIn(2) // the status lags
 		if pending := r.state.Record.Steps[i].Result.Status == drone.StatusPending; pending && step.Gated && (pod.gone || w.oneIn(4)) {
-			if survey.Begun[i] = w.planted != unreadMeansUnbegun; survey.Begun[i] {
+			survey.Begun[i] = w.planted != unreadMeansUnbegun
+			if survey.Begun[i] {
 				survey.Unknown, w.excused = cmp.Or(pod.fault, failure.Orphan("a log cannot be read")), true
 			}
 		}
@@ -248,13 +255,15 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	stopped := func() bool {
 		return a.Mode == schedule.ReadLog || a.Mode == schedule.Start && r.interrupted || pod.gone || pod.fault != nil
 	}
-	if t.pause(); w.steps[i].Detached && !pod.ends[i].IsZero() && !stopped() {
+	t.pause()
+	if w.steps[i].Detached && !pod.ends[i].IsZero() && !stopped() {
 		r.send(schedule.StepReady{Step: a.Step})
 	}
 	r.readLog(t, a, stopped)
 	t.await(func() bool { return w.hasEnded(pod, i) || stopped() })
 	ended := schedule.StepEnded{Step: a.Step}
-	switch r.observe(pod); {
+	r.observe(pod)
+	switch {
 	case pod.gone || pod.fault != nil:
 		ended.Fault = cmp.Or(pod.fault, failure.New(failure.Deleted, "the pod was deleted.", ""))
 	case !w.hasEnded(pod, i):
@@ -262,7 +271,8 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 		pod.released[i] = pod.released[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
 	case !a.Inherited || w.planted != forgetsExitCode:
 		// Every other step that fails does so at its timeout, which has to come to the same.
-		if ended.ExitCode = w.steps[i].exitCode; ended.ExitCode == 1 && i%2 == 1 && !w.steps[i].Detached {
+		ended.ExitCode = w.steps[i].exitCode
+		if ended.ExitCode == 1 && i%2 == 1 && !w.steps[i].Detached {
 			ended.ExitCode, ended.Fault = 0, failure.StepTimedOut(plan.Step{Name: w.steps[i].Name})
 		}
 	}
@@ -273,7 +283,8 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 func (r *runner) release(t *task) schedule.Event {
 	w, pod, progress := r.w, r.pod, r.released.Progress
 	if r.released.Verdicts > 0 && w.planted != releasesUnsavedSkip {
-		if r.write(t, cmp.Or(r.object, pod)); r.fence.Lost() {
+		r.write(t, cmp.Or(r.object, pod))
+		if r.fence.Lost() {
 			return nil
 		}
 	}
@@ -282,7 +293,8 @@ func (r *runner) release(t *task) schedule.Event {
 		if !state.IsOver() && (state != sizing.Running || w.planted != releasesRunningStep) || pod.gone || pod.fault != nil || pod.released[i] {
 			continue
 		}
-		if pod.released[i] = true; !pod.ends[i].IsZero() && !w.hasEnded(pod, i) {
+		pod.released[i] = true
+		if !pod.ends[i].IsZero() && !w.hasEnded(pod, i) {
 			w.violate("%s runs without its request", w.steps[i].Name)
 		}
 	}

@@ -28,7 +28,8 @@ func (w *world) losePod(pod *object) {
 	switch kind := pick(w, failure.Deleted, failure.Deleted, failure.NodeLost, failure.Preempted, failure.Evicted); {
 	case kind == failure.Deleted || kind == failure.NodeLost:
 		pod.gone, pod.cutOff, pod.lastTrace = true, kind == failure.NodeLost, !w.hasLeases
-		if pod.fault = cmp.Or(pod.fault, failure.PodLost(kind, "the pod is gone.")); pod.lastTrace && w.oneIn(2) {
+		pod.fault = cmp.Or(pod.fault, failure.PodLost(kind, "the pod is gone."))
+		if pod.lastTrace && w.oneIn(2) {
 			pod.state = pod.firstState // a watch may miss the last changes
 		}
 	case !pod.placed || pod.fault != nil:
@@ -41,7 +42,8 @@ func (w *world) losePod(pod *object) {
 		w.log("%s is evicted for its own limit", pod.name)
 		return
 	}
-	if w.log("%s is lost: %s", pod.name, pod.fault); !w.attempt.lost {
+	w.log("%s is lost: %s", pod.name, pod.fault)
+	if !w.attempt.lost {
 		w.attempt.lost = true
 		w.attempt.failedFirst = slices.ContainsFunc(w.steps, func(s *simStep) bool { return schedule.FailsStage(s.reported) })
 	}
@@ -54,7 +56,8 @@ func (w *world) reclaim(pod *object) func(*task) {
 		t.await(func() bool {
 			return pod.gone || len(slices.DeleteFunc(slices.Clone(pod.ends), time.Time.IsZero)) >= begun
 		})
-		if w.sleep(t, pick(w, 0, 0, time.Second)); w.livePod() != pod {
+		w.sleep(t, pick(w, 0, 0, time.Second))
+		if w.livePod() != pod {
 			return
 		}
 		if r := w.holder; w.oneIn(3) && !r.exited && (w.hasLeases || !r.removing) {
@@ -119,7 +122,8 @@ func (w *world) countRun(pod *object, step *simStep) {
 			w.violate("%s ran in attempt %d, though %s ran in attempt %d with rerun: false", step.Name, pod.attempt, other.Name, other.lastAttempt)
 		}
 	}
-	if step.lastAttempt = pod.attempt; pod.attempt != w.attempt.number && step.Once {
+	step.lastAttempt = pod.attempt
+	if pod.attempt != w.attempt.number && step.Once {
 		w.violate("%s began with rerun: false in an attempt that is over", step.Name)
 	}
 }

@@ -58,13 +58,15 @@ func (w *world) poll(t *task) {
 			if w.hasLeases && !late {
 				r.object = r.create(t, lease.Object)
 			}
-			if t.pause(); w.stage.machine != "" || w.isOver() {
+			t.pause()
+			if w.stage.machine != "" || w.isOver() {
 				r.delete(t, r.object)
 				r.exited = true
 				return
 			}
 			w.log("%s accepts the stage", r.name)
-			if w.stage.machine, w.holder, accepted = r.name, r, true; w.hasLeases && late {
+			w.stage.machine, w.holder, accepted = r.name, r, true
+			if w.hasLeases && late {
 				t.pause()
 				r.object = r.create(t, lease.Object)
 			}
@@ -130,10 +132,12 @@ func (r *runner) takeOver(t *task, claim lease.Claim) {
 		r.fence.TakeFrom(lease.Object, claim.Object.Lease)
 	}
 	r.write(t, r.object)
-	if r.fence.FixPodLength(); !r.fence.Lost() {
+	r.fence.FixPodLength()
+	if !r.fence.Lost() {
 		r.write(t, r.pod)
 	}
-	if r.exited = r.fence.Lost(); r.exited {
+	r.exited = r.fence.Lost()
+	if r.exited {
 		return
 	}
 	w.log("%s has taken the stage over", r.name)
@@ -182,7 +186,8 @@ func (r *runner) write(t *task, o *object) {
 		if !ok || o.gone {
 			return
 		}
-		if t.pause(); o.gone || o.version != version && r.w.planted != ignoresVersion {
+		t.pause()
+		if o.gone || o.version != version && r.w.planted != ignoresVersion {
 			continue
 		}
 		if o.header.Holder != r.name && header.Holder == r.name && state.Stage.Machine == r.w.stage.machine {
@@ -195,7 +200,8 @@ func (r *runner) write(t *task, o *object) {
 }
 
 func (r *runner) delete(t *task, o *object) {
-	if t.pause(); o != nil && !o.gone {
+	t.pause()
+	if o != nil && !o.gone {
 		r.w.log("%s deletes %s", r.name, o.name)
 		o.gone = true
 	}
@@ -236,7 +242,8 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 			w.log("%s: %T%+[2]v", r.name, action)
 			r.perform(t, action)
 		}
-		if r.exited = r.state.IsDone(); r.exited {
+		r.exited = r.state.IsDone()
+		if r.exited {
 			return
 		}
 		r.checkReleased()
@@ -272,7 +279,8 @@ func (r *runner) checkReleased() {
 func (r *runner) may(t *task, what string, waived *bool) bool {
 	w := r.w
 	valid := func() bool { return r.fence.Valid(w.now) || w.planted == ignoresLapse }
-	if t.await(func() bool { return valid() || r.fence.Lost() || *waived }); r.fence.Lost() || !valid() {
+	t.await(func() bool { return valid() || r.fence.Lost() || *waived })
+	if r.fence.Lost() || !valid() {
 		return !r.fence.Lost() && waived == &r.unfenced
 	}
 	// With no Lease, nothing is left to decide between two runners that both end a stage whose pod is gone.

@@ -113,7 +113,8 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	if w.oneIn(4) {
 		w.quotaFull = w.now.Add(w.upTo(20 * time.Second))
 	}
-	if w.learned = w.oneIn(3); w.learned {
+	w.learned = w.oneIn(3)
+	if w.learned {
 		w.obstacle = pick(w, "", failure.Unschedulable, failure.Unschedulable, failure.Quota, failure.Refused)
 	}
 	for i := range 1 + random.IntN(6) {
@@ -143,7 +144,8 @@ func (w *world) drawStep(earlier int) *simStep {
 			s.After = append(s.After, number)
 		}
 	}
-	if s.Detached = w.oneIn(6); s.Detached {
+	s.Detached = w.oneIn(6)
+	if s.Detached {
 		s.length = pick(w, time.Hour, time.Hour, s.length)
 	}
 	s.Once = w.reruns > 0 && w.oneIn(4)
@@ -232,14 +234,16 @@ func (w *world) hinders(sizes *record.Sizes, obstacle failure.Reason) bool {
 func (w *world) kubelet(pod *object) func(*task) {
 	return func(t *task) {
 		t.await(func() bool { return pod.hasSecrets && !w.hinders(pod.sizes, failure.Unschedulable) || pod.gone })
-		if w.sleep(t, pick(w, 0, w.upTo(2*time.Second))); pod.gone {
+		w.sleep(t, pick(w, 0, w.upTo(2*time.Second)))
+		if pod.gone {
 			return
 		}
 		if w.oneIn(8) {
 			pod.fault, w.excused = failure.New(failure.Rejected, "the node refused the pod.", ""), true
 			return
 		}
-		if pod.placed = true; w.reruns > 0 {
+		pod.placed = true
+		if w.reruns > 0 {
 			w.spawn(nil, w.reclaim(pod))
 		}
 		for i, step := range w.steps {
@@ -257,13 +261,16 @@ func (w *world) begin(pod *object, i int) {
 		return
 	}
 	w.log("%s runs in %s", step.Name, pod.name)
-	if w.countRun(pod, step); pod.attempt != w.attempt.number {
+	w.countRun(pod, step)
+	if pod.attempt != w.attempt.number {
 		return
 	}
-	if step.runs++; step.runs > 1 {
+	step.runs++
+	if step.runs > 1 {
 		w.violate("%s ran twice", step.Name)
 	}
-	if pod.ends[i] = w.now.Add(step.length); pod.released[i] {
+	pod.ends[i] = w.now.Add(step.length)
+	if pod.released[i] {
 		w.violate("%s runs without its request", step.Name)
 	}
 	for _, number := range step.After {

@@ -45,7 +45,8 @@ func (t *transition) begin(e Loaded) {
 	t.Record.Timeout, t.Record.BuildStatus = e.Outline.Timeout, e.Outline.BuildStatus
 	t.Record.Steps, t.steps = slices.Clone(e.Outline.Steps), make([]progress, len(e.Outline.Steps))
 	t.adopt(*e.Outline)
-	if t.phase = announcing; len(t.steps) == 0 {
+	t.phase = announcing
+	if len(t.steps) == 0 {
 		t.finish()
 		return
 	}
@@ -66,7 +67,8 @@ func (e Announced) apply(t *transition) {
 // startPod shows the lead step as running, because the server shows only a running step's log and the waits belong in one.
 func (t *transition) startPod(first Action) {
 	lead := t.Lead()
-	if t.phase = running; lead == 0 {
+	t.phase = running
+	if lead == 0 {
 		return
 	}
 	result := t.step(lead).Result
@@ -144,7 +146,8 @@ func (e Failed) apply(t *transition) {
 // retry decides what follows a pod that did not start.
 func (t *transition) retry(fault *failure.Failure) {
 	lead := t.Lead()
-	if t.lastFault = fault; fault.Reason != failure.Quota || fault.Behind {
+	t.lastFault = fault
+	if fault.Reason != failure.Quota || fault.Behind {
 		t.firstSince = 0
 	} else {
 		t.firstSince = cmp.Or(t.firstSince, t.facts.Now)
@@ -236,7 +239,8 @@ func (PodRemoved) apply(t *transition) {
 
 func (e Planned) apply(t *transition) {
 	if t.phase == starting {
-		if t.adopt(e.Outline); !t.facts.MayReplace {
+		t.adopt(e.Outline)
+		if !t.facts.MayReplace {
 			t.halt(t.lastFault)
 		}
 		t.proceed(CreatePod{})

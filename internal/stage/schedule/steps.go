@@ -87,7 +87,8 @@ func (t *transition) askForSlot(number int, shown bool) {
 }
 
 func (SlotGranted) apply(t *transition) {
-	if t.slotAsked, t.slotSpare = false, t.phase == running; !t.slotSpare {
+	t.slotAsked, t.slotSpare = false, t.phase == running
+	if !t.slotSpare {
 		t.do(FreeSlot{})
 	}
 }
@@ -174,7 +175,8 @@ func (t *transition) judge(step record.Step, e StepEnded) (result record.Result,
 		t.deaths = append(t.deaths, note)
 		// Only a service that was waited for in vain fails the stage. Any other may not be needed any more.
 		if step.ReadyWithin == 0 || t.steps[e.Step-1].ready {
-			if result = resultOf(fault, e.ExitCode); result.ExitCode == plan.ExitEarly {
+			result = resultOf(fault, e.ExitCode)
+			if result.ExitCode == plan.ExitEarly {
 				result.Status = drone.StatusFailing // only a step can end the stage
 			}
 			result.Ignored = true
@@ -183,7 +185,8 @@ func (t *transition) judge(step record.Step, e StepEnded) (result record.Result,
 		fault = cmp.Or(fault, failure.EndedUnready(step.Name, e.ExitCode))
 	}
 	result = resultOf(fault, e.ExitCode)
-	if result.Ignored = plan.OnFail(step.OnFail) == plan.FailIgnore; fault != nil {
+	result.Ignored = plan.OnFail(step.OnFail) == plan.FailIgnore
+	if fault != nil {
 		note = fault.Error()
 	}
 	return result, note

@@ -33,7 +33,8 @@ func (b bounds) room(entries []*entry, repo string, old *entry) (room int, isFul
 		if e.isForeign() {
 			continue
 		}
-		if all = all.plus(e); e.key.Repo == repo {
+		all = all.plus(e)
+		if e.key.Repo == repo {
 			ofRepo = ofRepo.plus(e)
 		}
 	}

@@ -38,7 +38,8 @@ func (c *cache) put(e entry) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.drop(e.name, e.version); c.entries[e.name] != nil {
+	c.drop(e.name, e.version)
+	if c.entries[e.name] != nil {
 		return
 	}
 	if len(e.usage) > c.room {

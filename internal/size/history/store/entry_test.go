@@ -67,7 +67,8 @@ func objects(count int) func(yield func(*corev1.ConfigMap) bool) {
 		for i := range count {
 			object, key := full.DeepCopy(), hello
 			key.Repo = fmt.Sprint("octocat/repository-", i)
-			if object.Name, object.Data[keyRepo] = Name(key), key.Repo; !yield(object) {
+			object.Name, object.Data[keyRepo] = Name(key), key.Repo
+			if !yield(object) {
 				return
 			}
 		}

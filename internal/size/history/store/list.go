@@ -99,11 +99,13 @@ func (s *Store) list(ctx context.Context, visit func(*corev1.ConfigMap)) (versio
 		defer close(pages)
 		for next := ""; ; {
 			var page *corev1.ConfigMapList
-			if page, err = s.page(ctx, next); err != nil {
+			page, err = s.page(ctx, next)
+			if err != nil {
 				return
 			}
 			pages <- page.Items
-			if version, next = page.ResourceVersion, page.Continue; next == "" {
+			version, next = page.ResourceVersion, page.Continue
+			if next == "" {
 				return
 			}
 		}

@@ -34,7 +34,8 @@ func (s *Store) Run(ctx context.Context) {
 			pauses, warned = retry.Backoff(firstPause, longestPause), false
 			err = s.follow(ctx, version)
 		}
-		switch s.note(err); {
+		s.note(err)
+		switch {
 		case lacksPermission(err):
 			retry.Sleep(ctx, kube.RecheckAfter)
 		case version == "" && !warned && ctx.Err() == nil:
@@ -113,7 +114,8 @@ func (s *Store) sweep(ctx context.Context) {
 	for _, surplus := range s.bounds.surplus(s.cache.all(), s.clock.Now()) {
 		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &surplus.version}}
 		err := kube.Retry(ctx, kube.IsTransient, func(ctx context.Context) error { return s.objects().Delete(ctx, surplus.name, options) })
-		switch s.note(err); {
+		s.note(err)
+		switch {
 		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 			continue
 		case lacksPermission(err), ctx.Err() != nil:

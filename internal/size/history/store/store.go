@@ -88,7 +88,8 @@ func (s *Store) Get(ctx context.Context, key history.Key) *history.Pipeline {
 		ctx, cancel := context.WithTimeout(ctx, readWithin)
 		defer cancel()
 		var err error
-		if e, err = s.fetch(ctx, name); err != nil && !lacksPermission(err) {
+		e, err = s.fetch(ctx, name)
+		if err != nil && !lacksPermission(err) {
 			s.logFor(key).WithError(err).Warn("cannot read the pipeline's history, so no size is learned for this stage")
 		}
 	}
@@ -109,7 +110,8 @@ func (s *Store) logFor(key history.Key) *logrus.Entry {
 // fetch gives nil for an entry that does not exist.
 func (s *Store) fetch(ctx context.Context, name string) (*entry, error) {
 	object, err := s.objects().Get(ctx, name, metav1.GetOptions{})
-	switch s.note(err); {
+	s.note(err)
+	switch {
 	case apierrors.IsNotFound(err):
 		s.cache.remove(name, "")
 		return nil, nil
@@ -166,7 +168,8 @@ func (s *Store) change(ctx context.Context, key history.Key, teaches bool, edit 
 	stale := e != nil && (!e.isWhole() || e.isForeign())
 	err := kube.Retry(ctx, isWorthRepeating, func(ctx context.Context) (err error) {
 		if stale {
-			if e, err = s.fetch(ctx, name); err != nil {
+			e, err = s.fetch(ctx, name)
+			if err != nil {
 				return err
 			}
 		}
@@ -206,13 +209,15 @@ func (s *Store) write(ctx context.Context, key history.Key, old *entry, teaches 
 		return errFull
 	}
 	object, err := s.save(ctx, objectOf(p, room), old)
-	if s.note(err); err != nil {
+	s.note(err)
+	if err != nil {
 		return err
 	}
 	if damage != nil {
 		s.logFor(key).WithError(damage).Warn("the pipeline's history was damaged, and what could not be read starts afresh")
 	}
-	if s.remember(object); isFull {
+	s.remember(object)
+	if isFull {
 		select {
 		case s.crowded <- struct{}{}:
 		default:

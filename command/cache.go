@@ -19,7 +19,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 type cacheFlags struct {
@@ -111,7 +111,7 @@ func listCaches(_ context.Context, s streams, f *cacheFlags, _ *cache.Pool, clai
 	for _, c := range claims {
 		listed = append(listed, listedCache{c.Repo, c.Pipeline, c.Platform, c.Builds(), c.Size(), stateOf(c), c.Used, c.Namespace(), c.Name()})
 		rows = append(rows, []string{
-			table.Escape(c.Repo), table.Label(c.Pipeline), table.Label(c.Platform), table.Escape(c.Builds()), quantity.FormatBytes(c.Size()),
+			text.Escape(c.Repo), text.Label(c.Pipeline), text.Label(c.Platform), text.Escape(c.Builds()), quantity.FormatBytes(c.Size()),
 			stateOf(c), duration.ShortHumanDuration(max(time.Since(c.Used), 0)) + " ago", c.Namespace() + "/" + c.Name(),
 		})
 	}
@@ -122,7 +122,7 @@ func listCaches(_ context.Context, s streams, f *cacheFlags, _ *cache.Pool, clai
 	} else if len(claims) == 0 {
 		return nil
 	}
-	_, err := io.WriteString(s.out, table.Render("", rows))
+	_, err := io.WriteString(s.out, text.Table("", rows))
 	return err
 }
 
@@ -149,7 +149,7 @@ func clearCaches(ctx context.Context, s streams, f *cacheFlags, pool *cache.Pool
 			}
 			verb = "cleared"
 		}
-		_, err := fmt.Fprintf(s.out, "%s %s/%s: pipeline %s of %s, for %s\n", verb, c.Namespace(), c.Name(), table.Quote(c.Pipeline), table.Escape(c.Repo), table.Escape(c.Builds()))
+		_, err := fmt.Fprintf(s.out, "%s %s/%s: pipeline %s of %s, for %s\n", verb, c.Namespace(), c.Name(), text.Quote(c.Pipeline), text.Escape(c.Repo), text.Escape(c.Builds()))
 		if err != nil {
 			return err
 		}

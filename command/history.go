@@ -16,7 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 type historyFlags struct {
@@ -192,7 +192,7 @@ func (f *historyFlags) removals(ctx context.Context, histories *store.Store) (re
 		case f.step == "":
 			removals = append(removals, removal{key.Describe(), func() error { return histories.Forget(ctx, store.Name(key)) }})
 		case p.ForgetStep(f.step):
-			what := fmt.Sprintf("the step %s of %s", table.Quote(f.step), key.Describe())
+			what := fmt.Sprintf("the step %s of %s", text.Quote(f.step), key.Describe())
 			removals = append(removals, removal{what, func() error { return histories.ForgetStep(ctx, key, f.step) }})
 		}
 	})

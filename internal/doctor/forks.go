@@ -14,14 +14,14 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 func policiesTrustingForks(c *config.Config) (findings []string) {
 	for _, p := range policy.ReachableByForks(c.Policies) {
 		if p.TrustForks {
 			findings = append(findings, fmt.Sprintf("the policy %s has trust_forks, so whoever can open a pull request gets the clone credentials and all else that the repository has\n"+
-				"Match only repositories whose every reader may have that.", table.Quote(p.Name)))
+				"Match only repositories whose every reader may have that.", text.Quote(p.Name)))
 		}
 	}
 	return findings
@@ -40,7 +40,7 @@ func givenToForks(c *config.Config) (findings []string, err error) {
 		excess = slices.DeleteFunc(excess, func(what string) bool { return slices.Contains(ofRunner, what) })
 		if len(excess) > 0 && !p.TrustForks {
 			findings = append(findings, fmt.Sprintf("the policy %s gives a fork's pull request %s\n"+
-				"Give forks a policy of their own before it, with \"match: {fork: true}\".", table.Quote(p.Name), strings.Join(excess, "; ")))
+				"Give forks a policy of their own before it, with \"match: {fork: true}\".", text.Quote(p.Name), strings.Join(excess, "; ")))
 		}
 	}
 	return findings, err

@@ -11,7 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // samplePipeline asks for nothing, so the settings alone shape its pod.
@@ -34,7 +34,7 @@ func samples(settings config.Config) (all []sample) {
 	policies, covered := policy.Reachable(settings.Policies)
 	for _, p := range policies {
 		settings.Policies = []*policy.Policy{p.Unconditional()}
-		all = append(all, sample{"pod of policy " + table.Quote(p.Name), settings, samplePipeline})
+		all = append(all, sample{"pod of policy " + text.Quote(p.Name), settings, samplePipeline})
 	}
 	settings.Policies = nil
 	if !covered {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // checkTrust warns of each setting that gives untrusted builds more than they have by default.
@@ -69,7 +69,7 @@ func givenByPolicies(c *config.Config) (findings []string, err error) {
 		forbidden = slices.DeleteFunc(forbidden, func(what string) bool { return slices.Contains(ofRunner, what) })
 		if len(forbidden) > 0 {
 			findings = append(findings, fmt.Sprintf("the policy %s gives every repository %s\n"+
-				"Move that to a policy whose match names the repositories that need it.", table.Quote(p.Name), strings.Join(forbidden, "; ")))
+				"Move that to a policy whose match names the repositories that need it.", text.Quote(p.Name), strings.Join(forbidden, "; ")))
 		}
 	}
 	return findings, err

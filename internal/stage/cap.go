@@ -6,7 +6,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // This file keeps the stages of one repository within their policy's max_stages_per_repo.
@@ -26,7 +26,7 @@ func (s *Stage) awaitRepo(ctx context.Context) {
 	tell := func(before int) {
 		log.WithField("before", before).Info("waiting for other stages of the repository")
 		stepLog.Note(fmt.Sprintf("the policy %s limits the stages of %s that run at once to %d. This stage is waiting its turn, behind %d.",
-			table.Quote(policy), repo, most, before))
+			text.Quote(policy), repo, most, before))
 	}
 	s.job(func() (answer, error) {
 		if inherited {

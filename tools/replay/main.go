@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 const usage = `Usage: scripts/replay FILE.csv
@@ -54,14 +54,14 @@ func report(path string) (string, error) {
 	if ours.later.runs == 0 {
 		return "", fmt.Errorf("no task has more than %d runs, so there is none to score", unscored)
 	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "tasks: %d, scored runs: %d\n\n", len(tasks), ours.later.runs)
-	text.WriteString(table.Render("", [][]string{
+	var out strings.Builder
+	fmt.Fprintf(&out, "tasks: %d, scored runs: %d\n\n", len(tasks), ours.later.runs)
+	out.WriteString(text.Table("", [][]string{
 		{"rule", "over", "ratio", "over in runs 2 to 5"},
 		scoreOf(tasks, newConfigured).row("as configured", ours.later.runs),
 		scoreOf(tasks, newVPA).row("VPA", ours.later.runs),
 		ours.row("this runner", ours.later.runs),
 	}))
-	fmt.Fprintf(&text, "\nover=%s ratio=%s\n", ours.later.share(), ours.ratio())
-	return text.String(), nil
+	fmt.Fprintf(&out, "\nover=%s ratio=%s\n", ours.later.share(), ours.ratio())
+	return out.String(), nil
 }

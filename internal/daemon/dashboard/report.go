@@ -13,14 +13,14 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 //go:embed pages
 var files embed.FS
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"name":       table.Escape,
+	"name":       text.Escape,
 	"number":     report.Number,
 	"count":      report.Count,
 	"percent":    report.Percent,

@@ -13,7 +13,7 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Console prints one stage. It is safe for concurrent use.
@@ -106,7 +106,7 @@ func (c *Console) End(_ context.Context, stage drone.Stage) error {
 
 func (c *Console) progress(number int, name string) *progress {
 	if c.steps[number] == nil {
-		c.steps[number] = &progress{prefix: c.paint(stepColour(number), "["+table.Label(name)+"]") + " "}
+		c.steps[number] = &progress{prefix: c.paint(stepColour(number), "["+text.Label(name)+"]") + " "}
 	}
 	return c.steps[number]
 }

@@ -9,16 +9,16 @@ import (
 
 	"github.com/drone/drone-go/drone"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 func (c *Console) summary(stage drone.Stage) string {
-	text := c.stepTable(stage.Steps)
-	text += c.paint(statusColour(stage.Status), "stage "+table.Quote(stage.Name)+": "+stage.Status) + "\n"
+	out := c.stepTable(stage.Steps)
+	out += c.paint(statusColour(stage.Status), "stage "+text.Quote(stage.Name)+": "+stage.Status) + "\n"
 	if stage.Error != "" {
-		text += harmless(strings.TrimRight(stage.Error, "\n")) + "\n"
+		out += harmless(strings.TrimRight(stage.Error, "\n")) + "\n"
 	}
-	return text
+	return out
 }
 
 func (c *Console) stepTable(steps []*drone.Step) string {
@@ -27,10 +27,10 @@ func (c *Console) stepTable(steps []*drone.Step) string {
 	}
 	rows := [][]string{{"STEP", "RESULT", "TIME"}}
 	for _, step := range steps {
-		rows = append(rows, []string{table.Label(step.Name), result(step), c.elapsed(step)})
+		rows = append(rows, []string{text.Label(step.Name), result(step), c.elapsed(step)})
 	}
 	// Whole lines are painted after the layout, which would count escape sequences as width.
-	lines := strings.Split(table.Render("", rows), "\n")
+	lines := strings.Split(text.Table("", rows), "\n")
 	for i, step := range steps {
 		lines[i+1] = c.paint(statusColour(step.Status), lines[i+1])
 	}

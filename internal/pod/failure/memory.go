@@ -5,7 +5,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // OutOfMemory explains a step that failed after the kernel had killed one of its processes.
@@ -33,7 +33,7 @@ func (p Pod) outOfMemory(step plan.Step, what string) *Failure {
 
 func subject(step plan.Step) string {
 	if step.Detached {
-		return "service " + table.Quote(step.Name)
+		return "service " + text.Quote(step.Name)
 	}
-	return "step " + table.Quote(step.Name)
+	return "step " + text.Quote(step.Name)
 }

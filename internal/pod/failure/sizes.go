@@ -12,7 +12,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // This file says whose a figure is, and how to get a higher one.
@@ -115,7 +115,7 @@ func key(step plan.Step, kind string, r quantity.Resource) string {
 	if isClone(step) {
 		return fmt.Sprintf("clone.resources.%s.%s", kind, r)
 	}
-	return fmt.Sprintf("resources.%s.%s of %s", kind, r, table.Quote(step.Name))
+	return fmt.Sprintf("resources.%s.%s of %s", kind, r, text.Quote(step.Name))
 }
 
 // Scarce is the figure of which a quota has too little.
@@ -147,7 +147,7 @@ func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
 			from = step.LimitFrom.Get(r)
 		}
 		if figure(step) > 0 {
-			told.Cause += fmt.Sprintf(" The largest step is %s, with %s.", table.Quote(step.Name), withOrigin(r.Format(figure(step)), from))
+			told.Cause += fmt.Sprintf(" The largest step is %s, with %s.", text.Quote(step.Name), withOrigin(r.Format(figure(step)), from))
 		}
 		// A step can lower any limit, and replace an estimate, but has no say in a minimum.
 		if isFloor := from.IsOperators() && figure(step) > step.OwnRequest.Get(r) && step.Estimated.Get(r) == sizing.NoRule; isFloor && !f.Scarce.Limits && !f.Retry {

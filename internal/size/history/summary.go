@@ -9,7 +9,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Summary is what has been learned of a pipeline, for people to read.
@@ -38,7 +38,7 @@ func (k Key) Compare(other Key) int {
 
 // Describe gives the key as text that cannot steer a terminal.
 func (k Key) Describe() string {
-	return fmt.Sprintf("%s, pipeline %s on %s", whole(k.Repo), table.Quote(k.Pipeline), table.Label(k.Platform))
+	return fmt.Sprintf("%s, pipeline %s on %s", whole(k.Repo), text.Quote(k.Pipeline), text.Label(k.Platform))
 }
 
 // whole escapes a name without shortening it, as it is there to be copied into a command.
@@ -54,10 +54,10 @@ func List(summaries []Summary) string {
 	rows := [][]string{{"repository", "pipeline", "platform", "steps learned", "recent builds", "last build"}}
 	for _, s := range summaries {
 		rows = append(rows, []string{
-			whole(s.Repo), table.Label(s.Pipeline), table.Label(s.Platform), strconv.Itoa(len(s.Steps)), strconv.Itoa(s.Builds), s.Updated.Format(minuteLayout),
+			whole(s.Repo), text.Label(s.Pipeline), text.Label(s.Platform), strconv.Itoa(len(s.Steps)), strconv.Itoa(s.Builds), s.Updated.Format(minuteLayout),
 		})
 	}
-	return table.Render("", rows)
+	return text.Table("", rows)
 }
 
 // Explain has a table of sizes for each pipeline.
@@ -70,21 +70,21 @@ func Explain(summaries []Summary) string {
 }
 
 func (s Summary) sizes() string {
-	text := "  No step's size is learned yet. Pull requests do not teach, and nor does a step that is not measured.\n"
+	out := "  No step's size is learned yet. Pull requests do not teach, and nor does a step that is not measured.\n"
 	if len(s.Steps) > 0 {
 		rows := [][]string{{"step", "image", "cpu", "memory", "from builds"}}
 		for _, size := range s.Steps {
 			rows = append(rows, []string{
-				table.Label(size.Step), table.Label(size.Image),
+				text.Label(size.Step), text.Label(size.Image),
 				figure(quantity.CPU, size.Request.CPU, size.CPUAtLeast), figure(quantity.Memory, size.Request.Memory, size.MemoryAtLeast), strconv.Itoa(size.Builds),
 			})
 		}
-		text = table.Render("  ", rows)
+		out = text.Table("  ", rows)
 	}
 	if s.Disk.Builds > 0 {
-		text += fmt.Sprintf("  The stage's disk is %s, %s.\n", quantity.FormatBytes(s.Disk.Request.Storage), s.Disk)
+		out += fmt.Sprintf("  The stage's disk is %s, %s.\n", quantity.FormatBytes(s.Disk.Request.Storage), s.Disk)
 	}
-	return text
+	return out
 }
 
 func figure(r quantity.Resource, n int64, atLeast bool) string {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // WriteCSV writes a header, and a line for each row.
@@ -124,7 +124,7 @@ var (
 
 // cell marks a name as text, with the apostrophe that spreadsheets use for that.
 func cell(name string) string {
-	name = formulaInside.ReplaceAllString(table.Escape(name), ";'$1")
+	name = formulaInside.ReplaceAllString(text.Escape(name), ";'$1")
 	if notText.MatchString(name) {
 		return "'" + name
 	}

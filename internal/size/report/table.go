@@ -7,7 +7,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 const (
@@ -224,11 +224,11 @@ func pad(text string, width int) string {
 func (r *Row) label() string {
 	switch {
 	case r.Step != nil:
-		return table.Label(r.Repo) + " > " + table.Label(r.PipelineAndPlatform()) + " > " + table.Label(r.Step.Name)
+		return text.Label(r.Repo) + " > " + text.Label(r.PipelineAndPlatform()) + " > " + text.Label(r.Step.Name)
 	case r.Repo != "":
-		return table.Label(r.Repo)
+		return text.Label(r.Repo)
 	}
-	return table.Label(r.Owner)
+	return text.Label(r.Owner)
 }
 
 // runs is for a step, which has no line in the table of builds and failures.

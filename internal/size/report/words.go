@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Number writes hours or money in at most six characters.
@@ -127,7 +127,7 @@ func (f Failures) String() string { return strings.Join(f.counted(), ", ") }
 
 func (f Failures) counted() (parts []string) {
 	for _, reason := range f.Reasons() {
-		parts = append(parts, Count(f[reason])+" "+table.Label(reason))
+		parts = append(parts, Count(f[reason])+" "+text.Label(reason))
 	}
 	return parts
 }

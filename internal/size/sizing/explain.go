@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Explain is the full account: every figure with its rule, the pod's totals, the
@@ -29,7 +29,7 @@ func (r Result) explainSteps() string {
 	resources := r.resources()
 	for _, step := range r.Steps {
 		step = step.promised()
-		label := table.Label(step.Name)
+		label := text.Label(step.Name)
 		for _, resource := range resources {
 			rows = append(rows, []string{
 				label, string(resource),
@@ -40,10 +40,10 @@ func (r Result) explainSteps() string {
 		}
 		for _, name := range step.ExtendedNames() {
 			amount := quantity.FormatExtended(string(name), step.Extended[name])
-			rows = append(rows, []string{"", table.Label(string(name)), amount, OwnRequest.String(), amount, "equal to the request"})
+			rows = append(rows, []string{"", text.Label(string(name)), amount, OwnRequest.String(), amount, "equal to the request"})
 		}
 	}
-	return table.Render("", rows)
+	return text.Table("", rows)
 }
 
 func (s Sized) explainRequest(r quantity.Resource) string {
@@ -73,9 +73,9 @@ func (r Result) explainPod() string {
 	}
 	for _, name := range askedFor(r.Extended) {
 		amount := quantity.FormatExtended(string(name), r.Extended[name])
-		rows = append(rows, []string{table.Label(string(name)), amount, amount, amount, all})
+		rows = append(rows, []string{text.Label(string(name)), amount, amount, amount, all})
 	}
-	return table.Render("", rows)
+	return text.Table("", rows)
 }
 
 func (r Result) explainReserve() string {

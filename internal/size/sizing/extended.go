@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // fitExtended checks extended resources against the LimitRanges. They are never
@@ -25,7 +25,7 @@ func fitExtended(ranges []corev1.LimitRange, result *Result) error {
 		}
 		for i := range result.Steps {
 			step := &result.Steps[i]
-			if err := container.check("step "+table.Quote(step.Name), name, step.Extended[name]); err != nil {
+			if err := container.check("step "+text.Quote(step.Name), name, step.Extended[name]); err != nil {
 				return err
 			}
 			// Where nothing is written, the API server gives every container the default.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 func (c *column) checkSettingsFitRanges() error {
@@ -175,15 +175,15 @@ func (c *column) addLimitsForRatio() error {
 		}
 		if cell.request == 0 {
 			return fmt.Errorf("step %s does not fit the namespace: the ratio of LimitRange %q demands a request and a limit for %s. Set resources.requests.%[3]s for the step, or ask the runner's operator to set %s",
-				table.Quote(cell.name), ratio.from, c.resource, c.variable("MIN_REQUEST"))
+				text.Quote(cell.name), ratio.from, c.resource, c.variable("MIN_REQUEST"))
 		}
 		cell.raiseLimit(mostLimit(cell.request, ratio.value, c.unit()), RangeRatio)
 		limited = append(limited, cell.name)
 	}
 	if len(limited) > 0 {
-		text := fmt.Sprintf("LimitRange %q demands a %s limit of at most %g times the request, so one was set for %s. If it is too low, set resources.limits.%[2]s",
+		said := fmt.Sprintf("LimitRange %q demands a %s limit of at most %g times the request, so one was set for %s. If it is too low, set resources.limits.%[2]s",
 			ratio.from, c.resource, float64(ratio.value)/1000, nameSteps(limited))
-		c.warnings = append(c.warnings, warning{text + ".", text + ", or " + c.variable("LIMIT") + "."})
+		c.warnings = append(c.warnings, warning{said + ".", said + ", or " + c.variable("LIMIT") + "."})
 	}
 	return nil
 }

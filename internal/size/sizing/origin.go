@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // OriginKind is a kind of place in which a figure can be set.
@@ -39,11 +39,11 @@ func (o Origin) String() string {
 	case OfHistory:
 		return "the history of earlier builds"
 	case OfPolicy:
-		return "the policy " + table.Quote(o.Name)
+		return "the policy " + text.Quote(o.Name)
 	case OfVariable:
 		return "the runner's " + o.Name
 	case OfLimitRange:
-		return "the LimitRange " + table.Quote(o.Name)
+		return "the LimitRange " + text.Quote(o.Name)
 	}
 	return ""
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // withoutImplied returns the steps with only the dependencies that no others
@@ -17,7 +17,7 @@ func withoutImplied(steps []Step) ([]Step, error) {
 		after[i] = step.After
 	}
 	if _, cycle := after.Order(); cycle != nil {
-		return nil, fmt.Errorf("step %s waits for itself: break the cycle in depends_on", table.Quote(steps[cycle[0]].Name))
+		return nil, fmt.Errorf("step %s waits for itself: break the cycle in depends_on", text.Quote(steps[cycle[0]].Name))
 	}
 	steps = slices.Clone(steps)
 	for i, before := range after.Reduced() {

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 const summaryRows = 12
@@ -80,7 +80,7 @@ func (r Result) table() string {
 	shown, others := r.largestSteps()
 	for _, step := range shown {
 		step = r.inRow(step)
-		rows = append(rows, r.summaryRow(table.Label(step.Name), step, step.why()))
+		rows = append(rows, r.summaryRow(text.Label(step.Name), step, step.why()))
 	}
 	if len(others) > 0 {
 		for i, step := range others {
@@ -92,7 +92,7 @@ func (r Result) table() string {
 	if slices.ContainsFunc(r.Steps, func(s Sized) bool { return s.RequestRules.Storage == DiskFromHistory }) {
 		why += "; disk " + r.Disk.String()
 	}
-	return table.Render("  ", append(rows, r.summaryRow("(pod)", Sized{Request: r.Total, Extended: r.Extended}, why)))
+	return text.Table("  ", append(rows, r.summaryRow("(pod)", Sized{Request: r.Total, Extended: r.Extended}, why)))
 }
 
 // inRow leaves the disk to the pod's row where that is learned, as a step's share of it says nothing of the step.
@@ -263,7 +263,7 @@ func warningLines(warnings []string) string {
 func listExtended(amounts map[corev1.ResourceName]int64) string {
 	var parts []string
 	for _, name := range askedFor(amounts) {
-		parts = append(parts, table.Label(string(name))+"="+quantity.FormatExtended(string(name), amounts[name]))
+		parts = append(parts, text.Label(string(name))+"="+quantity.FormatExtended(string(name), amounts[name]))
 	}
 	return strings.Join(parts, " ")
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Within these bounds no sum over a pod overflows.
@@ -27,7 +27,7 @@ func validate(in Input) error {
 	}
 	for _, step := range in.Steps {
 		if err := checkStep(step, len(in.Steps)); err != nil {
-			return fmt.Errorf("step %s: %w", table.Quote(step.Name), err)
+			return fmt.Errorf("step %s: %w", text.Quote(step.Name), err)
 		}
 	}
 	return nil
@@ -41,7 +41,7 @@ func checkStep(step Step, steps int) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(step.Extended)) {
 		if n := step.Extended[name]; n < 0 || n > largest {
-			return fmt.Errorf("%s of %d is out of range: ask for what one node can hold", table.Label(string(name)), n)
+			return fmt.Errorf("%s of %d is out of range: ask for what one node can hold", text.Label(string(name)), n)
 		}
 	}
 	return checkRange(step.Request, step.Limit)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // warning has two wordings, as the JSON form keeps its values, which speak to an operator.
@@ -28,14 +28,14 @@ func (all warnings) texts() (texts []string) {
 // stepWarnings tells a step where it got something other than it wrote.
 func (c *column) stepWarnings(cell *cell) (all warnings) {
 	if cell.request < cell.ownRequest {
-		lowered := fmt.Sprintf("step %s: its %s request of %s was lowered to %s, ", table.Quote(cell.name), c.resource, c.format(cell.ownRequest), c.format(cell.request))
+		lowered := fmt.Sprintf("step %s: its %s request of %s was lowered to %s, ", text.Quote(cell.name), c.resource, c.format(cell.ownRequest), c.format(cell.request))
 		why := c.whyLowered(cell)
 		all = append(all, warning{lowered + cmp.Or(why.text, why.inJSON) + ".", lowered + why.inJSON + "."})
 	}
 	if cell.ownLimit > 0 && cell.limit != cell.ownLimit && cell.limitRule.comesFromRange() {
-		text := fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write %s in resources.limits.%[2]s, or have the LimitRange changed.",
-			table.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule, c.resource.Spell(cell.limit))
-		all = append(all, warning{text, text})
+		said := fmt.Sprintf("step %s: its %s limit of %s became %s, %s. Write %s in resources.limits.%[2]s, or have the LimitRange changed.",
+			text.Quote(cell.name), c.resource, c.format(cell.ownLimit), c.format(cell.limit), cell.limitRule, c.resource.Spell(cell.limit))
+		all = append(all, warning{said, said})
 	}
 	return all
 }
@@ -93,19 +93,19 @@ func (c *column) variable(setting string) string {
 func nameSteps(names []string) string {
 	const most = 3
 	if len(names) == 1 {
-		return "step " + table.Quote(names[0])
+		return "step " + text.Quote(names[0])
 	}
-	text := "steps " + quoteAll(names[:min(len(names), most)])
+	said := "steps " + quoteAll(names[:min(len(names), most)])
 	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
+		said += fmt.Sprintf(" and %d more", len(names)-most)
 	}
-	return text
+	return said
 }
 
 func quoteAll(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = table.Quote(name)
+		quoted[i] = text.Quote(name)
 	}
 	return strings.Join(quoted, ", ")
 }

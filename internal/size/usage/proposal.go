@@ -6,7 +6,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Proposal is a step's whole resources key, so that pasting it over the old one loses nothing.
@@ -79,7 +79,7 @@ func (p Proposal) index(sizes sizing.Result) int {
 
 // Instruction says where the YAML goes, and gives it on an indented line. It begins in lower case.
 func (p Proposal) Instruction() string {
-	place := table.Quote(p.step.Name)
+	place := text.Quote(p.step.Name)
 	if p.step.Clone {
 		place = "the pipeline's clone key"
 	}

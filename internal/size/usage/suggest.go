@@ -8,7 +8,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text/table"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 const barWidth = 20
@@ -40,13 +40,13 @@ func bars(steps []Step, r quantity.Resource, title string) string {
 	for _, step := range steps {
 		if n, measured := step.need(r); measured {
 			held := step.Sized.Unscaled.Get(r)
-			rows = append(rows, []string{table.Label(step.Name), bar(n.amount, held, longest), n.format(r) + " of " + r.Format(held)})
+			rows = append(rows, []string{text.Label(step.Name), bar(n.amount, held, longest), n.format(r) + " of " + r.Format(held)})
 		}
 	}
 	if len(rows) == 0 {
 		return ""
 	}
-	return title + "\n" + table.Render("  ", rows) + "\n"
+	return title + "\n" + text.Table("  ", rows) + "\n"
 }
 
 func bar(needed, held, longest int64) string {
@@ -93,11 +93,11 @@ func afterKill(step Step, sizes sizing.Result) string {
 	if proposal, allowed := RaiseLimit(sizes, step.Sized, quantity.Memory, 2*step.Sized.Limit.Memory); allowed {
 		return edit(proposal, ", which ran out of memory")
 	}
-	return "\n  # " + table.Quote(step.Name) + " ran out of memory: its log says what to do\n"
+	return "\n  # " + text.Quote(step.Name) + " ran out of memory: its log says what to do\n"
 }
 
 func edit(p Proposal, why string) string {
-	place := "in step " + table.Quote(p.step.Name)
+	place := "in step " + text.Quote(p.step.Name)
 	if p.step.Clone {
 		place = "under clone"
 	}

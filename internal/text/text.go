@@ -1,6 +1,6 @@
-// Package table lays out text in columns, and makes a step's name safe to show
-// in them. It touches nothing outside its arguments.
-package table
+// Package text lays out tables for a terminal, and makes a pipeline's names safe
+// to show in them. It touches nothing outside its arguments.
+package text
 
 import (
 	"strconv"
@@ -64,9 +64,9 @@ func Escape(text string) string {
 // Quote returns a name's Label in quotation marks, for use in a sentence.
 func Quote(name string) string { return `"` + Label(name) + `"` }
 
-// Render aligns rows in columns by their width on a terminal. Every line starts
+// Table aligns rows in columns by their width on a terminal. Every line starts
 // with indent and ends with a newline.
-func Render(indent string, rows [][]string) string {
+func Table(indent string, rows [][]string) string {
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {

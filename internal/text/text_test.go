@@ -1,4 +1,4 @@
-package table
+package text
 
 import (
 	"strings"
@@ -23,7 +23,7 @@ func TestALabelIsOneShortPlainLine(t *testing.T) {
 }
 
 func TestColumnsAlignByWidthOnATerminal(t *testing.T) {
-	got := Render("> ", [][]string{{"🚀", "", "a"}, {"abcd", "", "b"}, {"出荷", "", ""}})
+	got := Table("> ", [][]string{{"🚀", "", "a"}, {"abcd", "", "b"}, {"出荷", "", ""}})
 	if want := "> 🚀    a\n> abcd  b\n> 出荷\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}

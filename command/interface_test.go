@@ -14,20 +14,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
 )
 
-const releasedInterface = "testdata/released-interface.txt"
+const interfaceFile = "testdata/interface.txt"
 
-var recordInterface = flag.Bool("record-interface", false, "add what is new to "+releasedInterface+", for a release")
+var update = flag.Bool("update", false, "rewrite "+interfaceFile)
 
-// Deployments, scripts, alerts and pipelines are written against the names in the list.
-func TestEverythingThatWasReleasedIsStillThere(t *testing.T) {
-	text, err := os.ReadFile(releasedInterface)
-	if err != nil {
-		t.Fatal(err)
-	}
+// Deployments, scripts, alerts and pipelines are written against these names, so each change to them should show in review.
+func TestTheInterfaceIsAsRecorded(t *testing.T) {
 	current := slices.Concat(
 		commandLineNames(),
 		prefixed("variable ", config.Variables()),
@@ -38,17 +36,22 @@ func TestEverythingThatWasReleasedIsStillThere(t *testing.T) {
 		prefixed("chart ", schemaKeys(t, "../charts/drone-runner-kube/values.schema.json", "")),
 		prefixed("pipeline ", schemaKeys(t, "../schema/pipeline.json", "#/definitions/pipeline")),
 	)
-
-	for line := range strings.Lines(string(text)) {
-		if name := strings.TrimSpace(line); !slices.Contains(current, name) {
-			t.Errorf("%q was released, and is gone. Keep it working beside what replaces it.", name)
-		}
-	}
-	if *recordInterface && !t.Failed() {
-		slices.Sort(current)
-		if err := os.WriteFile(releasedInterface, []byte(strings.Join(slices.Compact(current), "\n")+"\n"), 0o644); err != nil {
+	slices.Sort(current)
+	current = slices.Compact(current)
+	if *update {
+		if err := os.WriteFile(interfaceFile, []byte(strings.Join(current, "\n")+"\n"), 0o644); err != nil {
 			t.Fatal(err)
 		}
+	}
+
+	text, err := os.ReadFile(interfaceFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	recorded := strings.Split(strings.TrimSpace(string(text)), "\n")
+	if diff := cmp.Diff(recorded, current); diff != "" {
+		t.Errorf("the interface differs from %s (-recorded +current):\n%s\n"+
+			"If that is meant, run: go test ./command -run Interface -update. A line that goes needs an upgrade step in CHANGELOG.md.", interfaceFile, diff)
 	}
 }
 

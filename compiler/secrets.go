@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/drone/drone-go/drone"
 	"github.com/drone/runner-go/registry/auths"
@@ -12,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 const secretsSuffix = "secrets"
@@ -69,7 +69,7 @@ func (in Input) registries() (registries []*drone.Registry, warnings []string) {
 	registries = slices.Clone(in.Registries)
 	for _, name := range in.Pipeline.PullSecrets {
 		secret := in.Secrets[name]
-		parsed, err := auths.ParseString(strings.TrimPrefix(secret.Value, "\ufeff"))
+		parsed, err := auths.ParseBytes(text.Decode([]byte(secret.Value)))
 		switch {
 		case secret.Value == "":
 			warnings = append(warnings, fmt.Sprintf("image_pull_secrets: secret %q %s, so images are pulled without it", name, secret.whyMissing()))

@@ -7,10 +7,9 @@ import (
 	"os"
 
 	"github.com/joho/godotenv"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // ReadText reads a file as editors save them: with or without a byte-order
@@ -20,11 +19,7 @@ func ReadText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	return bytes.ReplaceAll(text.Decode(raw), []byte("\r\n"), []byte("\n")), nil
 }
 
 // LoadEnvFile puts a file's variables into the process's environment, but for
@@ -46,30 +41,30 @@ func LoadEnvFile(path string) error {
 }
 
 func readVariables(path string) (map[string]string, error) {
-	text, err := ReadText(path)
+	data, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
-	variables, ok := parseVariables(text)
+	variables, ok := parseVariables(data)
 	if !ok {
 		// The parser's own error quotes the rest of the file, secrets and all.
-		return nil, fmt.Errorf("%s:%d: write NAME=value, and close every quote", path, firstBadLine(text))
+		return nil, fmt.Errorf("%s:%d: write NAME=value, and close every quote", path, firstBadLine(data))
 	}
 	return variables, nil
 }
 
-func parseVariables(text []byte) (map[string]string, bool) {
-	variables, err := godotenv.UnmarshalBytes(text)
+func parseVariables(data []byte) (map[string]string, bool) {
+	variables, err := godotenv.UnmarshalBytes(data)
 	_, nameless := variables[""]
 	return variables, err == nil && !nameless
 }
 
 // firstBadLine finds the line from which no run of lines can be parsed. A
 // quoted value may span several.
-func firstBadLine(text []byte) int {
+func firstBadLine(data []byte) int {
 	bad, number := 1, 0
 	var entry []byte
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(data) {
 		number++
 		entry = append(entry, line...)
 		if _, ok := parseVariables(entry); ok {
@@ -98,11 +93,11 @@ func (c *Config) readRulesFile() error {
 	if c.Namespace.RulesFile == "" {
 		return nil
 	}
-	text, err := ReadText(c.Namespace.RulesFile)
+	data, err := ReadText(c.Namespace.RulesFile)
 	if err != nil {
 		return fmt.Errorf("DRONE_NAMESPACE_RULES_FILE: %w", err)
 	}
-	if err := c.Namespace.readRules(text); err != nil {
+	if err := c.Namespace.readRules(data); err != nil {
 		return fmt.Errorf("DRONE_NAMESPACE_RULES_FILE: %s: %w", c.Namespace.RulesFile, err)
 	}
 	return nil
@@ -112,9 +107,9 @@ func (c *Config) readPolicyFile() error {
 	if c.PolicyFile == "" {
 		return nil
 	}
-	text, err := ReadText(c.PolicyFile)
+	data, err := ReadText(c.PolicyFile)
 	if err == nil {
-		c.Policies, err = policy.Parse(c.PolicyFile, text)
+		c.Policies, err = policy.Parse(c.PolicyFile, data)
 	}
 	if err != nil {
 		return fmt.Errorf("the policy file (DRONE_POLICY_FILE or --policy): %w", err)

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // systemDir matches where an image keeps the programs, libraries and settings
@@ -82,14 +85,14 @@ func steersPlugin(name, value, workspace string) bool {
 }
 
 // namesPrograms is true of a Docker config.json that names programs by their path.
-func namesPrograms(text string) bool {
+func namesPrograms(dockerConfig string) bool {
 	var config struct {
 		CLIPluginsExtraDirs []string
 		CredsStore          string
 		CredHelpers         map[string]string
 	}
 	// Docker too uses what it could decode of a faulty file.
-	_ = json.NewDecoder(strings.NewReader(strings.TrimPrefix(text, "\ufeff"))).Decode(&config)
+	_ = json.NewDecoder(bytes.NewReader(text.Decode([]byte(dockerConfig)))).Decode(&config)
 	helpers := slices.AppendSeq([]string{config.CredsStore}, maps.Values(config.CredHelpers))
 	return len(config.CLIPluginsExtraDirs) > 0 || slices.ContainsFunc(helpers, func(name string) bool { return strings.Contains(name, "/") })
 }

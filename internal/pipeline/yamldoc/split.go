@@ -4,9 +4,11 @@
 package yamldoc
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // MaxSize is the largest file that is read, in bytes.
@@ -30,7 +32,8 @@ type Text struct {
 // Like Drone, it cuts at every line that starts with three dashes, before any
 // parsing. That also keeps a fault in one document out of the others.
 func Split(file string, data []byte) ([]Text, error) {
-	if err := checkFile(file, data); err != nil {
+	plain, err := plainText(file, data)
+	if err != nil {
 		return nil, err
 	}
 	var (
@@ -38,7 +41,7 @@ func Split(file string, data []byte) ([]Text, error) {
 		body  strings.Builder
 	)
 	start, number := 1, 0
-	for line := range strings.Lines(plainText(data)) {
+	for line := range strings.Lines(plain) {
 		number++
 		line = strings.TrimRight(line, " \t\n")
 		if strings.HasPrefix(line, "---") || line == "..." {
@@ -57,19 +60,16 @@ func Split(file string, data []byte) ([]Text, error) {
 	return append(texts, Text{file, start, body.String()}), nil
 }
 
-func checkFile(file string, data []byte) error {
+func plainText(file string, data []byte) (string, error) {
 	if len(data) > MaxSize {
-		return Problem{File: file, Text: "the file is larger than 4 MiB, which is the limit; move long scripts into files of their own"}
+		return "", Problem{File: file, Text: "the file is larger than 4 MiB, which is the limit; move long scripts into files of their own"}
 	}
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		return Problem{file, 1, "the file is saved as UTF-16; save it as UTF-8"}
+	decoded := text.Decode(data)
+	// The Drone server splits a file into lines byte by byte, so it needs UTF-8.
+	if !utf8.Valid(data) && utf8.Valid(decoded) {
+		return "", Problem{file, 1, "the file is saved as UTF-16; save it as UTF-8"}
 	}
-	return nil
-}
-
-func plainText(data []byte) string {
-	text := strings.TrimPrefix(string(data), "\ufeff")
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	return strings.ReplaceAll(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\r", "\n"), nil
 }
 
 // afterSeparator keeps a document that is written as "--- {...}". Anything else
@@ -92,6 +92,6 @@ func (t Text) IsBlank() bool {
 }
 
 // ProblemAt makes a problem at the line that holds a byte of the body.
-func (t Text) ProblemAt(offset int, text string) Problem {
-	return Problem{t.File, t.Line + strings.Count(t.Body[:offset], "\n"), text}
+func (t Text) ProblemAt(offset int, message string) Problem {
+	return Problem{t.File, t.Line + strings.Count(t.Body[:offset], "\n"), message}
 }

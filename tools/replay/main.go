@@ -15,38 +15,41 @@ import (
 const usage = `Usage: scripts/replay FILE.csv
 
 Replays recorded runs through the runner's learner, beside the requests that were
-configured and the rule of Kubernetes' VPA. The file has a row for each run, and the
-columns task and peak_memory_bytes. It may have workflow, order, seconds,
-request_memory_bytes and start_unix. docs/history.md has the method.
+configured and the rule of Kubernetes' VPA. The file is plain CSV with a row for each
+run, and the columns task and peak_memory_bytes. It may have workflow, order,
+seconds, request_memory_bytes and start_unix. docs/history.md has the method.
 `
 
 func main() { os.Exit(replay(os.Args[1:], os.Stdout, os.Stderr)) }
 
-func replay(args []string, out, complaints io.Writer) (code int) {
-	text, to := usage, out
+func replay(args []string, stdout, stderr io.Writer) (code int) {
 	switch {
 	case len(args) != 1:
-		to, code = complaints, 2
-	case args[0] != "-h" && args[0] != "--help":
-		var err error
-		text, err = report(args[0])
-		if err != nil {
-			text, to, code = fmt.Sprintf("error: %s: %v\n", args[0], err), complaints, 1
-		}
+		return finish(stderr, usage, 2)
+	case args[0] == "-h", args[0] == "--help":
+		return finish(stdout, usage, 0)
 	}
-	if _, err := io.WriteString(to, text); err != nil {
+	scores, err := report(args[0])
+	if err != nil {
+		return finish(stderr, fmt.Sprintf("error: %s: %v\n", args[0], err), 1)
+	}
+	return finish(stdout, scores, 0)
+}
+
+// finish prints the output and returns the exit code, which is 1 if it cannot print.
+func finish(to io.Writer, output string, code int) int {
+	if _, err := io.WriteString(to, output); err != nil {
 		return 1
 	}
 	return code
 }
 
 func report(path string) (string, error) {
-	file, err := os.Open(path)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return "", errors.Unwrap(err) // the caller names the file
 	}
-	defer file.Close()
-	tasks, err := readTrace(file)
+	tasks, err := readTrace(data)
 	if err != nil {
 		return "", err
 	}

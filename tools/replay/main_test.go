@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/unicode"
 )
 
 const header = "workflow,task,order,peak_memory_bytes,seconds,request_memory_bytes\n"
@@ -46,24 +44,17 @@ func replayed(t *testing.T, text string) (output string, code int) {
 	return out.String(), code
 }
 
-func TestATraceGivesTheSameScoresHoweverItWasSaved(t *testing.T) {
+func TestPlainCSVGivesTheSameScoresHoweverItWasSaved(t *testing.T) {
 	replaced := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(trace()) }
-	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(replaced(",", "\t", "\n", "\r\n"))
-	if err != nil {
-		t.Fatal(err)
-	}
 	reversed := slices.Collect(strings.Lines(trace()))
 	slices.Reverse(reversed[1:])
 	for name, text := range map[string]string{
-		"clean":                   trace(),
-		"Excel's UTF-8":           "\ufeff" + replaced("\n", "\r\n"),
-		"Excel's Unicode text":    wide,
-		"an old Mac":              replaced("\n", "\r"),
-		"a German spreadsheet":    "sep=;\n" + replaced(",", ";", ".", ",", "1048576000", "1.048.576.000"),
-		"thousands and exponents": replaced("1048576000", `"1,048,576,000"`, "2097152000", "2.097152E+09"),
-		"a title and empty rows":  "Our \"builds\"\n\n" + replaced("\nci,test,3", "\n,,,,,\n\n"+header+"ci,test,3"),
-		"typed":                   replaced(",", " , ", "peak_memory_bytes", "Peak memory bytes"),
-		"sorted another way":      strings.Join(reversed, ""),
+		"clean":                trace(),
+		"Excel's UTF-8":        "\ufeff" + replaced("\n", "\r\n"),
+		"exponents and quotes": replaced("1048576000", `"1048576000"`, "2097152000", "2.097152E+09"),
+		"empty lines":          "\n" + replaced("\nci,test,3", "\n\nci,test,3"),
+		"typed":                replaced(",", " , ", "seconds", "Seconds"),
+		"sorted another way":   strings.Join(reversed, ""),
 	} {
 		if output, code := replayed(t, text); output != scores || code != 0 {
 			t.Errorf("%s: exit code %d, and\n%s", name, code, output)
@@ -95,18 +86,22 @@ func TestVPAForgetsHalfOfARunInADay(t *testing.T) {
 
 func TestABadTraceIsRefusedWithThePlaceAndTheCure(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                              "header with the columns task and peak_memory_bytes",
-		"task,memory\na,1\n":            "header with the columns task and peak_memory_bytes",
-		"task,peak_memory_bytes,Task\n": `two columns named "task"`,
-		header + "ci,test,1,5,1,1\n":    "no task has more than 5 runs",
-		"title\n" + header + "\nci,test,1,2GiB,1,\n":  `line 4: peak_memory_bytes is "2GiB": write a number`,
+		"":                                            "header with the columns task and peak_memory_bytes",
+		"task,memory\na,1\n":                          "header with the columns task and peak_memory_bytes",
+		"task,peak_memory_bytes,Task\n":               `two columns named "task"`,
+		header + "ci,test,1,5,1,1\n":                  "no task has more than 5 runs",
+		header + "\nci,test,1,2GiB,1,\n":              `line 3: peak_memory_bytes is "2GiB": write a number`,
 		header + "ci,test,1,-5,1,1\n":                 `line 2: peak_memory_bytes is "-5"`,
 		header + "ci,test,1,1e400,1,1\n":              `line 2: peak_memory_bytes is "1e400"`,
 		header + "ci,test,1,,1,1\n":                   "line 2: peak_memory_bytes is empty or 0",
 		header + "ci,,1,5,1,1\n":                      "line 2: task is empty",
-		header + "ci,test,1,1,048,576,1,1\n":          "line 2 has 8 cells, and the header 6",
+		header + "ci,test,1,1,048,576,1,1\n":          "line 2: wrong number of fields: write one cell for each column",
 		header + "ci,\"test,1,5,1,1\n":                "line 2",
-		"task;peak_memory_bytes;seconds\na;5;1,234":   `line 2: seconds is "1,234", which may be 1234 or 1.234`,
+		"task;peak_memory_bytes;seconds\na;5;1,234":   "with commas between the cells",
+		"task\tpeak_memory_bytes\na\t5\n":             "with commas between the cells",
+		"Our builds\n" + trace():                      "and no title",
+		header + "ci,test,1,5,\"1,234\",1\n":          `line 2: seconds is "1,234"`,
+		header + "ci,test,1,5,NaN,1\n":                `line 2: seconds is "NaN"`,
 		"task,peak_memory_bytes,start_unix\na,5,2e12": "not milliseconds",
 	} {
 		if output, code := replayed(t, text); code != 1 || !strings.Contains(output, "trace.csv: ") || !strings.Contains(output, want) {

@@ -18,7 +18,7 @@ const goPolicy = "kind: policy\nname: default\ncache: {paths: [/go/pkg, ~/.cache
 // says. The second commit changes the package, so that it is compiled and linked again.
 func (b *bench) cache(r runner) {
 	env := []string{b.h.ServeModules("GOFLAGS=-count=1")}
-	if r.column == ours {
+	if !r.isOld {
 		r.role = harness.CacheRole()
 		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))
 	}

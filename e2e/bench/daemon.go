@@ -16,8 +16,6 @@ import (
 
 // daemon asks for so little CPU that every stage fits on one node.
 func (b *bench) daemon(r runner, capacity int, env ...string) *harness.Daemon {
-	defer func(binary string) { b.h.Binary = binary }(b.h.Binary)
-	b.h.Binary = r.binary
 	return b.h.DaemonAs(r.role, append(env, fmt.Sprint("DRONE_RUNNER_CAPACITY=", capacity), "DRONE_RESOURCE_REQUEST_CPU=10")...)
 }
 
@@ -109,7 +107,7 @@ func (b *bench) fit(r runner) {
 				placed++
 			}
 		}
-		b.results.add(figure{label: "stages that fit on a node under `" + reserve + "`"}, r.column, float64(placed))
+		b.results.add(figure{label: "stages that fit on a node under `" + reserve + "`", moreIsBetter: true}, r.column, float64(placed))
 		b.cancel(builds)
 	}
 	daemon.Stop()

@@ -79,9 +79,3 @@ func (t timing) gap(steps int) (seconds float64) {
 	}
 	return gaps.median()
 }
-
-func (b *bench) must(err error) {
-	if err != nil {
-		b.t.Fatalf("%v", err)
-	}
-}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -18,12 +17,12 @@ import (
 )
 
 const (
-	// lessons is how many builds of each pipeline the history has before the measured ones.
-	lessons = 5
+	// teachingBuilds is how many builds of each pipeline the history has before the measured ones.
+	teachingBuilds = 5
 	// copies is how many builds of each pipeline are offered to the small node at once.
 	copies = 4
 	// A build with nothing to wait for that has not ended after hangsAfter is lost.
-	hangsAfter, queuesFor = 3 * time.Minute, 20 * time.Minute
+	hangsAfter, maxQueueWait = 3 * time.Minute, 20 * time.Minute
 )
 
 // fleetRun is what became of builds that were offered at once.
@@ -38,37 +37,18 @@ func (r fleetRun) overUse() float64 { return r.reserved / r.used }
 
 func (r fleetRun) perMinute() float64 { return float64(r.passed) / r.took.Minutes() }
 
-// fleet compares learned sizes, with no number written, against the last release with correct numbers and with none.
+// fleet offers a small node builds with no number written. This runner first learns their sizes, which the old one cannot.
 func (b *bench) fleet(r runner) {
-	small := b.smallNode()
-	release := runner{released, os.Getenv("E2E_RELEASED_BINARY"), harness.FullRole()}
-	add := func(label string, value float64) { b.results.add(figure{label: "the fleet: " + label}, ours, value) }
-	lost := func(label string, run fleetRun) {
-		add(fmt.Sprintf("builds of %d lost with no number written, %s", run.offered, label), float64(run.offered-run.passed))
+	limit, env := hangsAfter, []string(nil)
+	if !r.isOld {
+		b.teach(r)
+		limit, env = maxQueueWait, []string{"DRONE_RESOURCE_LEARN=apply"}
 	}
-
-	b.teach(r)
-	learned := b.offer(r, fleetOf(copies, small, false), queuesFor, "DRONE_RESOURCE_LEARN=apply")
-	add("memory-time reserved over used, learned (target 1.5 at most)", learned.overUse())
-	add("stages a minute on the full node, learned", learned.perMinute())
-	lost("learned", learned)
-
-	// The targets are set against written requests that are held to the stage's end.
-	const held = "DRONE_RESOURCE_RELEASE=false"
-	// With room the last release reserves the sum of the requests. On a full node it falls back to their peak after a minute.
-	roomy := b.offer(release, fleetOf(1, "", true), queuesFor, held)
-	add("memory-time reserved over used, the last release with written requests, held, and room for them", roomy.overUse())
-	add("memory-time reserved, learned over that (target 0.333 at most)", learned.overUse()/roomy.overUse())
-
-	written := b.offer(release, fleetOf(copies, small, true), queuesFor, held)
-	add("memory-time reserved over used, the last release with written requests, held, on the full node", written.overUse())
-	add("memory-time reserved, learned over that on the full node", learned.overUse()/written.overUse())
-	add("stages a minute on the full node, the last release with written requests, held", written.perMinute())
-	add("stages a minute on the full node, learned over written (target 2)", learned.perMinute()/written.perMinute())
-
-	lost("the last release", b.offer(release, fleetOf(copies, small, false), hangsAfter))
-	if other := os.Getenv(otherVariable); other != "" {
-		lost("the other runner", b.offer(runner{theirs, other, harness.OldRole()}, fleetOf(copies, small, false), hangsAfter))
+	run := b.offer(r, fleetOf(copies, b.smallNode()), limit, env...)
+	b.results.add(figure{label: fmt.Sprintf("the fleet: builds lost, of %d", run.offered)}, r.column, float64(run.offered-run.passed))
+	b.results.add(figure{label: "the fleet: stages that pass in a minute", moreIsBetter: true}, r.column, run.perMinute())
+	if !r.isOld { // the builds that the old runner loses use an unknown part of their memory-time
+		b.results.add(figure{label: "the fleet: memory-time reserved over used"}, r.column, run.overUse())
 	}
 }
 
@@ -78,10 +58,10 @@ type offering struct {
 	used      float64
 }
 
-func fleetOf(copies int, placement string, written bool) (o offering) {
+func fleetOf(copies int, placement string) (o offering) {
 	for range copies {
 		for _, w := range workloads() {
-			o.pipelines, o.used = append(o.pipelines, w.yaml(placement, written)), o.used+w.byteSeconds()
+			o.pipelines, o.used = append(o.pipelines, w.yaml(placement)), o.used+w.byteSeconds()
 		}
 	}
 	return o
@@ -89,9 +69,10 @@ func fleetOf(copies int, placement string, written bool) (o offering) {
 
 // teach runs the first builds on the large node, as under the default of learn: show.
 func (b *bench) teach(r runner) {
+	b.command("history", "forget", "--all", "--yes") // what the other runner has learned
 	daemon := b.daemon(r, 8)
 	var builds []*dronetest.Build
-	for _, pipeline := range fleetOf(lessons, "", false).pipelines {
+	for _, pipeline := range fleetOf(teachingBuilds, "").pipelines {
 		builds = append(builds, b.h.Push(pipeline))
 	}
 	for _, build := range builds {
@@ -108,7 +89,7 @@ func (b *bench) offer(r runner, fleet offering, limit time.Duration, env ...stri
 	for _, pipeline := range fleet.pipelines {
 		builds = append(builds, b.h.Push(pipeline))
 	}
-	daemon := b.daemon(r, len(builds), append(env, fmt.Sprintf("DRONE_ENGINE_CONTAINER_START_TIMEOUT=%.0f", queuesFor.Seconds()))...)
+	daemon := b.daemon(r, len(builds), append(env, fmt.Sprintf("DRONE_ENGINE_CONTAINER_START_TIMEOUT=%.0f", maxQueueWait.Seconds()))...)
 	run.offered, run.used = len(builds), fleet.used
 	began := time.Now()
 	for last := began; len(builds) > 0 && run.took < limit; run.took = time.Since(began) {

@@ -14,7 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
 )
 
-var storedPipelines = flag.Int("pipelines", 10_000, "how many histories the scenario history stores at its most")
+var storedPipelines = flag.Int("pipelines", 10_000, "the largest number of histories that the scenario history stores")
 
 // history stores no histories, then a tenth of them, and then all, each as large as 8 steps make it.
 func (b *bench) history(r runner) {

@@ -20,8 +20,8 @@ const (
 	// 6 MiB in lines of 128 bytes stay below the size at which the kubelet rotates a log.
 	loudLines   = 6 << 13
 	loudPadding = 120
-	// loudPatience is for all steps to start and print, or to be uploaded.
-	loudPatience = 15 * time.Minute
+	// loudTimeout is for all steps to start and print, or to be uploaded.
+	loudTimeout = 15 * time.Minute
 )
 
 // logs has every step print 6 MiB and then wait, so that the daemon holds all logs at
@@ -41,7 +41,7 @@ func (b *bench) logs(r runner) {
 	b.awaitLoud(builds, "to run", func(build *dronetest.Build, step *drone.Step) bool { return step.Status == drone.StatusRunning })
 	start()
 	b.awaitPrinted(builds, time.Time{})
-	b.results.add(figure{label: label + "the daemon's peak memory", unit: "MiB"}, ours, b.peakMemory(daemon))
+	b.results.add(figure{label: label + "the daemon's peak memory", unit: "MiB"}, r.column, b.peakMemory(daemon))
 
 	daemon.Kill()
 	killed, successor := time.Now(), b.daemon(r, stages)
@@ -51,7 +51,7 @@ func (b *bench) logs(r runner) {
 	for _, build := range builds {
 		b.h.Expect(build, "success")
 	}
-	b.results.add(figure{label: label + "the peak memory of a successor that reads and uploads them all", unit: "MiB"}, ours, b.peakMemory(successor))
+	b.results.add(figure{label: label + "the peak memory of a successor that reads and uploads them all", unit: "MiB"}, r.column, b.peakMemory(successor))
 	for _, build := range builds {
 		for step := range stepsInLoudStage {
 			b.expectLast5MiB(build, fmt.Sprint("loud-", step))
@@ -64,7 +64,7 @@ func (b *bench) logs(r runner) {
 func (b *bench) awaitLoud(builds []*dronetest.Build, what string, done func(*dronetest.Build, *drone.Step) bool) {
 	for _, build := range builds {
 		for step := range stepsInLoudStage {
-			dronetest.Within(b.t, loudPatience, fmt.Sprintf("step %d of build %d %s", step, build.Number, what), func() bool {
+			dronetest.Within(b.t, loudTimeout, fmt.Sprintf("step %d of build %d %s", step, build.Number, what), func() bool {
 				steps := build.Stage().Steps
 				return len(steps) > step+1 && done(build, steps[step+1])
 			})

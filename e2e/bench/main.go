@@ -1,5 +1,5 @@
 // Bench runs the same pipelines through this runner and another, on one
-// cluster, and prints the tables of docs/performance.md. scripts/bench runs it.
+// cluster, and prints the figures of docs/performance.md. scripts/bench runs it.
 package main
 
 import (
@@ -13,20 +13,14 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
 
-const otherVariable = "BENCH_OTHER"
-
-var withRelease = flag.Bool("release", false, "also run the last release, with the same Role, to show what a change has cost")
-
 // scenario is one kind of run, which fills some rows.
 type scenario struct {
 	name, about string
 	// every is 1 for each round, 2 for each second one, and so on.
 	every int
-	// compared scenarios run with both runners.
-	compared bool
+	// oldToo is true if the old runner can run it. Any build of this runner can run every scenario.
+	oldToo   bool
 	needsLab bool
-	// alone keeps the last release out of a scenario.
-	alone bool
 	// floor, if not zero, is the number of containers of a bare pod to time beside it.
 	floor int
 	run   func(*bench, runner)
@@ -34,35 +28,29 @@ type scenario struct {
 
 func scenarios() []scenario {
 	return []scenario{
-		{name: "chain", about: "10 steps in a row: in all, from step to step, and under the old Role", every: 1, compared: true, floor: 10, run: (*bench).chain},
-		{name: "single", about: "1 step", every: 1, compared: true, floor: 1, run: (*bench).single},
-		{name: "fan", about: "1 step, then 9 at once", every: 1, compared: true, floor: 10, run: (*bench).fan},
-		{name: "plugins", about: "10 plugin steps in a row", every: 3, compared: true, floor: 10, run: (*bench).plugins},
-		{name: "cold", about: "a cold node, with a slow image in the last step", every: 2, compared: true, needsLab: true, run: (*bench).cold},
-		{name: "load", about: "20 stages at once", every: 3, compared: true, run: (*bench).load},
-		{name: "daemon", about: "the daemon's memory and CPU with 4 and 40 stages", every: 3, run: (*bench).footprint},
-		{name: "logs", about: "the daemon's memory with 200 steps that each print 6 MiB, and its successor's", every: 100, alone: true, run: (*bench).logs},
-		{name: "waiting", about: "the CPU of 20 waiting steps", every: 3, run: (*bench).waiting},
-		{name: "sampling", about: "the CPU of measuring a running step", every: 3, alone: true, run: (*bench).sampling},
-		{name: "measured", about: "from step to step, with and without measuring", every: 1, alone: true, run: (*bench).measuredChain},
+		{name: "chain", about: "10 steps in a row: in all, from step to step, and under the old Role", every: 1, oldToo: true, floor: 10, run: (*bench).chain},
+		{name: "single", about: "1 step", every: 1, oldToo: true, floor: 1, run: (*bench).single},
+		{name: "fan", about: "1 step, then 9 at once", every: 1, oldToo: true, floor: 10, run: (*bench).fan},
+		{name: "plugins", about: "10 plugin steps in a row", every: 3, oldToo: true, floor: 10, run: (*bench).plugins},
+		{name: "cold", about: "a cold node, with a slow image in the last step", every: 2, oldToo: true, needsLab: true, run: (*bench).cold},
+		{name: "load", about: "20 stages at once", every: 3, oldToo: true, run: (*bench).load},
+		{name: "daemon", about: "the daemon's memory and CPU with 4 and 40 stages", every: 3, oldToo: true, run: (*bench).footprint},
+		{name: "logs", about: "the daemon's memory with 200 steps that each print 6 MiB, and its successor's", every: 100, run: (*bench).logs},
+		{name: "waiting", about: "the CPU of 20 waiting steps", every: 3, oldToo: true, run: (*bench).waiting},
+		{name: "sampling", about: "the CPU of measuring a running step", every: 3, run: (*bench).sampling},
+		{name: "measured", about: "from step to step, with and without measuring", every: 1, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
-		{name: "fleet", about: "learned sizes and release on a small node, against the last release and the other runner", every: 100, alone: true, needsLab: true, run: (*bench).fleet},
-		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 1, compared: true, needsLab: true, run: (*bench).cache},
-		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, alone: true, run: (*bench).history},
-		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, alone: true, run: (*bench).compile},
+		{name: "fleet", about: "builds with no number written, on a small node", every: 100, oldToo: true, needsLab: true, run: (*bench).fleet},
+		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 1, oldToo: true, needsLab: true, run: (*bench).cache},
+		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, run: (*bench).history},
+		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, run: (*bench).compile},
 	}
-}
-
-// runner is a program under measurement.
-type runner struct {
-	column column
-	binary string
-	role   harness.Role
 }
 
 type bench struct {
 	t       dronetest.T
 	h       *harness.Harness
+	runners []runner
 	results results
 	// smallNode gives the lines that put a pod on the lab's small node, whose registry is slow.
 	smallNode func() string
@@ -81,7 +69,7 @@ func main() {
 	}
 	os.Exit(dronetest.Main("bench", func(t dronetest.T) {
 		b := newBench(t, *shared)
-		defer func() { fmt.Print(b.results.tables()) }() // also what a failed run has so far
+		defer func() { fmt.Print(b.results.table()) }() // also what a failed run has so far
 		for round := range *rounds {
 			b.round(round, chosen)
 		}
@@ -89,7 +77,7 @@ func main() {
 }
 
 func usage() {
-	fmt.Fprintf(os.Stderr, "Usage: [%s=PROGRAM] scripts/bench [FLAGS] [SCENARIO...]\n\n", otherVariable)
+	fmt.Fprintf(os.Stderr, "Usage: [%s=COMMIT|PROGRAM] scripts/bench [FLAGS] [SCENARIO...]\n\n", otherVariable)
 	for _, s := range scenarios() {
 		fmt.Fprintf(os.Stderr, "  %-8s %s\n", s.name, s.about)
 	}
@@ -115,6 +103,10 @@ func newBench(t dronetest.T, shared bool) *bench {
 		options = append(options, harness.Alone())
 	}
 	b := &bench{t: t, h: harness.New(t, options...)}
+	var err error
+	b.runners, err = findRunners()
+	b.must(err)
+	b.results.besideOldRunner = b.runners[len(b.runners)-1].isOld
 	b.h.MayRemain("pod/*") // the other runner need not keep secrets out of its pods; settle sees that they go
 	b.smallNode, b.storage = sync.OnceValue(b.reserveSmallNode), sync.OnceValue(b.h.Storage)
 	return b
@@ -131,11 +123,12 @@ func (b *bench) round(round int, chosen []scenario) {
 			continue
 		}
 		b.t.Logf("round %d: %s", round+1, s.name)
-		runners := runnersOf(s)
+		runners := slices.DeleteFunc(slices.Clone(b.runners), func(r runner) bool { return r.isOld && !s.oldToo })
 		if round/s.every%2 == 1 {
 			slices.Reverse(runners)
 		}
 		for _, r := range runners {
+			b.h.Binary = r.binary
 			s.run(b, r)
 		}
 		if s.floor > 0 {
@@ -144,13 +137,8 @@ func (b *bench) round(round int, chosen []scenario) {
 	}
 }
 
-func runnersOf(s scenario) []runner {
-	runners := []runner{{ours, os.Getenv("E2E_BINARY"), harness.FullRole()}}
-	if binary := os.Getenv(otherVariable); binary != "" && s.compared {
-		runners = append(runners, runner{theirs, binary, harness.OldRole()})
+func (b *bench) must(err error) {
+	if err != nil {
+		b.t.Fatalf("%v", err)
 	}
-	if *withRelease && !s.alone {
-		runners = append(runners, runner{released, os.Getenv("E2E_RELEASED_BINARY"), harness.FullRole()})
-	}
-	return runners
 }

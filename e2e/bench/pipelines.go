@@ -25,7 +25,7 @@ func (b *bench) chain(r runner) {
 	run := b.exec(r, body, 10)
 	b.results.add(figure{label: "10 steps in a row, start to exit", unit: "s", target: 12, containers: 10}, r.column, run.exit.Seconds())
 	b.results.add(figure{label: "from one step's end to the next one's first line", unit: "ms", target: 50}, r.column, 1000*run.gap(10))
-	if r.column != theirs { // the other runner has the old Role in every run
+	if !r.isOld { // the old runner has the old Role in every run
 		r.role = harness.OldRole()
 		run = b.exec(r, body, 10)
 	}

@@ -7,36 +7,39 @@ import (
 	"strings"
 )
 
+// column says which of the two runners a sample is of.
 type column int
 
 const (
 	ours column = iota
 	theirs
-	released
 )
 
-// figure is one row of a table.
+// figure is one row of the table.
 type figure struct {
-	label, unit string
-	// target is the least ratio that is aimed at. A figure without one is of this runner alone.
-	target       float64
+	label, unit  string
 	moreIsBetter bool
+	// target, if not zero, is how many times better than the old runner this one aims to be.
+	target float64
 	// containers says which floor stands beside the figure, if any.
 	containers int
 }
 
 type results struct {
+	// besideOldRunner shows the targets, which mean nothing beside another build of this runner.
+	besideOldRunner bool
+
 	order   []figure
-	samples map[figure]*[3]samples
+	samples map[figure]*[2]samples
 	floors  map[int]samples
 }
 
 func (r *results) add(f figure, c column, value float64) {
 	if r.samples == nil {
-		r.samples = map[figure]*[3]samples{}
+		r.samples = map[figure]*[2]samples{}
 	}
 	if r.samples[f] == nil {
-		r.order, r.samples[f] = append(r.order, f), &[3]samples{}
+		r.order, r.samples[f] = append(r.order, f), &[2]samples{}
 	}
 	r.samples[f][c] = append(r.samples[f][c], value)
 }
@@ -48,47 +51,66 @@ func (r *results) addFloor(containers int, seconds float64) {
 	r.floors[containers] = append(r.floors[containers], seconds)
 }
 
-// tables is Markdown. A cell has the median, and in brackets the least and the most.
-func (r *results) tables() string {
-	var compared, alone, changes []string
+// table is Markdown. A cell has the median, and in brackets the lowest and the highest value.
+func (r *results) table() string {
+	var rows [][]string
 	for _, f := range r.order {
 		own, other := r.samples[f][ours], r.samples[f][theirs]
-		runs := strconv.Itoa(len(own))
-		if before := r.samples[f][released]; len(before) > 0 {
-			changes = append(changes, row(f.label, own.describe(f.unit), before.describe(f.unit), runs))
+		ratios, target := f.ratios(own, other), ""
+		if r.besideOldRunner {
+			target = f.verdict(ratios)
 		}
-		if f.target == 0 {
-			alone = append(alone, row(f.label, own.describe(f.unit), runs))
-		} else {
-			compared = append(compared, row(f.label, own.describe(f.unit), other.describe(f.unit), f.verdict(own, other), r.floors[f.containers].describe("s"), runs))
-		}
+		rows = append(rows, []string{
+			f.label, own.describe(f.unit), other.describe(f.unit), ratios.describe(""), target, r.floors[f.containers].describe("s"), strconv.Itoa(len(own)),
+		})
 	}
-	return table(compared, "pipeline", "this runner", "the other", "times better (target)", "floor", "runs") + table(alone, "cost", "this runner", "runs") +
-		table(changes, "figure", "this runner", "the last release", "runs")
+	return markdown([]string{"figure", "this runner", "the other", "times better", "target", "floor", "runs"}, rows)
 }
 
-func (f figure) verdict(own, other samples) string {
-	if len(own) == 0 || len(other) == 0 {
-		return ""
-	}
-	ratio := other.median() / own.median()
+// ratios says, for each round, how many times better this runner was. It is empty if a sample is not above zero.
+func (f figure) ratios(own, other samples) (ratios samples) {
 	if f.moreIsBetter {
-		ratio = 1 / ratio
+		own, other = other, own
 	}
-	if ratio < f.target {
-		return fmt.Sprintf("%s (%g, missed)", number(ratio), f.target)
+	for i := range min(len(own), len(other)) {
+		if own[i] <= 0 || other[i] <= 0 {
+			return nil
+		}
+		ratios = append(ratios, other[i]/own[i])
 	}
-	return fmt.Sprintf("%s (%g)", number(ratio), f.target)
+	return ratios
 }
 
-func table(rows []string, header ...string) string {
+func (f figure) verdict(ratios samples) string {
+	switch {
+	case f.target == 0 || len(ratios) == 0:
+		return ""
+	case ratios.median() < f.target:
+		return fmt.Sprintf("%g, missed", f.target)
+	}
+	return fmt.Sprintf("%g", f.target)
+}
+
+// markdown leaves out the columns that are empty in every row.
+func markdown(header []string, rows [][]string) string {
 	if len(rows) == 0 {
 		return ""
 	}
-	return "\n" + row(header...) + "|" + strings.Repeat("---|", len(header)) + "\n" + strings.Join(rows, "")
+	var filled []int
+	for i := range header {
+		if slices.ContainsFunc(rows, func(row []string) bool { return row[i] != "" }) {
+			filled = append(filled, i)
+		}
+	}
+	var table strings.Builder
+	for _, row := range slices.Concat([][]string{header, slices.Repeat([]string{"---"}, len(header))}, rows) {
+		for _, i := range filled {
+			table.WriteString("| " + row[i] + " ")
+		}
+		table.WriteString("|\n")
+	}
+	return "\n" + table.String()
 }
-
-func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
 type samples []float64
 
@@ -102,8 +124,9 @@ func (s samples) describe(unit string) string {
 		return ""
 	}
 	text := strings.TrimSpace(number(s.median()) + " " + unit)
-	if least, most := number(slices.Min(s)), number(slices.Max(s)); least != most {
-		text += fmt.Sprintf(" (%s to %s)", least, most)
+	low, high := number(slices.Min(s)), number(slices.Max(s))
+	if low != high {
+		text += fmt.Sprintf(" (%s to %s)", low, high)
 	}
 	return text
 }

@@ -48,17 +48,13 @@ func (w work) held() float64 {
 	return quantity.Amounts{Memory: w.mib * quantity.MiB}.For(time.Duration(w.seconds) * time.Second).ByteSeconds
 }
 
-// yaml gives the pipeline. A written request is the step's use and a tenth.
-func (w workload) yaml(placement string, written bool) string {
+// yaml returns the pipeline, which writes no request.
+func (w workload) yaml(placement string) string {
 	entry := func(step work, after []string) string {
 		// dd keeps its buffer while the pipe is full. More than a pipe's worth shows that it was
 		// not killed. To read it all would take time, and so use more than the known amount.
 		command := fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (head -c1 >/dev/null; sleep %d; head -c200000 | wc -c) | grep -x 200000", step.mib, step.seconds)
-		text := fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s]", step.name, command, strings.Join(after, ", "))
-		if written {
-			text += fmt.Sprintf(", resources: {requests: {memory: %dMiB}}", step.mib*11/10)
-		}
-		return text + "}\n"
+		return fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s]}\n", step.name, command, strings.Join(after, ", "))
 	}
 	text := "kind: pipeline\ntype: kubernetes\nname: " + w.name + "\nclone: {disable: true}\n" + placement
 	if w.serviceMiB > 0 {

@@ -2,7 +2,7 @@
 # What the scripts share. Source it.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-# The last release. Its interface must keep working, and its pods must be taken over.
+# The last release. The tests of an upgrade take its pods over.
 RELEASED=213ffd3
 # What the scripts install or build once, and keep between runs.
 CACHE=${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/drone-runner-kube
@@ -47,32 +47,33 @@ need_go_program() { # name package@version [go install's flags...]: puts it on t
 	PATH=$folder:$PATH
 }
 
-# Sets RELEASED_SOURCE to a folder with the files of the last release.
-need_released_source() {
+# Builds the runner of a commit, once. Sets COMMIT_BINARY to it, and COMMIT_SOURCE to a folder with the commit's files.
+build_commit() { # commit
 	local unpacked
-	RELEASED_SOURCE=$CACHE/source-$RELEASED
-	[ ! -d "$RELEASED_SOURCE" ] || return 0
-	git -C "$ROOT" cat-file -e "$RELEASED^{commit}" 2>/dev/null ||
-		die "the last release, commit $RELEASED, is not in this checkout's history. Get it with: git fetch --unshallow"
-	mkdir -p "$CACHE"
-	unpacked=$(mktemp -d "$RELEASED_SOURCE.XXXXXX")
-	git -C "$ROOT" archive "$RELEASED" | tar -x -C "$unpacked"
-	mv "$unpacked" "$RELEASED_SOURCE"
+	COMMIT_SOURCE=$CACHE/source-$1 COMMIT_BINARY=$CACHE/runner-$1
+	if [ ! -d "$COMMIT_SOURCE" ]; then
+		git -C "$ROOT" cat-file -e "$1^{commit}" 2>/dev/null ||
+			die "commit $1 is not in this checkout's history. Get it with: git fetch --unshallow"
+		mkdir -p "$CACHE"
+		unpacked=$(mktemp -d "$COMMIT_SOURCE.XXXXXX")
+		git -C "$ROOT" archive "$1" | tar -x -C "$unpacked"
+		mv "$unpacked" "$COMMIT_SOURCE"
+	fi
+	if [ ! -x "$COMMIT_BINARY" ]; then
+		say "building commit $1 as $COMMIT_BINARY"
+		CGO_ENABLED=0 go build -C "$COMMIT_SOURCE" -buildvcs=false -o "$COMMIT_BINARY" .
+	fi
 }
 
 # Exports the two runners that the harness needs: the one under test, and that of the last release.
 # Downloads the modules that it serves to builds of the Go project.
 prepare_harness() { # folder
 	go mod download -C "$ROOT/e2e/testdata/ledger"
-	export E2E_BINARY E2E_RELEASED_BINARY=$CACHE/runner-$RELEASED
+	build_commit "$RELEASED"
+	export E2E_BINARY E2E_RELEASED_BINARY=$COMMIT_BINARY
 	if [ -z "${E2E_BINARY:-}" ]; then
 		E2E_BINARY=$1/drone-runner-kube
 		CGO_ENABLED=0 go build -C "$ROOT" -o "$E2E_BINARY" .
-	fi
-	if [ ! -x "$E2E_RELEASED_BINARY" ]; then
-		say "building the last release, $RELEASED, as $E2E_RELEASED_BINARY"
-		need_released_source
-		CGO_ENABLED=0 go build -C "$RELEASED_SOURCE" -buildvcs=false -o "$E2E_RELEASED_BINARY" .
 	fi
 }
 

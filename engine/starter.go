@@ -112,7 +112,7 @@ func (s *starter) begun(ctx context.Context, step plan.Step) (bool, error) {
 	var head []byte
 	again := func(err error) bool { return kube.IsTransient(err) && s.watcher.view().fault == nil }
 	err := kube.Retry(ctx, again, func(ctx context.Context) (err error) {
-		options := &corev1.PodLogOptions{Container: step.Container, LimitBytes: new(int64(script.LongestPreamble))}
+		options := &corev1.PodLogOptions{Container: step.Container, LimitBytes: new(int64(script.MaxPreamble))}
 		head, err = s.api.pods().GetLogs(s.api.name, options).Do(ctx).Raw()
 		return err
 	})

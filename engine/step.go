@@ -24,6 +24,8 @@ type Turn struct {
 	Up func()
 	// CaughtUp, if not nil, is called once all that the step printed before this turn has been copied. It must not block.
 	CaughtUp func()
+	// LauncherError, if not nil, gets each error of the step's launcher. The text is not masked.
+	LauncherError func(text string)
 }
 
 // Exit is how a step's process ended.
@@ -67,10 +69,11 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	}
 	out := io.Writer(turn.Log)
 	if turn.Step.Token != "" {
-		scanner := script.NewScanner(out, turn.Step.Token, run.onReport, run.onClosing)
-		scanner.OnTry(turn.Step.Retries+1, run.tries.ended)
+		scanner := script.NewScanner(out, turn.Step.Token, turn.Step.Retries+1, script.Handlers{
+			Begun: run.onOpening, Used: run.onReport, Tried: run.tries.ended, Closed: run.onClosing, Error: turn.LauncherError,
+		})
 		defer scanner.Flush()
-		out = script.SkipOpening(scanner, turn.Step.Token, run.onOpening)
+		out = scanner
 	}
 	if !turn.Step.Start.Gated {
 		run.markRunning()

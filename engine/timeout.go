@@ -32,7 +32,7 @@ func (r *stepRun) deadline() time.Time {
 	now, step := time.Now(), r.Step
 	if step.Token != "" {
 		// Only a launcher that the step has hindered gets this far.
-		return now.Add(time.Duration(step.Retries+1) * (step.Timeout + script.LongestAftermath))
+		return now.Add(time.Duration(step.Retries+1) * (step.Timeout + script.MaxTryOverhead))
 	}
 	running := r.watcher.view().own(step).Running
 	if running == nil {

@@ -70,7 +70,7 @@ func TestAPluginThatEndsInTimeIsLeftAlone(t *testing.T) {
 
 func TestAScriptWhoseLauncherMissesItsTimeoutIsStoppedLikeAPlugin(t *testing.T) {
 	withPod(t, "[{name: held, image: alpine, commands: [work], timeout: 10m, retries: 1}]", func(r *rig) {
-		r.expectTimeout(0, 2*(10*time.Minute+script.LongestAftermath), "timed out")
+		r.expectTimeout(0, 2*(10*time.Minute+script.MaxTryOverhead), "timed out")
 	})
 }
 
@@ -93,21 +93,21 @@ func TestAStepFailsAtItsTimeoutEvenIfTheClusterRefusesToStopIt(t *testing.T) {
 }
 
 func TestTheLogTellsOfEachTry(t *testing.T) {
-	failed, late := script.Try{Number: 1, ExitCode: 3, Sequel: script.Retry}, script.Try{Number: 2, ExitCode: 124, TimedOut: true, Sequel: script.Retry}
+	failed, late := script.Try{Number: 1, ExitCode: 3, Decision: script.Retry}, script.Try{Number: 2, ExitCode: 124, TimedOut: true, Decision: script.Retry}
 	for want, c := range map[string]struct {
 		tries   []script.Try
 		killed  bool
 		retried int
 	}{
-		"": {tries: []script.Try{{Number: 1, Sequel: script.End}}},
+		"": {tries: []script.Try{{Number: 1}}},
 		"try 1 of 3 failed with exit code 3. Try 2 follows.\ntry 2 of 3 was stopped at the step's timeout of 1h. Try 3 follows.\nthis step passed only on try 3 of 3.\n": {
-			tries: []script.Try{failed, late, {Number: 3, Sequel: script.End}}, retried: 2,
+			tries: []script.Try{failed, late, {Number: 3}}, retried: 2,
 		},
-		"try 1 of 3 failed with exit code 3. Try 2 follows.\ntry 2 of 3 failed with exit code 137. " + obstacles[script.BarredByMemory] + "\n": {
+		"try 1 of 3 failed with exit code 3. Try 2 follows.\ntry 2 of 3 failed with exit code 137. " + obstacles[script.NoRetryAfterOOM] + "\n": {
 			tries: []script.Try{failed}, killed: true, retried: 1,
 		},
-		"try 1 of 3 failed with exit code 1. " + obstacles[script.BarredByMemory] + "\n": {
-			tries: []script.Try{{Number: 1, ExitCode: 1, Sequel: script.BarredByMemory}}, killed: true,
+		"try 1 of 3 failed with exit code 1. " + obstacles[script.NoRetryAfterOOM] + "\n": {
+			tries: []script.Try{{Number: 1, ExitCode: 1, Decision: script.NoRetryAfterOOM}}, killed: true,
 		},
 	} {
 		log := &textLog{}

@@ -15,10 +15,10 @@ type tryLog struct {
 	last script.Try
 }
 
-var obstacles = map[script.Sequel]string{
-	script.BarredByMemory:    "It is not tried again after a kill for memory, which a further try would meet too.",
-	script.BarredBySignal:    "It is not tried again, as it was told to stop: by the cluster, or by its own \"kill 0\".",
-	script.BarredByLeftovers: "It is not tried again, as it has left a process that its user cannot kill.",
+var obstacles = map[script.Decision]string{
+	script.NoRetryAfterOOM:      "It is not tried again after a kill for memory, which a further try would meet too.",
+	script.NoRetryAfterSignal:   "It is not tried again, as it was told to stop: by the cluster, or by its own \"kill 0\".",
+	script.NoRetryWithLeftovers: "It is not tried again, as it has left a process that its user cannot kill.",
 }
 
 func (t *tryLog) ended(try script.Try) {
@@ -32,17 +32,17 @@ func (t *tryLog) ended(try script.Try) {
 	case t.step.Retries == 0, passed && try.Number == 1:
 	case passed:
 		t.log.Note(fmt.Sprintf("this step passed only on %s.", which))
-	case try.Sequel == script.Retry:
+	case try.Decision == script.Retry:
 		t.log.Note(fmt.Sprintf("%s Try %d follows.", outcome, try.Number+1))
-	case obstacles[try.Sequel] != "":
-		t.log.Note(outcome + " " + obstacles[try.Sequel])
+	case obstacles[try.Decision] != "":
+		t.log.Note(outcome + " " + obstacles[try.Decision])
 	default:
 		t.log.Note(outcome)
 	}
 }
 
 // isOpen reports whether the launcher has yet to tell of the step's last try.
-func (t *tryLog) isOpen() bool { return t.last.Number == 0 || t.last.Sequel == script.Retry }
+func (t *tryLog) isOpen() bool { return t.last.Number == 0 || t.last.Decision == script.Retry }
 
 // retries counts the tries after the first.
 func (t *tryLog) retries() int {
@@ -55,6 +55,6 @@ func (t *tryLog) retries() int {
 // killedForMemory speaks for a launcher that the kernel has killed along with the step.
 func (t *tryLog) killedForMemory(exitCode int) {
 	if t.isOpen() && t.retries() < t.step.Retries {
-		t.ended(script.Try{Number: t.retries() + 1, ExitCode: exitCode, Sequel: script.BarredByMemory})
+		t.ended(script.Try{Number: t.retries() + 1, ExitCode: exitCode, Decision: script.NoRetryAfterOOM})
 	}
 }

@@ -70,5 +70,5 @@ func (c *Cluster) cacheNote(pod *corev1.Pod, container corev1.Container) string 
 	if volume.Filesystem == 0 || plan.CacheClaim(pod) == "" || !plan.MountsCache(container) {
 		return ""
 	}
-	return fmt.Sprintf(" cache_fs=1,%d,%d,0,0", volume.Filesystem, volume.Filesystem-volume.Used)
+	return fmt.Sprintf(" fs_block_size=1 fs_blocks=%d fs_free_blocks=%d fs_files=0 fs_free_files=0", volume.Filesystem, volume.Filesystem-volume.Used)
 }

@@ -177,7 +177,7 @@ func (c *Cluster) advance(p *process, pod *corev1.Pod, container corev1.Containe
 	}
 	if !strings.HasPrefix(name, "held") || slices.Contains(c.released, name) {
 		p.exit(0)
-		p.launcher("exit=0%s", c.cacheNote(pod, container))
+		p.launcher("ended code=0%s", c.cacheNote(pod, container))
 	}
 }
 

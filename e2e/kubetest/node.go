@@ -61,7 +61,7 @@ func (c *Cluster) Exit(step string, code int32, signalled bool) {
 				continue
 			}
 			if !signalled {
-				p.launcher("exit=%d", code)
+				p.launcher("ended code=%d", code)
 			}
 			p.exit(code)
 		}

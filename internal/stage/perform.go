@@ -127,7 +127,7 @@ func (s *Stage) awaitSlot(ctx context.Context, a schedule.AwaitSlot) {
 
 func (s *Stage) runStep(life, work context.Context, a schedule.RunStep) {
 	step, attempt := s.plan.Steps[a.Step-1], s.attempt
-	turn := engine.Turn{Step: step, Status: a.Status, Log: s.logs.output(s.logOf(a.Step))}
+	turn := engine.Turn{Step: step, Status: a.Status, Log: s.logs.output(s.logOf(a.Step)), LauncherError: s.logs.launcherErrors(s.log, step.Name)}
 	if a.Inherited && step.Token == "" { // a script's log shows by itself whether it is whole
 		turn.Log.Note("another runner began this step. If the node has rotated the log since, its beginning is missing.")
 	}

@@ -1,9 +1,6 @@
 package script
 
-import (
-	"fmt"
-	"strings"
-)
+import "math"
 
 // CacheDir is where the launcher finds the cache's filesystem, to see how full it is.
 const CacheDir = "/run/drone-scripts/cache"
@@ -11,12 +8,18 @@ const CacheDir = "/run/drone-scripts/cache"
 // Filesystem is the room in a cache at a step's end. It is zero if that is not known.
 type Filesystem struct{ Bytes, FreeBytes, Files, FreeFiles float64 }
 
-// cutFilesystem takes the last of a closing line's notes off it, if that is of the cache.
-func cutFilesystem(line string) (rest string, fs Filesystem) {
-	rest, figures, _ := strings.Cut(line, " cache_fs=")
-	var block, blocks, free, files, freeFiles uint64
-	if _, err := fmt.Sscanf(figures, "%d,%d,%d,%d,%d", &block, &blocks, &free, &files, &freeFiles); err != nil {
-		return rest, Filesystem{}
+// filesystem reads the fields of a closing line that tell of the cache.
+func (f fields) filesystem() Filesystem {
+	known := true
+	read := func(name string) float64 {
+		number, ok := f.number(name, math.MaxUint64)
+		known = known && ok
+		return number
 	}
-	return rest, Filesystem{float64(block) * float64(blocks), float64(block) * float64(free), float64(files), float64(freeFiles)}
+	block := read("fs_block_size")
+	fs := Filesystem{Bytes: block * read("fs_blocks"), FreeBytes: block * read("fs_free_blocks"), Files: read("fs_files"), FreeFiles: read("fs_free_files")}
+	if !known {
+		return Filesystem{}
+	}
+	return fs
 }

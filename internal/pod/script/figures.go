@@ -1,8 +1,7 @@
 package script
 
 import (
-	"strconv"
-	"strings"
+	"math"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -11,45 +10,46 @@ import (
 
 // A step can write its own figures. One that no node could show counts as not measured.
 const (
-	longestStep   = 366 * 24 * time.Hour
-	mostCores     = 1024
-	mostMemory    = 16 * quantity.TiB
-	mostWorkspace = quantity.PiB
-	mostKills     = 1 << 20
+	maxElapsed   = 366 * 24 * time.Hour
+	maxCores     = 1024
+	maxMemory    = 16 * quantity.TiB
+	maxWorkspace = quantity.PiB
+	maxKills     = 1 << 20
 )
 
-// notes are the launcher's readings. A counter has two: before the step, and now.
-// The launchers of earlier versions note no held, spare, read, written, most_kib, kills or waited_us.
-type notes map[string][]float64
+// startPrefix marks a counter's reading from before the step. Its name alone is the present reading.
+const startPrefix = "start_"
 
-func parseNotes(text string) notes {
-	read := notes{}
-	for note := range strings.FieldsSeq(text) {
-		name, value, _ := strings.Cut(note, "=")
-		if number, err := strconv.ParseFloat(value, 64); err == nil && number >= 0 {
-			read[name] = append(read[name], number)
-		}
-	}
-	return read
-}
-
-func (n notes) sample() usage.Sample {
-	elapsed := n.growth("uptime", time.Second, float64(longestStep))
+// sample works out what a step has used. Any figure may be missing, and sizes are in bytes unless they end in _kib.
+//
+//	uptime                      counter: the node's clock, in seconds
+//	cpu_us, cpu_ns              counter: CPU time, under cgroup v2 and v1
+//	throttled_us, throttled_ns  counter: time spent waiting at the CPU limit
+//	waited_us                   counter: time in which all of the step's threads waited for a CPU
+//	peak                        the kernel's highest figure for memory, page cache included
+//	held, spare                 the highest samples of memory that the kernel cannot reclaim, and that it can
+//	cache, shared               page cache at present, and the shared memory in it
+//	read, written               bytes from and to storage
+//	kills                       processes that were killed for lack of memory
+//	workspace_kib, most_kib     the workspace's size at the end, and its highest sample
+func (f fields) sample() usage.Sample {
+	elapsed := f.growth("uptime", time.Second, float64(maxElapsed))
 	// The clock ticks in hundredths of a second.
-	allCores := min(float64(elapsed+time.Second)*mostCores, 1<<62)
+	allCores := min(float64(elapsed+time.Second)*maxCores, 1<<62)
 	sample := usage.Sample{
 		Elapsed:    elapsed,
-		CPU:        max(n.growth("cpu_us", time.Microsecond, allCores), n.growth("cpu_ns", time.Nanosecond, allCores)),
-		Throttled:  max(n.growth("throttled_us", time.Microsecond, allCores), n.growth("throttled_ns", time.Nanosecond, allCores)),
-		Waited:     min(n.growth("waited_us", time.Microsecond, allCores), elapsed),
-		Memory:     n.memory(),
-		PeakMemory: n.size("peak", 1, mostMemory),
-		Cache:      n.size("cache", 1, mostMemory),
-		Workspace:  max(n.size("workspace_kib", quantity.KiB, mostWorkspace), n.size("most_kib", quantity.KiB, mostWorkspace)),
-		Kills:      n.size("kills", 1, mostKills),
+		CPU:        max(f.growth("cpu_us", time.Microsecond, allCores), f.growth("cpu_ns", time.Nanosecond, allCores)),
+		Throttled:  max(f.growth("throttled_us", time.Microsecond, allCores), f.growth("throttled_ns", time.Nanosecond, allCores)),
+		Waited:     min(f.growth("waited_us", time.Microsecond, allCores), elapsed),
+		Memory:     f.memory(),
+		PeakMemory: f.size("peak", 1, maxMemory),
+		Cache:      f.size("cache", 1, maxMemory),
+		Workspace:  max(f.size("workspace_kib", quantity.KiB, maxWorkspace), f.size("most_kib", quantity.KiB, maxWorkspace)),
+		Kills:      f.size("kills", 1, maxKills),
 	}
 	// The kernel counts shared memory as cache, but cannot drop it.
-	if shared := n.size("shared", 1, mostMemory); shared > 0 && sample.Cache >= shared {
+	shared := f.size("shared", 1, maxMemory)
+	if shared > 0 && sample.Cache >= shared {
 		sample.Cache -= shared
 	}
 	return sample
@@ -58,32 +58,36 @@ func (n notes) sample() usage.Sample {
 // memory is the highest sample, or more where the kernel's peak shows that the samples missed a
 // short one. That is the part of the peak which nothing reclaimable can account for: neither
 // the most that was sampled of it, nor all that the step read and wrote.
-func (n notes) memory() int64 {
-	held, peak := n.size("held", 1, mostMemory), n.size("peak", 1, mostMemory)
+func (f fields) memory() int64 {
+	held, peak := f.size("held", 1, maxMemory), f.size("peak", 1, maxMemory)
 	if held < 0 || peak < 0 {
 		return held
 	}
-	read, written := n.size("read", 1, quantity.PiB), n.size("written", 1, quantity.PiB)
+	read, written := f.size("read", 1, quantity.PiB), f.size("written", 1, quantity.PiB)
 	if read >= 0 && written >= 0 {
 		// The kernel's records of a file's pages take a few percent more.
 		cached := (read + written) * 17 / 16
-		held = max(held, peak-max(cached, n.size("spare", 1, mostMemory)))
+		held = max(held, peak-max(cached, f.size("spare", 1, maxMemory)))
 	}
 	return min(held, peak)
 }
 
-func (n notes) growth(name string, unit time.Duration, most float64) time.Duration {
-	if len(n[name]) == 2 {
-		if grown := (n[name][1] - n[name][0]) * float64(unit); grown >= 0 && grown <= most {
-			return time.Duration(grown).Round(time.Microsecond)
-		}
-	}
-	return -1
-}
-
-func (n notes) size(name string, unit, most int64) int64 {
-	if len(n[name]) != 1 || n[name][0] > float64(most/unit) {
+// growth gives how much a counter has grown, or -1 if that is not known or beyond limit.
+func (f fields) growth(name string, unit time.Duration, limit float64) time.Duration {
+	start, hasStart := f.number(startPrefix+name, math.MaxUint64)
+	now, hasNow := f.number(name, math.MaxUint64)
+	grown := (now - start) * float64(unit)
+	if !hasStart || !hasNow || grown < 0 || grown > limit {
 		return -1
 	}
-	return int64(n[name][0]) * unit
+	return time.Duration(grown).Round(time.Microsecond)
+}
+
+// size gives a figure in bytes, or -1 if it is not known or beyond limit.
+func (f fields) size(name string, unit, limit int64) int64 {
+	number, known := f.number(name, float64(limit/unit))
+	if !known {
+		return -1
+	}
+	return int64(number) * unit
 }

@@ -9,6 +9,11 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
+func sampleOf(figures string) usage.Sample {
+	_, f := parseLine("used " + figures)
+	return f.sample()
+}
+
 func TestThePeakCountsOnlyWhereCacheCannotAccountForIt(t *testing.T) {
 	const none = -1
 	for name, c := range map[string]struct{ peak, held, spare, written, want int64 }{
@@ -23,7 +28,7 @@ func TestThePeakCountsOnlyWhereCacheCannotAccountForIt(t *testing.T) {
 		"no sample":                              {100, none, 0, 0, none},
 	} {
 		line := fmt.Sprintf("peak=%d held=%d spare=%d read=0 written=%d", c.peak<<20, c.held<<20, c.spare<<20, c.written<<20)
-		if got := parseNotes(line).sample().Memory; got != max(c.want<<20, none) {
+		if got := sampleOf(line).Memory; got != max(c.want<<20, none) {
 			t.Errorf("%s: the need is %d MiB, want %d", name, got>>20, c.want)
 		}
 	}
@@ -37,23 +42,24 @@ func TestTheClosingLinesOfEarlierVersionsAreRead(t *testing.T) {
 		"exit=1 uptime=7.25 cpu_ns=5 throttled_ns=0 uptime=9.75 cpu_ns=1000000005 throttled_ns=0 peak=9000 cache=500 shared=100 workspace_kib=8",
 		"exit=1 uptime=7.25 cpu_us=5 throttled_us=0 uptime=9.75 cpu_us=1000005 throttled_us=0 peak=9000 cache=500 shared=100 workspace_kib=8",
 	} {
-		if got, figures, ok := parseClosing(line); !ok || got.ExitCode != 1 || parseNotes(figures).sample() != want {
-			t.Errorf("%s gives %+v, want %+v", line, parseNotes(figures).sample(), want)
+		got := closingOf(line)
+		if got == nil || got.ExitCode != 1 || *got.Used != want {
+			t.Errorf("%s gives %+v, want %+v", line, got, want)
 		}
 	}
 }
 
 func TestFiguresThatNoNodeCouldShowAreNotMeasured(t *testing.T) {
 	for _, line := range []string{
-		"uptime=0 uptime=1e18 cpu_us=0 cpu_us=1e18 held=1e18 peak=Inf cache=NaN kills=1e9 workspace_kib=4e18",
-		"uptime=9 uptime=1 cpu_ns=9 cpu_ns=1 waited_us=0 waited_us=5 held=-7 kills=1 kills=2 workspace_kib=",
-		"uptime=Inf uptime=Inf throttled_us=1",
+		"start_uptime=0 uptime=1e18 start_cpu_us=0 cpu_us=1e18 held=1e18 peak=Inf cache=NaN kills=1e9 workspace_kib=4e18",
+		"start_uptime=9 uptime=1 start_cpu_ns=9 cpu_ns=1 start_waited_us=0 waited_us=5 held=-7 kills=1 kills=2 workspace_kib=",
+		"start_uptime=Inf uptime=Inf throttled_us=1",
 	} {
-		if got := parseNotes(line).sample(); got != usage.Unmeasured() {
+		if got := sampleOf(line); got != usage.Unmeasured() {
 			t.Errorf("%s gives %+v", line, got)
 		}
 	}
-	got := parseNotes("uptime=0 uptime=1 cpu_us=0 cpu_us=9e9 waited_us=0 waited_us=5e6").sample()
+	got := sampleOf("start_uptime=0 uptime=1 start_cpu_us=0 cpu_us=9e9 start_waited_us=0 waited_us=5e6")
 	if got.CPU != -1 || got.Waited != time.Second {
 		t.Errorf("a step of one second has used %v of CPU, and waited for %v", got.CPU, got.Waited)
 	}

@@ -26,7 +26,7 @@ func TestAKillForMemoryFailsTheStepBeforeItsNextCommandWhetherItIsMeasuredOrNot(
 				t.Errorf("%+v: output %q, exit code %d and closing line %+v", step, output, code, closing)
 			}
 		}
-		if got, want := fmt.Sprint(b.tries), fmt.Sprint([]Try{{1, 137, false, BarredByMemory}}); got != want {
+		if got, want := fmt.Sprint(b.tries), fmt.Sprint([]Try{{1, 137, false, NoRetryAfterOOM}}); got != want {
 			t.Errorf("the tries are %s, want %s", got, want)
 		}
 	})

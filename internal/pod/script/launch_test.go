@@ -1,159 +1,14 @@
 package script
 
 import (
-	"bufio"
-	"bytes"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
-
-// box runs the launcher with its fixed paths moved into a temporary folder.
-type box struct {
-	t     *testing.T
-	root  string
-	shell string
-	step  Step
-	// deaf makes the launcher ignore SIGURG for good.
-	deaf    bool
-	process *exec.Cmd
-	stdin   io.WriteCloser
-	stdout  *bufio.Reader
-	// reported is the last report that end has read.
-	reported usage.Sample
-	tries    []Try
-	// under is a command that runs the launcher, and edits are pairs of old and new text in it.
-	under, edits []string
-}
-
-// inEachShell runs test under every one of dash, busybox and bash that is installed.
-func inEachShell(t *testing.T, test func(*testing.T, *box)) {
-	t.Parallel()
-	for _, name := range []string{"dash", "busybox", "bash"} {
-		program, err := exec.LookPath(name)
-		if err != nil {
-			continue
-		}
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := &box{t: t, root: t.TempDir()}
-			b.shell = filepath.Join(b.root, "sh")
-			b.must(os.Symlink(program, b.shell))
-			b.put("run/drone/gate", "")
-			b.put("dev/shm/.keep", "")
-			b.put("work/.keep", "")
-			test(t, b)
-		})
-	}
-}
-
-func (b *box) must(err error) {
-	b.t.Helper()
-	if err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-func (b *box) put(name, text string) {
-	path := filepath.Join(b.root, name)
-	b.must(os.MkdirAll(filepath.Dir(path), 0o750))
-	b.must(os.WriteFile(path+".new", []byte(text), 0o600))
-	b.must(os.Rename(path+".new", path))
-}
-
-func (b *box) start(step Step, environment ...string) {
-	step.Container, step.Number, step.Token = "build", 12, Token(b.root, "build")
-	step.Workspace = filepath.Join(b.root, "work")
-	b.step = step
-	moves := []string{"/bin/sh", b.shell}
-	for _, path := range []string{"/run/drone", "/dev/shm", "/sys/fs/cgroup", "/proc/self/cgroup"} {
-		moves = append(moves, path, b.root+path)
-	}
-	moved := strings.NewReplacer(append(moves, b.edits...)...)
-	b.put(Dir+"/"+Launcher().Name, moved.Replace(Launcher().Text))
-	b.put(Dir+"/"+step.File().Name, step.File().Text)
-
-	command := step.Command()
-	command = slices.Concat(b.under, []string{b.shell, b.root + command[1]}, command[2:])
-	b.process = exec.CommandContext(b.t.Context(), command[0], command[1:]...)
-	if b.deaf {
-		b.process.Args = append([]string{b.shell, "-c", `trap '' URG; exec "$@"`, "sh"}, b.process.Args...)
-	}
-	b.process.Dir = filepath.Join(b.root, "work")
-	b.process.Env = append([]string{"PATH=/usr/bin:/bin", "HOME=" + b.root}, environment...)
-	b.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	b.process.Cancel = func() error { return syscall.Kill(-b.process.Process.Pid, syscall.SIGKILL) }
-	var err error
-	b.stdin, err = b.process.StdinPipe()
-	b.must(err)
-	read, write, err := os.Pipe()
-	b.must(err)
-	b.t.Cleanup(func() { _ = read.Close() })
-	b.process.Stdout, b.stdout = write, bufio.NewReader(read)
-	b.must(b.process.Start())
-	b.must(write.Close())
-}
-
-func (b *box) say(text string) {
-	_, err := io.WriteString(b.stdin, text)
-	b.must(err)
-}
-
-// awaitGate writes more than a pipe holds, so the launcher has found the file empty when it returns.
-func (b *box) awaitGate() { b.say(strings.Repeat("x", 70_000) + "\n") }
-
-func (b *box) openGate() {
-	b.say(StartSignal{Open: []int{12}, Status: plan.Status{Build: "success", Stage: "success"}}.String() + "\n")
-}
-
-func (b *box) awaitLine(want string) {
-	for {
-		line, err := b.stdout.ReadString('\n')
-		b.must(err)
-		if line == want+"\n" {
-			return
-		}
-	}
-}
-
-// end waits for the launcher, and then kills what it left, as the end of a container does.
-func (b *box) end() (output string, closing *Closing, exitCode int) {
-	var text bytes.Buffer
-	copied := make(chan error)
-	go func() {
-		scanner := NewScanner(&text, b.step.Token, func(s usage.Sample) { b.reported = s }, func(c Closing) { closing = &c })
-		scanner.OnTry(b.step.Retries+1, func(try Try) { b.tries = append(b.tries, try) })
-		_, err := io.Copy(SkipOpening(scanner, b.step.Token, func(bool) {}), b.stdout)
-		copied <- err
-	}()
-	_ = b.process.Wait()
-	_ = b.process.Cancel()
-	b.must(<-copied)
-	return text.String(), closing, b.process.ProcessState.ExitCode()
-}
-
-func (b *box) expect(wantOutput string, wantCode int) {
-	b.t.Helper()
-	output, closing, code := b.end()
-	if diff := cmp.Diff(wantOutput, output); diff != "" {
-		b.t.Errorf("output (-want +got):\n%s", diff)
-	}
-	if closing == nil || closing.ExitCode != wantCode || code != wantCode {
-		b.t.Errorf("closing line %+v and exit code %d, want %d in both", closing, code, wantCode)
-	}
-}
 
 func TestCommandsAreEchoedAsTextAndTheFirstFailureEndsTheStep(t *testing.T) {
 	inEachShell(t, func(_ *testing.T, b *box) {
@@ -216,20 +71,6 @@ func TestTheGateOpensByFileWithOrWithoutStandardInput(t *testing.T) {
 			})
 		})
 	}
-}
-
-// Before bash 4.3, no signal ends a read.
-func TestTheGateOpensByFileInAShellThatNoSignalWakes(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("it needs /proc")
-	}
-	inEachShell(t, func(_ *testing.T, b *box) {
-		b.deaf = true
-		b.start(Step{Gated: true, Commands: []string{"echo ran"}})
-		b.awaitGate()
-		b.put("run/drone/gate", StartSignal{Open: []int{12}, Status: plan.Status{Build: "success", Stage: "success"}}.String())
-		b.expect("+ echo ran\nran\n", 0)
-	})
 }
 
 func TestAStepMakesItsWorkingDirectoryAtItsTurn(t *testing.T) {

@@ -65,15 +65,8 @@ func inEachCgroup(t *testing.T, test func(t *testing.T, b *box, show func(readin
 
 const untilTold = "until [ -e ~/go ]; do sleep 0.05; done"
 
-// awaitReport reads reports until one satisfies done. End does not get them.
 func (b *box) awaitReport(done func(usage.Sample) bool) {
-	for {
-		line, err := b.stdout.ReadString('\n')
-		b.must(err)
-		if _, figures, ok := strings.Cut(line, string(markOf(b.step.Token))+reportWord); ok && done(parseNotes(figures).sample()) {
-			return
-		}
-	}
+	b.awaitReported(func(kind kind, f fields) bool { return kind == kindUsed && done(f.sample()) })
 }
 
 func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing.T) {
@@ -115,9 +108,9 @@ func TestAWorkspaceThatGrowsWithNoSignInThePageCacheIsCounted(t *testing.T) {
 	})
 }
 
-// Otherwise one starved thread can seem to need more than a core. Notes are in the order of their reading.
+// Otherwise one starved thread can seem to need more than a core. Figures are in the order of their reading.
 func TestTheWaitIsReadBesideTheClockAndWithinItsSpan(t *testing.T) {
-	spanned := regexp.MustCompile(reportWord + ` ?uptime=\S+( waited_us=\S+)?( (cpu|throttled)_.s=\S+){4}( waited_us=\S+)? uptime=`)
+	spanned := regexp.MustCompile(`used start_uptime=\S+( start_waited_us=\S+)?( (start_)?(cpu|throttled)_.s=\S+){4}( waited_us=\S+)? uptime=`)
 	inEachCgroup(t, func(t *testing.T, b *box, _ func(reading)) {
 		b.start(Step{Measure: true, Commands: []string{untilTold}})
 		b.awaitLine("+ " + untilTold)

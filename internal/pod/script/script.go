@@ -1,11 +1,15 @@
-// Package script is the text that runs in a step's container, and the
-// lines that this text exchanges with the runner: the start signal, the opening
-// and closing lines, and reports of what the step has used. It touches nothing.
+// Package script is the text that runs in a step's container, and the lines that this text
+// exchanges with the runner. It touches nothing.
+//
+//	shell.go, powershell.go  a step's own script, made from its commands
+//	launcher/main.sh         the launcher, which starts, measures, times and retries that script
+//	signal.go                the start signal, from the runner to the launcher
+//	line.go                  the format of all that the launcher reports, and its parser
+//	scanner.go, progress.go  take those lines out of a step's output, and say what they mean
 package script
 
 import (
 	"crypto/sha256"
-	_ "embed" // for the launcher
 	"encoding/hex"
 	"strconv"
 	"strings"
@@ -18,20 +22,6 @@ const (
 	Dir       = "/run/drone-scripts/steps"
 	StatusDir = "/run/drone"
 	GateFile  = "gate"
-)
-
-// A container's name cannot begin with an underscore, so no step's file has this name.
-const launcherFile = "_launch.sh"
-
-var (
-	//go:embed launch.sh
-	launching string
-	//go:embed measure.sh
-	measuring string
-	//go:embed tries.sh
-	trying string
-
-	launcher = strings.NewReplacer(". ./measure.sh\n", measuring, ". ./tries.sh\n", trying).Replace(launching)
 )
 
 // Step is a step that has commands.
@@ -84,10 +74,7 @@ func (s Step) Command() []string {
 
 func (s Step) windowsFile() string { return strconv.Itoa(s.Number) + ".ps1" }
 
-// Launcher gives the script that starts each step's own.
-func Launcher() File { return File{Key: launcherFile, Name: launcherFile, Text: launcher} }
-
-// Token gives the mark of one container's closing line. It is no secret: it
+// Token gives the mark of the launcher's lines in one container. It is no secret: it
 // only has to differ from that of any other log that the step might print.
 func Token(pod, container string) string {
 	sum := sha256.Sum256([]byte(pod + "/" + container))

@@ -17,18 +17,26 @@ import (
 // asProcess1 keeps the launcher's "kill -1" from all other processes of this machine.
 var asProcess1 = []string{"unshare", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc", "setsid"}
 
-// inEachContainer is inEachShell in a PID namespace, with a grace period of so many seconds and next to no pause.
-func inEachContainer(t *testing.T, grace int, test func(*testing.T, *box)) {
-	if out, err := exec.CommandContext(t.Context(), asProcess1[0], append(asProcess1[1:], "true")...).CombinedOutput(); err != nil {
-		t.Skipf("it needs a PID namespace: %v %s", err, out)
+// contain runs the launcher in a PID namespace, with a grace period of so many seconds and next to no pause.
+func (b *box) contain(grace int) {
+	out, err := exec.CommandContext(b.t.Context(), asProcess1[0], append(asProcess1[1:], "true")...).CombinedOutput()
+	if err != nil {
+		b.t.Fatalf("this test needs a PID namespace, so run it as root or allow user namespaces: %v %s", err, out)
 	}
+	b.under, b.edits = asProcess1, []string{"__grace=5", fmt.Sprint("__grace=", grace), pause, "__pause=0.1"}
+}
+
+const pause = "__pause=3"
+
+// endOfTries is the launcher's decision where no further try is due.
+const endOfTries Decision = "end"
+
+func inEachContainer(t *testing.T, grace int, test func(*testing.T, *box)) {
 	inEachShell(t, func(t *testing.T, b *box) {
-		b.under, b.edits = asProcess1, []string{pauses, fmt.Sprintf("__grace=%d __pause=0.1", grace)}
+		b.contain(grace)
 		test(t, b)
 	})
 }
-
-const pauses = "__grace=5 __pause=3"
 
 // expectTries compares what the step printed, without the echoes and the shell's words on signals.
 func (b *box) expectTries(wantPrinted string, wantCode int, want ...Try) *Closing {
@@ -55,7 +63,7 @@ const (
 func TestAFailedTryIsFollowedByAnotherWithItsFilesAndWithoutItsProcesses(t *testing.T) {
 	inEachContainer(t, 1, func(t *testing.T, b *box) {
 		b.start(Step{Retries: 3, Measure: true, Commands: []string{gone, escape, "echo say $DRONE_STEP_TRY | tee -a tries", `[ "$(wc -l <tries)" = 3 ]`}})
-		closing := b.expectTries("1 2 3", 0, Try{1, 1, false, Retry}, Try{2, 1, false, Retry}, Try{3, 0, false, End})
+		closing := b.expectTries("1 2 3", 0, Try{1, 1, false, Retry}, Try{2, 1, false, Retry}, Try{3, 0, false, endOfTries})
 		if closing == nil || closing.ExitCode != 0 || closing.Used == nil || closing.Used.Elapsed < 0 {
 			t.Errorf("the closing line is %+v", closing)
 		}
@@ -67,12 +75,12 @@ func TestWhatEndsTheTries(t *testing.T) {
 		command string
 		want    []Try
 	}{
-		"the last":  {"exit 3", []Try{{1, 3, false, Retry}, {2, 3, false, End}}},
-		"a pass":    {"true", []Try{{1, 0, false, End}}},
-		"exit 78":   {"exit 78", []Try{{1, 78, false, End}}},
-		"a stop":    {"kill -TERM 1; while :; do sleep 0.1; done", []Try{{1, 143, false, BarredBySignal}}},
-		"memory":    {"echo oom_kill 1 >~/sys/fs/cgroup/memory/memory.oom_control; exit 137", []Try{{1, 137, false, BarredByMemory}}},
-		"its death": {"kill -KILL -1 $$", []Try{{1, 137, false, Retry}, {2, 137, false, End}}},
+		"the last":  {"exit 3", []Try{{1, 3, false, Retry}, {2, 3, false, endOfTries}}},
+		"a pass":    {"true", []Try{{1, 0, false, endOfTries}}},
+		"exit 78":   {"exit 78", []Try{{1, 78, false, endOfTries}}},
+		"a stop":    {"kill -TERM 1; while :; do sleep 0.1; done", []Try{{1, 143, false, NoRetryAfterSignal}}},
+		"memory":    {"echo oom_kill 1 >~/sys/fs/cgroup/memory/memory.oom_control; exit 137", []Try{{1, 137, false, NoRetryAfterOOM}}},
+		"its death": {"kill -KILL -1 $$", []Try{{1, 137, false, Retry}, {2, 137, false, endOfTries}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEachContainer(t, 60, func(_ *testing.T, b *box) {
@@ -86,9 +94,9 @@ func TestWhatEndsTheTries(t *testing.T) {
 
 func TestAStopSignalInThePauseStartsNoFurtherTry(t *testing.T) {
 	inEachContainer(t, 60, func(_ *testing.T, b *box) {
-		b.edits = []string{pauses, "__grace=60 __pause=600"}
+		b.edits = []string{pause, "__pause=600"}
 		b.start(Step{Retries: 1, Commands: []string{"echo say ran; false"}})
-		b.awaitLine(string(markOf(b.step.Token)) + "tried 1 1 0 retry")
+		b.awaitLine(string(markOf(b.step.Token)) + "tried number=1 code=1 timed_out=0 decision=retry")
 		child, err := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", b.process.Process.Pid))
 		b.must(err)
 		launcher, err := strconv.Atoi(strings.TrimSpace(string(child)))
@@ -106,7 +114,7 @@ func TestATimeoutKillsWhatIgnoresSIGTERMInEachTry(t *testing.T) {
 					b.must(os.RemoveAll(filepath.Join(b.root, "dev")))
 				}
 				b.start(Step{Timeout: 2 * time.Second, Retries: 1, Measure: pipe, Commands: []string{"trap '' TERM", gone, escape, "sleep 600"}})
-				closing := b.expectTries("", 124, Try{1, 124, true, Retry}, Try{2, 124, true, End})
+				closing := b.expectTries("", 124, Try{1, 124, true, Retry}, Try{2, 124, true, endOfTries})
 				if closing == nil || closing.ExitCode != 124 || pipe && min(closing.Used.Elapsed, closing.Used.Earlier.Elapsed) < 2*time.Second {
 					t.Errorf("the closing line is %+v", closing)
 				}
@@ -120,7 +128,7 @@ func TestATimeoutLetsEveryProcessCleanUpAndFailsAStepThatThenExitsWith0(t *testi
 		b.start(Step{Timeout: 4 * time.Second, Commands: []string{
 			"trap 'exit 0' TERM", `setsid sh -c 'trap "sleep 0.3; echo say tidy; exit" TERM; sleep 600 & wait' &`, "wait",
 		}})
-		b.expectTries("tidy", 124, Try{1, 124, true, End})
+		b.expectTries("tidy", 124, Try{1, 124, true, endOfTries})
 	})
 }
 
@@ -130,7 +138,7 @@ func TestTheWaitAtTheGateIsNoPartOfATimeout(t *testing.T) {
 		b.awaitGate()
 		time.Sleep(2 * time.Second)
 		b.openGate()
-		if closing := b.expectTries("", 124, Try{1, 124, true, End}); closing == nil || closing.Used.Elapsed < 1990*time.Millisecond {
+		if closing := b.expectTries("", 124, Try{1, 124, true, endOfTries}); closing == nil || closing.Used.Elapsed < 1990*time.Millisecond {
 			t.Errorf("the closing line is %+v", closing)
 		}
 	})
@@ -140,6 +148,6 @@ func TestALauncherOutsideAContainerOfItsOwnSignalsNoOtherProcess(t *testing.T) {
 	inEachContainer(t, 1, func(_ *testing.T, b *box) {
 		b.under = append(b.under[:len(b.under):len(b.under)], "/bin/sh", "-c", `sleep 600 & "$@"; kill -USR1 $!; wait $!`, "sh")
 		b.start(Step{Retries: 1, Commands: []string{"false"}})
-		b.expectTries("", 128+int(syscall.SIGUSR1), Try{1, 1, false, Retry}, Try{2, 1, false, End})
+		b.expectTries("", 128+int(syscall.SIGUSR1), Try{1, 1, false, Retry}, Try{2, 1, false, endOfTries})
 	})
 }

@@ -11,19 +11,18 @@ import (
 )
 
 func TestTheTimesAreOfTheLastTryAndTheSizesOfAll(t *testing.T) {
-	lines := strings.ReplaceAll(`@used uptime=0 cpu_us=0 uptime=600 cpu_us=1000000 peak=9000 held=300 spare=8700
-@tried 1 124 1 retry
-@tried 1 1 0 retry
-@tried 3 1 0 retry
-@tried 2 0 0 end
-@exit=0 uptime=605 cpu_us=1000000 uptime=615 cpu_us=21000000 peak=9000 held=200 spare=10 read=0 written=0
+	lines := strings.ReplaceAll(`@used start_uptime=0 start_cpu_us=0 uptime=600 cpu_us=1000000 peak=9000 held=300 spare=8700
+@tried number=1 code=124 timed_out=1 decision=retry
+@tried number=1 code=1 timed_out=0 decision=retry
+@tried number=3 code=1 timed_out=0 decision=retry
+@tried number=2 code=0 timed_out=0 decision=end
+@ended code=0 start_uptime=605 start_cpu_us=1000000 uptime=615 cpu_us=21000000 peak=9000 held=200 spare=10 read=0 written=0
 `, "@", string(markOf("tok")))
 	var out bytes.Buffer
 	var tries []Try
 	var used usage.Sample
-	scanner := NewScanner(&out, "tok", func(usage.Sample) {}, func(c Closing) { used = *c.Used })
-	scanner.OnTry(2, func(try Try) { tries = append(tries, try) })
-	if _, err := scanner.Write([]byte(lines)); err != nil || out.Len() > 0 || !slices.Equal(tries, []Try{{1, 124, true, Retry}, {2, 0, false, End}}) {
+	scanner := NewScanner(&out, "tok", 2, Handlers{Closed: func(c Closing) { used = *c.Used }, Tried: func(try Try) { tries = append(tries, try) }})
+	if _, err := scanner.Write([]byte(lines)); err != nil || out.Len() > 0 || !slices.Equal(tries, []Try{{1, 124, true, Retry}, {2, 0, false, "end"}}) {
 		t.Errorf("passed on %q, %v, and told of %v", out.String(), err, tries)
 	}
 	if milli, _ := used.MeanCPU(); milli != 2000 || used.Memory != 300 || used.Earlier != (usage.Spent{Elapsed: 10 * time.Minute, CPU: time.Second}) {

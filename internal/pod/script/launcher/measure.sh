@@ -1,0 +1,122 @@
+# Measures what the step uses. It only collects the kernel's figures, as " NAME=VALUE" in __figures.
+# figures.go lists them, and works out what they mean.
+
+# start_measuring reads the counters, and starts the sampler. A highest figure is -1 until it has been sampled.
+start_measuring() {
+	[ "$__measured" = true ] || return 0
+	__held=-1 __spare=-1 __most_kib=-1
+	start_clock
+	__figures=${__began:+ start_uptime=$__began}
+	add_cpu_wait start_
+	add_cpu_time start_
+	__start_figures=$__figures
+	run_sampler &
+	__sampler=$!
+}
+
+# stop_measuring leaves the final figures in __figures.
+stop_measuring() {
+	[ "$__measured" = true ] || return 0
+	kill_sampler
+	__figures=$(print_final_figures)
+	# du ends its line with a tab and the folder's name.
+	__figures=${__figures%?.}
+}
+
+# A timeout, or the step itself, may have killed it already.
+kill_sampler() { [ "$__measured" = false ] || kill -KILL "$__sampler" 2>/dev/null; }
+
+# run_sampler runs beside the step until it is killed, and saves its highest figures at descriptor 6.
+run_sampler() {
+	ignore_stop_signals
+	exec 3>&- 4<&-
+	__wrote='' __counted_cache=0 __count_due=0 __report_due=0
+	while :; do
+		tick 0.5
+		sample_memory
+		sample_workspace
+		[ -z "$__pipe" ] || echo "$__held $__spare $__most_kib" 1<>/proc/self/fd/6
+		report_if_due
+		report_errors
+	done
+}
+
+# A step that is killed leaves only its last report. So one is due when a process was killed,
+# when a highest figure or the step's age has grown by an eighth, and after 30 s.
+report_if_due() {
+	read_value "$__events" oom_kill
+	[ "$__now" -ge "$__report_due" ] || [ "$__value" != "$__kills" ] || [ "$__held" -gt "$__held_due" ] || [ "$__most_kib" -gt "$__kib_due" ] || return 0
+	__kills=$__value __held_due=$((__held * 9 / 8 + 1048576)) __kib_due=$((__most_kib * 9 / 8))
+	__report_due=$((__now + (__now < 23200 ? 100 + __now / 8 : 3000)))
+	collect_figures
+	report_figures
+}
+
+# Counting the workspace gets 0.3 s or a fiftieth of the step's time, and none if the pod is being stopped.
+print_final_figures() {
+	__read='' __written=''
+	if [ -n "$__pipe" ]; then
+		read -r __held __spare __most_kib <&6 || __held=-1 __spare=-1 __most_kib=-1
+		# The supervisor's second line has the exit code and four other counters before read_bytes and write_bytes.
+		read -r __skip __skip __skip __skip __skip __read __written __skip <&4
+	fi
+	read_clock
+	sample_memory
+	collect_figures
+	printf '%s workspace_kib=' "$__figures${__written:+ read=$__read written=$__written}"
+	[ -n "$__stopped" ] || count_workspace $((__now < 1500 ? 3 : __now / 500))
+}
+
+# The order matters. A shell that is starved of CPU waits between any two readings, and a wait that is counted
+# outside the clock's span would raise the step's need. So the wait is read right after the clock
+# in start_measuring, and right before it here.
+collect_figures() {
+	__figures=$__start_figures
+	add_cpu_time ''
+	add_cpu_wait ''
+	add_figure uptime /proc/uptime
+	add_figure peak "$__peak"
+	add_figure kills "$__events" oom_kill
+	__figures="$__figures${__private:+ cache=$__cache shared=$__shared} held=$__held spare=$__spare most_kib=$__most_kib"
+}
+
+# add_figure NAME FILE [KEY] adds what read_value finds, if anything.
+add_figure() {
+	__name=$1
+	shift
+	read_value "$@"
+	__figures="$__figures${__value:+ $__name=$__value}"
+}
+
+# add_cpu_time PREFIX and add_cpu_wait PREFIX add counters, with that prefix to their names.
+add_cpu_time() {
+	if [ -n "$__unified" ]; then
+		add_figure "$1cpu_us" "$__unified/cpu.stat" usage_usec
+		add_figure "$1throttled_us" "$__unified/cpu.stat" throttled_usec
+	else
+		add_figure "$1cpu_ns" "$__cpuacct/cpuacct.usage"
+		add_figure "$1throttled_ns" "$__cpu/cpu.stat" throttled_time
+	fi
+}
+
+add_cpu_wait() { [ -z "$__unified" ] || add_figure "$1waited_us" "$__unified/cpu.pressure" full; }
+
+# sample_memory sets __private, __cache, __shared and __dirty, and raises two highest figures: __held, of what the
+# kernel cannot reclaim, and __spare, of page cache and the kernel's own memory. A shell reads
+# byte by byte, so it stops at the last line that it needs.
+sample_memory() {
+	__private='' __cache=0 __shared=0 __kernel=0 __dirty=0
+	while read -r __key __value; do
+		case $__key in
+		anon | rss) __private=$__value ;;
+		file | cache) __cache=$__value ;;
+		kernel) __kernel=$__value ;;
+		shmem) __shared=$__value ;;
+		file_dirty | dirty) __dirty=$__value && break ;;
+		esac
+	done <"$__memory/memory.stat"
+	[ -n "$__private" ] || return
+	[ -n "$__unified" ] || { read_value "$__memory/memory.kmem.usage_in_bytes"; __kernel=${__value:-0}; }
+	[ $((__private + __shared)) -le "$__held" ] || __held=$((__private + __shared))
+	[ $((__cache - __shared + __kernel)) -le "$__spare" ] || __spare=$((__cache - __shared + __kernel))
+}

@@ -1,0 +1,29 @@
+# The lines that the launcher prints for the runner, which removes them from the log. line.go has their format.
+
+# report 'KIND NAME=VALUE...' prints one line with one write, so that the step's output cannot split it.
+report() { printf '\036drone:%s %s\n' "$__token" "$1"; }
+
+# A runner that finds no opening line knows that the node has rotated the log.
+report_opening() {
+	report begins
+	[ -n "$__error_file" ] || report 'error text=cannot write to /dev/shm, so further errors are lost'
+	report_errors
+}
+
+report_figures() { [ -z "$__figures" ] || report "used$__figures"; }
+
+# The closing line lets the next step start before the kubelet has seen this container end.
+report_closing() {
+	__cache_fields=
+	if [ -d /run/drone-scripts/cache ]; then
+		__cache_fields=$(stat -f -c ' fs_block_size=%S fs_blocks=%b fs_free_blocks=%a fs_files=%c fs_free_files=%d' /run/drone-scripts/cache)
+	fi
+	report "ended code=$__code$__figures$__cache_fields"
+}
+
+# After a stop signal, only the pod's status can tell the runner whether the step was evicted or signalled itself.
+# The status has a failed step's exit code too, so only a step that exited with 0 needs a closing line.
+report_stop() {
+	report_figures
+	[ "$__code" != 0 ] || report 'ended code=0 stopped=1'
+}

@@ -31,7 +31,7 @@ learn: ""
 # Secrets whose keys become variables. They win over env.
 extraSecretNamesForEnvFrom: []
 
-# The policy file (docs/policies.md): a list of policies, or its text as one string.
+# The policy file (docs/configuration.md#policies): a list of policies, or its text as one string.
 # Helm drops the decimal point of 16.0, here and in env. So write 16000m for ten
 # cores or more, and for any cores in a stage total or a minimum.
 policies: []

@@ -46,7 +46,7 @@ func TestAFaultInAFileIsNamedWithItsLine(t *testing.T) {
 }
 
 func TestTheReferencesPolicyFilesAreClean(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/policies.md")
+	reference, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +57,7 @@ func TestTheReferencesPolicyFilesAreClean(t *testing.T) {
 		counts = append(counts, len(c.Policies))
 		equal(t, "doubts", c.Doubts(), nil)
 	}
-	equal(t, "policies", counts, []int{2, 1})
+	equal(t, "policies", counts, []int{2})
 }
 
 func TestAPolicyFileWithNoPolicyDrawsAWarning(t *testing.T) {

@@ -1,5 +1,5 @@
 // Replay runs a trace of tasks' peak memory through the runner's learner and two
-// other rules, and scores them. docs/history.md describes the file and the method.
+// other rules, and scores them. docs/performance.md describes the file and the method.
 package main
 
 import (
@@ -17,7 +17,7 @@ const usage = `Usage: scripts/replay FILE.csv
 Replays recorded runs through the runner's learner, beside the requests that were
 configured and the rule of Kubernetes' VPA. The file is plain CSV with a row for each
 run, and the columns task and peak_memory_bytes. It may have workflow, order,
-seconds, request_memory_bytes and start_unix. docs/history.md has the method.
+seconds, request_memory_bytes and start_unix. docs/performance.md has the method.
 `
 
 func main() { os.Exit(replay(os.Args[1:], os.Stdout, os.Stderr)) }

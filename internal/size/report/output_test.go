@@ -102,7 +102,7 @@ func TestTheCSVHasPlainNumbers(t *testing.T) {
 }
 
 func TestTheGuideHasEveryKeyOfTheJSON(t *testing.T) {
-	guide, err := os.ReadFile("../../../docs/report.md")
+	guide, err := os.ReadFile("../../../docs/teams.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -42,7 +42,7 @@ func newCacheVolumes(p *pipeline.Pipeline) cacheVolumes {
 	for _, s := range slices.Concat(p.Services, p.Steps) {
 		for _, m := range s.Volumes {
 			if v := volumes[m.Name]; v != nil {
-				v.users, v.mounted[path.Join("/", m.SubPath)] = distinct(append(v.users, spellID(s.User))), true
+				v.users, v.mounted[absolute(m.SubPath)] = distinct(append(v.users, spellID(s.User))), true
 			}
 		}
 	}
@@ -51,7 +51,7 @@ func newCacheVolumes(p *pipeline.Pipeline) cacheVolumes {
 
 // above gives the directories that hold a mount's sub_path and that some step mounts too, the outermost first.
 func (v *cacheVolume) above(m pipeline.Mount) (dirs []string) {
-	for dir := path.Join("/", m.SubPath); dir != "/"; {
+	for dir := absolute(m.SubPath); dir != "/"; {
 		dir = path.Dir(dir)
 		if v.mounted[dir] {
 			dirs = slices.Insert(dirs, 0, dir)
@@ -153,14 +153,14 @@ func keepParentsWritable(d *draft, s *step) {
 	}
 	var parents []string
 	for _, m := range s.container.VolumeMounts {
-		for dir := path.Dir(path.Join("/", m.MountPath)); m.Name == plan.CacheVolume && !m.ReadOnly && dir != "/"; dir = path.Dir(dir) {
+		for dir := path.Dir(absolute(m.MountPath)); m.Name == plan.CacheVolume && !m.ReadOnly && dir != "/"; dir = path.Dir(dir) {
 			parents = append(parents, dir)
 		}
 	}
 	for _, dir := range distinct(parents) {
 		switch m, found := s.mountOf(dir); {
 		case found && d.isInTemp(dir, m):
-			s.nameEarly(m.Name, path.Join(m.SubPath, strings.TrimPrefix(dir, path.Join("/", m.MountPath)+"/")))
+			s.nameEarly(m.Name, path.Join(m.SubPath, strings.TrimPrefix(dir, absolute(m.MountPath)+"/")))
 		case !found && d.homeOf(s) != "" && isBelow(dir, d.homeOf(s)):
 			if !d.isEmptyVolume(homeDirsVolume) {
 				d.addVolume(homeDirsVolume, emptyDir())
@@ -179,7 +179,7 @@ func (s *step) nameEarly(volume, dir string) {
 // mountOf gives the innermost of a step's mounts that has a directory.
 func (s *step) mountOf(dir string) (mount corev1.VolumeMount, found bool) {
 	for _, m := range s.container.VolumeMounts {
-		if (path.Join("/", m.MountPath) == dir || isBelow(dir, m.MountPath)) && (!found || isBelow(m.MountPath, mount.MountPath)) {
+		if (absolute(m.MountPath) == dir || isBelow(dir, m.MountPath)) && (!found || isBelow(m.MountPath, mount.MountPath)) {
 			mount, found = m, true
 		}
 	}

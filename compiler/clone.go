@@ -38,7 +38,7 @@ func isolateClone(d *draft) error {
 	var names, keys []string
 	spec, own := &d.pod.Spec, d.ownVariables()
 	allowed := d.rules.CloneVariables(own)
-	spec.HostAliases, names = d.rules.CloneAliases(spec.HostAliases, d.sharedVariables(allowed, false))
+	spec.HostAliases, names = d.rules.CloneAliases(spec.HostAliases, d.mergeVariables(allowed))
 	spec.DNSConfig, keys = trust.CloneDNS(spec.DNSConfig)
 
 	because := d.rules.WhyIsolated()

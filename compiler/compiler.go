@@ -47,6 +47,7 @@ func compile(in Input) (*plan.Plan, error) {
 		limitTries,
 		isolateClone,
 		allowReruns,
+		collectVariables,
 		chooseStarts,
 		choosePrivileges,
 		sizeContainers,
@@ -91,12 +92,15 @@ type draft struct {
 	controls        pipeline.Controls
 	workspace       string
 	caches          cacheVolumes
+	// shared has the variables that all steps get, and sharedWithClone those of them that the clone step gets. Neither has the clone credentials.
+	shared, sharedWithClone map[string]string
 }
 
 // step is one container in the making.
 type step struct {
 	plan.Step
 	source     *pipeline.Step
+	variables  map[string]pipeline.Value
 	image      imageref.Ref
 	container  corev1.Container
 	privileges trust.Privileges

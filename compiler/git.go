@@ -20,8 +20,8 @@ const (
 // the steps that run as another user. The setting comes in a file, since Git
 // before 2.38 does not take it from GIT_CONFIG_COUNT.
 func markWorkspaceSafe(d *draft) error {
-	_, setForAll := d.sharedVariables(d.ownVariables(), false)[gitConfigVariable]
-	_, setForClone := d.sharedVariables(d.rules.CloneVariables(d.ownVariables()), false)[gitConfigVariable]
+	_, setForAll := d.shared[gitConfigVariable]
+	_, setForClone := d.sharedWithClone[gitConfigVariable]
 	needed := false
 	for _, s := range onlyIf(!d.onWindows(), d.steps) {
 		user, nonRoot := d.userOf(s)

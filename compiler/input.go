@@ -106,7 +106,7 @@ func (in Input) SecretNames() []string {
 		if !s.runs {
 			continue
 		}
-		for _, value := range s.variables() {
+		for _, value := range s.variables {
 			names = append(names, value.Secret)
 		}
 	}

@@ -43,7 +43,9 @@ func objectNames(wanted []string, fallback string, reserved []string) []string {
 	names, stems := make([]string, len(wanted)), make([]string, len(wanted))
 	for i, name := range wanted {
 		stems[i] = cmp.Or(shorten(notInName.ReplaceAllString(plainLetters(name), "-"), maxName), fallback)
-		if !taken[name] && (name == stems[i] || len(validation.IsDNS1123Label(name)) == 0) {
+		// A valid name differs from its stem only if it has a run of dashes.
+		isValid := name == stems[i] || strings.Contains(name, "--") && len(validation.IsDNS1123Label(name)) == 0
+		if isValid && !taken[name] {
 			names[i], taken[name] = name, true
 		}
 	}

@@ -13,14 +13,16 @@ import (
 // choosePrivileges decides which steps run privileged, and which confined. A pod cannot have both kinds.
 func choosePrivileges(d *draft) error {
 	common, steering := d.rules.CommonPrivileges(d.controls), d.rules.SharedSteering(d.workspace)
-	shared := d.sharedVariables(d.ownVariables(), false)
 	for _, s := range d.steps {
 		s.privileges = common
 		if s.isClone || common == trust.Privileged {
 			continue
 		}
 		var warning string
-		s.privileges, warning = d.rules.Privileges(trust.Step{Source: s.source, Variables: d.values(s.variables()), Shared: shared, Workspace: d.workspace, SharedSteering: steering})
+		s.privileges, warning = d.rules.Privileges(trust.Step{
+			Source: s.source, Image: s.image, Variables: d.values(s.variables),
+			Shared: d.shared, Workspace: d.workspace, SharedSteering: steering,
+		})
 		if warning != "" {
 			s.warnf("%s", warning)
 		}

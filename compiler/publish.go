@@ -66,7 +66,7 @@ func (p publishers) of(img imageref.Ref) graph.Set {
 func textOf(s *step) string {
 	parts := append([]string{}, s.commands()...)
 	parts = append(parts, s.source.Command...)
-	for _, value := range s.variables() {
+	for _, value := range s.variables {
 		parts = append(parts, value.Text)
 	}
 	return strings.Join(parts, "\n")

@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"cmp"
-	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -105,7 +104,7 @@ func readImages(d *draft) {
 func canGate(d *draft, s *step) bool {
 	// A volume at /var/run, which often links to /run, can hide the gate's file.
 	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
-		return m.SubPath != "" && !d.caches.isFixed(m) || path.Join("/", m.Path) == "/var/run"
+		return m.SubPath != "" && !d.caches.isFixed(m) || absolute(m.Path) == "/var/run"
 	})
 	return s.hasScript() && s.image.Valid && !pullsAtTurn(d, s) && s.When != plan.OnFailure && mountsAllow
 }

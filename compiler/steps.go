@@ -40,8 +40,12 @@ func (in Input) chosen(name string) bool {
 
 // CheckChosen fails if Include or Exclude names a step that the pipeline does not have.
 func (in Input) CheckChosen() error {
+	named := slices.Concat(in.Include, in.Exclude)
+	if len(named) == 0 {
+		return nil
+	}
 	declared := in.declareSteps()
-	for _, name := range slices.Concat(in.Include, in.Exclude) {
+	for _, name := range named {
 		if name != plan.CloneStep && !slices.ContainsFunc(declared, func(s *step) bool { return s.Name == name }) {
 			return fmt.Errorf("--include or --exclude names the step %q, which pipeline %q does not have; correct the name", name, in.Pipeline.Name)
 		}
@@ -56,7 +60,7 @@ func warnOfUnknownSteps(d *draft) {
 }
 
 func newStep(source *pipeline.Step) *step {
-	return &step{source: source, Step: plan.Step{
+	return &step{source: source, variables: variablesOf(source), Step: plan.Step{
 		Name:     source.Name,
 		Image:    source.Image,
 		When:     when(source.When.Status),
@@ -121,10 +125,13 @@ func (s *step) commands() []string {
 
 func (s *step) hasScript() bool { return len(s.source.Entrypoint)+len(s.source.Commands) > 0 }
 
-// variables are the step's own. A setting wins over a variable of its name.
-func (s *step) variables() map[string]pipeline.Value {
-	variables := make(map[string]pipeline.Value, len(s.source.Environment)+len(s.source.Settings))
-	maps.Copy(variables, s.source.Environment)
-	maps.Copy(variables, s.source.Settings)
+// variablesOf returns a step's environment and settings, which must not be changed. A setting overrides a variable of its name.
+func variablesOf(source *pipeline.Step) map[string]pipeline.Value {
+	if len(source.Settings) == 0 {
+		return source.Environment
+	}
+	variables := make(map[string]pipeline.Value, len(source.Environment)+len(source.Settings))
+	maps.Copy(variables, source.Environment)
+	maps.Copy(variables, source.Settings)
 	return variables
 }

@@ -18,6 +18,17 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
+// collectVariables merges the variables that all steps get, which several later passes read.
+func collectVariables(d *draft) error {
+	own := d.ownVariables()
+	d.shared = d.mergeVariables(own)
+	d.sharedWithClone = d.shared
+	if d.rules.IsolatesClone() {
+		d.sharedWithClone = d.mergeVariables(d.rules.CloneVariables(own))
+	}
+	return nil
+}
+
 // shareVariables puts what all steps get into one Secret. Written into each
 // container, they would make a long pipeline's pod too large for etcd.
 func shareVariables(d *draft) error {
@@ -36,7 +47,8 @@ func shareVariables(d *draft) error {
 			}
 		}
 	}
-	shared, err := d.addEnvironment("env", d.sharedVariables(d.ownVariables(), d.rules.SharesCredentials()))
+	credentials := environ.Netrc(d.Netrc)
+	shared, err := d.addEnvironment("env", environ.Combine(d.shared, onlyIf(d.rules.SharesCredentials(), credentials)))
 	if err != nil {
 		return err
 	}
@@ -44,7 +56,7 @@ func shareVariables(d *draft) error {
 		s.container.EnvFrom = shared
 	}
 	if clone := d.clone(); clone != nil && d.rules.CloneAloneHasCredentials() {
-		clone.container.EnvFrom, err = d.addEnvironment("clone", d.sharedVariables(d.rules.CloneVariables(d.ownVariables()), true))
+		clone.container.EnvFrom, err = d.addEnvironment("clone", environ.Combine(d.sharedWithClone, credentials))
 	}
 	return err
 }
@@ -64,8 +76,8 @@ func (d *draft) addEnvironment(suffix string, variables map[string]string) ([]co
 	return []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: secret}}}, nil
 }
 
-// sharedVariables lists its sources from the weakest to the strongest.
-func (d *draft) sharedVariables(own map[string]string, withCredentials bool) map[string]string {
+// mergeVariables merges the repository's own variables with the other sources. A later source overrides an earlier one.
+func (d *draft) mergeVariables(own map[string]string) map[string]string {
 	shared := environ.Combine(
 		onlyIf(d.restricted() && !d.onWindows(), map[string]string{"HOME": nonRootHome}),
 		d.Config.Runner.Environ,
@@ -76,7 +88,6 @@ func (d *draft) sharedVariables(own map[string]string, withCredentials bool) map
 		d.tmateVariables(),
 		d.rerunVariables(),
 		map[string]string{"DRONE_WORKSPACE": d.workspace, "DRONE_DOCKER_VOLUME_ID": workspaceVolume},
-		onlyIf(withCredentials, environ.Netrc(d.Netrc)),
 	)
 	maps.DeleteFunc(shared, func(name, _ string) bool { return isStatusVariable(name) })
 	return shared
@@ -131,6 +142,8 @@ func setVariables(d *draft) error {
 	secrets := map[string]string{}
 	for _, s := range d.steps {
 		variables := d.stepVariables(s)
+		fromPod := podVariables(s)
+		s.container.Env = slices.Grow(s.container.Env, len(variables)+len(fromPod))
 		for _, name := range slices.Sorted(maps.Keys(variables)) {
 			variable, err := d.variable(s, name, variables[name], secrets)
 			if err != nil {
@@ -138,7 +151,7 @@ func setVariables(d *draft) error {
 			}
 			s.container.Env = append(s.container.Env, variable)
 		}
-		s.container.Env = append(s.container.Env, podVariables(s)...)
+		s.container.Env = append(s.container.Env, fromPod...)
 	}
 	if len(secrets) > 0 {
 		d.addSecret(secretsSuffix, corev1.SecretTypeOpaque, secrets, slices.Sorted(maps.Keys(secrets)))
@@ -147,7 +160,8 @@ func setVariables(d *draft) error {
 }
 
 func (d *draft) stepVariables(s *step) map[string]pipeline.Value {
-	variables := s.variables()
+	variables := make(map[string]pipeline.Value, len(s.variables)+3)
+	maps.Copy(variables, s.variables)
 	maps.DeleteFunc(variables, func(name string, _ pipeline.Value) bool { return isStatusVariable(name) || name == nodeVariable })
 	variables["DRONE_STEP_NAME"] = pipeline.Value{Text: s.Name}
 	variables["DRONE_STEP_NUMBER"] = pipeline.Value{Text: strconv.Itoa(s.Number)}

@@ -35,6 +35,7 @@ func mountVolumes(d *draft) error {
 	}, addRunnerVolumes(d)...)
 	names := addPipelineVolumes(d)
 	for _, s := range d.steps {
+		s.container.VolumeMounts = make([]corev1.VolumeMount, 0, len(s.source.Volumes)+len(common)+1) // one more for the scripts
 		for _, m := range s.source.Volumes {
 			name, ok := names[m.Name]
 			cache := d.caches[m.Name]

@@ -26,7 +26,7 @@ func (in Input) workspace() string {
 	if in.onWindows() {
 		return windowsPath(dir)
 	}
-	dir = path.Join("/", dir)
+	dir = absolute(dir)
 	if container.IsRestrictedVolume(dir) || dir == "/run" || strings.HasPrefix(dir, script.StatusDir) {
 		return defaultWorkspace
 	}
@@ -34,7 +34,7 @@ func (in Input) workspace() string {
 }
 
 func warnOfWorkspace(d *draft) {
-	if wanted := d.Pipeline.Workspace; wanted != "" && !d.onWindows() && path.Join("/", wanted) != d.workspace {
+	if wanted := d.Pipeline.Workspace; wanted != "" && !d.onWindows() && absolute(wanted) != d.workspace {
 		d.warnf("%s", d.Pipeline.Place.Problem("workspace.path", "workspace.path: %.100q belongs to the system or the runner, so the workspace is %s; choose another path", wanted, d.workspace))
 	}
 }
@@ -49,7 +49,16 @@ func windowsPath(dir string) string {
 
 // isBelow reports whether a path is inside dir, and is not dir itself.
 func isBelow(file, dir string) bool {
-	return strings.HasPrefix(path.Join("/", file), path.Join("/", dir)+"/")
+	rest, found := strings.CutPrefix(absolute(file), absolute(dir))
+	return found && strings.HasPrefix(rest, "/")
+}
+
+// absolute is path.Join("/", name), with no allocation for a name that is absolute and clean already.
+func absolute(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Clean("/" + name)
 }
 
 // setWorkingDir returns the directory that the step's script has to make and enter at its turn, if
@@ -82,7 +91,7 @@ func keepEarlyDirsWritable(d *draft, s *step, hostVolumes map[string]bool) {
 	}
 	var dirs []string
 	for _, dir := range needed {
-		for dir = path.Join("/", dir); isBelow(dir, d.workspace) && len(dirs) < most; dir = path.Dir(dir) {
+		for dir = absolute(dir); isBelow(dir, d.workspace) && len(dirs) < most; dir = path.Dir(dir) {
 			dirs = append(dirs, strings.TrimPrefix(dir, d.workspace+"/"))
 		}
 	}

@@ -28,6 +28,7 @@ const (
 // Step is a step as it would run.
 type Step struct {
 	Source *pipeline.Step
+	Image  imageref.Ref
 	// Variables are the step's own environment and settings, with the values of secrets.
 	Variables map[string]string
 	// Shared are the variables that all steps get.
@@ -49,7 +50,7 @@ func (r Rules) CommonPrivileges(controls pipeline.Controls) Privileges {
 // Privileges gives those of a step that asks for them, or whose image is a plugin that needs them.
 // For such a plugin that gets none, or less than the operator grants, the warning says why.
 func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
-	image := imageref.Parse(s.Source.Image).Repository
+	image := s.Image.Repository
 	isPlugin := (isBuiltIn(image) || r.isListed(image)) && len(s.Source.Commands)+len(s.Source.Command)+len(s.Source.Entrypoint) == 0
 	policy := r.Policy.Controls.SecurityContext
 	switch {

@@ -15,8 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/clock"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
@@ -65,8 +63,8 @@ func (f *cacheFlags) run(s streams, action cacheAction) error {
 	if err != nil {
 		return err
 	}
-	ctx, _, release := onSignals()
-	defer release()
+	ctx, _, stopListening := onSignals()
+	defer stopListening()
 	pool, namespaces := cache.NewPool(client, cfg.Cache, clock.RealClock{}, log), cfg.BuildNamespaces()
 	if f.namespace != "" {
 		namespaces = []string{f.namespace}
@@ -155,18 +153,4 @@ func clearCaches(ctx context.Context, s streams, f *cacheFlags, pool *cache.Pool
 		}
 	}
 	return nil
-}
-
-// previewCache says what would become of a plan's cache, and gives its pod the claim of a first build.
-func (s streams) previewCache(cfg *config.Config, p *plan.Plan) {
-	switch {
-	case p.Cache == nil:
-	case !cfg.Cache.IsOn():
-		s.report("note", "the cache is an empty volume, as DRONE_CACHE_STORAGE_CLASS is not set")
-	case p.Cache.Unsupported != "":
-		s.report("note", "the cache is an empty volume, as "+p.Cache.Unsupported)
-	default:
-		s.report("note", fmt.Sprintf("the cache is a claim of %s, of the storage class %s", quantity.FormatBytes(p.Cache.Size), cfg.Cache.StorageClass))
-		p.Pod = p.WithClaim(plan.CacheClaimName(strings.Repeat("0", 32), 1), true)
-	}
 }

@@ -16,7 +16,7 @@ import (
 
 // This file has the facts that lint, explain, compile and exec take from Git.
 
-// openCheckout gives the checkout that the build is of: the directory of --local, or else the one that holds
+// openCheckout returns the checkout that the build is of: the directory of --local, or else the one that holds
 // the pipeline's file. Only --local needs Git. The build of a URL, which --repo-http names, has no checkout.
 func (f *pipelineFlags) openCheckout(ctx context.Context, s streams) (*worktree.Checkout, error) {
 	if f.local {
@@ -36,7 +36,7 @@ func (f *pipelineFlags) openCheckout(ctx context.Context, s streams) (*worktree.
 	return &worktree.Checkout{}, nil
 }
 
-// with gives the facts with the checkout's in the place of flags that were left out.
+// with fills in, from the checkout, the facts for which no flag was given.
 func (f factFlags) with(c *worktree.Checkout) (factFlags, compiler.Implied) {
 	// A tag is taken only for --build-event tag, which asks for it.
 	asked := f
@@ -55,13 +55,13 @@ func (f *factFlags) takeRepo(c *worktree.Checkout) {
 	repo.Branch = cmp.Or(repo.Branch, c.DefaultBranch)
 }
 
-// longestMessage is how many characters the Drone server keeps of a commit's message.
-const longestMessage = 2000
+// maxMessageLength is how many characters the Drone server keeps of a commit's message.
+const maxMessageLength = 2000
 
 // takeCommit describes the build that the event would make of the checkout. Its ref and its branches agree, whichever was given.
 func (f *factFlags) takeCommit(c *worktree.Checkout) {
 	build := &f.build
-	build.After, build.Message = cmp.Or(build.After, c.Commit), cmp.Or(build.Message, fmt.Sprintf("%.*s", longestMessage, c.Message))
+	build.After, build.Message = cmp.Or(build.After, c.Commit), cmp.Or(build.Message, fmt.Sprintf("%.*s", maxMessageLength, c.Message))
 	build.AuthorName, build.AuthorEmail = cmp.Or(build.AuthorName, c.AuthorName), cmp.Or(build.AuthorEmail, c.AuthorEmail)
 	branch := c.Branch
 	if named, ok := strings.CutPrefix(build.Ref, "refs/heads/"); ok {

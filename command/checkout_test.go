@@ -49,7 +49,7 @@ func TestGitGivesTheFactsThatNoFlagDoes(t *testing.T) {
 		job := facts.job(time.Now())
 		b := job.Build
 		same(t, flags, strings.Join([]string{job.Repo.Slug, job.Repo.Name, b.After, b.Source + ">" + b.Target, b.Ref}, " "), want)
-		same(t, "message", b.Message, strings.Repeat("é", longestMessage))
+		same(t, "message", b.Message, strings.Repeat("é", maxMessageLength))
 	}
 }
 

@@ -88,7 +88,7 @@ func lateImages(p *plan.Plan) string {
 	return "# These containers start as the placeholder, and get their image later:\n" + lines.String()
 }
 
-// readable gives a Secret as text, without its hidden values.
+// readable returns a Secret as text, without its hidden values.
 func readable(secret plan.Secret) *corev1.Secret {
 	shown := secret.Object.DeepCopy()
 	shown.Data, shown.StringData = nil, map[string]string{}

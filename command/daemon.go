@@ -42,7 +42,7 @@ func runDaemon(s streams, envFile string, flags *settingFlags) error {
 	for _, warning := range append(config.Mistyped(os.Environ()), cfg.Warnings()...) {
 		logger.Warn(warning)
 	}
-	stopping, hurrying, release := onSignals()
-	defer release()
+	stopping, hurrying, stopListening := onSignals()
+	defer stopListening()
 	return daemon.New(cfg, logger).Run(stopping, hurrying.Done())
 }

@@ -49,8 +49,8 @@ func registerExec(app *kingpin.Application, s streams) {
 }
 
 func execute(s streams, f *execFlags) error {
-	interrupted, hurrying, release := onSignals()
-	defer release()
+	interrupted, hurrying, stopListening := onSignals()
+	defer stopListening()
 	signal.Ignore(syscall.SIGPIPE) // "exec | head" must not leave a pod
 
 	out := &recordingConsole{Console: console.New(s.out, f.colours(s.out))}
@@ -140,7 +140,7 @@ func (f *execFlags) checkTeachable(in compiler.Input) error {
 	return nil
 }
 
-// connect gives a runner with no Drone server, once the cluster has answered.
+// connect returns a runner with no Drone server, once the cluster has answered.
 func (s streams) connect(ctx context.Context, cfg *config.Config) (*stage.Runner, *logrus.Entry, error) {
 	client, log, err := s.client(cfg)
 	if err != nil {

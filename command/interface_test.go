@@ -105,7 +105,7 @@ func metricNames() (names []string) {
 	return names
 }
 
-// outputKeys gives the path and the type of each value that a command prints as JSON.
+// outputKeys returns the path and the type of each value that a command prints as JSON.
 func outputKeys(t *testing.T, command string) []string {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), ".drone.yml")
@@ -151,7 +151,7 @@ type keySchema struct {
 	AllOf, AnyOf, OneOf []keySchema
 }
 
-// schemaKeys gives the path of each key that a JSON Schema, or one of its definitions, allows.
+// schemaKeys returns the path of each key that a JSON Schema, or one of its definitions, allows.
 func schemaKeys(t *testing.T, file, ref string) []string {
 	t.Helper()
 	text, err := os.ReadFile(file)

@@ -59,7 +59,7 @@ func exists(name string) bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-// packTree gives nil where the workspace gets no working tree, and warns if the user may not expect that.
+// packTree returns nil where the workspace gets no working tree, and warns if the user may not expect that.
 func (f *execFlags) packTree(ctx context.Context, s streams, in compiler.Input) (*worktree.Snapshot, error) {
 	switch clone := in.Pipeline.Clone; {
 	case !f.local:

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// execWithoutCluster gives what exec says before it finds that there is no cluster.
+// execWithoutCluster returns what exec says before it finds that there is no cluster.
 func execWithoutCluster(t *testing.T, args string) string {
 	t.Helper()
 	return invoke(t, exitFailure, strings.Fields("exec --kubeconfig=no-cluster.yml "+args)...).err

@@ -2,15 +2,16 @@ package command
 
 import (
 	"context"
-	"encoding/json"
-	"io"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // A pod that is only shown has a fixed name and time, so that the same input
@@ -53,16 +54,26 @@ func planWarnings(p *plan.Plan, except []string) []string {
 	for _, warning := range except {
 		seen[warning] = true
 	}
-	return slices.DeleteFunc(warnings, func(warning string) bool {
-		was := seen[warning]
+	var unseen []string
+	for _, warning := range warnings {
+		if !seen[warning] {
+			unseen = append(unseen, warning)
+		}
 		seen[warning] = true
-		return was
-	})
+	}
+	return unseen
 }
 
-func writeJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+// previewCache says what would become of a plan's cache, and gives its pod the claim of a first build.
+func (s streams) previewCache(cfg *config.Config, p *plan.Plan) {
+	switch {
+	case p.Cache == nil:
+	case !cfg.Cache.IsOn():
+		s.report("note", "the cache is an empty volume, as DRONE_CACHE_STORAGE_CLASS is not set")
+	case p.Cache.Unsupported != "":
+		s.report("note", "the cache is an empty volume, as "+p.Cache.Unsupported)
+	default:
+		s.report("note", fmt.Sprintf("the cache is a claim of %s, of the storage class %s", quantity.FormatBytes(p.Cache.Size), cfg.Cache.StorageClass))
+		p.Pod = p.WithClaim(plan.CacheClaimName(strings.Repeat("0", 32), 1), true)
+	}
 }

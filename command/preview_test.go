@@ -67,7 +67,7 @@ func decodeJSON[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-// compiled gives the pod, and the variables that its steps share.
+// compiled returns the pod, and the variables that its steps share.
 func compiled(t *testing.T, args ...string) (corev1.Pod, map[string]string) {
 	t.Helper()
 	out := invoke(t, 0, append([]string{"compile", "--output=json"}, args...)...).out

@@ -28,7 +28,8 @@ func registerPrune(app *kingpin.Application, s streams) {
 	cmd.Action(func(*kingpin.ParseContext) error { return prune(s, f) })
 }
 
-// load gives the daemon's namespaces, unless the pods of exec are all that can be found.
+// load reads the settings as the daemon does, to look in its namespaces. With no Drone server only the pods
+// of exec can be recognised, so it then uses kubectl's namespace, as exec does.
 func (f *pruneFlags) load() (*config.Config, error) {
 	cfg, err := config.Load(withKubeconfig(f.kubeconfig))
 	if err != nil || cfg.RequireServer() == nil || f.OldRunner {
@@ -46,8 +47,8 @@ func prune(s streams, f *pruneFlags) error {
 	if cfg.RequireServer() != nil {
 		s.warn("without DRONE_RPC_HOST and DRONE_RPC_SECRET, no pod of a daemon is recognised")
 	}
-	ctx, _, release := onSignals()
-	defer release()
+	ctx, _, stopListening := onSignals()
+	defer stopListening()
 	leftovers, err := daemon.New(cfg, newLogger(cfg, s.err, logrus.WarnLevel)).Leftovers(ctx, f.Search)
 	if err != nil {
 		return err

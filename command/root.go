@@ -6,7 +6,6 @@ package command
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime/debug"
 
@@ -29,12 +28,6 @@ const (
 
 // errReported fails a command that has already said why.
 var errReported = errors.New("the command failed")
-
-// streams are a command's standard input, output and error.
-type streams struct {
-	in       io.Reader
-	out, err io.Writer
-}
 
 // Main runs the command that the process's arguments name, and returns its exit code.
 func Main() int {
@@ -59,10 +52,10 @@ func newApp(s streams) *kingpin.Application {
 }
 
 func run(args []string, s streams) int {
-	app, understood := newApp(s), false
+	app, parsed := newApp(s), false
 	// The application's action runs after the arguments are parsed, and before the command's.
 	app.Action(func(*kingpin.ParseContext) error {
-		understood = true
+		parsed = true
 		return nil
 	})
 	switch _, err := app.Parse(args); {
@@ -70,7 +63,7 @@ func run(args []string, s streams) int {
 		return 0
 	case errors.Is(err, errReported):
 		return exitFailure
-	case understood:
+	case parsed:
 		s.report("error", err.Error())
 		return exitFailure
 	default:
@@ -78,15 +71,6 @@ func run(args []string, s streams) int {
 		return exitUsage
 	}
 }
-
-// report writes messages to standard error, where a failure to write has no better place to go.
-func (s streams) report(level string, messages ...string) {
-	for _, message := range messages {
-		_, _ = fmt.Fprintf(s.err, "%s: %s\n", level, message)
-	}
-}
-
-func (s streams) warn(messages ...string) { s.report("warning", messages...) }
 
 func currentVersion() string {
 	if version != "" {

@@ -28,7 +28,7 @@ func cacheInput(t *testing.T, body string) compiler.Input {
 	return in
 }
 
-// cacheDirs gives the cache's directory at each path at which a step can write to one.
+// cacheDirs returns the cache's directory at each path at which a step can write to one.
 func cacheDirs(t *testing.T, p *plan.Plan, step string) (paths []string, dirs map[string]string) {
 	t.Helper()
 	_, container := find(t, p, step)

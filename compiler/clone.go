@@ -17,15 +17,15 @@ import (
 
 const (
 	cloneHomeVolume = "clone-home"
-	// cloneHome begins like the status directory, so no workspace can be at it or above it.
+	// cloneHome has the status directory's prefix, which no workspace may have.
 	cloneHome = script.StatusDir + "-home"
 )
 
 // clone is the clone step, or nil if none runs.
 func (d *draft) clone() *step { return onlyIf(d.steps[0].isClone, d.steps[0]) }
 
-// isolateClone takes out of the pod what could steer a clone step that alone
-// has the credentials, and says so in that step's log.
+// isolateClone applies when only the clone step has the credentials. It removes the pipeline's settings that
+// could send them elsewhere, and lists those in the clone step's log.
 func isolateClone(d *draft) error {
 	clone := d.clone()
 	if clone == nil || !d.rules.IsolatesClone() {
@@ -48,29 +48,29 @@ func isolateClone(d *draft) error {
 		clone.warnf("clone.skip_verify is ignored here, %s; the runner's operator can add the Git server's certificate", because)
 	}
 	if len(own) > 0 {
-		clone.warnf("the pipeline's variables and the build's parameters are left out here, %s: %s", because, some(slices.Sorted(maps.Keys(own))))
+		clone.warnf("the pipeline's variables and the build's parameters are left out here, %s: %s", because, listNames(slices.Sorted(maps.Keys(own))))
 	}
 	if len(names) > 0 {
-		clone.warnf("no host alias or service can have the name of the Git server or a proxy, %s; left out of the pod: %s", because, some(distinct(names)))
+		clone.warnf("no host alias or service can have the name of the Git server or a proxy, %s; left out of the pod: %s", because, listNames(distinct(names)))
 	}
 	if len(keys) > 0 {
-		clone.warnf("the pipeline cannot choose how names are resolved, %s; left out of the pod: %s", because, some(keys))
+		clone.warnf("the pipeline cannot choose how names are resolved, %s; left out of the pod: %s", because, listNames(keys))
 	}
 	return nil
 }
 
-// some lists the first names, and counts the rest.
-func some(names []string) string {
-	const most = 20
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+// listNames lists the first names, and counts the rest.
+func listNames(names []string) string {
+	const maxListed = 20
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
 }
 
-// prepareClone gives the clone step what the clone image needs. That writes $HOME/.netrc, and
-// carries on without credentials if it cannot. A user that the image does not
-// know has / for a home under containerd, and the workspace under CRI-O.
+// prepareClone gives the clone step what the clone image needs, such as a writable HOME. The image writes
+// $HOME/.netrc, and carries on without credentials if it cannot. For a user that the image does not know,
+// HOME would be / under containerd, and the workspace under CRI-O.
 func prepareClone(d *draft) error {
 	clone := d.clone()
 	if clone == nil {
@@ -113,8 +113,4 @@ func moveWorkspace(d *draft, s *step) {
 	mounts[slices.IndexFunc(mounts, func(m corev1.VolumeMount) bool { return m.Name == workspaceVolume })].MountPath = dir
 	s.container.WorkingDir = dir
 	s.setVariable("DRONE_WORKSPACE", dir)
-}
-
-func (s *step) setVariable(name, value string) {
-	s.container.Env = append(s.container.Env, corev1.EnvVar{Name: name, Value: escape(value)})
 }

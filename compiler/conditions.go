@@ -6,8 +6,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
 
-// Implied marks the facts of a build that a developer's checkout gives, and that nobody asked for.
-// They never select a step: to have main checked out is not to ask for a deployment.
+// Implied marks the facts of a build that come from a developer's checkout, and not from a flag.
+// They never select a step: having main checked out must not start a deployment.
 type Implied struct{ Branch, Ref bool }
 
 // LeftOut is a step that its when keeps out of the build.
@@ -20,7 +20,7 @@ type LeftOut struct {
 func (in Input) LeftOut() []LeftOut {
 	var steps []LeftOut
 	for _, s := range slices.Concat(in.Pipeline.Services, in.Pipeline.Steps) {
-		if unmet := in.unmet(s); len(unmet) > 0 && in.chosen(s.Name) {
+		if unmet := in.unmet(s); len(unmet) > 0 && in.isSelected(s.Name) {
 			steps = append(steps, LeftOut{s.Name, unmet})
 		}
 	}

@@ -30,8 +30,8 @@ func applyControls(d *draft) (err error) {
 	return nil
 }
 
-// checkUnlistedControls warns of the pipeline's controls that the operator does not allow. It refuses one that is
-// to confine the build, which would run with more than its author means to give it. A policy has the last word anyway.
+// checkUnlistedControls warns of the pipeline's controls that the operator does not allow. It refuses one that would
+// confine the build, since the build would otherwise run with more rights than its author meant. A control that the policy sets is only warned of.
 func checkUnlistedControls(d *draft) error {
 	const unlisted = "the runner's operator has not listed it in DRONE_POD_ALLOWED_CONTROLS"
 	wanted, settled, has := d.Pipeline.Controls, d.controls, equality.Semantic.DeepDerivative
@@ -52,12 +52,3 @@ func checkUnlistedControls(d *draft) error {
 	}
 	return nil
 }
-
-func onlyIf[T any](keep bool, value T) (kept T) {
-	if keep {
-		return value
-	}
-	return kept
-}
-
-func isTrue(flag *bool) bool { return flag != nil && *flag }

@@ -27,9 +27,7 @@ func orderSteps(d *draft) error {
 	return nil
 }
 
-func (d *draft) step(number int) *step { return d.steps[number-1] }
-
-// declaredOrder gives, by their indexes, the steps that each one follows directly: the
+// declaredOrder returns, by their indexes, the steps that each one follows directly: the
 // one before it, or, once any step has depends_on, those that it names, else the clone step.
 func declaredOrder(steps []*step) graph.Graph {
 	isGraph := slices.ContainsFunc(steps, func(s *step) bool { return len(s.source.DependsOn) > 0 })
@@ -55,7 +53,7 @@ func declaredOrder(steps []*step) graph.Graph {
 	return before
 }
 
-// runningOrder gives the graph of the steps that can run, by their numbers. It looks
+// runningOrder returns the graph of the steps that can run, by their numbers. It looks
 // through the other steps, so that the order still holds between those on either side.
 func runningOrder(d *draft, declared graph.Graph, order []int) graph.Graph {
 	after, nearest := make(graph.Graph, len(d.steps)+1), make([]graph.Set, len(declared))

@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -40,7 +39,7 @@ type Input struct {
 	// Tree, if not nil, takes the place of the clone, also where the pipeline disables that or has a step of that name.
 	Tree *plan.Tree
 
-	// Secrets answers SecretNames.
+	// Secrets has the outcome of looking up each of SecretNames.
 	Secrets map[string]Secret
 	// Variables come from the environment extension.
 	Variables []Variable
@@ -68,7 +67,7 @@ type Input struct {
 type Secret struct {
 	// Value is empty if the build does not get the secret.
 	Value string
-	// Missing then says why, in words that follow the secret's name.
+	// Missing then says why, as the rest of a sentence that begins with the secret's name, such as "does not exist".
 	Missing string
 }
 
@@ -93,8 +92,8 @@ func (in Input) HistoryKey() (key history.Key, kept bool) {
 	return history.KeyOf(in.Repo.Slug, in.Pipeline.Name, in.Pipeline.Platform.OS, in.Pipeline.Platform.Arch), in.Repo.Slug != "" && in.learn() != sizing.Off
 }
 
-// MaxStages gives how many stages of the repository may run at once, or 0 for any number, and the name of the policy that says so.
-func (in Input) MaxStages() (most int, setBy string) {
+// MaxStages returns how many stages of the repository may run at once, or 0 for any number, and the name of the policy that says so.
+func (in Input) MaxStages() (limit int, setBy string) {
 	p := in.policy()
 	return p.MaxStages, p.SetsMaxStages()
 }
@@ -111,43 +110,6 @@ func (in Input) SecretNames() []string {
 		}
 	}
 	return distinct(names)
-}
-
-// Masks lists the values that no log may show.
-func (in Input) Masks() []string {
-	var masks []string
-	for secret := range maps.Values(in.Secrets) {
-		masks = append(masks, secret.Value)
-	}
-	for _, v := range in.Variables {
-		if v.Masked {
-			masks = append(masks, v.Value)
-		}
-	}
-	if in.Netrc != nil {
-		masks = append(masks, credential(in.Netrc))
-	}
-	registries, _ := in.registries()
-	for _, r := range registries {
-		masks = append(masks, r.Password)
-	}
-	return distinct(masks)
-}
-
-// credential is the secret half of a netrc. GitHub and Gitea take the token as
-// the login; elsewhere the login is a word, such as drone, that logs are full of.
-func credential(netrc *drone.Netrc) string {
-	if netrc.Password == "" || netrc.Password == "x-oauth-basic" {
-		return netrc.Login
-	}
-	return netrc.Password
-}
-
-// distinct sorts the words, and drops repeated and empty ones.
-func distinct(words []string) []string {
-	words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
-	slices.Sort(words)
-	return slices.Compact(words)
 }
 
 // policy is the build's policy, or one that sets nothing.
@@ -180,9 +142,9 @@ func (in Input) timeout() time.Duration {
 	return time.Duration(min(in.Repo.Timeout, year)) * time.Minute
 }
 
-// lifetime is how long the pod may live: long enough for the runner to notice
+// podDeadline is how long the pod may live: long enough for the runner to notice
 // the timeout first, and to say so.
-func (in Input) lifetime() time.Duration { return in.timeout() + time.Minute }
+func (in Input) podDeadline() time.Duration { return in.timeout() + time.Minute }
 
 func (in Input) onWindows() bool { return in.Pipeline.Platform.OS == "windows" }
 

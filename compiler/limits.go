@@ -10,23 +10,23 @@ import (
 )
 
 const (
-	// maxObject is the largest request that etcd takes by default.
-	maxObject = 1536 << 10
+	// maxObjectSize is the largest request that etcd takes by default.
+	maxObjectSize = 1536 << 10
 	// containerGrowth is what defaults and status add for each container.
 	containerGrowth = 1200
 )
 
-// checkSizes refuses what the API server would, now or once the pod has a status.
-func checkSizes(d *draft) error {
+// checkObjectSizes refuses what the API server would, now or once the pod has a status.
+func checkObjectSizes(d *draft) error {
 	for _, secret := range d.plan.Secrets {
 		if err := checkSecretSize(d, secret.Object); err != nil {
 			return err
 		}
 	}
-	if size, largest := measure(d.pod.Annotations); size > plan.MaxAnnotations {
+	if size, largest := dataSize(d.pod.Annotations); size > plan.MaxAnnotations {
 		return d.Pipeline.Place.Problem("metadata.annotations", "the pod's annotations have %s, and the limit is %s: shorten %q", kib(size), kib(plan.MaxAnnotations), largest)
 	}
-	room := maxObject - validation.TotalAnnotationSizeLimitB - containerGrowth*len(d.pod.Spec.Containers)
+	room := maxObjectSize - validation.TotalAnnotationSizeLimitB - containerGrowth*len(d.pod.Spec.Containers)
 	if size := d.pod.Size(); size > room {
 		s, own := largestStep(d)
 		return d.Pipeline.Place.Problem("steps",
@@ -38,7 +38,7 @@ func checkSizes(d *draft) error {
 }
 
 func checkSecretSize(d *draft, secret *corev1.Secret) error {
-	size, largest := measure(secret.Data)
+	size, largest := dataSize(secret.Data)
 	if size <= corev1.MaxSecretSize {
 		return nil
 	}
@@ -53,13 +53,13 @@ func checkSecretSize(d *draft, secret *corev1.Secret) error {
 		what, kib(size), largest, kib(len(secret.Data[largest])), cure)
 }
 
-// measure gives the bytes of all entries, and the key of the largest.
-func measure[T string | []byte](entries map[string]T) (size int, largest string) {
-	most := -1
+// dataSize returns the bytes of all entries, and the key of the largest.
+func dataSize[T string | []byte](entries map[string]T) (size int, largest string) {
+	maxLength := -1
 	for key, value := range entries {
 		size += len(key) + len(value)
-		if len(value) > most || (len(value) == most && key < largest) {
-			most, largest = len(value), key
+		if len(value) > maxLength || (len(value) == maxLength && key < largest) {
+			maxLength, largest = len(value), key
 		}
 	}
 	return size, largest

@@ -25,20 +25,20 @@ func describePod(d *draft) error {
 	d.pod.Name, d.pod.Namespace = d.Name, cmp.Or(d.Namespace(), d.Name)
 	d.pod.Labels = labels.Combine(d.Config.Pod.Labels, withoutReserved(d, "labels", own.Labels), policy.Labels, d.runnerLabels())
 	d.pod.Annotations = labels.Combine(
-		onlyIf(d.Config.Engine.ProtectPods, protection()),
+		onlyIf(d.Config.Engine.ProtectPods, doNotEvictAnnotations()),
 		d.Config.Pod.Annotations,
 		withoutReserved(d, "annotations", own.Annotations),
 		policy.Annotations,
 		d.runnerAnnotations(),
 	)
-	d.pod.Spec.ActiveDeadlineSeconds = new(seconds(d.lifetime()))
+	d.pod.Spec.ActiveDeadlineSeconds = new(seconds(d.podDeadline()))
 	if d.Namespace() == "" {
 		d.plan.Namespace = &corev1.Namespace{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
 			ObjectMeta: metav1.ObjectMeta{Name: d.Name, Labels: d.namespaceLabels()},
 		}
 	}
-	return errors.Join(d.at("metadata.labels", validity.Labels(d.pod.Labels)), d.at("metadata.annotations", validity.Annotations(d.pod.Annotations)))
+	return errors.Join(d.problemAt("metadata.labels", validity.Labels(d.pod.Labels)), d.problemAt("metadata.annotations", validity.Annotations(d.pod.Annotations)))
 }
 
 func (d *draft) namespaceLabels() map[string]string {
@@ -48,8 +48,8 @@ func (d *draft) namespaceLabels() map[string]string {
 	return labels.Combine(d.Config.Pod.Labels, d.policy().Metadata.Labels, d.runnerLabels())
 }
 
-// protection asks the autoscalers to leave a pod's node alone.
-func protection() map[string]string {
+// doNotEvictAnnotations asks the autoscalers to leave a pod's node alone.
+func doNotEvictAnnotations() map[string]string {
 	return map[string]string{
 		"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 		"karpenter.sh/do-not-disrupt":                    "true",
@@ -60,7 +60,7 @@ func protection() map[string]string {
 func withoutReserved(d *draft, kind string, entries map[string]string) map[string]string {
 	kept := maps.Clone(entries)
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		value, protects := protection()[key]
+		value, protects := doNotEvictAnnotations()[key]
 		if !protects && key != "io.drone" && !strings.HasPrefix(key, "io.drone.") && !isStatusVariable(key) {
 			continue
 		}
@@ -107,8 +107,3 @@ func (in Input) runnerAnnotations() map[string]string {
 		},
 	)
 }
-
-func unix(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
-
-// seconds rounds up.
-func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

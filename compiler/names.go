@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-const maxName = validation.DNS1123LabelMaxLength
+const maxNameLength = validation.DNS1123LabelMaxLength
 
 var (
 	notInName  = regexp.MustCompile(`[^a-z0-9]+`)
@@ -42,7 +42,7 @@ func objectNames(wanted []string, fallback string, reserved []string) []string {
 	}
 	names, stems := make([]string, len(wanted)), make([]string, len(wanted))
 	for i, name := range wanted {
-		stems[i] = cmp.Or(shorten(notInName.ReplaceAllString(plainLetters(name), "-"), maxName), fallback)
+		stems[i] = cmp.Or(shorten(notInName.ReplaceAllString(plainLetters(name), "-"), maxNameLength), fallback)
 		// A valid name differs from its stem only if it has a run of dashes.
 		isValid := name == stems[i] || strings.Contains(name, "--") && len(validation.IsDNS1123Label(name)) == 0
 		if isValid && !taken[name] {
@@ -58,13 +58,13 @@ func objectNames(wanted []string, fallback string, reserved []string) []string {
 			}
 			last[stem]++
 			suffix := "-" + strconv.Itoa(last[stem]+1)
-			name = shorten(stem, maxName-len(suffix)) + suffix
+			name = shorten(stem, maxNameLength-len(suffix)) + suffix
 		}
 	}
 	return names
 }
 
-// plainLetters gives lower-case letters without their accents.
+// plainLetters returns lower-case letters without their accents.
 func plainLetters(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Mn, r) {
@@ -79,11 +79,11 @@ func plainLetters(name string) string {
 func labelValue(name string) string {
 	value := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-_")
 	isASCII := utf8.RuneCountInString(name) == len(name)
-	if name == "" || (value != "" && isASCII && len(value) <= maxName) {
+	if name == "" || (value != "" && isASCII && len(value) <= maxNameLength) {
 		return value
 	}
 	sum := digest(name)
-	return strings.TrimPrefix(shorten(value, maxName-len(sum)-1)+"-"+sum, "-")
+	return strings.TrimPrefix(shorten(value, maxNameLength-len(sum)-1)+"-"+sum, "-")
 }
 
 // secretKey is the key under which the pod's Secret holds a pipeline's secret.
@@ -92,7 +92,7 @@ func secretKey(name string) string {
 	if len(validation.IsConfigMapKey(name)) == 0 && !strings.HasPrefix(name, "_") {
 		return name
 	}
-	return "_" + shorten(notInName.ReplaceAllString(strings.ToLower(name), "-"), maxName) + "." + digest(name)
+	return "_" + shorten(notInName.ReplaceAllString(strings.ToLower(name), "-"), maxNameLength) + "." + digest(name)
 }
 
 func digest(name string) string {

@@ -8,8 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// applyPatch gives the policy's patch the last word, but for what the runner
-// needs in order to find the pod and start its steps.
+// applyPatch applies the policy's patch, and then restores what the runner needs in order to find the pod and start its steps.
 func applyPatch(d *draft) error {
 	policy := d.policy()
 	if len(policy.Patch) == 0 {

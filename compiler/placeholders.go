@@ -30,7 +30,7 @@ func divertPlaceholders(d *draft) error {
 	roots := map[string]string{}
 	for i, s := range d.steps {
 		c := &d.pod.Spec.Containers[i]
-		if !s.Start.Late || s.Start.Gated || comesEarly(d, s) || !needsDirIn(c, d.workspace) {
+		if !s.Start.Late || s.Start.Gated || followsOnlySetup(d, s) || !needsDirIn(c, d.workspace) {
 			continue
 		}
 		annotation := plan.WorkspaceAnnotation(c.Name)

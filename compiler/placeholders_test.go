@@ -8,7 +8,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
-// workspaceMounts gives the parts of the workspace's volume that each container mounts.
+// workspaceMounts returns the parts of the workspace's volume that each container mounts.
 func workspaceMounts(p *plan.Plan) map[string][]string {
 	mounts := map[string][]string{}
 	for _, c := range slices.Concat(p.Pod.Spec.InitContainers, p.Pod.Spec.Containers) {

@@ -60,8 +60,8 @@ func nodeArch(arch string) string {
 	return arch
 }
 
-// tolerations bound the wait on a dead node, which leaves no other mark on a
-// pod once one of its containers has exited.
+// tolerations returns the policy's or the pipeline's, and adds a time limit for a node that is unreachable or not ready.
+// Once one of a pod's containers has exited, that eviction is the only sign that its node has died.
 func (in Input) tolerations() []corev1.Toleration {
 	given := in.policy().Tolerations
 	if len(given) == 0 {

@@ -14,7 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
-// CheckPolicies lists what would fail every build that gets a policy. An inherited fault comes once.
+// CheckPolicies lists what would fail every build that gets a policy. It lists an inherited fault only once.
 func CheckPolicies(c *config.Config) []error {
 	var faults []error
 	reachable, _ := policy.Reachable(c.Policies)
@@ -45,13 +45,13 @@ func policyFault(in Input, err error) error {
 	if p == nil {
 		return nil
 	}
-	if isAt(p, err) {
+	if isInPolicyFile(p, err) {
 		return err
 	}
 	for i, layer := range slices.Backward(p.Patch) {
 		unpatched := p.Unconditional()
 		unpatched.Patch = p.Patch[:i]
-		if _, remaining := compile(in.under(unpatched)); remaining == nil {
+		if _, remaining := compile(in.withOnlyPolicy(unpatched)); remaining == nil {
 			return layer.Place.Problem("patch", "patch: %s", withoutPlace(err))
 		}
 	}
@@ -64,11 +64,11 @@ func tryPolicy(c *config.Config, p *policy.Policy) error {
 		Config: c, Pipeline: &pipeline.Pipeline{}, Name: "drone-sample",
 		Build: &drone.Build{}, Stage: &drone.Stage{}, Repo: &drone.Repo{}, System: &drone.System{},
 	}
-	_, err := compile(in.under(p.Unconditional()))
-	if err == nil || isAt(p, err) {
+	_, err := compile(in.withOnlyPolicy(p.Unconditional()))
+	if err == nil || isInPolicyFile(p, err) {
 		return err
 	}
-	if _, without := compile(in.under(&policy.Policy{})); without != nil {
+	if _, without := compile(in.withOnlyPolicy(&policy.Policy{})); without != nil {
 		return nil //nolint:nilerr // The runner's settings are at fault, not the policy.
 	}
 	if p.Base != nil {
@@ -79,15 +79,15 @@ func tryPolicy(c *config.Config, p *policy.Policy) error {
 	return p.Place.Problem("", "no build can run under it: %s", withoutPlace(err))
 }
 
-// under returns the input with p as the only policy.
-func (in Input) under(p *policy.Policy) Input {
+// withOnlyPolicy returns the input with p as the only policy.
+func (in Input) withOnlyPolicy(p *policy.Policy) Input {
 	c := *in.Config
 	c.Policies = []*policy.Policy{p}
 	in.Config = &c
 	return in
 }
 
-func isAt(p *policy.Policy, err error) bool {
+func isInPolicyFile(p *policy.Policy, err error) bool {
 	problem, ok := errors.AsType[pipeline.Problem](err)
 	return ok && problem.File == p.Place.File
 }

@@ -72,7 +72,7 @@ func confineBuilders(d *draft) error {
 
 // dropReadOnlyMounts protects the read-only volumes that outlive the pod. The runtime makes a mount read-only from
 // inside the user namespace, so the kernel does not lock that flag, and a confined step may clear it.
-// It follows the policy's patch, whose mounts a pipeline can have by naming a step so.
+// It runs after the policy's patch, since a pipeline gets a patch's mounts by giving a step the patched container's name.
 func dropReadOnlyMounts(d *draft) error {
 	isProtected := func(m corev1.VolumeMount) bool {
 		return slices.ContainsFunc(d.pod.Spec.Volumes, func(v corev1.Volume) bool {
@@ -85,14 +85,13 @@ func dropReadOnlyMounts(d *draft) error {
 			continue
 		}
 		container, step := &d.pod.Spec.Containers[i], &d.plan.Steps[i]
-		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
-			drop := isProtected(m)
-			if drop {
+		for _, m := range container.VolumeMounts {
+			if isProtected(m) {
 				step.Warnings = append(step.Warnings, m.MountPath+" is not mounted here, because a step that runs Docker could make it writable; "+
 					"the runner's operator can replace the claim, or the entry of DRONE_RUNNER_VOLUMES, by a ConfigMap")
 			}
-			return drop
-		})
+		}
+		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, isProtected)
 	}
 	return nil
 }

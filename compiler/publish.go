@@ -8,9 +8,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/imageref"
 )
 
-// publishers guesses which steps may publish an image, from the words in their
-// settings, variables and commands. A wrong yes costs a second; a wrong no
-// would run a step on the image of an earlier build.
+// publishers guesses which steps may publish an image, from the words in their settings, variables and
+// commands. A false positive costs a second. A false negative would run a step on the image of an earlier build.
 type publishers struct {
 	// byWord indexes the texts, so that no image is searched for in all of them.
 	byWord map[string][]*stepText

@@ -24,7 +24,7 @@ func pullsAtTurn(d *draft, s *step) bool {
 	if written := d.writtenPull(s); written != "" {
 		return written == corev1.PullAlways
 	}
-	return s.image.IsLatest() && !s.image.Official && !comesEarly(d, s)
+	return s.image.IsLatest() && !s.image.Official && !followsOnlySetup(d, s)
 }
 
 // setPullPolicies has a latest image pulled again, by as few containers as will do. The kubelet asks the

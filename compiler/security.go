@@ -26,13 +26,13 @@ func secureContainers(d *draft) error {
 	if d.restricted() {
 		restrict(d)
 	}
-	passGroupDown(d)
+	moveGroupToSteps(d)
 	return checkUsers(d)
 }
 
-// passGroupDown moves a pod's group to its steps if the pod has no user.
+// moveGroupToSteps moves a pod's group to its steps if the pod has no user.
 // containerd cannot start such a pod, while a container takes its image's user.
-func passGroupDown(d *draft) {
+func moveGroupToSteps(d *draft) {
 	pod := d.pod.Spec.SecurityContext
 	if pod == nil || pod.RunAsGroup == nil || pod.RunAsUser != nil {
 		return
@@ -56,7 +56,7 @@ func checkUsers(d *draft) error {
 	return nil
 }
 
-// userOf gives the step's user, or nil where its image or the cluster chooses
+// userOf returns the step's user, or nil where its image or the cluster chooses
 // one, and whether root is forbidden.
 func (d *draft) userOf(s *step) (user *int64, nonRoot bool) {
 	pod := cmp.Or(d.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})

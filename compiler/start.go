@@ -20,7 +20,7 @@ import (
 // until it has done the last. So only the images that are needed early are in
 // the pod from the start.
 func chooseStarts(d *draft) error {
-	gateWorks, err := gateWorks(d)
+	gateWorks, err := podAllowsGate(d)
 	if err != nil {
 		return err
 	}
@@ -33,19 +33,19 @@ func chooseStarts(d *draft) error {
 			early.add(s)
 		case gateWorks && canGate(d, s) && !mayLoseMount(d, s, mounts) && !s.ancestors.Intersects(publishers.of(s.image)):
 			s.Start.Gated = true
-			if comesEarly(d, s) {
+			if followsOnlySetup(d, s) {
 				early.add(s)
 			}
 		default:
 			s.Start.Late = true
 			// The first steps wait for this image anyway, and a client of the service often runs on it.
-			if s.isService && comesEarly(d, s) && s.image.Official && s.When != plan.OnFailure && !pullsAtTurn(d, s) {
+			if s.isService && followsOnlySetup(d, s) && s.image.Official && s.When != plan.OnFailure && !pullsAtTurn(d, s) {
 				early.add(s)
 			}
 		}
 	}
 	for _, s := range d.steps {
-		if s.Start.Gated && !comesEarly(d, s) && !early.serves(s) {
+		if s.Start.Gated && !followsOnlySetup(d, s) && !early.canServe(s) {
 			s.Start.Late = true
 			s.Start.Prefetch = s.image.Official && d.writtenPull(s) != corev1.PullNever
 		}
@@ -63,16 +63,16 @@ type earlyImages map[string]bool
 
 func (e earlyImages) add(s *step) { e[s.image.Full] = e[s.image.Full] || s.OnFail != plan.FailIgnore }
 
-// serves reports whether a later step can have its image from the start too. It cannot
+// canServe reports whether a later step can have its image from the start too. It cannot
 // if it would still run after a failed early pull, since a step between may publish the image.
-func (e earlyImages) serves(s *step) bool {
+func (e earlyImages) canServe(s *step) bool {
 	failsStage, isEarly := e[s.image.Full]
 	return isEarly && (s.image.Official || failsStage && s.When == plan.OnSuccess)
 }
 
-// gateWorks is false where steps can see each other's processes: they could
+// podAllowsGate is false where steps can see each other's processes: they could
 // then read a waiting step's secrets, and its shell is no longer process 1.
-func gateWorks(d *draft) (bool, error) {
+func podAllowsGate(d *draft) (bool, error) {
 	if d.Config.Engine.Start == config.StartLate || d.onWindows() {
 		return false, nil
 	}
@@ -99,17 +99,16 @@ func readImages(d *draft) {
 	}
 }
 
-// canGate is true of a step for which it makes no difference that its
-// container starts before its turn.
+// canGate reports whether a step behaves the same if its container starts before its turn, and waits at the gate.
 func canGate(d *draft, s *step) bool {
 	// A volume at /var/run, which often links to /run, can hide the gate's file.
 	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
-		return m.SubPath != "" && !d.caches.isFixed(m) || absolute(m.Path) == "/var/run"
+		return m.SubPath != "" && !d.caches.hasStableSubPath(m) || absolute(m.Path) == "/var/run"
 	})
 	return s.hasScript() && s.image.Valid && !pullsAtTurn(d, s) && s.When != plan.OnFailure && mountsAllow
 }
 
-// mountUsers gives the steps that have a mount at each path in the workspace.
+// mountUsers returns the steps that have a mount at each path in the workspace.
 func mountUsers(d *draft) map[string]graph.Set {
 	users := map[string]graph.Set{}
 	for _, s := range d.steps {
@@ -130,7 +129,7 @@ func mayLoseMount(d *draft, s *step, users map[string]graph.Set) bool {
 	for _, m := range s.source.Volumes {
 		if set, inWorkspace := users[m.Path]; inWorkspace {
 			for number := range s.ancestors.All() {
-				if isWork(d.step(number)) && !set.Has(number) {
+				if isRegular(d.step(number)) && !set.Has(number) {
 					return true
 				}
 			}
@@ -139,12 +138,13 @@ func mayLoseMount(d *draft, s *step, users map[string]graph.Set) bool {
 	return false
 }
 
-// isWork is false of the clone step and of services, which only prepare for the others.
-func isWork(s *step) bool { return !s.isClone && !s.Detached }
+// isRegular reports whether a step is neither the clone step nor detached. Those only set things up for the others.
+func isRegular(s *step) bool { return !s.isClone && !s.Detached }
 
-func comesEarly(d *draft, s *step) bool {
+// followsOnlySetup reports whether a step waits for nothing but the clone step and detached steps, so that its image is needed early.
+func followsOnlySetup(d *draft, s *step) bool {
 	for number := range s.ancestors.All() {
-		if isWork(d.step(number)) {
+		if isRegular(d.step(number)) {
 			return false
 		}
 	}
@@ -154,7 +154,7 @@ func comesEarly(d *draft, s *step) bool {
 func setImage(s *step, placeholder string) error {
 	s.container.Image = s.Image
 	s.container.Stdin = s.Start.Gated
-	// A timeout swaps the other way.
+	// A step with a timeout is stopped by a swap to the placeholder, so its image must differ from that too.
 	if !s.Start.Late && s.Timeout == 0 {
 		return nil
 	}

@@ -28,13 +28,13 @@ func (in Input) declareSteps() []*step {
 		s := newStep(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
-		s.runs = (in.AnyBuild || len(in.unmet(source)) == 0) && in.chosen(source.Name)
+		s.runs = (in.AnyBuild || len(in.unmet(source)) == 0) && in.isSelected(source.Name)
 		steps = append(steps, s)
 	}
 	return steps
 }
 
-func (in Input) chosen(name string) bool {
+func (in Input) isSelected(name string) bool {
 	return (len(in.Include) == 0 || slices.Contains(in.Include, name)) && !slices.Contains(in.Exclude, name)
 }
 
@@ -65,7 +65,7 @@ func newStep(source *pipeline.Step) *step {
 		Image:    source.Image,
 		When:     when(source.When.Status),
 		OnFail:   onFail(source.Failure),
-		Warnings: texts(source.Warnings),
+		Warnings: problemTexts(source.Warnings),
 	}}
 }
 

@@ -38,7 +38,7 @@ func checkRoomForTree(d *draft) error {
 	return nil
 }
 
-// workspaceRoom gives the most that the workspace can hold, or 0 if the pod does not say.
+// workspaceRoom returns the most that the workspace can hold, or 0 if the pod does not say.
 func workspaceRoom(pod *corev1.Pod) (room int64, setBy string) {
 	for _, c := range pod.Spec.Containers {
 		room += c.Resources.Limits.StorageEphemeral().Value()

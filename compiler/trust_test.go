@@ -146,7 +146,7 @@ func TestAnUntrustedStepCannotReplaceTheOperatorsUserOrGroup(t *testing.T) {
 	equal(t, "restricted", ids, "7:1000")
 }
 
-// idsOf gives the user and group of the step "a", and its warnings.
+// idsOf returns the user and group of the step "a", and its warnings.
 func idsOf(t *testing.T, in compiler.Input) (string, []string) {
 	t.Helper()
 	p := compile(t, in)

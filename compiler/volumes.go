@@ -1,10 +1,8 @@
 package compiler
 
 import (
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -80,11 +78,10 @@ func hasMountAt(mounts []corev1.VolumeMount, dir string) bool {
 
 func addRunnerVolumes(d *draft) []corev1.VolumeMount {
 	var mounts []corev1.VolumeMount
-	for i, host := range slices.Sorted(maps.Keys(d.Config.Runner.Volumes)) {
+	for i, m := range d.Config.Runner.HostMounts() {
 		name := "runner-" + strconv.Itoa(i+1)
-		dir, readOnly := strings.CutSuffix(d.Config.Runner.Volumes[host], ":ro")
-		d.addVolume(name, hostPath(host))
-		mounts = append(mounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: readOnly})
+		d.addVolume(name, hostPath(m.HostPath))
+		mounts = append(mounts, corev1.VolumeMount{Name: name, MountPath: m.MountPath, ReadOnly: m.ReadOnly})
 	}
 	return mounts
 }

@@ -60,7 +60,7 @@ func (b *bench) exec(r runner, body string, marks int, env ...string) (run timin
 // mark is in each line of a trivial step, the echo of its command included.
 func mark(step int) string { return fmt.Sprintf("mark-%02d", step) }
 
-// of gives the moments at which a step's lines came.
+// of returns the moments at which a step's lines came.
 func (t timing) of(step int) (moments []time.Duration) {
 	for _, line := range t.lines {
 		if strings.Contains(line.text, mark(step)) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -96,13 +95,16 @@ func (b *bench) offer(r runner, fleet offering, limit time.Duration, env ...stri
 		time.Sleep(250 * time.Millisecond)
 		held, now := b.reservedMemory(), time.Now()
 		run.reserved, last = run.reserved+float64(held)*now.Sub(last).Seconds(), now
-		builds = slices.DeleteFunc(builds, func(build *dronetest.Build) bool {
-			status := build.Show().Status
-			if status == drone.StatusPassing {
+		var unfinished []*dronetest.Build
+		for _, build := range builds {
+			switch build.Show().Status {
+			case drone.StatusPassing:
 				run.passed++
+			case drone.StatusPending, drone.StatusRunning:
+				unfinished = append(unfinished, build)
 			}
-			return status != drone.StatusPending && status != drone.StatusRunning
-		})
+		}
+		builds = unfinished
 	}
 	b.t.Logf("the fleet under %s: %d of %d passed in %s, and %d hung", r.binary, run.passed, run.offered, run.took.Round(time.Second), len(builds))
 	b.cancel(builds)

@@ -102,7 +102,7 @@ func (b *bench) expectLast5MiB(build *dronetest.Build, step string) {
 	}
 }
 
-// peakMemory gives the most that has been resident, in MiB.
+// peakMemory returns the most that has been resident, in MiB.
 func (b *bench) peakMemory(daemon *harness.Daemon) float64 {
 	process, err := procfs.NewProc(daemon.PID())
 	b.must(err)

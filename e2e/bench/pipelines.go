@@ -12,7 +12,7 @@ func trivialStep(number int, image, more string) string {
 	return fmt.Sprintf("- {name: step-%d, image: %q, pull: if-not-exists, commands: [echo %s]%s}\n", number, image, mark(number), more)
 }
 
-// trivialSteps gives the steps from first to last, each with more keys.
+// trivialSteps returns the steps from first to last, each with more keys.
 func trivialSteps(first, last int, more string) (yaml string) {
 	for number := first; number <= last; number++ {
 		yaml += trivialStep(number, "alpine", more)

@@ -15,7 +15,7 @@ type Build struct {
 	server *Server
 }
 
-// Show gives the build with its stages and their steps.
+// Show returns the build with its stages and their steps.
 func (b *Build) Show() *drone.Build {
 	b.server.t.Helper()
 	build, err := b.server.backend.show(b.Number)
@@ -57,7 +57,7 @@ func (b *Build) BeginCancel() (finish func()) {
 	return func() { b.server.must("cancel the build", simulated.ask(rest)) }
 }
 
-// Stage gives the build's first stage.
+// Stage returns the build's first stage.
 func (b *Build) Stage() *drone.Stage {
 	b.server.t.Helper()
 	build := b.Show()
@@ -119,7 +119,7 @@ func (b *Build) StoredLog(step string) (text string, stored bool) {
 	return join(lines), lines != nil
 }
 
-// Card gives the data of a step's card, or "" if it has none.
+// Card returns the data of a step's card, or "" if it has none.
 func (b *Build) Card(step string) string {
 	b.server.t.Helper()
 	_, ref := b.mustFind(step)
@@ -128,7 +128,7 @@ func (b *Build) Card(step string) string {
 	return string(card)
 }
 
-// Live gives the lines of a step that the server took while it ran, those sent
+// Live returns the lines of a step that the server took while it ran, those sent
 // again after a restart included.
 func (b *Build) Live(step string) []Line {
 	b.server.t.Helper()

@@ -86,7 +86,7 @@ func (s *Server) BeforeAny(hook Hook) { s.proxy.addHook(moment{}, hook) }
 // After runs a hook when the server has answered a call, and the runner has not yet heard.
 func (s *Server) After(kind Kind, hook Hook) { s.proxy.addHook(moment{kind: kind, after: true}, hook) }
 
-// Calls gives the calls of a kind so far, those still open included.
+// Calls returns the calls of a kind so far, those still open included.
 func (s *Server) Calls(kind Kind) []Call { return s.proxy.history(kind) }
 
 func readCall(r *http.Request, body []byte) Call {

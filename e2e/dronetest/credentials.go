@@ -19,7 +19,7 @@ type credentials struct {
 	tokens []string
 }
 
-// issue gives the credentials for one read of a stage's details.
+// issue returns the credentials for one read of a stage's details.
 func (c *credentials) issue() drone.Netrc {
 	if !c.renewed {
 		return c.static
@@ -49,5 +49,5 @@ func (c *credentials) serveRefresh(w http.ResponseWriter, _ *http.Request) {
 	_ = json.NewEncoder(w).Encode(map[string]any{"access_token": c.issue().Login, "refresh_token": "refresh", "expires_in": 3600}) // the server has gone
 }
 
-// CloneTokens gives the tokens of a server with RenewedToken, oldest first. Only the last one can clone.
+// CloneTokens returns the tokens of a server with RenewedToken, oldest first. Only the last one can clone.
 func (s *Server) CloneTokens() []string { return s.site.credentials.issued() }

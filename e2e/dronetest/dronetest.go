@@ -166,7 +166,7 @@ type site struct {
 	extension      *extension
 }
 
-// Environ gives the variables that point a runner at the server.
+// Environ returns the variables that point a runner at the server.
 func (s *Server) Environ() []string {
 	return []string{"DRONE_RPC_PROTO=http", "DRONE_RPC_HOST=" + s.Address, "DRONE_RPC_SECRET=" + s.Secret}
 }
@@ -183,7 +183,7 @@ func (s *Server) Secrets() []string {
 	return slices.Concat([]string{s.Secret, s.Netrc.Password}, s.CloneTokens(), s.secrets)
 }
 
-// Builds gives the builds that were pushed, oldest first.
+// Builds returns the builds that were pushed, oldest first.
 func (s *Server) Builds() []*Build {
 	s.mu.Lock()
 	defer s.mu.Unlock()

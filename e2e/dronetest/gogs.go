@@ -58,7 +58,7 @@ func (g *gogs) addHook(w http.ResponseWriter, r *http.Request) {
 	g.hookKey = hook.Config.Secret
 }
 
-// hook gives the signed webhook that announces a push.
+// hook returns the signed webhook that announces a push.
 func (g *gogs) hook(p push) ([]byte, http.Header) {
 	if p.pull.from != "" {
 		return g.pullHook(p)

@@ -34,7 +34,7 @@ func (r *repository) openPull(p push) error {
 	return err
 }
 
-// pullHook gives the signed webhook that announces a pull request.
+// pullHook returns the signed webhook that announces a pull request.
 func (g *gogs) pullHook(p push) ([]byte, http.Header) {
 	title, _ := json.Marshal(p.message)
 	return g.sign("pull_request", fmt.Appendf(nil, `{"action": "opened", "number": %[1]d, "sender": %[2]s, "repository": %[3]s,

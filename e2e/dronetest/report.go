@@ -65,7 +65,7 @@ func Excerpt(text string, keep int) string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
-// Text gives all that a runner has said of the build: errors, and logs both live and stored.
+// Text returns all that a runner has said of the build: errors, and logs both live and stored.
 func (b *Build) Text() string {
 	b.server.t.Helper()
 	var text strings.Builder

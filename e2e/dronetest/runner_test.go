@@ -141,7 +141,7 @@ func want[V any](t *testing.T, what string, got, want V) {
 	}
 }
 
-// statuses gives those of the build, and of each stage followed by its steps.
+// statuses returns those of the build, and of each stage followed by its steps.
 func statuses(b *dronetest.Build) string {
 	build := b.Show()
 	text := build.Status

@@ -186,7 +186,7 @@ func (s *simulation) card(ref stepRef) (card []byte, err error) {
 	return card, err
 }
 
-// withStages gives a copy of a build, with copies of its stages.
+// withStages returns a copy of a build, with copies of its stages.
 func (s *simulation) withStages(id int64) *drone.Build {
 	build := *s.builds[id-1]
 	build.Stages = copies(s.stagesOf(id))
@@ -208,7 +208,7 @@ func copies[R any](records []*R) (result []*R) {
 	return result
 }
 
-// byID gives nil if there is no such record.
+// byID returns nil if there is no such record.
 func byID[R any](records []*R, id int64) *R {
 	if id < 1 || id > int64(len(records)) {
 		return nil

@@ -69,7 +69,7 @@ func (c condition) matches(value string) bool {
 	return !slices.Contains(c.Exclude, value) && (len(c.Include) == 0 || slices.Contains(c.Include, value))
 }
 
-// readStages gives the stages that a push of file to main starts.
+// readStages returns the stages that a push of file to main starts.
 func readStages(file string) (stages []*drone.Stage, err error) {
 	if emptyOpening.MatchString(file) {
 		return nil, errors.New("yaml: missing kind attribute")

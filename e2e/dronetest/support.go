@@ -104,7 +104,7 @@ var (
 	portsGiven atomic.Int32
 )
 
-// FreeAddress gives a loopback address on which nothing listens, and which no other test gets.
+// FreeAddress returns a loopback address on which nothing listens, and which no other test gets.
 func FreeAddress() (address string, err error) {
 	for range 100 {
 		address = fmt.Sprint("127.0.0.1:", firstPort+(portOffset+int(portsGiven.Add(1)))%ports)

@@ -108,7 +108,7 @@ func (p *APIProxy) On(kind string, hook APIHook) {
 	p.hooks = append(p.hooks, apiHook{kind, hook})
 }
 
-// Requests gives the requests of a kind so far, those still open included.
+// Requests returns the requests of a kind so far, those still open included.
 func (p *APIProxy) Requests(kind string) (found []APIRequest) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

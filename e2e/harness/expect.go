@@ -67,13 +67,13 @@ func (h *Harness) HasLines(text string, want ...string) {
 	}
 }
 
-// Printed gives what a step printed: its log without the runner's lines and the
+// Printed returns what a step printed: its log without the runner's lines and the
 // echoes of commands. Of the echo of a command with several lines, only the first goes.
 func Printed(log string) string {
 	return keepLines(log, func(line string) bool { return !strings.HasPrefix(line, "+ ") && !isNote(line) })
 }
 
-// Notes gives the lines that the runner added to a step's log, without their colour.
+// Notes returns the lines that the runner added to a step's log, without their colour.
 func Notes(log string) string { return keepLines(log, isNote) }
 
 func isNote(line string) bool {

@@ -62,7 +62,7 @@ func (h *Harness) AwaitHealth(node string) {
 	h.Until(node+" to be ready and free", func() bool { return h.isHealthy(node) && h.isEmpty(node) })
 }
 
-// nodesWith gives the value of allowedNodes that lets an untrusted repository use the lines of onNode.
+// nodesWith returns the value of allowedNodes that lets an untrusted repository use the lines of onNode.
 func nodesWith(taint string) string { return "kubernetes.io/hostname=*," + taint + "=*" }
 
 func onNode(name, taint string) (yaml string) {
@@ -102,7 +102,7 @@ func (h *Harness) Lab(command string, args ...string) {
 	h.must("run the lab's script", err)
 }
 
-// NewImage gives the name of a new copy of one of the lab's images, such as
+// NewImage returns the name of a new copy of one of the lab's images, such as
 // "library/alpine". No node has it, so it has to be pulled.
 func (h *Harness) NewImage(base string) string {
 	h.t.Helper()

@@ -9,7 +9,7 @@ import (
 )
 
 // enter waits for the test's turn on the cluster. A test that waits to be alone
-// stands in the door, so that those who come later cannot keep it out for ever.
+// blocks the tests that come after it, so that they cannot keep it waiting for ever.
 func (h *Harness) enter() {
 	h.t.Helper()
 	leaveDoor := h.lock("door", syscall.LOCK_EX)

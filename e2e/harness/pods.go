@@ -40,7 +40,7 @@ func (r *podRecord) note(object any) {
 	}
 }
 
-// noteSize gives the pod with the resources that it was made with, so that a test of those does not race with a release.
+// noteSize returns the pod with the resources that it was made with, so that a test of those does not race with a release.
 func (r *podRecord) noteSize(pod *corev1.Pod) *corev1.Pod {
 	if r.sizes == nil {
 		r.sizes = map[types.UID][]*corev1.Pod{}
@@ -57,7 +57,7 @@ func (r *podRecord) noteSize(pod *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-// Sizes gives a build's newest pod as it was made, and then as each resize has left it.
+// Sizes returns a build's newest pod as it was made, and then as each resize has left it.
 func (h *Harness) Sizes(build *dronetest.Build) []*corev1.Pod {
 	h.t.Helper()
 	uid := h.Pod(build).UID
@@ -113,7 +113,7 @@ func (h *Harness) WaitPod(build *dronetest.Build, what string, done func(*corev1
 	return pod.DeepCopy()
 }
 
-// Container gives a pod's container, which must exist.
+// Container returns a pod's container, which must exist.
 func (h *Harness) Container(pod *corev1.Pod, name string) corev1.Container {
 	h.t.Helper()
 	i := slices.IndexFunc(pod.Spec.Containers, func(container corev1.Container) bool { return container.Name == name })

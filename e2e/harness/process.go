@@ -43,7 +43,7 @@ func (h *Harness) Exec(body string, flags ...string) *Process {
 	return h.Start(slices.Concat([]string{"exec"}, flags, []string{file})...)
 }
 
-// environ gives a runner's variables. Of two with one name the later wins.
+// environ returns a runner's variables. Of two with one name the later wins.
 func (h *Harness) environ(role Role, more ...string) []string {
 	h.t.Helper()
 	env := append(h.Environ(), "HOME="+h.dir, "KUBECONFIG="+h.Kubeconfig(role), "DRONE_NAMESPACE_DEFAULT="+h.Namespace)
@@ -78,10 +78,10 @@ func (h *Harness) start(name string, env []string, args ...string) *Process {
 	return p
 }
 
-// Output gives what the process has written so far to both of its streams: for a daemon, its log.
+// Output returns what the process has written so far to both of its streams: for a daemon, its log.
 func (p *Process) Output() string { return p.output.String() }
 
-// Stdout gives its standard output alone.
+// Stdout returns its standard output alone.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
 // WaitOutput waits for a text in the output, and fails if the process exits without it.
@@ -116,7 +116,7 @@ func (p *Process) underTest() bool {
 	return p.cmd.Path == os.Getenv(binaryVariable) || p.cmd.Path == os.Getenv(raceBinaryVariable)
 }
 
-// PID gives the process's ID.
+// PID returns the process's ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal, and does not wait.

@@ -47,7 +47,7 @@ func skipUnlessRepeated(t dronetest.T) {
 	}
 }
 
-// placement gives the lines of a pipeline that put its pod where the current repetition needs it.
+// placement returns the lines of a pipeline that put its pod where the current repetition needs it.
 func placement() string {
 	if currentRepetition() != OnCgroupV2 {
 		return ""

@@ -45,14 +45,14 @@ func CacheRole() Role {
 	return FullRole().With("persistentvolumeclaims", "get", "list", "create", "update", "delete")
 }
 
-// With gives a role in which a resource has just these verbs.
+// With returns a role in which a resource has just these verbs.
 func (r Role) With(resource string, verbs ...string) Role {
 	changed := maps.Clone(r)
 	changed[resource] = verbs
 	return changed
 }
 
-// Without gives a role that lacks a resource.
+// Without returns a role that lacks a resource.
 func (r Role) Without(resource string) Role {
 	changed := maps.Clone(r)
 	delete(changed, resource)
@@ -82,12 +82,12 @@ func (r Role) rules() (local, clusterWide []rbacv1.PolicyRule) {
 	return local, clusterWide
 }
 
-// Leases gives an administrator's client for the Leases in the test's namespace.
+// Leases returns an administrator's client for the Leases in the test's namespace.
 func (h *Harness) Leases() typedcoordination.LeaseInterface {
 	return typedcoordination.NewForConfigOrDie(h.Config).Leases(h.Namespace)
 }
 
-// Kubeconfig gives the path of a kubeconfig for a service account with a role.
+// Kubeconfig returns the path of a kubeconfig for a service account with a role.
 // The test's first account is called "runner".
 func (h *Harness) Kubeconfig(role Role) string {
 	h.t.Helper()

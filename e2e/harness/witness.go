@@ -62,7 +62,7 @@ func (w *Witness) Hold(name string) (release func()) {
 	return sync.OnceFunc(func() { close(hold) })
 }
 
-// Calls gives the moments at which the calls of a name came.
+// Calls returns the moments at which the calls of a name came.
 func (w *Witness) Calls(name string) []time.Time {
 	w.mu.Lock()
 	defer w.mu.Unlock()

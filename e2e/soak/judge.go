@@ -54,7 +54,7 @@ func (s *soak) problemOfStep(st *stage, step *drone.Step) string {
 	case step.Name == "last" && st.fate == fails:
 		status = drone.StatusFailing
 	}
-	if ran := len(s.witness.Calls(effect(st.build.Number, step.Name))); step.Status != status || ran < runs || ran > runs*st.mostRuns(step.Name) {
+	if ran := len(s.witness.Calls(effect(st.build.Number, step.Name))); step.Status != status || ran < runs || ran > runs*st.maxRuns(step.Name) {
 		return fmt.Sprintf("ran %d times and ended as %s, want %d and %s", ran, step.Status, runs, status)
 	}
 	log, _ := st.build.StoredLog(step.Name)
@@ -71,7 +71,7 @@ func (st *stage) attempts() int {
 	return 1
 }
 
-func (st *stage) mostRuns(step string) int {
+func (st *stage) maxRuns(step string) int {
 	if step == "last" {
 		return 1
 	}
@@ -82,7 +82,7 @@ func (st *stage) mostRuns(step string) int {
 func (s *soak) checkNoStepRanTwice() {
 	for _, st := range s.pushed {
 		for _, step := range steps {
-			if ran := len(s.witness.Calls(effect(st.build.Number, step.name))); ran > st.mostRuns(step.name) {
+			if ran := len(s.witness.Calls(effect(st.build.Number, step.name))); ran > st.maxRuns(step.name) {
 				s.t.Errorf("step %q ran %d times:\n%s", step.name, ran, st.build.Report())
 			}
 		}

@@ -24,12 +24,12 @@ func (u use) exceeds(before use) bool {
 func (s *soak) idleUse() use {
 	const collections = "go_gc_duration_seconds_count"
 	s.h.Until("the daemon to be idle", func() bool { return s.daemon.Metric("drone_runner_stages_running") == 0 })
-	least := s.use()
+	lowest := s.use()
 	for enough := s.daemon.Metric(collections) + 6; s.daemon.Metric(collections) < enough; {
 		now := s.use()
-		least = use{min(least.goroutines, now.goroutines), min(least.files, now.files), min(least.heapMiB, now.heapMiB)}
+		lowest = use{min(lowest.goroutines, now.goroutines), min(lowest.files, now.files), min(lowest.heapMiB, now.heapMiB)}
 	}
-	return least
+	return lowest
 }
 
 func (s *soak) use() use {

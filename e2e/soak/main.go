@@ -116,7 +116,14 @@ func (s *soak) drive(waiting []*stage) {
 			s.push(waiting[0])
 			waiting, running = waiting[1:], append(running, waiting[0])
 		}
-		running = slices.DeleteFunc(running, s.advance)
+		var unfinished []*stage
+		for _, st := range running {
+			done := s.advance(st)
+			if !done {
+				unfinished = append(unfinished, st)
+			}
+		}
+		running = unfinished
 		if !s.daemon.Running() {
 			s.t.Fatalf("the daemon has exited by itself")
 		}

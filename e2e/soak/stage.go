@@ -41,14 +41,14 @@ type stage struct {
 	disturbed bool
 }
 
-const longestDelay = 12 * time.Second
+const maxDelay = 12 * time.Second
 
 // drawStages puts the kills in the first half, so that the last daemon lives long enough to show a leak.
 func drawStages(random *rand.Rand, count, kills int) (stages []*stage) {
 	fates := []fate{passes, passes, passes, fails, cancelled, deleted, deploying}
 	// Most of what can go wrong does so early, so short delays are the likelier.
 	delay := func() time.Duration {
-		return 1 + time.Duration(float64(longestDelay)*random.Float64()*random.Float64())
+		return 1 + time.Duration(float64(maxDelay)*random.Float64()*random.Float64())
 	}
 	for range count {
 		stages = append(stages, &stage{fate: fates[random.IntN(len(fates))], after: delay()})

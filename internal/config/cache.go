@@ -16,7 +16,7 @@ type Cache struct {
 	// StorageClass is empty where the cache is off.
 	StorageClass string `envconfig:"DRONE_CACHE_STORAGE_CLASS"`
 	Size         Bytes  `envconfig:"DRONE_CACHE_SIZE"`
-	// MaxSize is zero where Size is the most. Use Largest.
+	// MaxSize is zero if Size is also the maximum. Use MaxBytes.
 	MaxSize Bytes `envconfig:"DRONE_CACHE_MAX_SIZE"`
 	// Pool is how many claims one cache may have, for stages that run at once.
 	Pool             int      `envconfig:"DRONE_CACHE_POOL"`
@@ -37,21 +37,21 @@ func defaultCache() Cache {
 // IsOn reports whether stages get claims.
 func (c Cache) IsOn() bool { return c.StorageClass != "" }
 
-// Largest is the most bytes that a claim may ask for.
-func (c Cache) Largest() int64 { return int64(cmp.Or(c.MaxSize, c.Size)) }
+// MaxBytes is the most bytes that a claim may ask for.
+func (c Cache) MaxBytes() int64 { return int64(cmp.Or(c.MaxSize, c.Size)) }
 
 func (c Cache) validate() error {
 	var size error
 	switch {
-	case c.Size < pipeline.LeastCacheSize:
+	case c.Size < pipeline.MinCacheSize:
 		size = fmt.Errorf("DRONE_CACHE_SIZE: %s is too small; write a size with its unit, such as 10GiB", quantity.FormatBytes(int64(c.Size)))
-	case c.Largest() < int64(c.Size):
+	case c.MaxBytes() < int64(c.Size):
 		size = fmt.Errorf("DRONE_CACHE_MAX_SIZE: %s is less than DRONE_CACHE_SIZE, %s; raise the one or lower the other",
-			quantity.FormatBytes(c.Largest()), quantity.FormatBytes(int64(c.Size)))
+			quantity.FormatBytes(c.MaxBytes()), quantity.FormatBytes(int64(c.Size)))
 	}
 	return errors.Join(
 		size,
-		in("DRONE_CACHE_STORAGE_CLASS", validity.Name(c.StorageClass)),
+		inVariable("DRONE_CACHE_STORAGE_CLASS", validity.Name(c.StorageClass)),
 		atLeast("DRONE_CACHE_POOL", c.Pool, 1),
 		atLeast("DRONE_CACHE_MAX_CLAIMS", c.MaxClaims, 1),
 		atLeast("DRONE_CACHE_MAX_CLAIMS_PER_REPO", c.MaxClaimsPerRepo, 1),

@@ -8,8 +8,8 @@ import (
 func cacheReadings(c *Config) map[string]reading {
 	return map[string]reading{
 		"DRONE_CACHE_STORAGE_CLASS":       {"fast", c.Cache.StorageClass, "fast"},
-		"DRONE_CACHE_SIZE":                {"5Gi", c.Cache.Largest(), int64(5 << 30)},
-		"DRONE_CACHE_MAX_SIZE":            {"50GiB", c.Cache.Largest(), int64(50 << 30)},
+		"DRONE_CACHE_SIZE":                {"5Gi", c.Cache.MaxBytes(), int64(5 << 30)},
+		"DRONE_CACHE_MAX_SIZE":            {"50GiB", c.Cache.MaxBytes(), int64(50 << 30)},
 		"DRONE_CACHE_POOL":                {"3", c.Cache.Pool, 3},
 		"DRONE_CACHE_MAX_CLAIMS":          {"4", c.Cache.MaxClaims, 4},
 		"DRONE_CACHE_MAX_CLAIMS_PER_REPO": {"5", c.Cache.MaxClaimsPerRepo, 5},

@@ -20,7 +20,7 @@ func Load(overrides ...func(*Config) error) (*Config, error) {
 	}
 	c := Default()
 	if err := envconfig.Process("", c); err != nil {
-		return nil, explain(err)
+		return nil, rewordError(err)
 	}
 	if err := c.readEnvFile(); err != nil {
 		return nil, err
@@ -31,10 +31,14 @@ func Load(overrides ...func(*Config) error) (*Config, error) {
 		}
 	}
 	c.derive()
-	for _, finish := range []func() error{c.readRulesFile, c.readPolicyFile, c.Pod.parseControls, c.validate} {
+	for _, finish := range []func() error{c.readRulesFile, c.readPolicyFile, c.Pod.parseControls} {
 		if err := finish(); err != nil {
 			return nil, err
 		}
+	}
+	wordsErr := c.Resources.parseWords()
+	if err := errors.Join(wordsErr, c.validate()); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -51,16 +55,16 @@ func tidyEnvironment() error {
 		switch {
 		case set && trimmed == "", strings.HasSuffix(name, "_PORT") && serviceLink.MatchString(name+"="+value):
 			errs = append(errs, os.Unsetenv(name))
-		case trimmed != value && !blanksMatter(name):
+		case trimmed != value && !keepsWhitespace(name):
 			errs = append(errs, os.Setenv(name, trimmed))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// blanksMatter is true of signing keys, which the other side holds byte for
+// keepsWhitespace is true of signing keys, which the other side holds byte for
 // byte, and of the variables that hold indented YAML.
-func blanksMatter(name string) bool {
+func keepsWhitespace(name string) bool {
 	switch name {
 	case "DRONE_REGISTRY_SECRET", "DRONE_REGISTRY_PLUGIN_SECRET", "DRONE_POD_AFFINITY", "DRONE_POD_TOPOLOGY_SPREAD", "DRONE_POD_WORKSPACE_VOLUME":
 		return true
@@ -68,9 +72,9 @@ func blanksMatter(name string) bool {
 	return strings.HasSuffix(name, "_PLUGIN_TOKEN") || strings.HasSuffix(name, "_SECURITY_CONTEXT")
 }
 
-// explain rewords envconfig's error, which quotes the value even of a secret,
+// rewordError rewords envconfig's error, which quotes the value even of a secret,
 // and puts the names of our structs before the variable's.
-func explain(err error) error {
+func rewordError(err error) error {
 	parse, ok := errors.AsType[*envconfig.ParseError](err)
 	if !ok {
 		return err

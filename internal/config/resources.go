@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
@@ -70,4 +71,11 @@ func FirstSet(sources ...quantity.Amounts) quantity.Amounts {
 		}
 	}
 	return first
+}
+
+func (r *Resources) parseWords() error {
+	var errReserve, errLearn error
+	r.Reserve, errReserve = sizing.ParseReserve(string(r.Reserve))
+	r.Learn, errLearn = sizing.ParseLearn(string(r.Learn))
+	return errors.Join(inVariable("DRONE_RESOURCE_RESERVE", errReserve), inVariable("DRONE_RESOURCE_LEARN", errLearn))
 }

@@ -52,7 +52,7 @@ func write(t *testing.T, text string) string {
 	return path
 }
 
-// asSaved gives a text in each of the forms that editors leave it in.
+// asSaved returns a text in each of the forms that editors leave it in.
 func asSaved(text string) map[string]string {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	var wide []byte

@@ -17,25 +17,26 @@ type Untrusted struct {
 // nodeKeys are the keys of a pipeline that an entry of Nodes can be limited to.
 var nodeKeys = []string{"node_name", "tolerations"}
 
-// CutNodeEntry splits an entry of Nodes. The key is "" for one that is for all keys.
-func CutNodeEntry(entry string) (key, pattern string) {
+// cutNodeEntry splits an entry of Nodes. The key is "" for one that is for all keys.
+func cutNodeEntry(entry string) (key, pattern string) {
 	if key, pattern, found := strings.Cut(entry, ":"); found {
 		return key, pattern
 	}
 	return "", entry
 }
 
-// LimitsSelectors is true if node_selector may have only what Nodes lists.
-// An operator who only allows a node or a toleration does not mean that.
+// LimitsSelectors reports whether node_selector may have only what Nodes lists.
+// Entries that are only for node_name or tolerations do not limit it.
 func (u Untrusted) LimitsSelectors() bool {
 	return slices.ContainsFunc(u.Nodes, func(entry string) bool { return !strings.Contains(entry, ":") })
 }
 
-// AllowsNode reports whether a pipeline's key may name a node, a label or a taint, and gives the entry that allows no more than that.
+// AllowsNode reports whether a pipeline's key may name a node, a label or a taint.
+// It also returns the narrowest entry of Nodes that would allow it, for a message.
 func (u Untrusted) AllowsNode(key, named string) (narrowest string, allowed bool) {
 	var patterns List
 	for _, entry := range u.Nodes {
-		if only, pattern := CutNodeEntry(entry); only == "" || only == key {
+		if only, pattern := cutNodeEntry(entry); only == "" || only == key {
 			patterns = append(patterns, pattern)
 		}
 	}
@@ -47,7 +48,7 @@ func (u Untrusted) AllowsNode(key, named string) (narrowest string, allowed bool
 
 func (u Untrusted) checkNodeKeys() error {
 	for _, entry := range u.Nodes {
-		if key, _ := CutNodeEntry(entry); key != "" && !slices.Contains(nodeKeys, key) {
+		if key, _ := cutNodeEntry(entry); key != "" && !slices.Contains(nodeKeys, key) {
 			return fmt.Errorf("DRONE_UNTRUSTED_NODES: %q matches nothing; write a label or a taint as key=value, and only node_name: or tolerations: before a pattern", entry)
 		}
 	}

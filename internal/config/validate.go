@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"path"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // validate reports every setting that would otherwise fail each build.
@@ -26,7 +24,6 @@ func (c *Config) validate() error {
 		oneOf("DRONE_ENGINE_START", c.Engine.Start, StartAuto, StartLate),
 		c.Pod.validate(),
 		c.Cache.validate(),
-		c.Resources.parseWords(),
 		atLeast("DRONE_METRICS_OWNERS", c.Metrics.Owners, 0),
 		price("DRONE_REPORT_PRICE_CPU", c.Report.CPUPrice),
 		price("DRONE_REPORT_PRICE_MEMORY", c.Report.MemoryPrice),
@@ -53,7 +50,7 @@ func (c *Config) validate() error {
 		namespace("DRONE_NAMESPACE_DEFAULT", c.Namespace.Default),
 		stateNamespace("DRONE_STATE_NAMESPACE", c.Namespace.State),
 		namespaces("DRONE_PRUNE_NAMESPACES", c.Prune.Namespaces),
-		volumes("DRONE_RUNNER_VOLUMES", c.Runner.Volumes),
+		volumes("DRONE_RUNNER_VOLUMES", c.Runner.HostMounts()),
 	)
 }
 
@@ -69,17 +66,10 @@ func (p *Pod) validate() error {
 		errs = append(errs, fmt.Errorf("DRONE_SERVICE_ACCOUNT_DEFAULT: %q is not a service account's name; use lower-case letters, digits and '-'", p.ServiceAccount))
 	}
 	return errors.Join(append(errs,
-		in("DRONE_LABELS_DEFAULT", validity.Labels(p.Labels)),
-		in("DRONE_NODE_SELECTOR_DEFAULT", validity.Labels(p.NodeSelector)),
-		in("DRONE_ANNOTATIONS_DEFAULT", validity.Annotations(p.Annotations)),
+		inVariable("DRONE_LABELS_DEFAULT", validity.Labels(p.Labels)),
+		inVariable("DRONE_NODE_SELECTOR_DEFAULT", validity.Labels(p.NodeSelector)),
+		inVariable("DRONE_ANNOTATIONS_DEFAULT", validity.Annotations(p.Annotations)),
 	)...)
-}
-
-func (r *Resources) parseWords() error {
-	var errReserve, errLearn error
-	r.Reserve, errReserve = sizing.ParseReserve(string(r.Reserve))
-	r.Learn, errLearn = sizing.ParseLearn(string(r.Learn))
-	return errors.Join(in("DRONE_RESOURCE_RESERVE", errReserve), in("DRONE_RESOURCE_LEARN", errLearn))
 }
 
 func price(name string, value float64) error {
@@ -89,8 +79,8 @@ func price(name string, value float64) error {
 	return fmt.Errorf("%s: %v is not a price; write a number such as 0.04", name, value)
 }
 
-// in names the variable that has a fault, if there is one.
-func in(name string, fault error) error {
+// inVariable names the variable that has a fault, if there is one.
+func inVariable(name string, fault error) error {
 	if fault == nil {
 		return nil
 	}
@@ -104,11 +94,11 @@ func oneOf(name, value string, choices ...string) error {
 	return fmt.Errorf("%s: %q is not one of %s", name, value, strings.Join(choices, ", "))
 }
 
-func atLeast[T int | time.Duration](name string, value, least T) error {
-	if value >= least {
+func atLeast[T int | time.Duration](name string, value, minimum T) error {
+	if value >= minimum {
 		return nil
 	}
-	return fmt.Errorf("%s: %v is too low; the least is %v", name, value, least)
+	return fmt.Errorf("%s: %v is too low; the least is %v", name, value, minimum)
 }
 
 func address(name, value string) error {
@@ -164,10 +154,10 @@ func namespaces(name string, list List) error {
 	return nil
 }
 
-func volumes(name string, mounts Map) error {
-	for _, host := range slices.Sorted(maps.Keys(mounts)) {
-		if target := strings.TrimSuffix(mounts[host], ":ro"); target == "" {
-			return fmt.Errorf("%s: %q has no path in the container; write /host/path:/container/path", name, host)
+func volumes(name string, mounts []HostMount) error {
+	for _, m := range mounts {
+		if m.MountPath == "" {
+			return fmt.Errorf("%s: %q has no path in the container; write /host/path:/container/path", name, m.HostPath)
 		}
 	}
 	return nil

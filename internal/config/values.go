@@ -32,7 +32,7 @@ func (d *Duration) Decode(text string) error {
 // CPU is an amount of CPU.
 type CPU struct {
 	Milli int64
-	// Doubt is set where the text may have been meant as cores.
+	// Doubt is a warning, if the text was read as millicores but may have been meant as cores.
 	Doubt string
 }
 

@@ -13,14 +13,14 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 )
 
-var cacheNeed = need{"persistentvolumeclaims", "get list create update delete", warning, "every cache is cold", "rbac.cache"}
+var cachePermission = permission{"persistentvolumeclaims", []string{"get", "list", "create", "update", "delete"}, warning, "every cache is cold", "rbac.cache"}
 
 func (c checkup) checkCache(ctx context.Context, pool *cache.Pool) {
 	settings := c.settings.Cache
 	if !settings.IsOn() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	class, err := pool.StorageClass(ctx)
 	checkStorageClass(c.report, settings.StorageClass, class, err)
@@ -31,7 +31,7 @@ func (c checkup) checkCache(ctx context.Context, pool *cache.Pool) {
 			continue
 		}
 		c.add(ok, subject, fmt.Sprintf("a claim of %s would be admitted; all of them together can take %s",
-			size, quantity.FormatBytes(settings.Largest()*int64(settings.MaxClaims))))
+			size, quantity.FormatBytes(settings.MaxBytes()*int64(settings.MaxClaims))))
 	}
 }
 

@@ -28,7 +28,7 @@ const unlessUnused = "If no untrusted repository builds images, set DRONE_RUNNER
 // checkConfinement tells whether an untrusted repository's image build would get its user namespace.
 // It finds no more than warnings, as all other builds run.
 func (c checkup) checkConfinement(ctx context.Context, s sample, nodes []corev1.Node) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	subject := s.subject + " that builds an image"
 	s.pipeline = imagePipeline
@@ -69,7 +69,7 @@ func checkNodesConfine(r *report, subject string, pod *corev1.Pod, nodes []corev
 			continue
 		}
 		candidates++
-		if lack := confinementLack(pod, &nodes[i]); lack != "" {
+		if lack := whyNoUserNamespaces(pod, &nodes[i]); lack != "" {
 			lacks[lack]++
 		}
 	}
@@ -86,8 +86,8 @@ func checkNodesConfine(r *report, subject string, pod *corev1.Pod, nodes []corev
 	}
 }
 
-// confinementLack names what a node reports that rules a user namespace out, or is "".
-func confinementLack(pod *corev1.Pod, node *corev1.Node) string {
+// whyNoUserNamespaces names what a node reports that rules a user namespace out, or is "".
+func whyNoUserNamespaces(pod *corev1.Pod, node *corev1.Node) string {
 	info := node.Status.NodeInfo
 	kernel, err := version.ParseGeneric(info.KernelVersion)
 	// Red Hat's kernels have features of later versions.

@@ -26,7 +26,7 @@ func TestANodeCannotConfineWithAnOldKernelOrRuntime(t *testing.T) {
 			NodeInfo:        corev1.NodeSystemInfo{KernelVersion: c.kernel, ContainerRuntimeVersion: "containerd://1.7.2"},
 			RuntimeHandlers: []corev1.NodeRuntimeHandler{c.handler},
 		}}
-		if got := confinementLack(&corev1.Pod{Spec: corev1.PodSpec{RuntimeClassName: c.class}}, node); got != c.want {
+		if got := whyNoUserNamespaces(&corev1.Pod{Spec: corev1.PodSpec{RuntimeClassName: c.class}}, node); got != c.want {
 			t.Errorf("%s with %v: got %q, want %q", c.kernel, c.handler, got, c.want)
 		}
 	}

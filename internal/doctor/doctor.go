@@ -18,12 +18,12 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 )
 
-// patience bounds each check, so that one that hangs does not hide the rest.
-const patience = 15 * time.Second
+// checkTimeout bounds each check, so that one that hangs does not hide the rest.
+const checkTimeout = 15 * time.Second
 
 // Run prints each finding as it is made, and reports whether none was an error.
-// Load gives the settings, and environ the variables that it reads.
-func Run(ctx context.Context, out io.Writer, environ []string, load func() (*config.Config, error)) (sound bool) {
+// Load returns the settings, and environ the variables that it reads.
+func Run(ctx context.Context, out io.Writer, environ []string, load func() (*config.Config, error)) (passed bool) {
 	r := &report{out: out}
 	if settings := checkSettings(r, environ, load); settings != nil {
 		checkTrust(r, settings)

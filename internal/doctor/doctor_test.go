@@ -10,7 +10,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 )
 
-// printed gives what a check prints.
+// printed returns what a check prints.
 func printed(check func(*report)) string {
 	var out strings.Builder
 	check(&report{out: &out})

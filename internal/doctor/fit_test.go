@@ -42,7 +42,7 @@ func TestTheTightestBoundOfAQuotaIsComparedWithTheCapacity(t *testing.T) {
 		if c.scope != "" {
 			quota.Spec.Scopes = []corev1.ResourceQuotaScope{c.scope}
 		}
-		expect(t, printed(func(r *report) { checkRoom(r, "pod", []corev1.ResourceQuota{quota}, charge(twoSteps(), 3), 10) }), c.want, c.words)
+		expect(t, printed(func(r *report) { checkRoom(r, "pod", []corev1.ResourceQuota{quota}, quotaUsage(twoSteps(), 3), 10) }), c.want, c.words)
 	}
 }
 

@@ -27,8 +27,8 @@ func policiesTrustingForks(c *config.Config) (findings []string) {
 	return findings
 }
 
-// givenToForks judges the pods that forks would get, so it finds what a control or a patch gives alike.
-func givenToForks(c *config.Config) (findings []string, err error) {
+// grantedToForks judges the pods that forks would get, so it finds what a control or a patch gives alike.
+func grantedToForks(c *config.Config) (findings []string, err error) {
 	ofRunner, err := excessUnder(*c, &policy.Policy{})
 	if len(ofRunner) > 0 {
 		findings = append(findings, fmt.Sprintf("the runner's security contexts give a fork's pull request %s\n"+

@@ -13,7 +13,7 @@ func (c checkup) checkMetrics(ctx context.Context) {
 	if !c.settings.Engine.Measure || len(namespaces) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	reportMetrics(c.report, c.cluster.CheckMetrics(ctx, namespaces[0]))
 }

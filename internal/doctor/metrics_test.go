@@ -28,8 +28,11 @@ func TestMetricsThatAreMissingOrDownAreOneLine(t *testing.T) {
 func TestAPermissionIsAskedForOnlyWhereItsFeatureIsOn(t *testing.T) {
 	settings := config.Default()
 	asked := func() []bool {
-		needs := slices.Concat(needsOfBuilds(*settings), needsOfState(*settings))
-		return []bool{slices.Contains(needs, metricsNeed), slices.Contains(needs, resizeNeed), slices.Contains(needs, historyNeed)}
+		all := slices.Concat(permissionsForBuilds(*settings), permissionsForState(*settings))
+		has := func(wanted permission) bool {
+			return slices.ContainsFunc(all, func(p permission) bool { return p.resource == wanted.resource })
+		}
+		return []bool{has(metricsPermission), has(resizePermission), has(historyPermission)}
 	}
 	byDefault := asked()
 	settings.Engine.Measure, settings.Resources.Release, settings.Resources.Learn = false, false, sizing.Off

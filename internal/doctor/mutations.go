@@ -84,7 +84,7 @@ func orNone(amount resource.Quantity) string {
 	return amount.String()
 }
 
-// pairs gives each container that was sent with its stored self.
+// pairs yields each container as it was sent, and as it would be stored.
 func pairs(sent, stored *corev1.Pod) iter.Seq2[corev1.Container, corev1.Container] {
 	return func(yield func(before, after corev1.Container) bool) {
 		for _, before := range sent.Spec.Containers {

@@ -14,9 +14,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// listNodes gives nil, and says why, if there are none to compare a pod with.
+// listNodes returns nil, and says why, if there are none to compare a pod with.
 func (c checkup) listNodes(ctx context.Context) []corev1.Node {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	nodes, err := c.cluster.Nodes(ctx)
 	switch {
@@ -30,7 +30,7 @@ func (c checkup) listNodes(ctx context.Context) []corev1.Node {
 	return nil
 }
 
-// checkFit takes each node as empty: other pods come and go.
+// checkFit compares the pod with each node as if the node were empty, since other pods come and go.
 func checkFit(r *report, subject string, pod *corev1.Pod, nodes []corev1.Node) {
 	counts := map[string]int{}
 	for i := range nodes {
@@ -54,7 +54,7 @@ func obstacle(pod *corev1.Pod, node *corev1.Node) string {
 		return "labels that its node selector or affinity rules out"
 	}
 	// A node that is cordoned, not ready or under pressure has a taint for it.
-	if taint, found := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, pod.Spec.Tolerations, repels, true); found {
+	if taint, found := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, pod.Spec.Tolerations, blocksScheduling, true); found {
 		return "the taint " + taint.Key
 	}
 	requests := podresource.PodRequests(pod, podresource.PodResourcesOptions{})
@@ -66,4 +66,6 @@ func obstacle(pod *corev1.Pod, node *corev1.Node) string {
 	return ""
 }
 
-func repels(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+func blocksScheduling(taint *corev1.Taint) bool {
+	return taint.Effect != corev1.TaintEffectPreferNoSchedule
+}

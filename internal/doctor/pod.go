@@ -30,9 +30,9 @@ func (c checkup) checkPods(ctx context.Context) {
 	}
 }
 
-// checkSample gives the sample's pod, or nil if the settings allow none.
+// checkSample returns the sample's pod, or nil if the settings allow none.
 func (c checkup) checkSample(ctx context.Context, s sample) *corev1.Pod {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	p, err := c.compile(ctx, s)
 	if err != nil && failure.From(err, failure.None).Reason == failure.InvalidPolicy && len(compiler.CheckPolicies(&s.settings)) > 0 {

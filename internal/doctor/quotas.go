@@ -18,11 +18,11 @@ func (c checkup) checkQuotas(ctx context.Context, subject string, pod *corev1.Po
 		c.add(unchecked, subject, "not compared with quotas: "+whyUnread(err, "resourcequotas", "rbac.resourceQuotas"))
 		return
 	}
-	checkRoom(c.report, subject, quotas, charge(pod, secrets), c.settings.Runner.Capacity)
+	checkRoom(c.report, subject, quotas, quotaUsage(pod, secrets), c.settings.Runner.Capacity)
 }
 
-// charge is what a stage counts for, under each name that a quota may use.
-func charge(pod *corev1.Pod, secrets int) corev1.ResourceList {
+// quotaUsage is what a stage counts for, under each name that a quota may use.
+func quotaUsage(pod *corev1.Pod, secrets int) corev1.ResourceList {
 	one, several := *resource.NewQuantity(1, resource.DecimalSI), *resource.NewQuantity(int64(secrets), resource.DecimalSI)
 	all := corev1.ResourceList{"pods": one, "count/pods": one, "secrets": several, "count/secrets": several}
 	for name, amount := range podresource.PodRequests(pod, podresource.PodResourcesOptions{}) {
@@ -35,7 +35,7 @@ func charge(pod *corev1.Pod, secrets int) corev1.ResourceList {
 }
 
 func checkRoom(r *report, subject string, quotas []corev1.ResourceQuota, needed corev1.ResourceList, capacity int) {
-	room, words := tightest(quotas, needed)
+	room, words := tightestQuota(quotas, needed)
 	switch {
 	case room == 0:
 		r.add(fault, subject, "no stage fits "+words+".", "Raise the quota, or lower DRONE_RESOURCE_* or the policy's sizes.")
@@ -47,8 +47,8 @@ func checkRoom(r *report, subject string, quotas []corev1.ResourceQuota, needed 
 	}
 }
 
-// tightest finds the bound that admits the fewest stages into an empty namespace.
-func tightest(quotas []corev1.ResourceQuota, needed corev1.ResourceList) (room int64, words string) {
+// tightestQuota finds the bound that admits the fewest stages into an empty namespace.
+func tightestQuota(quotas []corev1.ResourceQuota, needed corev1.ResourceList) (room int64, words string) {
 	room = math.MaxInt64
 	for _, quota := range quotas {
 		if !coversEveryBuild(quota.Spec) {
@@ -56,7 +56,7 @@ func tightest(quotas []corev1.ResourceQuota, needed corev1.ResourceList) (room i
 		}
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 			hard, each := quota.Spec.Hard[name], needed[name]
-			if n := times(each, hard); n < room {
+			if n := howManyFit(each, hard); n < room {
 				room, words = n, fmt.Sprintf("ResourceQuota %s: it allows %s=%s, and a stage needs %s", quota.Name, name, &hard, &each)
 			}
 		}
@@ -64,15 +64,16 @@ func tightest(quotas []corev1.ResourceQuota, needed corev1.ResourceList) (room i
 	return room, words
 }
 
-// coversEveryBuild leaves other scopes to the dry run. Build pods have a deadline and requests.
+// coversEveryBuild reports whether a quota's scopes match all build pods, which always have a deadline and requests.
+// The dry run finds the quotas with other scopes.
 func coversEveryBuild(spec corev1.ResourceQuotaSpec) bool {
 	return spec.ScopeSelector == nil && !slices.ContainsFunc(spec.Scopes, func(scope corev1.ResourceQuotaScope) bool {
 		return scope != corev1.ResourceQuotaScopeTerminating && scope != corev1.ResourceQuotaScopeNotBestEffort
 	})
 }
 
-// times says how often each fits into all.
-func times(each, all resource.Quantity) int64 {
+// howManyFit says how often each fits into all.
+func howManyFit(each, all resource.Quantity) int64 {
 	switch {
 	case each.IsZero():
 		return math.MaxInt64

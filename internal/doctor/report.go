@@ -20,20 +20,20 @@ const (
 const verdictWidth = 9
 
 type report struct {
-	out   io.Writer
-	given []verdict
+	out      io.Writer
+	verdicts []verdict
 }
 
 // add prints a finding. Its further lines, such as the cure, are indented.
 func (r *report) add(v verdict, subject string, lines ...string) {
-	r.given = append(r.given, v)
+	r.verdicts = append(r.verdicts, v)
 	text := strings.ReplaceAll(strings.TrimSpace(strings.Join(lines, "\n")), "\n", "\n"+strings.Repeat(" ", verdictWidth))
 	r.printf("%-*s%s: %s\n", verdictWidth, v, subject, text)
 }
 
-func (r *report) conclude() (sound bool) {
+func (r *report) conclude() (passed bool) {
 	counts := map[verdict]int{}
-	for _, v := range r.given {
+	for _, v := range r.verdicts {
 		counts[v]++
 	}
 	r.printf("\n%s, %s, %d skipped\n", plural(counts[fault], "error"), plural(counts[warning], "warning"), counts[unchecked])

@@ -22,7 +22,7 @@ steps:
 - {name: build, image: alpine, commands: ["true"]}
 `
 
-// sample is the least build under one policy, or under none.
+// sample is the smallest possible build under one policy, or under none.
 type sample struct {
 	subject  string
 	settings config.Config

@@ -32,11 +32,11 @@ func checkServer(ctx context.Context, r *report, settings *config.Config) {
 func ping(ctx context.Context, address string, rpc config.RPC) (problem, cure string) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address+"/rpc/v2/ping", nil)
 	if err != nil {
-		return judgeSilence(err)
+		return describeNoAnswer(err)
 	}
 	request.Header.Set("X-Drone-Token", rpc.Secret)
 	client := http.Client{
-		Timeout:       patience,
+		Timeout:       checkTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:             http.ProxyFromEnvironment,
@@ -46,13 +46,13 @@ func ping(ctx context.Context, address string, rpc config.RPC) (problem, cure st
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return judgeSilence(err)
+		return describeNoAnswer(err)
 	}
 	defer response.Body.Close()
-	return judgeAnswer(response)
+	return describeAnswer(response)
 }
 
-func judgeSilence(err error) (problem, cure string) {
+func describeNoAnswer(err error) (problem, cure string) {
 	if wrapped, is := errors.AsType[*url.Error](err); is {
 		err = wrapped.Err
 	}
@@ -63,7 +63,7 @@ func judgeSilence(err error) (problem, cure string) {
 	return fmt.Sprintf("does not answer (%v)", err), checkAddress
 }
 
-func judgeAnswer(response *http.Response) (problem, cure string) {
+func describeAnswer(response *http.Response) (problem, cure string) {
 	isPage := strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
 	switch code := response.StatusCode; {
 	case code == http.StatusUnauthorized:

@@ -17,10 +17,10 @@ func checkTrust(r *report, c *config.Config) {
 	var err error
 	findings := policiesTrustingForks(c)
 	if !c.Limit.Trusted {
-		toForks, forksErr := givenToForks(c)
-		toAll, allErr := givenByPolicies(c)
+		toForks, forksErr := grantedToForks(c)
+		toAll, allErr := grantedByPolicies(c)
 		err = cmp.Or(forksErr, allErr)
-		findings = slices.Concat(givenPrivileges(c), givenVolumes(c), givenAccounts(c), givenPlaces(c), givenControls(c), findings, toForks, toAll)
+		findings = slices.Concat(grantedPrivileges(c), grantedVolumes(c), grantedAccounts(c), grantedPlacement(c), grantedControls(c), findings, toForks, toAll)
 	}
 	for _, finding := range findings {
 		r.add(warning, "trust", finding)
@@ -32,7 +32,7 @@ func checkTrust(r *report, c *config.Config) {
 	}
 }
 
-func givenPrivileges(c *config.Config) (findings []string) {
+func grantedPrivileges(c *config.Config) (findings []string) {
 	if builtins := c.Runner.PrivilegedBuiltins; builtins != nil && *builtins {
 		findings = append(findings, "DRONE_RUNNER_PRIVILEGED_BUILTINS=true gives every repository root on the node, through plugins/docker and its like\n"+
 			"Unset it, and they run confined in untrusted repositories.")
@@ -48,8 +48,8 @@ func givenPrivileges(c *config.Config) (findings []string) {
 	return findings
 }
 
-// givenByPolicies finds the ways out of a container in policies that keep forks out, but name no repositories.
-func givenByPolicies(c *config.Config) (findings []string, err error) {
+// grantedByPolicies finds the ways out of a container in policies that keep forks out, but name no repositories.
+func grantedByPolicies(c *config.Config) (findings []string, err error) {
 	forbiddenUnder := func(p *policy.Policy) ([]string, error) {
 		pod, err := podUnder(*c, p, false)
 		if err != nil {
@@ -75,20 +75,20 @@ func givenByPolicies(c *config.Config) (findings []string, err error) {
 	return findings, err
 }
 
-func givenVolumes(c *config.Config) (findings []string) {
-	for _, source := range slices.Sorted(maps.Keys(c.Runner.Volumes)) {
+func grantedVolumes(c *config.Config) (findings []string) {
+	for _, m := range c.Runner.HostMounts() {
 		switch {
-		case strings.HasSuffix(source, ".sock") || slices.Contains([]string{"", "/run", "/var", "/var/run"}, strings.TrimRight(source, "/")):
+		case strings.HasSuffix(m.HostPath, ".sock") || slices.Contains([]string{"", "/run", "/var", "/var/run"}, strings.TrimRight(m.HostPath, "/")):
 			findings = append(findings, fmt.Sprintf("DRONE_RUNNER_VOLUMES lets every build, a fork's too, reach a socket of the node through %s, even if that is read-only\n"+
-				"Remove it, and let trusted repositories mount a host volume.", source))
-		case !strings.HasSuffix(c.Runner.Volumes[source], ":ro"):
-			findings = append(findings, fmt.Sprintf("DRONE_RUNNER_VOLUMES lets every build, a fork's too, change the node's %s for all others\nAdd :ro to it.", source))
+				"Remove it, and let trusted repositories mount a host volume.", m.HostPath))
+		case !m.ReadOnly:
+			findings = append(findings, fmt.Sprintf("DRONE_RUNNER_VOLUMES lets every build, a fork's too, change the node's %s for all others\nAdd :ro to it.", m.HostPath))
 		}
 	}
 	return findings
 }
 
-func givenAccounts(c *config.Config) (findings []string) {
+func grantedAccounts(c *config.Config) (findings []string) {
 	usual := cmp.Or(c.Pod.ServiceAccount, "default")
 	if c.Runner.ServiceAccount.Is(c.Namespace.Default, usual) {
 		findings = append(findings, fmt.Sprintf("builds run as the runner's own service account %q, which can read the secrets of all others\n"+
@@ -102,8 +102,8 @@ func givenAccounts(c *config.Config) (findings []string) {
 	return findings
 }
 
-// givenPlaces finds the wildcards that allow more than a taint with any value, or the repositories of one owner.
-func givenPlaces(c *config.Config) (findings []string) {
+// grantedPlacement finds the wildcards that allow more than a taint with any value, or the repositories of one owner.
+func grantedPlacement(c *config.Config) (findings []string) {
 	isWide := func(pattern, separator string) bool {
 		head, _, _ := strings.Cut(pattern, separator)
 		return strings.ContainsAny(head, "*?[")
@@ -122,7 +122,7 @@ func givenPlaces(c *config.Config) (findings []string) {
 	return findings
 }
 
-func givenControls(c *config.Config) (findings []string) {
+func grantedControls(c *config.Config) (findings []string) {
 	defaults := c.Pod.Controls
 	for _, control := range []struct {
 		key, gives string

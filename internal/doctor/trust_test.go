@@ -9,7 +9,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 )
 
-// trustFindings gives what checkTrust prints for variables, each as NAME=value, and a policy file.
+// trustFindings returns what checkTrust prints for variables, each as NAME=value, and a policy file.
 func trustFindings(t *testing.T, variables, policies string) string {
 	t.Helper()
 	for variable := range strings.SplitSeq(variables, "\n") {

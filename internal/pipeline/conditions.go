@@ -128,17 +128,17 @@ func hasMisplacedTrigger(root node) bool {
 	return slices.ContainsFunc(root.Combined(), func(e yamldoc.Entry) bool { return e.Key == "when" && e.IsMapping() && !e.HoldsAnchors() })
 }
 
-// maxPatterns bounds the time to match a pipeline's conditions, which aliases can repeat.
-const maxPatterns = 256 << 10
+// maxPatternBytes bounds the time to match a pipeline's conditions, which aliases can repeat.
+const maxPatternBytes = 256 << 10
 
 func (p *Pipeline) checkPatternSize() error {
 	size := patternSize(p.Trigger)
-	if size > maxPatterns {
+	if size > maxPatternBytes {
 		return p.Place.Problem("trigger", "trigger: the patterns pass the limit of 256 KiB; use fewer or shorter ones")
 	}
 	for _, s := range p.allSteps() {
 		size += patternSize(s.When)
-		if size > maxPatterns {
+		if size > maxPatternBytes {
 			return s.Place.Problem("when", "when: the patterns of the pipeline's steps pass the limit of 256 KiB; use fewer or shorter ones")
 		}
 	}

@@ -127,7 +127,7 @@ func (c *Controls) Set(key, text string) error {
 	}
 	root, report := root.Reporting()
 	decode(root)
-	// Nobody lints a variable, so what would be a note is an error.
+	// No command shows the warnings of a variable, so they are errors.
 	problems := slices.Concat(report.Errors, report.Notes)
 	if len(problems) == 0 {
 		*c = c.Overlay(parsed)

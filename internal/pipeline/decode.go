@@ -22,7 +22,7 @@ func textMap(target *map[string]string) func(node) { return yamldoc.Into(target,
 func boolean(target *bool) func(node)              { return yamldoc.Into(target, node.Bool) }
 func nested(f fields) func(node)                   { return func(n node) { n.Fields(f) } }
 
-// count takes a negative number for zero, which is how Drone acts on one.
+// count reads a negative number as zero, as Drone does.
 func count(target *int) func(node) {
 	return func(n node) { *target = int(max(0, n.Int(-maxInt32, maxInt32))) }
 }
@@ -43,7 +43,7 @@ func decodePipeline(root node) (*Pipeline, error) {
 		return nil, err
 	}
 	p.Name = cmp.Or(p.Name, defaultName)
-	p.settleVolumes(&report.Notes)
+	p.dedupeVolumes(&report.Notes)
 	p.UnreadTrigger, p.Mistakes = unreadTrigger(root), p.findMistakes(root, &report.Notes)
 	p.Warnings = slices.DeleteFunc(slices.Concat(report.Notes, p.Warnings).Sorted(), func(note Problem) bool {
 		return slices.ContainsFunc(p.Mistakes, func(mistake Problem) bool { return mistake.Line == note.Line })
@@ -125,3 +125,10 @@ func (p *Pipeline) AllWarnings() []Problem {
 }
 
 func (p *Pipeline) allSteps() []*Step { return slices.Concat(p.Services, p.Steps) }
+
+func items(n node) []node {
+	if !n.IsList() {
+		return nil
+	}
+	return n.Items()
+}

@@ -8,7 +8,7 @@ import (
 
 func decodeStep(n node) *Step {
 	s := decodeContainer(n, "step")
-	// Nobody means a name with blanks as a host's.
+	// A name with spaces is not meant as a host name.
 	if s.Detach && !strings.Contains(s.Name, " ") {
 		noteHostName(n.Called("step", s.Name), s.Name)
 	}
@@ -32,7 +32,7 @@ func decodeContainer(n node, kind string) *Step {
 	n.Fields(s.fieldsWithAlias())
 	s.Detach = s.Detach || kind == "service"
 	s.noteProgram(n)
-	s.dropIdleTries(n)
+	s.dropUnusableTimeoutAndRetries(n)
 	return s
 }
 

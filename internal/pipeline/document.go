@@ -31,10 +31,10 @@ type reader struct {
 }
 
 // A parsed document can take a hundred times the size of its text. So the process
-// parses one at a time, and a File keeps no more than keptEntries parsed.
+// parses one at a time, and a File keeps no more than maxKeptEntries parsed.
 var parsing sync.Mutex
 
-const keptEntries = 20_000
+const maxKeptEntries = 20_000
 
 func (r *reader) read(raw yamldoc.Text) document {
 	text, fault := r.substituter.apply(raw)
@@ -55,7 +55,7 @@ func (r *reader) read(raw yamldoc.Text) document {
 		line: root.Place().Line, raw: raw, substituted: text, fault: checkHeader(root),
 	}
 	r.entries += text.Entries()
-	if r.entries <= keptEntries {
+	if r.entries <= maxKeptEntries {
 		doc.root = root
 	}
 	return doc

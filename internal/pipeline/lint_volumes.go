@@ -15,7 +15,7 @@ func isInternalVolume(name string) bool {
 
 var driveLetter = regexp.MustCompile(`^[a-zA-Z]:`)
 
-// canonical gives a path of the container in one spelling. The kubelet makes a
+// canonical returns a path of the container in one spelling. The kubelet makes a
 // relative path absolute, and Windows has drives and ignores case.
 func (l *linter) canonical(p string) string {
 	if l.Platform.OS == "windows" {

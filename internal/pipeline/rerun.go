@@ -2,8 +2,8 @@ package pipeline
 
 import "github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 
-// DecodeReruns reads the rerun key of a pipeline or a policy. What is neither a count
-// nor a yes stands for 0, or it would leave the matter to a policy that allows reruns.
+// DecodeReruns reads the rerun key of a pipeline or a policy. A value that is neither a count nor true is read
+// as 0. If it were ignored, a policy that allows reruns would decide instead.
 func DecodeReruns(n yamldoc.Node) *int {
 	const cure = `write how many times the stage may run again after the loss of its pod, as in "rerun: 2"`
 	quiet, asCount := n.Reporting()
@@ -22,7 +22,7 @@ func DecodeReruns(n yamldoc.Node) *int {
 	return new(0)
 }
 
-// decodeStepRerun takes anything but a clear yes for no, as a wrong yes would run a deployment twice.
+// decodeStepRerun reads anything but a clear true as false, because a wrong true could run a deployment twice.
 func decodeStepRerun(n node) *bool {
 	if !isYes(n) && !isNo(n) {
 		n.Notef(`is read as false, so the stage never runs again once this step has begun; write "rerun: false" or "rerun: true". The number of reruns belongs to the pipeline`)

@@ -57,12 +57,12 @@ func (z *Sizes) container(n node) Resources {
 	return r
 }
 
-// Block decodes the keys directly under resources. A key of understood is read
-// as the key that it maps to, with a warning, and gives way to it.
-func (z *Sizes) Block(n yamldoc.Node, known yamldoc.Fields, understood map[string]string) {
+// Block decodes the keys directly under resources. A key of aliases is read
+// as the key that it maps to, with a warning, and the right key overrides it.
+func (z *Sizes) Block(n yamldoc.Node, known yamldoc.Fields, aliases map[string]string) {
 	entries := n.Combined()
 	for _, e := range entries {
-		if right, ok := understood[e.Key]; ok {
+		if right, ok := aliases[e.Key]; ok {
 			z.warn(e.Node, "is read as %q; write that", right)
 			known[right](e.Node)
 		}
@@ -70,7 +70,7 @@ func (z *Sizes) Block(n yamldoc.Node, known yamldoc.Fields, understood map[strin
 	for _, e := range entries {
 		if decode, ok := known[e.Key]; ok {
 			decode(e.Node)
-		} else if understood[e.Key] == "" {
+		} else if aliases[e.Key] == "" {
 			z.unknown(e, known.Keys())
 		}
 	}
@@ -119,7 +119,7 @@ func (z *Sizes) amountFields(a *quantity.Amounts, parse cpuParser) fields {
 	}
 }
 
-// figure gives a number such as 1_000 in plain digits, and anything else as written.
+// figure returns a number such as 1_000 in plain digits, and anything else as written.
 func figure(n node) string {
 	if number, ok := n.Value().(int64); ok {
 		return yamldoc.Format(number)

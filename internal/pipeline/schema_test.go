@@ -133,7 +133,7 @@ func TestTheSchemaRefusesWhatTheRunnerOrTheServerDoes(t *testing.T) {
 	}
 }
 
-// complaints gives all that lint would say of a trusted repository's file.
+// complaints returns all that lint would say of a trusted repository's file.
 func complaints(text string) []string {
 	var said []string
 	say := func(problems []Problem, errs ...error) {

@@ -11,8 +11,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// serverLine is the length of line, with its ending, at which the server stops reading.
-const serverLine = 64 << 10
+// maxServerLine is the length of line, with its ending, at which the server stops reading.
+const maxServerLine = 64 << 10
 
 // ServerRefusals lists what the Drone server would refuse in the raw text of a
 // file, and what to write instead. The server parses every document before any
@@ -51,7 +51,7 @@ func (s *serverCheck) checkLines(file, text string) (ended int) {
 			s.refuseLine(file, ended, `the Drone server drops everything after "..."; remove this line`)
 			break
 		}
-		if len(strings.TrimSuffix(line, "\n")) >= serverLine {
+		if len(strings.TrimSuffix(line, "\n")) >= maxServerLine {
 			s.refuseLine(file, number, "the Drone server stops reading at a line of 64 KiB or more, and drops the rest of the file; break the line up")
 		}
 		if ended == 0 && strings.HasPrefix(line, "...") {
@@ -65,8 +65,13 @@ func (s *serverCheck) checkDocument(t yamldoc.Text) {
 	root, fault := s.parser.Parse(t)
 	switch kind := root.Peek("kind"); {
 	case fault != nil:
-		// A fault that substitution does not mend is the parser's to report.
-		if s.substitutionMends(t) {
+		if !expression.MatchString(t.Body) {
+			return
+		}
+		// If the fault stays once the variables are substituted, the runner's own parser reports it.
+		t.Body = expression.ReplaceAllString(t.Body, "x")
+		_, remaining := s.parser.Parse(t)
+		if remaining == nil {
 			s.refuseLine(t.File, fault.Line, "the Drone server parses the file before substitution, when this is not valid YAML; put quotes around the value")
 		}
 	case root.IsNull() && t.Line == 1:
@@ -83,15 +88,6 @@ func (s *serverCheck) checkDocument(t yamldoc.Text) {
 }
 
 var expression = regexp.MustCompile(`\$\{[^{}\n]*\}`)
-
-func (s *serverCheck) substitutionMends(t yamldoc.Text) bool {
-	if !expression.MatchString(t.Body) {
-		return false
-	}
-	t.Body = expression.ReplaceAllString(t.Body, "x")
-	_, fault := s.parser.Parse(t)
-	return fault == nil
-}
 
 func (s *serverCheck) checkOrder(root node) {
 	for _, dependency := range items(root.Get("depends_on")) {
@@ -122,13 +118,6 @@ func (s *serverCheck) checkPipeline(root node) {
 	for _, step := range items(root.Get("steps")) {
 		s.checkStep(step.Called("step", step.Peek("name")))
 	}
-}
-
-func items(n node) []node {
-	if !n.IsList() {
-		return nil
-	}
-	return n.Items()
 }
 
 func (s *serverCheck) checkStep(step node) {

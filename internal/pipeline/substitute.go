@@ -29,7 +29,7 @@ var (
 // happens, and the library does not copy the whole file for each escape.
 type substituter struct {
 	vars map[string]string
-	// room and work are what is left to the file as a whole.
+	// room and work are what is left of the whole file's budgets of output and of time.
 	room, work int64
 }
 
@@ -67,7 +67,7 @@ func (s *substituter) apply(t yamldoc.Text) (yamldoc.Text, *Problem) {
 	return t, nil
 }
 
-// next gives the result for the start of the text, and how many bytes it stands for.
+// next returns the result for the start of the text, and how many bytes it stands for.
 func (s *substituter) next(text string) (piece string, used int, err error) {
 	switch text[:min(2, len(text))] {
 	case `$$`, `\\`, `\/`:
@@ -118,7 +118,7 @@ func parseCost(expression string) int64 {
 }
 
 func (s *substituter) evaluate(expression string, tree parse.Node) (piece string, err error) {
-	if s.bound(tree) > s.room {
+	if s.estimate(tree) > s.room {
 		return "", errGrowth
 	}
 	if s.work < 0 {
@@ -133,8 +133,8 @@ func (s *substituter) evaluate(expression string, tree parse.Node) (piece string
 	return envsubst.Eval(expression, func(name string) string { return s.vars[name] })
 }
 
-// bound gives the most bytes that a node can come to, and charges its work.
-func (s *substituter) bound(node parse.Node) int64 {
+// estimate returns the most bytes that a node can expand to, and subtracts the cost of that from the file's work.
+func (s *substituter) estimate(node parse.Node) int64 {
 	call, ok := node.(*parse.FuncNode)
 	if !ok {
 		return int64(len(literal(node)))
@@ -143,7 +143,7 @@ func (s *substituter) bound(node parse.Node) int64 {
 	length := int64(len(value))
 	var all, last int64
 	for _, arg := range call.Args {
-		last = s.bound(arg)
+		last = s.estimate(arg)
 		all += last
 	}
 	size := length + all

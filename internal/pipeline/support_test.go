@@ -12,7 +12,7 @@ import (
 // header takes lines 1 and 2.
 const header = "kind: pipeline\ntype: kubernetes\n"
 
-// withStep gives a pipeline whose step "test" has the keys, from line 6 on.
+// withStep returns a pipeline whose step "test" has the keys, from line 6 on.
 func withStep(keys ...string) string {
 	return header + "steps:\n- name: test\n  image: alpine\n  " + strings.Join(keys, "\n  ") + "\n"
 }

@@ -79,13 +79,13 @@ func decodeCache(n node) CacheVolume {
 	return c
 }
 
-// LeastCacheSize tells a size from a number that lacks its unit.
-const LeastCacheSize = 1 << 20
+// MinCacheSize is the smallest cache. A smaller size is most likely a number that lacks its unit.
+const MinCacheSize = 1 << 20
 
 // DecodeCacheSize reads the size of a cache, in a pipeline or a policy.
 func DecodeCacheSize(n yamldoc.Node) int64 {
 	size := decodeBytes(n)
-	if size > 0 && size < LeastCacheSize {
+	if size > 0 && size < MinCacheSize {
 		n.Errorf("%d bytes are too few for a cache; write a size with its unit, such as 5GiB", size)
 	}
 	return size
@@ -128,8 +128,8 @@ func decodeMount(n node) Mount {
 	return m
 }
 
-// settleVolumes leaves one volume for each name, and notes the mounts that name none.
-func (p *Pipeline) settleVolumes(notes *yamldoc.Problems) {
+// dedupeVolumes leaves one volume for each name, and notes the mounts that name none.
+func (p *Pipeline) dedupeVolumes(notes *yamldoc.Problems) {
 	declared := map[string]*Volume{}
 	for _, v := range p.Volumes {
 		first := declared[v.Name]

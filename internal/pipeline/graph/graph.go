@@ -38,7 +38,7 @@ func (g Graph) Order() (order, cycle []int) {
 	return order, nil
 }
 
-// Ancestors gives, for each node, all that it waits for, directly or not. The graph must have no cycle.
+// Ancestors returns, for each node, all that it waits for, directly or not. The graph must have no cycle.
 func (g Graph) Ancestors() []Set {
 	order, _ := g.Order()
 	ancestors := make([]Set, len(g))
@@ -51,7 +51,7 @@ func (g Graph) Ancestors() []Set {
 	return ancestors
 }
 
-// AncestorsOf gives all that one node waits for, directly or not.
+// AncestorsOf returns all that one node waits for, directly or not.
 func (g Graph) AncestorsOf(node int) (ancestors Set) {
 	for todo := []int{node}; len(todo) > 0; todo = todo[1:] {
 		for _, before := range g[todo[0]] {
@@ -64,7 +64,7 @@ func (g Graph) AncestorsOf(node int) (ancestors Set) {
 	return ancestors
 }
 
-// Reduced gives the graph without the edges that others imply. It must have no cycle.
+// Reduced returns the graph without the edges that others imply. It must have no cycle.
 func (g Graph) Reduced() Graph {
 	ancestors, reduced := g.Ancestors(), make(Graph, len(g))
 	for node := range g {

@@ -17,14 +17,14 @@ type Cache struct {
 	Size int64
 }
 
-// mostCachePaths keeps a pod quick to start, as the kubelet makes each mount of each container in turn.
-const mostCachePaths = 16
+// maxCachePaths keeps a pod quick to start, as the kubelet makes each mount of each container in turn.
+const maxCachePaths = 16
 
 func decodeCache(n yamldoc.Node) (c Cache) {
 	n.Fields(yamldoc.Fields{
 		"paths": func(n yamldoc.Node) {
-			if n.Len() > mostCachePaths {
-				n.Errorf("there are %d, and the most is %d; name a directory that holds several", n.Len(), mostCachePaths)
+			if n.Len() > maxCachePaths {
+				n.Errorf("there are %d, and the most is %d; name a directory that holds several", n.Len(), maxCachePaths)
 				return
 			}
 			c.Paths = slices.DeleteFunc(yamldoc.List(n, decodeCachePath), func(dir string) bool { return dir == "" })

@@ -17,14 +17,14 @@ type document struct {
 	layered bool
 }
 
-// settings are those of a policy's own values whose author a message names.
+// settings are the values that a policy writes itself. Messages name the policy that a value comes from.
 type settings struct {
 	resources Resources
 	maxStages int
 }
 
-// writer gives the nearest policy that has written a value itself, starting with p. With none, it gives p.
-func (p *Policy) writer(wrote func(own settings) bool) *Policy {
+// definedIn returns the nearest policy that has written a value itself, starting with p. With none, it gives p.
+func (p *Policy) definedIn(wrote func(own settings) bool) *Policy {
 	for q := p; q != nil; q = q.Base {
 		if wrote(q.own) {
 			return q
@@ -33,9 +33,9 @@ func (p *Policy) writer(wrote func(own settings) bool) *Policy {
 	return p
 }
 
-// SetsMaxStages gives the name of the policy in which MaxStages is written: p, or one that it extends.
+// SetsMaxStages returns the name of the policy in which MaxStages is written: p, or one that it extends.
 func (p *Policy) SetsMaxStages() string {
-	return p.writer(func(own settings) bool { return own.maxStages != 0 }).Name
+	return p.definedIn(func(own settings) bool { return own.maxStages != 0 }).Name
 }
 
 // link finds each document's base.
@@ -80,7 +80,7 @@ func suggestBase(documents []*document, d *document, name string) string {
 	return "write the \"name\" of another policy, or remove \"extends\""
 }
 
-// cycle gives the names along a chain of bases that comes back to d within so many links, or nil.
+// cycle returns the names along a chain of bases that comes back to d within so many links, or nil.
 func (d *document) cycle(links int) []string {
 	names := []string{yamldoc.Quote(d.Name)}
 	for next := d.base; next != nil && len(names) <= links; next = next.base {
@@ -105,7 +105,7 @@ func (d *document) inherit() {
 	if !d.root.Get("patch").Clears() {
 		p.Patch = slices.Concat(base.Patch, p.Patch)
 	}
-	d.root, d.layered = d.root.Over(under, yamldoc.Layering{Spelling: oneSpelling, Replaces: choosesProfile}), true
+	d.root, d.layered = d.root.Over(under, yamldoc.Layering{Spelling: canonicalPath, Replaces: choosesProfile}), true
 
 	var all Policy
 	d.root.Fields(all.settingFields())
@@ -121,7 +121,7 @@ func (d *document) inherit() {
 
 var resourceSynonyms = strings.NewReplacer(".requests", ".request", ".limits", ".limit", "ephemeral_storage", "ephemeral-storage")
 
-func oneSpelling(path string) string {
+func canonicalPath(path string) string {
 	if strings.HasPrefix(path, "resources.") {
 		return resourceSynonyms.Replace(path)
 	}

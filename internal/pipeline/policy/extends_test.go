@@ -11,7 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// heir gives a policy that extends the one with every key.
+// heir returns a policy that extends the one with every key.
 func heir(t *testing.T, body string) *Policy {
 	t.Helper()
 	return mustParse(t, "name: team\nextends: large\nmatch: {repo: team/*, fork: false}\n"+body+"\n---\n"+full)[0]

@@ -18,7 +18,7 @@ type ImageDefault struct {
 	Request quantity.Amounts
 }
 
-// DefaultFor gives the request of the first default that matches the image, or nothing.
+// DefaultFor returns the request of the first default that matches the image, or nothing.
 func (r Resources) DefaultFor(image string) quantity.Amounts {
 	if i := r.defaultIndex(image); i >= 0 {
 		return r.Defaults[i].Request
@@ -26,9 +26,9 @@ func (r Resources) DefaultFor(image string) quantity.Amounts {
 	return quantity.Amounts{}
 }
 
-// SetsDefault gives the name of the policy in which an image's default is written: p, or one that it extends.
+// SetsDefault returns the name of the policy in which an image's default is written: p, or one that it extends.
 func (p *Policy) SetsDefault(image string) string {
-	return p.writer(func(own settings) bool { return own.resources.defaultIndex(image) >= 0 }).Name
+	return p.definedIn(func(own settings) bool { return own.resources.defaultIndex(image) >= 0 }).Name
 }
 
 // defaultIndex matches only text that is a reference. That bounds its length, and so the time, whatever a pipeline writes.

@@ -11,7 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
-// conditions gives the conditions that take patterns, by their keys.
+// conditions returns the conditions that take patterns, by their keys.
 func (p *Policy) conditions() map[string]*manifest.Condition {
 	m := &p.Match
 	return map[string]*manifest.Condition{
@@ -93,15 +93,15 @@ func (p *Policy) decodePattern(key string, n yamldoc.Node) string {
 	return pattern
 }
 
-// closedFacts has all the values that the Drone server gives to some of a build's facts.
-var closedFacts = map[string][]string{
+// knownValues has all the values that the Drone server gives to some of a build's facts.
+var knownValues = map[string][]string{
 	"event":  pipeline.Events,
 	"action": {"opened", "synchronized", "create"},
 }
 
 // cureOfPattern says what to write instead of a pattern that no build can match, or is "".
 func cureOfPattern(key, pattern string) string {
-	values, isClosed := closedFacts[key]
+	values, hasKnownValues := knownValues[key]
 	isPath := strings.Contains(pattern, "/") || pattern == "**"
 	switch {
 	case strings.Contains(pattern, "${"):
@@ -110,7 +110,7 @@ func cureOfPattern(key, pattern string) string {
 		return "a ! negates nothing, so write the pattern under exclude, without it"
 	case !glob.IsValid(pattern):
 		return "close each [ and { before the next /, and do not nest braces"
-	case isClosed && !slices.ContainsFunc(values, func(value string) bool { return glob.Match(pattern, value) }):
+	case hasKnownValues && !slices.ContainsFunc(values, func(value string) bool { return glob.Match(pattern, value) }):
 		return "Drone has only " + strings.Join(values, ", ")
 	case key != "target" && (strings.Contains(pattern, " ") || strings.Contains(pattern, ",") && !strings.Contains(pattern, "{")):
 		return "write several patterns as a list in brackets"
@@ -122,9 +122,9 @@ func cureOfPattern(key, pattern string) string {
 	return ""
 }
 
-// strayFields refuses conditions beside match, and the usual wrong names for it.
+// misplacedFields refuses conditions beside match, and the usual wrong names for it.
 // As unknown keys they would lack the cure, and pass if they had an anchor.
-func (p *Policy) strayFields() yamldoc.Fields {
+func (p *Policy) misplacedFields() yamldoc.Fields {
 	fields := yamldoc.Fields{}
 	for key := range p.matchFields() {
 		fields[key] = func(n yamldoc.Node) { n.Errorf("this condition is outside match; indent it under \"match:\"") }
@@ -155,7 +155,7 @@ func checkCatchAll(policies []*Policy, faults *yamldoc.Problems) {
 	case all.Name == "default":
 	case all.Base != nil && all.Base.isTriedInOrder():
 		faults.Add(all.Place.Problem("extends", "matches every build, because conditions are not inherited; give it a \"match\" of its own, or name it \"default\""))
-	case last != nil && last.Name == "default" && last.standsBack():
+	case last != nil && last.Name == "default" && last.isUnconditionalBase():
 		faults.Add(all.Place.Problem("", "matches every build, so the policy \"default\" never applies; give it a \"match\""))
 	}
 }
@@ -163,10 +163,11 @@ func checkCatchAll(policies []*Policy, faults *yamldoc.Problems) {
 // MatchesAll reports whether the policy takes every build that those before it leave.
 func (p *Policy) MatchesAll() bool { return p.hasNoConditions() && !p.extended }
 
-func (p *Policy) isTriedInOrder() bool { return !p.never && !p.standsBack() }
+func (p *Policy) isTriedInOrder() bool { return !p.never && !p.isUnconditionalBase() }
 
-// standsBack is true of a base with no conditions. People write it first, where it would shadow all that extend it.
-func (p *Policy) standsBack() bool { return p.hasNoConditions() && p.extended }
+// isUnconditionalBase reports whether a policy has no conditions and another extends it. It is tried last,
+// because people write it first, where it would shadow all that extend it.
+func (p *Policy) isUnconditionalBase() bool { return p.hasNoConditions() && p.extended }
 
 func (p *Policy) hasNoConditions() bool { return !p.never && p.Fork == nil && !p.hasPatterns() }
 

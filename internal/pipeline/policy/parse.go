@@ -63,7 +63,7 @@ func decode(root yamldoc.Node, faults *yamldoc.Problems) *document {
 		p.tryPatch(&report.Errors)
 		p.checkValues(&report.Errors)
 	}
-	// A note tells of something that is ignored, in whose place a looser setting would hold.
+	// Notes are errors here: where a setting is ignored, a looser one would apply.
 	for _, fault := range slices.Concat(report.Errors, report.Notes) {
 		faults.Add(fault)
 	}
@@ -94,7 +94,7 @@ func (p *Policy) checkValues(faults *yamldoc.Problems) {
 
 func (p *Policy) fields() yamldoc.Fields {
 	fields := p.settingFields()
-	maps.Copy(fields, p.strayFields())
+	maps.Copy(fields, p.misplacedFields())
 	maps.Copy(fields, yamldoc.Fields{
 		"kind":    checkKind,
 		"type":    yamldoc.Ignore,

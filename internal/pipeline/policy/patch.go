@@ -26,7 +26,7 @@ type PatchLayer struct {
 	JSON []byte
 }
 
-// PlaceOf gives the place of the last layer that names a container, else that of the last layer.
+// PlaceOf returns the place of the last layer that names a container, else that of the last layer.
 func (p Patch) PlaceOf(container string) yamldoc.Place {
 	for _, layer := range slices.Backward(p) {
 		if bytes.Contains(layer.JSON, fmt.Appendf(nil, `"name":%q`, container)) {

@@ -56,24 +56,25 @@ type Policy struct {
 // Select returns the first policy that matches the build, else the fallback, which may be nil.
 func Select(policies []*Policy, build manifest.Match, fromFork bool) *Policy {
 	for _, p := range policies {
-		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) && p.admits(fromFork) {
+		if p.isTriedInOrder() && pipeline.Matches(p.Match, build) && p.matchesFork(fromFork) {
 			return p
 		}
 	}
-	if last := fallback(policies); last != nil && last.admits(fromFork) {
+	if last := fallback(policies); last != nil && last.matchesFork(fromFork) {
 		return last
 	}
 	return nil
 }
 
-// admits applies the condition fork, which alone binds the fallback too: it is how an operator keeps forks from what a policy gives.
-func (p *Policy) admits(fromFork bool) bool { return p.Fork == nil || *p.Fork == fromFork }
+// matchesFork applies the condition fork. It is the only condition that also binds the fallback,
+// so that an operator can keep forks from what a policy grants.
+func (p *Policy) matchesFork(fromFork bool) bool { return p.Fork == nil || *p.Fork == fromFork }
 
-// fallback is the policy named default, else the first that stood back for those that extend it, else nil.
+// fallback returns the policy named default, else the first unconditional base, else nil.
 func fallback(policies []*Policy) *Policy {
 	i := slices.IndexFunc(policies, func(p *Policy) bool { return p.Name == "default" })
 	if i < 0 {
-		i = slices.IndexFunc(policies, (*Policy).standsBack)
+		i = slices.IndexFunc(policies, (*Policy).isUnconditionalBase)
 	}
 	if i < 0 {
 		return nil
@@ -96,7 +97,7 @@ func Reachable(policies []*Policy) (reachable []*Policy, coversAll bool) {
 		reachable = append(reachable, last)
 	}
 	covers := func(fromFork bool) bool {
-		return last != nil && last.admits(fromFork) || slices.ContainsFunc(reachable, func(p *Policy) bool { return !p.hasPatterns() && p.admits(fromFork) })
+		return last != nil && last.matchesFork(fromFork) || slices.ContainsFunc(reachable, func(p *Policy) bool { return !p.hasPatterns() && p.matchesFork(fromFork) })
 	}
 	return reachable, covers(true) && covers(false)
 }
@@ -105,7 +106,7 @@ func Reachable(policies []*Policy) (reachable []*Policy, coversAll bool) {
 func ReachableByForks(policies []*Policy) (reachable []*Policy) {
 	last := fallback(policies)
 	for _, p := range policies {
-		if !p.isTriedInOrder() || !p.admits(true) || !pipeline.Allows(p.Match.Event, drone.EventPullRequest) {
+		if !p.isTriedInOrder() || !p.matchesFork(true) || !pipeline.Allows(p.Match.Event, drone.EventPullRequest) {
 			continue
 		}
 		reachable = append(reachable, p)
@@ -113,7 +114,7 @@ func ReachableByForks(policies []*Policy) (reachable []*Policy) {
 			return reachable
 		}
 	}
-	if last != nil && last.admits(true) && !slices.Contains(reachable, last) {
+	if last != nil && last.matchesFork(true) && !slices.Contains(reachable, last) {
 		reachable = append(reachable, last)
 	}
 	return reachable

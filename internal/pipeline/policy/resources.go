@@ -46,14 +46,14 @@ func (r Resources) get(key Figures) quantity.Amounts {
 	}
 }
 
-// Sets gives the name of the policy in which a figure is written: p, or one that it extends.
+// Sets returns the name of the policy in which a figure is written: p, or one that it extends.
 func (p *Policy) Sets(key Figures, resource quantity.Resource) string {
-	return p.writer(func(own settings) bool { return own.resources.get(key).Get(resource) != 0 }).Name
+	return p.definedIn(func(own settings) bool { return own.resources.get(key).Get(resource) != 0 }).Name
 }
 
-// SetsReserve gives the name of the policy in which Reserve is written: p, or one that it extends.
+// SetsReserve returns the name of the policy in which Reserve is written: p, or one that it extends.
 func (p *Policy) SetsReserve() string {
-	return p.writer(func(own settings) bool { return own.resources.Reserve != "" }).Name
+	return p.definedIn(func(own settings) bool { return own.resources.Reserve != "" }).Name
 }
 
 func (p *Policy) decodeResources(n yamldoc.Node) {

@@ -30,15 +30,15 @@ func (r Rules) hasCredentials() bool { return r.Netrc != nil && r.Netrc.Machine 
 //     files that it checks out could be its own libraries or certificates.
 func (r Rules) IsolatesClone() bool { return r.CloneAloneHasCredentials() && !r.Rights().Privileges }
 
-// WhyIsolated gives the reason of IsolatesClone.
+// WhyIsolated returns the reason of IsolatesClone.
 func (r Rules) WhyIsolated() string {
 	if r.FromFork() {
-		return "because this step alone has the clone credentials in " + r.who()
+		return "because this step alone has the clone credentials in " + r.describeBuild()
 	}
 	return "because this step alone has the clone credentials (DRONE_NETRC_CLONE_ONLY) and the repository is not trusted"
 }
 
-// CloneVariables gives those of the repository's variables that the clone step
+// CloneVariables returns those of the repository's variables that the clone step
 // may have. Git, its helpers and the shell read too many to list the harmful ones.
 func (r Rules) CloneVariables(own map[string]string) map[string]string {
 	kept := maps.Clone(own)

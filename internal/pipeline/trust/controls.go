@@ -35,9 +35,9 @@ func (r Rules) Controls() (pipeline.Controls, error) {
 	return settled, nil
 }
 
-// StepIDs gives those of a step's user and group that count, and a warning for
-// each that does not. An untrusted step cannot replace one that the operator has
-// set: any other may own the files or sockets of a volume. It may leave root.
+// StepIDs returns the step's user and group where they are allowed, and a warning for each that is not.
+// An untrusted step cannot replace an ID that the operator has set, since another ID may own the files or
+// sockets of a volume. If the operator's ID is root, any other is allowed.
 func (r Rules) StepIDs(s *pipeline.Step) (user, group *int64, warnings []string) {
 	if r.Rights().Privileges {
 		return s.User, s.Group, nil
@@ -47,14 +47,14 @@ func (r Rules) StepIDs(s *pipeline.Step) (user, group *int64, warnings []string)
 			return wanted
 		}
 		warnings = append(warnings, s.Place.Problem(key, "%s: %d is ignored, as %s cannot replace the %s %d that the runner's operator has set: %s",
-			key, *wanted, r.who(), key, *operators, r.askForTrust()).String())
+			key, *wanted, r.describeBuild(), key, *operators, r.askForTrust()).String())
 		return nil
 	}
 	pod, container := r.operatorsContexts()
 	user = allowed("user", s.User, cmp.Or(container.RunAsUser, pod.RunAsUser))
 	group = allowed("group", s.Group, cmp.Or(container.RunAsGroup, pod.RunAsGroup))
 	if group != nil && *group == 0 && r.Config.Pod.Security == config.Restricted {
-		warnings = append(warnings, s.Place.Problem("group", "group: 0 is ignored, as DRONE_POD_SECURITY=restricted keeps %s out of root's group: %s", r.who(), r.askForTrust()).String())
+		warnings = append(warnings, s.Place.Problem("group", "group: 0 is ignored, as DRONE_POD_SECURITY=restricted keeps %s out of root's group: %s", r.describeBuild(), r.askForTrust()).String())
 		group = nil
 	}
 	return user, group, warnings
@@ -104,7 +104,7 @@ func fillIn[T corev1.SecurityContext | corev1.PodSecurityContext](base, extra *T
 	return filled, json.Unmarshal(text, filled)
 }
 
-// fieldsOf gives the fields that are set, under their names in Kubernetes.
+// fieldsOf returns the fields that are set, under their names in Kubernetes.
 func fieldsOf[T corev1.SecurityContext | corev1.PodSecurityContext](context *T) map[string]any {
 	fields := map[string]any{}
 	if context == nil {
@@ -125,13 +125,13 @@ func (r Rules) checkControls() error {
 	own, defaults := r.allowedControls(), r.Config.Pod.Controls
 	var errs []error
 	refuse := func(key, what string) {
-		errs = append(errs, r.Pipeline.Place.Problem(key, "%s cannot %s in %s: %s", r.who(), what, key, r.askForTrust()))
+		errs = append(errs, r.Pipeline.Place.Problem(key, "%s cannot %s in %s: %s", r.describeBuild(), what, key, r.askForTrust()))
 	}
 	pod, _ := r.operatorsContexts()
-	for _, name := range loosening(fieldsOf(own.PodSecurityContext), nil) {
+	for _, name := range looserFields(fieldsOf(own.PodSecurityContext), nil) {
 		refuse("pod_security_context", "loosen "+name)
 	}
-	for _, name := range loosening(fieldsOf(own.SecurityContext), fieldsOf(pod)) {
+	for _, name := range looserFields(fieldsOf(own.SecurityContext), fieldsOf(pod)) {
 		refuse("security_context", "loosen "+name)
 	}
 	if isTrue(own.AutomountServiceAccountToken) && isFalse(defaults.AutomountServiceAccountToken) {
@@ -149,22 +149,22 @@ func (r Rules) checkControls() error {
 	return errors.Join(errs...)
 }
 
-// loosening names the fields that may add a privilege, or that would override
+// looserFields names the fields that may add a privilege, or that would override
 // one which the operator has set for the whole pod.
-func loosening(fields, operators map[string]any) []string {
+func looserFields(fields, operators map[string]any) []string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		theirs, overrides := operators[name]
-		if !harmless(name, fields[name]) || (overrides && !reflect.DeepEqual(theirs, fields[name])) {
+		if !isHarmless(name, fields[name]) || (overrides && !reflect.DeepEqual(theirs, fields[name])) {
 			names = append(names, name)
 		}
 	}
 	return names
 }
 
-// harmless knows the safe values of a security context's fields, so that a
+// isHarmless knows the safe values of a security context's fields, so that a
 // field which Kubernetes adds later is refused until someone has judged it.
-func harmless(name string, value any) bool {
+func isHarmless(name string, value any) bool {
 	switch v := value.(type) {
 	case *bool:
 		if name == "runAsNonRoot" || name == "readOnlyRootFilesystem" {
@@ -192,7 +192,7 @@ func (r Rules) checkProfileAnnotations() error {
 	for _, key := range slices.Sorted(maps.Keys(r.Metadata().Annotations)) {
 		domain, _, _ := strings.Cut(key, "/")
 		if strings.HasSuffix(domain, "apparmor.security.beta.kubernetes.io") || strings.HasSuffix(domain, "seccomp.security.alpha.kubernetes.io") {
-			return r.Pipeline.Place.Problem("metadata.annotations", "%s cannot set the annotation %q: %s", r.who(), key, r.askForTrust())
+			return r.Pipeline.Place.Problem("metadata.annotations", "%s cannot set the annotation %q: %s", r.describeBuild(), key, r.askForTrust())
 		}
 	}
 	return nil

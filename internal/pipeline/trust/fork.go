@@ -67,5 +67,5 @@ func (r Rules) Withheld() string {
 	if len(lacks) == 0 {
 		return ""
 	}
-	return r.who() + " gets " + strings.Join(lacks, ", ")
+	return r.describeBuild() + " gets " + strings.Join(lacks, ", ")
 }

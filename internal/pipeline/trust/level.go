@@ -16,7 +16,7 @@ const (
 	Trusted
 )
 
-// Rights is what a build has without the operator's leave.
+// Rights is what a build has unless the operator allows more.
 type Rights struct {
 	// What the pipeline may ask for.
 	Privileges bool // privileged steps, the cluster's volumes, looser pod controls, any user
@@ -36,7 +36,7 @@ var rights = map[Level]Rights{
 	Fork:      {},
 }
 
-// Rights gives the stage's rights. A signature covers the pipeline and not the
+// Rights returns the stage's rights. A signature covers the pipeline and not the
 // code that it runs, so a fork's code is given no more where its pipeline is Trusted.
 func (r Rules) Rights() Rights {
 	has := rights[r.Level()]
@@ -50,7 +50,7 @@ func (r Rules) Rights() Rights {
 // Level is the stage's level of trust.
 func (r Rules) Level() Level {
 	switch {
-	case r.Repo.Trusted && (!r.FromFork() || r.isVouchedFor()):
+	case r.Repo.Trusted && (!r.FromFork() || r.isSignedOrApproved()):
 		return Trusted
 	case r.FromFork():
 		return Fork
@@ -61,15 +61,15 @@ func (r Rules) Level() Level {
 // FromFork is true if the build runs a fork's code, even where its pipeline is Trusted, unless its policy trusts forks.
 func (r Rules) FromFork() bool { return origin.IsFork(r.Repo, r.Build) && !r.Policy.TrustForks }
 
-// isVouchedFor is true if the server ran the pipeline only because it is signed, or an administrator of
+// isSignedOrApproved is true if the server ran the pipeline only because it is signed, or an administrator of
 // the repository approved it. The server checks that for a build that the Git host starts, and not for
 // a restart or a promotion, whose trigger is a user's name. The command line gives no trigger.
-func (r Rules) isVouchedFor() bool {
+func (r Rules) isSignedOrApproved() bool {
 	return r.Repo.Protected && (r.Build.Trigger == "@hook" || r.Build.Trigger == "")
 }
 
-// who names the build in a message on what it cannot do.
-func (r Rules) who() string {
+// describeBuild names the build in a message on what it cannot do.
+func (r Rules) describeBuild() string {
 	_, sourceIsKnown := origin.Source(r.Build)
 	switch {
 	case !r.FromFork():
@@ -80,7 +80,7 @@ func (r Rules) who() string {
 	return "a pull request that Drone cannot tell from a fork's"
 }
 
-// cure says how a build that is not Trusted gets to be.
+// cure says how to make a build Trusted.
 func (r Rules) cure() string {
 	switch {
 	case !r.FromFork():

@@ -22,7 +22,7 @@ func (r Rules) MayClearNodeSelector() bool {
 	return r.Rights().Placement || !r.Config.Untrusted.LimitsSelectors()
 }
 
-// checkNamespace holds every repository to a namespace's rule. One that has no rule is for those who may place their pods.
+// checkNamespace applies a namespace's rule to every repository. A namespace with no rule needs the right Placement.
 func (r Rules) checkNamespace() error {
 	name := r.Pipeline.Metadata.Namespace
 	patterns, ruled := r.Config.Namespace.Rules[name]
@@ -51,7 +51,7 @@ func (r Rules) checkOwnAccount() error {
 		}
 	}
 	return r.Pipeline.Place.Problem(key, "%s cannot use the runner's own service account %q, which %s picks: %s",
-		r.who(), r.Config.Runner.ServiceAccount.Name, key, r.askForTrust())
+		r.describeBuild(), r.Config.Runner.ServiceAccount.Name, key, r.askForTrust())
 }
 
 func (r Rules) namesAccount() bool {
@@ -65,7 +65,7 @@ func (r Rules) checkAccount() error {
 	}
 	return r.Pipeline.Place.Problem("service_account_name",
 		"%s cannot use the service account %q: remove service_account_name, or ask the runner's operator to add it to DRONE_UNTRUSTED_SERVICE_ACCOUNTS",
-		r.who(), name)
+		r.describeBuild(), name)
 }
 
 // checkNodes covers each way in which a pipeline can pick a node.
@@ -75,7 +75,7 @@ func (r Rules) checkNodes() error {
 	check := func(key, named string) {
 		if entry, allowed := r.Config.Untrusted.AllowsNode(key, named); !allowed {
 			errs = append(errs, p.Place.Problem(key, "%s cannot name %q in %s: remove it, or ask the runner's operator to add %q to DRONE_UNTRUSTED_NODES",
-				r.who(), named, key, entry))
+				r.describeBuild(), named, key, entry))
 		}
 	}
 	if p.NodeName != "" {
@@ -88,14 +88,14 @@ func (r Rules) checkNodes() error {
 	}
 	if len(r.Policy.Tolerations) == 0 {
 		for _, t := range p.Tolerations {
-			check("tolerations", tolerated(t))
+			check("tolerations", toleratedTaints(t))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// tolerated spells the taints that a toleration covers, with * for any.
-func tolerated(t corev1.Toleration) string {
+// toleratedTaints spells the taints that a toleration covers, with * for any.
+func toleratedTaints(t corev1.Toleration) string {
 	if t.Operator == corev1.TolerationOpEqual || t.Operator == "" {
 		return t.Key + "=" + t.Value
 	}

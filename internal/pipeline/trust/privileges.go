@@ -38,7 +38,7 @@ type Step struct {
 	SharedSteering string
 }
 
-// CommonPrivileges gives the privileges that the pod controls give to every step. Only a policy can give them to a fork.
+// CommonPrivileges returns the privileges that the pod controls give to every step. Only a policy can give them to a fork.
 func (r Rules) CommonPrivileges(controls pipeline.Controls) Privileges {
 	context := controls.SecurityContext
 	if context == nil || !isTrue(context.Privileged) || r.Level() == Fork && r.Policy.Controls.SecurityContext == nil {
@@ -47,7 +47,7 @@ func (r Rules) CommonPrivileges(controls pipeline.Controls) Privileges {
 	return Privileged
 }
 
-// Privileges gives those of a step that asks for them, or whose image is a plugin that needs them.
+// Privileges returns those of a step that asks for them, or whose image is a plugin that needs them.
 // For such a plugin that gets none, or less than the operator grants, the warning says why.
 func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
 	image := s.Image.Repository
@@ -119,9 +119,9 @@ func (r Rules) checkPrivileged() error {
 		switch {
 		case !s.Privileged:
 		case !runsDocker(s.Image) && !r.isListed(imageref.Parse(s.Image).Repository):
-			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run privileged; %s", r.who(), r.askForTrust()))
+			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run privileged; %s", r.describeBuild(), r.askForTrust()))
 		case r.whyNotConfined() != "":
-			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run Docker here, because %s; %s", r.who(), r.whyNotConfined(), r.askForTrust()))
+			faults.Add(s.Place.Problem("privileged", "privileged: %s cannot run Docker here, because %s; %s", r.describeBuild(), r.whyNotConfined(), r.askForTrust()))
 		}
 	}
 	return faults.Err()
@@ -136,7 +136,7 @@ func (r Rules) isListed(image string) bool {
 	return slices.ContainsFunc(r.Config.Runner.PrivilegedImages, func(name string) bool { return imageref.Parse(name).Repository == image })
 }
 
-// runsDocker goes by an image's name, in any registry. It need not be proof: whoever has a confined daemon can run any image in it.
+// runsDocker goes by an image's name, in any registry. A wrong guess gives nothing away: whoever has a confined daemon can run any image in it.
 func runsDocker(image string) bool {
 	repository := imageref.Parse(image).Repository
 	return isBuiltIn(repository) || path.Base(repository) == "docker" || strings.Contains(path.Base(image), "dind")

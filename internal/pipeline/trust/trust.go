@@ -47,7 +47,7 @@ type Rules struct {
 // Check refuses what the repository may not do. The error holds every fault, one a line.
 func (r Rules) Check() error {
 	if r.Config.Limit.Trusted && r.Level() == Fork {
-		return fmt.Errorf("this runner builds only trusted repositories (DRONE_LIMIT_TRUSTED), and %s is not trusted: %s", r.who(), r.cure())
+		return fmt.Errorf("this runner builds only trusted repositories (DRONE_LIMIT_TRUSTED), and %s is not trusted: %s", r.describeBuild(), r.cure())
 	}
 	if r.Level() == Trusted {
 		return errors.Join(r.checkNamespace(), r.checkClaims())
@@ -79,7 +79,7 @@ func (r Rules) checkVolumes() error {
 	var faults yamldoc.Problems
 	for _, v := range r.Pipeline.Volumes {
 		refuse := func(key, kind string) {
-			faults.Add(v.Place.Problem(key, "%s: %s cannot use a %s volume; %s", key, r.who(), kind, r.askForTrust()))
+			faults.Add(v.Place.Problem(key, "%s: %s cannot use a %s volume; %s", key, r.describeBuild(), kind, r.askForTrust()))
 		}
 		switch {
 		case v.Host != nil:

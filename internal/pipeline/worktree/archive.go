@@ -112,11 +112,11 @@ func (a *archive) addFile(ctx context.Context, root *os.Root, e entry, before fs
 	if err := a.begin(header); err != nil {
 		return err
 	}
-	const between = 1 << 20 // looks at ctx
-	for left := header.Size; left > 0 && err == nil; left -= between {
+	const chunk = 1 << 20 // how much is copied between checks of ctx
+	for left := header.Size; left > 0 && err == nil; left -= chunk {
 		err = ctx.Err()
 		if err == nil {
-			_, err = io.CopyN(a.tar, content, min(left, between))
+			_, err = io.CopyN(a.tar, content, min(left, chunk))
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -28,7 +28,7 @@ type git struct {
 	input string
 }
 
-// run gives what Git has printed, and what it has warned of.
+// run returns what Git has printed, and what it has warned of.
 func (g git) run(ctx context.Context, args ...string) (output, warnings string, err error) {
 	var out, complaints strings.Builder
 	cmd := exec.CommandContext(ctx, "git", args...)

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// mostFiles bounds the room that a tree's files take on a disk.
-	mostFiles = quantity.GiB
-	// mostHistory is the size of a repository's objects beyond which only its last commit travels.
-	mostHistory = 256 * quantity.MiB
+	// maxTreeSize bounds the room that a tree's files take on a disk.
+	maxTreeSize = quantity.GiB
+	// maxObjectsSize is the size of a repository's objects beyond which only its last commit travels.
+	maxObjectsSize = 256 * quantity.MiB
 	// largeTree is the size from which packing takes long enough to be announced.
 	largeTree = 32 * quantity.MiB
-	// readings is how often a tree is read before a file that changes is given up on.
-	readings = 3
+	// maxReads is how often packing is tried while a file keeps changing.
+	maxReads = 3
 )
 
 // Snapshot is a working tree as it was when it was packed, so that its owner can go on editing. The caller must Close it.
@@ -46,7 +46,7 @@ func (s *Snapshot) Close() {
 	_ = os.Remove(s.file.Name())
 }
 
-// Pack reads the working tree, and so many commits of its history, or all if depth is 0. It tells note of a large tree.
+// Pack reads the working tree, and so many commits of its history, or all if depth is 0. It calls note before it packs a large tree.
 func (c *Checkout) Pack(ctx context.Context, depth int, note func(string)) (*Snapshot, error) {
 	scratch, err := os.MkdirTemp("", "drone-local-")
 	if err != nil {
@@ -79,7 +79,7 @@ func (c *Checkout) Pack(ctx context.Context, depth int, note func(string)) (*Sna
 	}
 	history := part{dir: scratch}
 	for _, r := range tree.repositories {
-		commits, why := r.depth(ctx, depth, mostHistory)
+		commits, why := r.depth(ctx, depth, maxObjectsSize)
 		if why != "" {
 			s.Warnings = append(s.Warnings, "the workspace's .git has only the last commit, as "+why)
 		}
@@ -95,15 +95,15 @@ func (c *Checkout) Pack(ctx context.Context, depth int, note func(string)) (*Sna
 	return s, nil
 }
 
-// list lends an empty repository to a directory that has none, so that its .gitignore files count too.
+// list uses a temporary repository for a directory that has none, so that its .gitignore files count too.
 func (c *Checkout) list(ctx context.Context, scratch string) (*listing, error) {
 	g, tree := c.git(), &listing{}
 	if c.place == outside {
-		lent, err := newRepository(ctx, filepath.Join(scratch, ".git"), c.hash())
+		temporary, err := newRepository(ctx, filepath.Join(scratch, ".git"), c.hash())
 		if err != nil {
 			return nil, err
 		}
-		g.env = append(lent.env, "GIT_WORK_TREE="+c.Dir)
+		g.env = append(temporary.env, "GIT_WORK_TREE="+c.Dir)
 	}
 	return tree, tree.add(ctx, c, g, "")
 }
@@ -119,7 +119,7 @@ func (c *Checkout) measure(entries []entry) (total int64, err error) {
 	switch {
 	case total == 0:
 		return 0, fmt.Errorf("%s has no files that Git does not ignore; name the project's directory", c.Dir)
-	case total <= mostFiles:
+	case total <= maxTreeSize:
 		return total, nil
 	}
 	largest := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b)) })
@@ -128,11 +128,11 @@ func (c *Checkout) measure(entries []entry) (total int64, err error) {
 		largest[i] = fmt.Sprintf("%q (%s)", name, quantity.FormatBytes(sizes[name]))
 	}
 	return 0, fmt.Errorf("the files of %s take %s, and the limit is %s. The most is in %s. List what no build needs in .gitignore",
-		c.Dir, quantity.FormatBytes(total), quantity.FormatBytes(mostFiles), strings.Join(largest, ", "))
+		c.Dir, quantity.FormatBytes(total), quantity.FormatBytes(maxTreeSize), strings.Join(largest, ", "))
 }
 
 func (s *Snapshot) write(ctx context.Context, parts ...part) (err error) {
-	for range readings {
+	for range maxReads {
 		s.file, err = os.CreateTemp("", "drone-local-*.tar.gz")
 		if err != nil {
 			return err

@@ -12,7 +12,7 @@ const (
 	maxDocumentBytes  = 5 << 20
 )
 
-// Entries gives an upper bound on the entries of the document's lists and mappings,
+// Entries returns an upper bound on the entries of the document's lists and mappings,
 // without parsing it. The parser takes some 200 bytes for each key and each value.
 func (t Text) Entries() (entries int) {
 	for i := range len(t.Body) {
@@ -58,7 +58,8 @@ func (m *measurer) measure(n *yaml.Node, depth int) extent {
 		inner := m.measure(child, depth+1)
 		inner.depth++
 		size = size.plus(inner)
-		if !m.fits(child, size, depth) {
+		m.checkLimits(child, size, depth)
+		if m.culprit != nil {
 			return size
 		}
 	}
@@ -68,7 +69,7 @@ func (m *measurer) measure(n *yaml.Node, depth int) extent {
 	return size
 }
 
-func (m *measurer) fits(n *yaml.Node, size extent, depth int) bool {
+func (m *measurer) checkLimits(n *yaml.Node, size extent, depth int) {
 	total := m.used.plus(size)
 	if size.values > maxDocumentValues || size.bytes > maxDocumentBytes {
 		m.fail(n, "with its aliases expanded the document passes the limit of 250,000 values or 5 MiB; repeat less")
@@ -79,7 +80,6 @@ func (m *measurer) fits(n *yaml.Node, size extent, depth int) bool {
 	if depth+size.depth > maxDepth {
 		m.fail(n, "values are nested more than 100 deep, which is the limit; flatten them")
 	}
-	return m.culprit == nil
 }
 
 func (m *measurer) fail(n *yaml.Node, fault string) {

@@ -22,7 +22,7 @@ const (
 	curlyQuotes = "“”„‘’"
 )
 
-// plainRune gives what a character looks like, or -1 if it cannot be seen.
+// plainRune returns what a character looks like, or -1 if it cannot be seen.
 func plainRune(r rune) rune {
 	switch {
 	case r <= unicode.MaxASCII:
@@ -84,7 +84,7 @@ func plainOpening(line string) string {
 // In a block of text it changes none. YAML's own error is often at a later line, and blames the indentation.
 func (p *Parser) findLookalike(t Text) *Problem {
 	isOdd := func(r rune) bool { return plainRune(r) != r }
-	if p.searched+len(t.Body) > searchable || !strings.ContainsFunc(t.Body, isOdd) {
+	if p.searched+len(t.Body) > maxSearchBytes || !strings.ContainsFunc(t.Body, isOdd) {
 		return nil
 	}
 	p.searched += len(t.Body)
@@ -108,7 +108,7 @@ func (p *Parser) findLookalike(t Text) *Problem {
 		nameFirst(written[i], isOdd))}
 }
 
-// outline gives a document's structure and keys without its values, or else the words of its fault.
+// outline returns a document's structure and keys without its values, or else the words of its fault.
 func outline(body string) (string, error) {
 	root, err := parseYAML(body)
 	if err != nil {

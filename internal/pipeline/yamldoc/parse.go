@@ -21,8 +21,8 @@ type Parser struct {
 	searched int
 }
 
-// searchable bounds the text that is parsed again and again to find the line of a fault.
-const searchable = 256 << 10
+// maxSearchBytes bounds the text that is parsed again and again to find the line of a fault.
+const maxSearchBytes = 256 << 10
 
 // Parse parses a document. An empty one gives a null node.
 func (p *Parser) Parse(t Text) (Node, *Problem) {
@@ -38,7 +38,7 @@ func (p *Parser) Parse(t Text) (Node, *Problem) {
 	}
 	root, err := parseYAML(t.Body)
 	if err != nil {
-		return Node{}, &Problem{t.File, t.Line - 1 + p.faultLine(t.Body, err), explain(err)}
+		return Node{}, &Problem{t.File, t.Line - 1 + p.faultLine(t.Body, err), describeSyntaxError(err)}
 	}
 	m := measurer{used: p.used, anchors: map[*yaml.Node]extent{}}
 	size := m.measure(root, 0)
@@ -77,7 +77,7 @@ var libraryPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 // faultLine finds the first line by which the text fails as the whole does. The
 // library's own figure is often the start of the enclosing block, or missing.
 func (p *Parser) faultLine(body string, err error) int {
-	if p.searched+len(body) > searchable {
+	if p.searched+len(body) > maxSearchBytes {
 		return guessLine(body, err)
 	}
 	p.searched += len(body)
@@ -113,7 +113,7 @@ func guessLine(body string, err error) int {
 	return 1 + strings.Count(body[:offset], "\n")
 }
 
-func explain(err error) string {
+func describeSyntaxError(err error) string {
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
 	cure := `check the indentation, and quote a value that holds ": ", ends in a colon, or starts with a sign such as [, { or !`
 	switch {

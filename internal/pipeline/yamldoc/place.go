@@ -24,12 +24,12 @@ type keyLine struct {
 	inner []keyLine
 }
 
-// mostKeys bounds the keys whose lines one Place keeps.
-const mostKeys = 1000
+// maxKeys bounds the keys whose lines one Place keeps.
+const maxKeys = 1000
 
 // Place remembers the lines of the node's keys, for problems that are found after decoding.
 func (n Node) Place() Place {
-	place, room := Place{File: n.doc.file, Line: n.line, subject: n.subject}, mostKeys
+	place, room := Place{File: n.doc.file, Line: n.line, subject: n.subject}, maxKeys
 	if n.IsMapping() {
 		place.keys = n.keyLines(&room)
 	}

@@ -78,7 +78,7 @@ func prefix(label string) string {
 	return label + ": "
 }
 
-// KeyLabel gives a key as messages show it: short, on one line, and without
+// KeyLabel returns a key as messages show it: short, on one line, and without
 // what follows an equals sign, which in NAME=value may be a password.
 func KeyLabel(key string) string {
 	if name, _, found := strings.Cut(key, "="); found {
@@ -88,13 +88,13 @@ func KeyLabel(key string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// Quote gives a name or a value as messages show it: quoted, and cut if long.
+// Quote returns a name or a value as messages show it: quoted, and cut if long.
 func Quote(text string) string {
-	const most = 100
+	const maxRunes = 100
 	count := 0
 	for i := range text {
 		count++
-		if count > most {
+		if count > maxRunes {
 			return fmt.Sprintf("%q", text[:i]+"…")
 		}
 	}

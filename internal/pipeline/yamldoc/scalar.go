@@ -44,14 +44,14 @@ func (n Node) Bool() bool {
 }
 
 // Int reads a whole number between two bounds, quoted or not.
-func (n Node) Int(least, most int64) int64 {
+func (n Node) Int(low, high int64) int64 {
 	text := n.Text()
-	if text == "" && (least <= 0 || !n.IsScalar() && !n.IsNull()) {
+	if text == "" && (low <= 0 || !n.IsScalar() && !n.IsNull()) {
 		return 0
 	}
 	value, ok := ParseInt(text)
-	if !ok || value < least || value > most {
-		n.Errorf("%s cannot be used; write a whole number from %d to %d", Quote(text), least, most)
+	if !ok || value < low || value > high {
+		n.Errorf("%s cannot be used; write a whole number from %d to %d", Quote(text), low, high)
 		return 0
 	}
 	return value
@@ -82,7 +82,7 @@ func parseBool(text string) (value, ok bool) {
 // In YAML 1.1 an exponent has a sign, so a commit hash such as 123e456 is text.
 var floatPattern = regexp.MustCompile(`^[-+]?[0-9]*\.?[0-9]+([eE][-+][0-9]+)?$`)
 
-// Value gives the node as nil, a bool, an int64, a uint64, a float64, a string,
+// Value returns the node as nil, a bool, an int64, a uint64, a float64, a string,
 // a []any or a map[string]any, by the rules of YAML 1.1.
 func (n Node) Value() any {
 	switch {
@@ -129,7 +129,7 @@ func parsePlain(text string) any {
 	return text
 }
 
-// Format gives a scalar that Value returned as text, and anything else as "".
+// Format returns a scalar that Value returned as text, and anything else as "".
 func Format(value any) string {
 	switch v := value.(type) {
 	case string:

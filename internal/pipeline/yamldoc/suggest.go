@@ -18,17 +18,17 @@ var synonyms = map[string]string{
 	"failed": "failure", "failing": "failure", "fails": "failure", "error": "failure", "errored": "failure", "always": "failure",
 }
 
-// Suggest gives the cure for an unknown key: the nearest known one, else a list
+// Suggest returns the cure for an unknown key: the nearest known one, else a list
 // of them if it is short.
 func Suggest(key string, known []string) string {
-	const listable = 10
+	const maxListed = 10
 	if near := Nearest(key, known); near != "" {
 		if name := nameFirst(key, func(r rune) bool { return r > unicode.MaxASCII }); name != "" {
 			return "it has the character " + name + ": did you mean " + Quote(near) + "?"
 		}
 		return "did you mean " + Quote(near) + "?"
 	}
-	if len(known) <= listable {
+	if len(known) <= maxListed {
 		return "the keys here are " + strings.Join(known, ", ")
 	}
 	return "remove it"
@@ -36,9 +36,9 @@ func Suggest(key string, known []string) string {
 
 // Nearest returns the known word that the key is most likely meant for, or "".
 func Nearest(key string, known []string) string {
-	const longest, stem = 64, 4
+	const maxKeyLength, minPrefix = 64, 4
 	key = fold(key)
-	if len(key) > longest {
+	if len(key) > maxKeyLength {
 		return ""
 	}
 	if i := slices.IndexFunc(known, func(word string) bool { return fold(word) == key }); i >= 0 {
@@ -47,15 +47,15 @@ func Nearest(key string, known []string) string {
 	if synonym, ok := synonyms[key]; ok && slices.Contains(known, synonym) {
 		return synonym
 	}
-	best, least := "", min(3, (len(key)+2)/3)+1
+	best, minDistance := "", min(3, (len(key)+2)/3)+1
 	for _, candidate := range known {
-		if distance := levenshtein.ComputeDistance(key, fold(candidate)); distance < least {
-			best, least = candidate, distance
+		if distance := levenshtein.ComputeDistance(key, fold(candidate)); distance < minDistance {
+			best, minDistance = candidate, distance
 		}
 	}
 	for _, candidate := range known {
 		folded := fold(candidate)
-		if best == "" && min(len(key), len(folded)) >= stem && (strings.HasPrefix(folded, key) || strings.HasPrefix(key, folded)) {
+		if best == "" && min(len(key), len(folded)) >= minPrefix && (strings.HasPrefix(folded, key) || strings.HasPrefix(key, folded)) {
 			best = candidate
 		}
 	}

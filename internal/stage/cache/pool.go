@@ -189,7 +189,7 @@ func (t taker) doWithout(ctx context.Context, c Claim) *Cold {
 // suits keeps a claim that is larger than asked for, so that branches with different sizes do not take turns at replacing it.
 func (t taker) suits(c Claim) bool {
 	settings := t.pool.settings
-	return ptr.Deref(c.object.Spec.StorageClassName, "") == settings.StorageClass && c.Size() >= t.Size && c.Size() <= settings.Largest()
+	return ptr.Deref(c.object.Spec.StorageClassName, "") == settings.StorageClass && c.Size() >= t.Size && c.Size() <= settings.MaxBytes()
 }
 
 // create takes the first name that is free, so of two runners that want one more claim only one gets it.

@@ -1,11 +1,7 @@
 package command
 
 import (
-	"context"
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/sirupsen/logrus"
 
@@ -28,21 +24,6 @@ func newLogger(cfg *config.Config, out io.Writer, level logrus.Level) *logrus.Lo
 		logger.SetFormatter(&logrus.JSONFormatter{})
 	}
 	return logger
-}
-
-// onSignals gives a context that the first signal to stop ends, and another that the second does.
-func onSignals() (first, second context.Context, release func()) {
-	first, endFirst := context.WithCancel(context.Background())
-	second, endSecond := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	go func() {
-		<-signals
-		endFirst()
-		<-signals
-		endSecond()
-	}()
-	return first, second, func() { signal.Stop(signals); close(signals) }
 }
 
 // client is for a command that ends, and so logs only what goes wrong. It sends no request.

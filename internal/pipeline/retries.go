@@ -9,7 +9,7 @@ import (
 )
 
 // readTimeout reads a step's timeout, or a policy's default for it, where 0 and false stand for none.
-// It gives nil for a blank. A bare number is an error: it is minutes in some CI systems, and seconds in others.
+// It returns nil for a blank. A bare number is an error: it is minutes in some CI systems, and seconds in others.
 func readTimeout(n yamldoc.Node) (*time.Duration, error) {
 	switch {
 	case isBlank(n):
@@ -55,8 +55,8 @@ func decodeRetries(n node) int {
 	return 0
 }
 
-// dropIdleTries warns of a timeout or retries that cannot hold for the step, and takes them away.
-func (s *Step) dropIdleTries(step node) {
+// dropUnusableTimeoutAndRetries warns of a timeout or retries that cannot hold for the step, and takes them away.
+func (s *Step) dropUnusableTimeoutAndRetries(step node) {
 	if s.Detach && s.Timeout != nil && *s.Timeout > 0 {
 		step.Get("timeout").Notef("has no effect on a service or a detached step, which runs until the stage ends; ready.timeout bounds the wait for it")
 		s.Timeout = nil

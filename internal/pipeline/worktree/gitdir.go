@@ -16,8 +16,8 @@ import (
 // The checkout's own .git never travels: it has credentials, hooks, stashes and other branches, and
 // in a linked worktree or a submodule it is only a pointer. A new one is made by fetching from it.
 
-// depth gives how many commits travel, or 0 for all, and why if that is fewer than were wanted.
-func (r repository) depth(ctx context.Context, wanted int, most int64) (depth int, why string) {
+// depth returns how many commits travel, or 0 for all, and why if that is fewer than were wanted.
+func (r repository) depth(ctx context.Context, wanted int, maxSize int64) (depth int, why string) {
 	switch {
 	case r.prefix != "":
 		return 1, ""
@@ -25,8 +25,8 @@ func (r repository) depth(ctx context.Context, wanted int, most int64) (depth in
 		return wanted, ""
 	case r.git().ask(ctx, "config", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`) != "":
 		return 1, "the checkout is a partial clone"
-	case wanted == 0 && r.objectsSize(ctx) > most:
-		return 1, fmt.Sprintf("the repository's objects take more than %s and the pipeline sets no clone.depth", quantity.FormatBytes(most))
+	case wanted == 0 && r.objectsSize(ctx) > maxSize:
+		return 1, fmt.Sprintf("the repository's objects take more than %s and the pipeline sets no clone.depth", quantity.FormatBytes(maxSize))
 	}
 	return wanted, ""
 }

@@ -21,8 +21,8 @@ const repoAPI = "/api/repos/" + Slug
 
 var errNotFound = errors.New("not found")
 
-// genuine runs the real Drone server, with gogs as its git host.
-type genuine struct {
+// realServer runs the real Drone server, with gogs as its git host.
+type realServer struct {
 	binary, dataSource, token string
 	site                      site
 	gogs                      *gogs
@@ -35,8 +35,8 @@ type genuine struct {
 	active bool
 }
 
-func newGenuine(binary, dataSource string, site site, gogs *gogs) *genuine {
-	return &genuine{
+func newGenuine(binary, dataSource string, site site, gogs *gogs) *realServer {
+	return &realServer{
 		binary: binary, dataSource: dataSource, token: rand.Text(), site: site, gogs: gogs,
 		client:  &http.Client{Timeout: time.Minute, Transport: &http.Transport{}},
 		secrets: map[string]bool{},
@@ -44,7 +44,7 @@ func newGenuine(binary, dataSource string, site site, gogs *gogs) *genuine {
 	}
 }
 
-func (g *genuine) start() (address string, err error) {
+func (g *realServer) start() (address string, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for range 3 { // someone else may take the port first
@@ -56,7 +56,7 @@ func (g *genuine) start() (address string, err error) {
 	return "", err
 }
 
-func (g *genuine) launch() (string, error) {
+func (g *realServer) launch() (string, error) {
 	address, err := FreeAddress()
 	if err != nil {
 		return "", err
@@ -88,7 +88,7 @@ func (g *genuine) launch() (string, error) {
 	return address, nil
 }
 
-func (g *genuine) environ(address string) []string {
+func (g *realServer) environ(address string) []string {
 	database, _ := chosenDatabase()
 	gitHost := []string{
 		"DRONE_GOGS_SERVER=" + g.site.gitURL,
@@ -113,7 +113,7 @@ func (g *genuine) environ(address string) []string {
 	}, gitHost...)
 }
 
-func (g *genuine) activate() error {
+func (g *realServer) activate() error {
 	if g.active {
 		return nil
 	}
@@ -121,14 +121,14 @@ func (g *genuine) activate() error {
 	return errors.Join(g.call(http.MethodPost, "/api/user/repos", nil, nil), g.call(http.MethodPost, repoAPI, nil, nil))
 }
 
-func (g *genuine) stop() {
+func (g *realServer) stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.kill()
 	g.client.CloseIdleConnections()
 }
 
-func (g *genuine) push(p push) (int64, error) {
+func (g *realServer) push(p push) (int64, error) {
 	err := g.call(http.MethodPatch, repoAPI, drone.RepoPatch{Trusted: &p.trusted, Timeout: &p.minutes, Visibility: &p.visibility}, nil)
 	for name, value := range p.secrets {
 		err = errors.Join(err, g.setSecret(name, value))
@@ -147,7 +147,7 @@ func (g *genuine) push(p push) (int64, error) {
 	return build.Number, nil
 }
 
-func (g *genuine) setSecret(name, value string) error {
+func (g *realServer) setSecret(name, value string) error {
 	method, path := http.MethodPost, repoAPI+"/secrets"
 	if g.secrets[name] {
 		method, path = http.MethodPatch, path+"/"+name
@@ -156,16 +156,16 @@ func (g *genuine) setSecret(name, value string) error {
 	return g.call(method, path, drone.Secret{Name: name, Data: value}, nil)
 }
 
-func (g *genuine) show(number int64) (*drone.Build, error) {
+func (g *realServer) show(number int64) (*drone.Build, error) {
 	var build drone.Build
 	return &build, g.call(http.MethodGet, fmt.Sprintf("%s/builds/%d", repoAPI, number), nil, &build)
 }
 
-func (g *genuine) cancel(number int64) error {
+func (g *realServer) cancel(number int64) error {
 	return g.call(http.MethodDelete, fmt.Sprintf("%s/builds/%d", repoAPI, number), nil, nil)
 }
 
-func (g *genuine) log(ref stepRef) ([]*drone.Line, error) {
+func (g *realServer) log(ref stepRef) ([]*drone.Line, error) {
 	var lines []*drone.Line
 	err := g.call(http.MethodGet, fmt.Sprintf("%s/builds/%d/logs/%d/%d", repoAPI, ref.build, ref.stage, ref.step), nil, &lines)
 	if errors.Is(err, errNotFound) {
@@ -174,7 +174,7 @@ func (g *genuine) log(ref stepRef) ([]*drone.Line, error) {
 	return append([]*drone.Line{}, lines...), err
 }
 
-func (g *genuine) card(ref stepRef) ([]byte, error) {
+func (g *realServer) card(ref stepRef) ([]byte, error) {
 	var card json.RawMessage
 	err := g.call(http.MethodGet, fmt.Sprintf("%s/cards/%d/%d/%d", repoAPI, ref.build, ref.stage, ref.step), nil, &card)
 	if errors.Is(err, errNotFound) {
@@ -183,7 +183,7 @@ func (g *genuine) card(ref stepRef) ([]byte, error) {
 	return card, err
 }
 
-func (g *genuine) call(method, path string, in, out any) error {
+func (g *realServer) call(method, path string, in, out any) error {
 	body, err := json.Marshal(in)
 	if err != nil {
 		return err
@@ -191,7 +191,7 @@ func (g *genuine) call(method, path string, in, out any) error {
 	return g.send(method, path, nil, body, out)
 }
 
-func (g *genuine) send(method, path string, header http.Header, body []byte, out any) error {
+func (g *realServer) send(method, path string, header http.Header, body []byte, out any) error {
 	request, err := http.NewRequest(method, "http://"+*g.address.Load()+path, bytes.NewReader(body))
 	if err != nil {
 		return err

@@ -1,0 +1,91 @@
+package compiler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// cacheSize adds up the sizes that are written. The caches that have none share the runner's.
+func cacheSize(d *draft) int64 {
+	sizes := onlyIf(len(d.policy().Cache.Paths) > 0, []int64{d.policy().Cache.Size})
+	for _, v := range d.caches {
+		if len(v.mounted) > 0 {
+			sizes = append(sizes, v.size)
+		}
+	}
+	maxSize := d.Config.Cache.MaxBytes()
+	var written int64
+	for _, size := range sizes {
+		written += min(size, maxSize+1)
+	}
+	if written > maxSize && d.Config.Cache.IsOn() {
+		d.warnf("the caches' sizes add up to more than the runner allows (DRONE_CACHE_MAX_SIZE), so they share %s", quantity.FormatBytes(maxSize))
+	}
+	return min(written+onlyIf(slices.Contains(sizes, 0), int64(d.Config.Cache.Size)), maxSize)
+}
+
+// planClaim decides how the pod gets write access to a new claim, whose top directory belongs to root.
+// An fsGroup would also change every other volume, and mark the workspace's directories setgid. So a pod uses one
+// only if it has one already or may not run as root. Any other pod gets an init container that runs chmod.
+func planClaim(d *draft) error {
+	c := d.plan.Cache
+	if c == nil {
+		return nil
+	}
+	pod := cmp.Or(d.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	all := cmp.Or(d.controls.SecurityContext, &corev1.SecurityContext{})
+	user := formatID(cmp.Or(all.RunAsUser, pod.RunAsUser))
+	switch {
+	case pod.FSGroup != nil, d.Config.Pod.AssignedIDs:
+	case user != "" || isTrue(pod.RunAsNonRoot) || isTrue(all.RunAsNonRoot):
+		c.Group = new(nonRootID)
+	default:
+		c.Opener = cacheOpener(d)
+	}
+	c.Owners, c.Unsupported = fmt.Sprintf("%s:%s", user, formatID(cmp.Or(pod.FSGroup, c.Group))), whyNoClaim(d)
+	return nil
+}
+
+// cacheOpener returns an init container that gives the volume's root the mode of a temp volume, which the kubelet passes on to each subPath.
+func cacheOpener(d *draft) *corev1.Container {
+	var names []string
+	for _, c := range slices.Concat(d.pod.Spec.InitContainers, d.pod.Spec.Containers) {
+		names = append(names, c.Name)
+	}
+	opener := &corev1.Container{
+		Name:            objectNames([]string{"open-cache"}, "", names)[0],
+		Image:           d.Config.Images.Clone,
+		ImagePullPolicy: corev1.PullIfNotPresent,
+		// A shared filesystem may refuse, and is then open to all already.
+		Command:         []string{"/bin/sh", "-c", "chmod 0777 " + script.CacheDir + " || true"},
+		VolumeMounts:    []corev1.VolumeMount{{Name: plan.CacheVolume, MountPath: script.CacheDir}},
+		Resources:       withoutExtended(d.pod.Spec.Containers[0].Resources),
+		SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(0)), ReadOnlyRootFilesystem: new(true)},
+	}
+	dropPrivileges(opener)
+	return opener
+}
+
+func whyNoClaim(d *draft) string {
+	hasClaim := func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil && !v.PersistentVolumeClaim.ReadOnly }
+	switch {
+	case d.Repo.Slug == "":
+		return "a cache belongs to a repository; name it with --repo-slug OWNER/NAME"
+	case d.Namespace() == "":
+		return "the stage has a namespace of its own, which no claim outlasts"
+	case d.onWindows():
+		return "Windows pods get no claim"
+	case d.pod.Spec.NodeName != "":
+		return "node_name bypasses the scheduler, which places claims; use node_selector"
+	case d.plan.Cache.Group != nil && slices.ContainsFunc(d.pod.Spec.Volumes, hasClaim):
+		return "the pod would need an fsGroup, which changes the files of its claim volumes too; set one in pod_security_context"
+	}
+	return ""
+}

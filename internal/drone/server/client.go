@@ -1,5 +1,3 @@
-// Package server is the Drone server's side of a stage: polling, reports, logs
-// and cancellation. It talks to that server, and keeps logs on disk until they are stored there.
 package server
 
 import (

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/daemon/metrics"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
 // These read as much PromQL as the dashboard and the alerts use. Anything more
@@ -39,7 +40,7 @@ func exposition(t *testing.T) string {
 	m.StageStarted()
 	m.StageEnded("error", "evicted")
 	m.StageUsed("acme", "error", "evicted", quantity.OverTime{CoreSeconds: 4, ByteSeconds: 100 << 30}, quantity.OverTime{CoreSeconds: 1, ByteSeconds: 22 << 30})
-	m.Used("memory", 100, 89)
+	m.StepUsed(quantity.Amounts{Memory: 100}, usage.Sample{Memory: 89}.Use())
 	m.Scheduled(time.Second)
 	m.StepStarted("gate", time.Second)
 	m.Retried("rejected")

@@ -15,6 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -44,9 +45,9 @@ func withHistory(t *testing.T) *kubetest.Link {
 
 	object := func(repo, pipeline string) *corev1.ConfigMap {
 		p := history.New(history.KeyOf(repo, pipeline, "", ""))
-		p.Add(history.Stage{Ended: time.Date(2020, 3, 1, 9, 30, 0, 0, time.UTC), Teaches: true, Reason: history.Passed, Disk: 99 * quantity.MiB, Steps: []history.Step{
-			{Name: "test", Image: "golang", Reason: history.Passed, Elapsed: time.Minute, CPU: 1500, CPUAtLeast: true, Memory: 399 * quantity.MiB},
-			{Name: "\x1b[2Jlint", Image: "alpine", Reason: history.Passed, CPU: -1, Memory: 9 * quantity.MiB},
+		p.Add(history.Stage{Ended: time.Date(2020, 3, 1, 9, 30, 0, 0, time.UTC), Reason: history.Passed, Disk: 99 * quantity.MiB, Steps: []history.Step{
+			{Name: "test", Image: "golang", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 1500, CPUAtLeast: true, Memory: 399 * quantity.MiB}},
+			{Name: "\x1b[2Jlint", Image: "alpine", Reason: history.Passed, Run: need.Run{CPU: -1, Memory: 9 * quantity.MiB}},
 		}})
 		return store.Object(p)
 	}

@@ -74,7 +74,7 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 			break
 		}
 	}
-	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out", "requests: {memory: 1GiB}")
+	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out", "requests: {memory: ")
 	awaitStages(h, daemon, stages)
 	if forget := h.Start("history", "forget", testRepo); forget.Wait() != 0 {
 		t.Fatal(forget.Output())

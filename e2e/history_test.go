@@ -20,6 +20,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -46,8 +47,8 @@ func runStore(t *testing.T, h *harness.Harness, role harness.Role) (*store.Store
 
 func passedStage(key history.Key, id int64) history.Stage {
 	return history.Stage{
-		Key: key, ID: id, Build: id, Teaches: true, Reason: history.Passed, Disk: -1,
-		Steps: []history.Step{{Name: "work", Image: "alpine", Elapsed: time.Minute, Reason: history.Passed, CPU: 500, Memory: 99 * quantity.MiB}},
+		Key: key, ID: id, Build: id, Reason: history.Passed, Disk: -1,
+		Steps: []history.Step{{Name: "work", Image: "alpine", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 500, Memory: 99 * quantity.MiB}}},
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -120,8 +121,8 @@ func teach(t *testing.T, h *harness.Harness, memory int64) {
 	t.Helper()
 	key := history.KeyOf(testRepo, "", "", "")
 	p := history.New(key)
-	p.Add(history.Stage{Key: key, ID: 1 << 40, Ended: time.Now(), Teaches: true, Reason: history.Passed, Disk: -1, Steps: []history.Step{
-		{Name: "work", Image: "alpine", Elapsed: time.Minute, Reason: history.Passed, CPU: 10, Memory: memory},
+	p.Add(history.Stage{Key: key, ID: 1 << 40, Ended: time.Now(), Reason: history.Passed, Disk: -1, Steps: []history.Step{
+		{Name: "work", Image: "alpine", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 10, Memory: memory}},
 	}})
 	if _, err := h.Core.ConfigMaps(h.Namespace).Create(t.Context(), store.Object(p), metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)

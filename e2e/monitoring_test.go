@@ -63,8 +63,9 @@ func expectMetrics(t *testing.T, h *harness.Harness, daemon *harness.Daemon) {
 			t.Errorf("%s is %v, want %v", series, got, want)
 		}
 	}
-	if used, reserved := metric("step_memory_used_bytes_total"), metric("step_memory_reserved_bytes_total"); used <= 0 || used >= reserved {
-		t.Errorf("the steps used %v bytes of %v", used, reserved)
+	ratios, steps := metric(`step_usage_ratio_sum resource="memory"`), metric(`step_usage_ratio_count resource="memory"`)
+	if ratios <= 0 || ratios >= steps {
+		t.Errorf("%v steps together used %v times a step's memory", steps, ratios)
 	}
 	_, page := daemon.Get("/metrics")
 	h.Lacks(page, dronetest.Slug, "held\"")

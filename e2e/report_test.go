@@ -56,7 +56,7 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	if idle := got.Rows[0]; idle.Step.Name != "=idle <b>" || idle.Step.Verdict != report.TooLarge || idle.Memory.Waste < 0.0006 || idle.Memory.Used > idle.Memory.Reserved/10 {
 		t.Errorf("the most waste is %+v, of %+v", idle.Memory, idle.Step)
 	}
-	if hungry := got.Rows[1].Step; hungry.Kills != 2 || hungry.Verdict != report.Killed || hungry.Write.Limits.Memory <= hungry.Limit.Memory {
+	if hungry := got.Rows[1].Step; hungry.Kills != 2 || hungry.Verdict != report.Killed || hungry.Proposal.Limits.Memory <= hungry.Limit.Memory {
 		t.Errorf("the step that was killed has %+v", hungry)
 	}
 
@@ -78,7 +78,7 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	if shown[0] != shown[1] {
 		t.Errorf("one replica shows\n%s\nand one that has started since\n%s", shown[0], shown[1])
 	}
-	h.Contains(shown[0], got.Rows[1].Step.Write.YAML)
+	h.Contains(shown[0], got.Rows[1].Step.Proposal.YAML)
 }
 
 func TestTheReportNamesThePermissionThatItLacks(t *testing.T) {

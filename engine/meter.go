@@ -9,8 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
@@ -31,10 +33,36 @@ type meter struct {
 	watcher *watcher
 	mu      sync.Mutex
 	samples map[int]usage.Sample
+	// ended has the steps whose figures are final.
+	ended map[int]bool
 }
 
 func newMeter(e *Engine, api podAPI, watcher *watcher) *meter {
-	return &meter{enabled: e.measure, api: api, watcher: watcher, samples: map[int]usage.Sample{}}
+	m := &meter{enabled: e.measure, api: api, watcher: watcher, samples: map[int]usage.Sample{}, ended: map[int]bool{}}
+	watcher.change(func(next *view) { next.Meter = m })
+	return m
+}
+
+// Use gives a step's last figures. The watcher calls it under its lock, so it must not ask for a view.
+func (m *meter) Use(step plan.Step) need.Use {
+	sample, _ := m.reported(step)
+	return sample.Use()
+}
+
+// HasEnded reports whether the step's end has been seen.
+func (m *meter) HasEnded(step plan.Step) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.ended[step.Number]
+}
+
+// LostProcess explains a kill that a step or service has outlived. It gives nil until there is a pod.
+func (p *Pod) LostProcess(step plan.Step) *failure.Failure {
+	now := p.watcher.view()
+	if now.Pod.Pod == nil {
+		return nil
+	}
+	return now.LostProcess(step)
 }
 
 // Kills gives the number of the step's processes that are known to have been killed for lack of
@@ -61,13 +89,17 @@ func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {
 	return sample, ok
 }
 
-// used gives nil if nothing is known of the step.
-func (m *meter) used(step plan.Step) *usage.Sample {
+// finish notes a step's end, and gives its final figures, or nil if nothing is known of it.
+func (m *meter) finish(step plan.Step) *usage.Sample {
+	m.mu.Lock()
+	m.ended[step.Number] = true
+	m.mu.Unlock()
 	now := m.watcher.view()
 	sample, ok := m.reported(step)
-	if kills := m.kills(now, step); kills > 0 {
-		sample.Kills = kills
-	} else if !ok {
+	switch kills := m.kills(now, step); {
+	case kills > max(sample.Kills, 0):
+		sample.Kills, sample.PeakMemory = kills, -1 // the launcher read its peak before the kill
+	case !ok:
 		return nil
 	}
 	// The last reading can be minutes old: metrics-server leaves out a whole pod while one of its containers is new.

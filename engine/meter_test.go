@@ -66,7 +66,7 @@ func TestContainersWithNoLauncherShareOneListOfMetrics(t *testing.T) {
 			if used == nil {
 				r.t.Fatalf("the %s was not measured", name)
 			}
-			if milli, _ := used.MeanCPU(); milli != 500 || used.Memory != 300<<20 || !used.Coarse || used.TooLow != (name == "plugin") {
+			if used.Use().MeanCPU() != 500 || used.Memory != 300<<20 || !used.Coarse || used.TooLow != (name == "plugin") {
 				r.t.Errorf("the %s used %+v", name, used)
 			}
 		}
@@ -136,7 +136,7 @@ func TestAServiceIsCountedForItsWholeTimeThoughShortPluginsHideItsPod(t *testing
 		r.usedIn(stage, 20, 7*time.Second)
 		dismiss()
 		running.Wait()
-		if milli, _ := service.MeanCPU(); milli != 500 || service.Elapsed < 3*time.Minute {
+		if service.Use().MeanCPU() != 500 || service.Elapsed < 3*time.Minute {
 			r.t.Errorf("the service used %+v", service)
 		}
 	})

@@ -94,7 +94,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	if exit.Code != 0 && exit.Code != plan.ExitEarly && !turn.Step.Detached {
 		p.meter.awaitServices(ctx)
 	}
-	exit.Used, exit.Retried = p.meter.used(turn.Step), run.tries.retries()
+	exit.Used, exit.Retried = p.meter.finish(turn.Step), run.tries.retries()
 	return exit, err
 }
 

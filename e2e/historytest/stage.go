@@ -5,6 +5,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -17,14 +18,15 @@ func Size(cpu, mebibytes int64) quantity.Amounts {
 func Step(name string, elapsed time.Duration, request, used quantity.Amounts) history.Step {
 	known := quantity.Amounts{CPU: max(used.CPU, 0), Memory: max(used.Memory, 0)}
 	return history.Step{
-		Name: name, Image: "alpine", Elapsed: elapsed, Reason: history.Passed,
-		Written: request, Reserved: request, CPU: used.CPU, Memory: used.Memory, Used: known.For(elapsed),
+		Name: name, Image: "alpine", Reason: history.Passed, Written: request, Used: known.For(elapsed),
+		Run: need.Run{Elapsed: elapsed, Reserved: request, CPU: used.CPU, Memory: used.Memory},
 	}
 }
 
 // Killed gives the step as it ends at a memory limit.
 func Killed(step history.Step, limit int64) history.Step {
 	step.Reason, step.Limit.Memory, step.TooSmall, step.Memory = string(failure.OutOfMemory), limit, limit, limit
+	step.Quality = need.KilledAtLimit
 	step.Used.ByteSeconds = float64(limit) * step.Elapsed.Seconds()
 	return step
 }
@@ -34,7 +36,7 @@ func Killed(step history.Step, limit int64) history.Step {
 func Stage(repo string, ended time.Time, steps ...history.Step) history.Stage {
 	stage := history.Stage{
 		Key:   history.Key{Repo: repo, Pipeline: "default", Platform: "linux/amd64"},
-		Ended: ended, Teaches: true, Reason: history.Passed, Disk: -1, Steps: steps,
+		Ended: ended, Reason: history.Passed, Disk: -1, Steps: steps,
 		Reserved: held(steps, func(s history.Step) quantity.Amounts { return s.Reserved }),
 	}
 	for _, step := range steps {

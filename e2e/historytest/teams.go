@@ -9,6 +9,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -121,6 +122,9 @@ func (t team) run(j job, growth float64) history.Step {
 		step.Reason = string(failure.ImagePull)
 	case luck < 25:
 		step.Reason = string(failure.Preempted)
+	}
+	if step.Reason != history.Passed {
+		step.Quality = need.CutShort
 	}
 	return step
 }

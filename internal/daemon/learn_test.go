@@ -12,6 +12,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -24,8 +25,8 @@ func learn(how sizing.Learn) func(*config.Config) {
 
 // teach stores a run of one step, through a runner that takes no stages.
 func (w *world) teach(step string, memory int64) {
-	stage := history.Stage{Key: pipelineKey, Teaches: true, Reason: history.Passed, Disk: -1, Steps: []history.Step{
-		{Name: step, Image: "alpine", Elapsed: time.Minute, Reason: history.Passed, CPU: 10, Memory: memory},
+	stage := history.Stage{Key: pipelineKey, Reason: history.Passed, Disk: -1, Steps: []history.Step{
+		{Name: step, Image: "alpine", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 10, Memory: memory}},
 	}}
 	if err := w.newRunner(nil).runner.History.Add(w.t.Context(), stage); err != nil {
 		w.t.Fatal(err)

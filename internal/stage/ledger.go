@@ -8,6 +8,7 @@ import (
 	"github.com/drone/drone-go/drone"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/ledger"
@@ -43,6 +44,7 @@ func (s *Stage) account(holding context.Context, action schedule.Action) {
 		}
 	case schedule.ReportStage:
 		books := s.ledger()
+		books.Failed = a.Result.Status != drone.StatusPassing
 		totals := books.History()
 		totals.Ended, totals.Reason = now, cmp.Or(a.Result.Reason, string(failure.None))
 		s.totals = books.Fields(totals, now)
@@ -71,7 +73,7 @@ func (s *Stage) ledger() ledger.Stage {
 	if books.Times.Placed.IsZero() && pod.Spec.NodeName != "" {
 		books.Times.Placed = books.Times.Created
 	}
-	books.Releases, books.Shortage = s.attempt.pod.Releases(), failure.Pod{Pod: pod}.Shortage()
+	books.Shrinks, books.Shortage = s.attempt.pod.Releases(), failure.Pod{Pod: pod}.Shortage()
 	if s.found == nil {
 		books.Held = s.attempt.pod.Held()
 	}
@@ -88,7 +90,7 @@ func (s *Stage) remember(holding context.Context, stage history.Stage) {
 	if !kept || s.server == nil && !s.Teach {
 		return
 	}
-	stage.Key, stage.Teaches = key, ledger.Teaches(job.Build)
+	stage.Key, stage.FromPullRequest = key, origin.IsPullRequest(job.Build)
 	if s.server != nil {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
 	}

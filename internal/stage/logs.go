@@ -83,32 +83,24 @@ func (s *Stage) closeLog(a schedule.CloseLog) {
 	log, result := s.logOf(a.Step), s.state.Record.Steps[a.Step-1].Result
 	defer log.Close()
 	delete(s.logs.open, a.Step)
-	sample := usage.Unmeasured()
-	if a.Used != nil {
-		sample = *a.Used
-	}
 	killed := result.Reason == string(failure.OutOfMemory)
 	if result.Status == drone.StatusFailing && !s.plan.Steps[a.Step-1].Detached {
 		s.alertOfServices(log)
 	}
-	if sample.Kills > 0 && !killed {
+	if a.Used != nil && a.Used.Kills > 0 && !killed {
 		s.alertOfKill(log, s.plan.Steps[a.Step-1])
 	}
 	// A stage that was taken over, and could not be compiled again, has no sizes.
 	if a.Step > len(s.plan.Sizes.Steps) {
 		return
 	}
-	sized := s.plan.Sizes.Steps[a.Step-1]
-	used := usage.Step{Name: sized.Name, Sized: sized, Sample: sample, Passed: a.Passed, OutOfMemory: killed || sample.Kills > 0}
+	used := s.ledger().Step(a.Step)
 	s.logs.used = append(s.logs.used, used)
 	// Where the runner has named a cause, that has the last word.
-	if s.runner.Config.Engine.ShowUsage && result.Error == "" && !used.OutOfMemory {
+	if s.runner.Config.Engine.ShowUsage && result.Error == "" && !used.Run.Quality.IsKilled() {
 		log.Note(usage.Report(used, s.plan.Sizes))
 	}
-	if milli, ok := sample.MeanCPU(); ok {
-		s.runner.Metrics.Used("cpu", float64(sized.Unscaled.CPU)/1000, float64(milli)/1000)
-	}
-	s.runner.Metrics.Used("memory", float64(sized.Unscaled.Memory), float64(sample.PeakMemory))
+	s.runner.Metrics.StepUsed(used.Run.Reserved, used.Use)
 }
 
 // alertOfServices leaves out a service that the kill has ended, of which the schedule tells.
@@ -125,8 +117,8 @@ func (s *Stage) alertOfKill(log *steplog.Writer, step plan.Step) {
 	if s.attempt == nil {
 		return
 	}
-	if pod, _, _ := s.attempt.pod.Current(); pod != nil {
-		log.Alert(failure.Pod{Pod: pod, Steps: s.plan.Steps, Sizes: s.plan.Sizes}.LostProcess(step).Error())
+	if lost := s.attempt.pod.LostProcess(step); lost != nil {
+		log.Alert(lost.Error())
 	}
 }
 

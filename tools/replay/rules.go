@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -24,20 +24,17 @@ func newConfigured() rule                               { return asConfigured{} 
 func (asConfigured) request(configured float64) float64 { return configured }
 func (asConfigured) observe(run)                        {}
 
-// learner treats a task as a pipeline of one step.
-type learner struct{ history *history.Pipeline }
+// learner sizes a task as the runner does a step.
+type learner struct{ window need.Window }
 
-func newLearner() rule { return learner{history.New(history.Key{})} }
+func newLearner() rule { return &learner{} }
 
-func (l learner) request(float64) float64 {
-	return max(float64(l.history.Step("", "").Request.Memory), leastLearned)
+func (l *learner) request(float64) float64 {
+	return max(float64(l.window.Need(quantity.Memory).Request), leastLearned)
 }
 
-func (l learner) observe(r run) {
-	l.history.Add(history.Stage{
-		Ended: time.Unix(int64(r.start), 0), Teaches: true, Reason: history.Passed, Disk: -1,
-		Steps: []history.Step{{Reason: history.Passed, CPU: -1, Memory: int64(r.peak)}},
-	})
+func (l *learner) observe(r run) {
+	l.window.Add(need.Reading{Amount: int64(r.peak)}, int(r.start/(24*time.Hour).Seconds()))
 }
 
 // The defaults of the Vertical Pod Autoscaler's recommender.

@@ -10,8 +10,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
-// fewestSlots keeps the columns of a young history narrow.
-const fewestSlots = 12
+// minSlots keeps the columns of a young history narrow.
+const minSlots = 12
 
 // chart has a column for each run of a step. Its positions are percentages, so it takes any width and its text keeps its size.
 type chart struct {
@@ -49,7 +49,7 @@ func percentage(part, whole float64) string {
 }
 
 func newChart(title string, r quantity.Resource, runs []history.Run) chart {
-	c := chart{ID: string(r), Title: title, Use: "used", resource: r, slots: float64(max(len(runs), fewestSlots))}
+	c := chart{ID: string(r), Title: title, Use: "used", resource: r, slots: float64(max(len(runs), minSlots))}
 	if r == quantity.CPU {
 		c.Use = "needed"
 	}
@@ -57,11 +57,11 @@ func newChart(title string, r quantity.Resource, runs []history.Run) chart {
 	var highest int64 = -1
 	for i, run := range runs {
 		c.addColumn(float64(i), run)
-		highest = max(highest, usedBy(run, r))
+		highest = max(highest, run.Reading(r).Amount)
 	}
 	first, last := runs[0], runs[len(runs)-1]
 	c.Builds = []label{{c.x(0), dated(first), "start"}}
-	if len(runs) > fewestSlots*2/3 {
+	if len(runs) > minSlots*2/3 {
 		c.Builds = append(c.Builds, label{c.x(float64(len(runs))), dated(last), "end"})
 	}
 	c.Summary = fmt.Sprintf("%s in %s. Highest use: %s. Last reserved: %s.", title, report.Counted(len(runs), "build"), measured(r, highest), r.Format(last.Reserved.Get(r)))
@@ -76,7 +76,7 @@ func (c *chart) scale(runs []history.Run) {
 	r := c.resource
 	var highest, limit int64
 	for _, run := range runs {
-		highest, limit = max(highest, usedBy(run, r), killedAt(run, r), run.Reserved.Get(r)), max(limit, run.Limit.Get(r))
+		highest, limit = max(highest, run.Reading(r).Amount, run.Reading(r).TooSmall, run.Reserved.Get(r)), max(limit, run.Limit.Get(r))
 	}
 	if limit/2 <= highest {
 		highest = max(highest, limit)
@@ -93,14 +93,14 @@ func (c *chart) scale(runs []history.Run) {
 	}
 	c.top = max((highest+step-1)/step, 1) * step
 	for at := int64(0); at <= c.top; at += step {
-		c.Ticks = append(c.Ticks, label{At: c.y(at), Text: report.About(r, at)})
+		c.Ticks = append(c.Ticks, label{At: c.y(at), Text: r.About(at)})
 	}
 	c.Ticks[0].Text = "0"
 }
 
 func (c *chart) addColumn(slot float64, run history.Run) {
 	r := c.resource
-	used, reserved, limit := usedBy(run, r), run.Reserved.Get(r), run.Limit.Get(r)
+	used, reserved, limit := run.Reading(r).Amount, run.Reserved.Get(r), run.Limit.Get(r)
 	col := column{Left: c.x(slot), Right: c.x(slot + 1), Levels: []level{{"reserved", c.y(reserved)}}}
 	col.Text = fmt.Sprintf("%s: %s %s, reserved %s", dated(run), c.Use, measured(r, used), r.Format(reserved))
 	fill := func(class string, from, to int64) bool {
@@ -119,8 +119,9 @@ func (c *chart) addColumn(slot float64, run history.Run) {
 	if limit > 0 && limit <= c.top {
 		col.Levels, c.Has.Limit = append(col.Levels, level{"limit", c.y(limit)}), true
 	}
-	if at := killedAt(run, r); at > 0 {
-		c.Kills, c.Has.Kill = append(c.Kills, mark{c.x(slot + 0.5), c.y(max(at, used)), dated(run) + ": killed at " + report.About(r, at)}), true
+	at := run.Reading(r).TooSmall
+	if at > 0 {
+		c.Kills, c.Has.Kill = append(c.Kills, mark{c.x(slot + 0.5), c.y(max(at, used)), dated(run) + ": killed at " + r.About(at)}), true
 	}
 	c.Columns = append(c.Columns, col)
 }
@@ -128,18 +129,3 @@ func (c *chart) addColumn(slot float64, run history.Run) {
 func (c *chart) x(slot float64) string { return percentage(slot, c.slots) }
 
 func (c *chart) y(n int64) string { return percentage(float64(c.top-n), float64(c.top)) }
-
-// usedBy is negative if it was not measured.
-func usedBy(run history.Run, r quantity.Resource) int64 {
-	if r == quantity.CPU {
-		return run.CPU
-	}
-	return run.Memory
-}
-
-func killedAt(run history.Run, r quantity.Resource) int64 {
-	if r == quantity.Memory {
-		return run.TooSmall
-	}
-	return 0
-}

@@ -22,8 +22,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
-// mostStages is all that runner-go's History will hold.
-const mostStages = 25
+// maxStages is all that runner-go's History will hold.
+const maxStages = 25
 
 // Dashboard remembers recent stages. It is safe for concurrent use.
 type Dashboard struct {
@@ -81,7 +81,7 @@ func (d *Dashboard) Record(repo drone.Repo, build drone.Build, stage drone.Stage
 		d.stages[i] = state
 		return
 	}
-	if len(d.stages) == mostStages {
+	if len(d.stages) == maxStages {
 		oldest := max(slices.IndexFunc(d.stages, ended), 0)
 		d.stages = slices.Delete(d.stages, oldest, oldest+1)
 	}

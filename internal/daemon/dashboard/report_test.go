@@ -10,6 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/historytest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -79,12 +80,12 @@ func TestAChartsScaleIsRoundAndLeavesAFarLimitOut(t *testing.T) {
 		run      history.Run
 		want     string
 	}{
-		{quantity.Memory, history.Run{Memory: -1}, "0 1MiB"},
-		{quantity.Memory, history.Run{Memory: 700 << 20, Reserved: size(0, 100)}, "0 256MiB 512MiB 768MiB"},
-		{quantity.Memory, history.Run{Memory: 700 << 20, Limit: size(0, 1024)}, "0 256MiB 512MiB 768MiB 1GiB"},
-		{quantity.Memory, history.Run{Memory: 700 << 20, Limit: size(0, 65536)}, "0 256MiB 512MiB 768MiB"},
-		{quantity.Memory, history.Run{Memory: -1, TooSmall: quantity.TiB}, "0 256GiB 512GiB 768GiB 1024GiB"},
-		{quantity.CPU, history.Run{CPU: 100, Reserved: size(1800, 0)}, "0 500m 1000m 1500m 2000m"},
+		{quantity.Memory, history.Run{Run: need.Run{Memory: -1}}, "0 1MiB"},
+		{quantity.Memory, history.Run{Run: need.Run{Memory: 700 << 20, Reserved: size(0, 100)}}, "0 256MiB 512MiB 768MiB"},
+		{quantity.Memory, history.Run{Run: need.Run{Memory: 700 << 20, Limit: size(0, 1024)}}, "0 256MiB 512MiB 768MiB 1GiB"},
+		{quantity.Memory, history.Run{Run: need.Run{Memory: 700 << 20, Limit: size(0, 65536)}}, "0 256MiB 512MiB 768MiB"},
+		{quantity.Memory, history.Run{Run: need.Run{Memory: -1, TooSmall: quantity.TiB}}, "0 256GiB 512GiB 768GiB 1TiB"},
+		{quantity.CPU, history.Run{Run: need.Run{CPU: 100, Reserved: size(1800, 0)}}, "0 500m 1000m 1500m 2000m"},
 	} {
 		var ticks []string
 		for _, tick := range newChart("", c.resource, []history.Run{c.run}).Ticks {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
@@ -41,29 +42,30 @@ func newStepPage(at address, detail *report.Detail) stepPage {
 func newBuildRow(run history.Run) buildRow {
 	row := buildRow{
 		Name: buildName(run), Ended: run.Ended.UTC().Format(time.DateTime), Result: run.Reason, Killed: run.TooSmall > 0,
-		Memory: measured(quantity.Memory, run.Memory), MemoryReserved: quantity.FormatBytes(run.Reserved.Memory),
-		CPU: measured(quantity.CPU, run.CPU), CPUReserved: quantity.FormatCPU(run.Reserved.CPU),
+		Memory: describe(quantity.Memory, run.Reading(quantity.Memory)), MemoryReserved: quantity.FormatBytes(run.Reserved.Memory),
+		CPU: describe(quantity.CPU, run.Reading(quantity.CPU)), CPUReserved: quantity.FormatCPU(run.Reserved.CPU),
 	}
 	if run.Reason == history.Passed {
 		row.Result = "passed"
 	}
-	if !run.Teaches {
+	if run.FromPullRequest {
 		row.Name += " (pull request)"
 	}
-	if run.MemoryAtLeast && run.Memory >= 0 {
-		row.Memory = "at least " + row.Memory
-	}
-	if run.CPUAtLeast && run.CPU >= 0 {
-		row.CPU = "at least " + row.CPU
-	}
 	return row
+}
+
+func describe(r quantity.Resource, reading need.Reading) string {
+	if reading.Amount >= 0 && reading.IsLowerBound() {
+		return "at least " + r.About(reading.Amount)
+	}
+	return measured(r, reading.Amount)
 }
 
 func measured(r quantity.Resource, n int64) string {
 	if n < 0 {
 		return "not measured"
 	}
-	return report.About(r, n)
+	return r.About(n)
 }
 
 func buildName(run history.Run) string {

@@ -30,7 +30,6 @@ type Metrics struct {
 	schedule    prometheus.Histogram
 	stepStart   *prometheus.HistogramVec
 
-	totals map[string]totals // by resource
 	usage  *prometheus.HistogramVec
 	tries  tries
 	pods   podTotals
@@ -40,9 +39,6 @@ type Metrics struct {
 	retries, apiErrors *prometheus.CounterVec
 	orphans, takeovers prometheus.Counter
 }
-
-// totals is what steps reserved and used of one resource, in its own unit.
-type totals struct{ reserved, used prometheus.Counter }
 
 // New returns metrics at zero, beside those of the Go runtime and the process.
 func New() *Metrics {
@@ -76,7 +72,7 @@ func (m *Metrics) defineStages(f promauto.Factory) {
 	m.running = f.NewGauge(prometheus.GaugeOpts{Name: "stages_running", Help: "Stages that this runner holds now."})
 	m.waiting = f.NewGauge(prometheus.GaugeOpts{Name: "stages_waiting", Help: "Stages that this runner holds, and that wait for a quota."})
 	m.capped = f.NewGauge(prometheus.GaugeOpts{Name: "stages_capped", Help: "Stages that this runner holds, and that wait for others of their repository to end."})
-	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "quota_wait_seconds", Help: "The longest wait for a quota that is going on now."}, m.longestWait)
+	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "quota_wait_seconds", Help: "The longest wait for a quota that is going on now."}, m.maxQuotaWait)
 	m.caches = counters(f, "caches_total", "Pods that mount a cache, by whether it was warm and why not.", cacheStateLabel.name, cacheCauseLabel.name)
 	m.stages = counters(f, "stages_total", "Stages that ended, by result and reason.", resultLabel.name, reasonLabel.name)
 }
@@ -95,19 +91,9 @@ func (m *Metrics) defineDelays(f promauto.Factory) {
 }
 
 func (m *Metrics) defineUsage(f promauto.Factory) {
-	m.totals = map[string]totals{
-		"cpu": {
-			reserved: counter(f, "step_cpu_reserved_cores_total", "Sum of the CPU requests of measured steps."),
-			used:     counter(f, "step_cpu_used_cores_total", "Sum of the average CPU use of measured steps."),
-		},
-		"memory": {
-			reserved: counter(f, "step_memory_reserved_bytes_total", "Sum of the memory requests of measured steps."),
-			used:     counter(f, "step_memory_used_bytes_total", "Sum of the peak memory use of measured steps."),
-		},
-	}
 	m.usage = f.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "step_usage_ratio",
-		Help:    "What a measured step used, divided by what it reserved.",
+		Help:    "What a measured step used, divided by what it reserved. Memory leaves out page cache.",
 		Buckets: []float64{0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 10},
 	}, []string{resourceLabel.name})
 }

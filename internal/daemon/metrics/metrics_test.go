@@ -12,7 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
 // scrape returns the runner's own series, as Prometheus would read them.
@@ -53,8 +55,8 @@ func recordOneOfEach(m *Metrics) {
 	m.StageEnded("failure", "out_of_memory")
 	m.Scheduled(3 * time.Second)
 	m.StepStarted("gate", 40*time.Millisecond)
-	m.Used("cpu", 2, 0.5)
-	m.Used("memory", 100, 150)
+	withPageCache := usage.Sample{Elapsed: 2 * time.Second, CPU: time.Second, Memory: 150, PeakMemory: 9000}
+	m.StepUsed(quantity.Amounts{CPU: 2000, Memory: 100}, withPageCache.Use())
 	m.SetFull(true)
 	m.SetWaiting(Waits{ForQuota: 2, ForRepo: 3, Since: time.Now()})
 	m.SetOwners(0)
@@ -86,10 +88,6 @@ func TestEachEventShowsInItsSeries(t *testing.T) {
 		`stages_total{reason="out_of_memory",result="failure"}`: "1",
 		`pod_schedule_seconds_sum`:                              "3",
 		`step_start_seconds_sum{way="gate"}`:                    "0.04",
-		`step_cpu_reserved_cores_total`:                         "2",
-		`step_cpu_used_cores_total`:                             "0.5",
-		`step_memory_reserved_bytes_total`:                      "100",
-		`step_memory_used_bytes_total`:                          "150",
 		`step_usage_ratio_sum{resource="cpu"}`:                  "0.25",
 		`step_usage_ratio_sum{resource="memory"}`:               "1.5",
 		`pod_retries_total{reason="rejected"}`:                  "1",
@@ -118,7 +116,6 @@ func TestUnknownLabelValuesShareOneSeries(t *testing.T) {
 		m.StageStarted()
 		m.StageEnded(text, text)
 		m.StepStarted(text, time.Second)
-		m.Used(text, 1, 1)
 		m.Retried(text)
 		m.APIError(text, 600+i)
 	}
@@ -139,15 +136,12 @@ func TestUnknownLabelValuesShareOneSeries(t *testing.T) {
 func TestImpossibleFiguresAreDropped(t *testing.T) {
 	m := New()
 	for _, bad := range []float64{-1, math.NaN(), math.Inf(1)} {
-		m.Used("cpu", 1, bad)
-		m.Used("cpu", bad, 1)
 		m.StageUsed("", "success", "none", quantity.OverTime{CoreSeconds: 1, ByteSeconds: bad}, quantity.OverTime{CoreSeconds: bad, ByteSeconds: 1})
 	}
-	m.Used("cpu", 0, 1)
+	m.StepUsed(quantity.Amounts{}, need.Use{Elapsed: 1, CPUTime: 1})
+	m.StepUsed(quantity.Amounts{CPU: 1}, need.Unmeasured())
 	m.Scheduled(-time.Second)
 	wantSeries(t, m, map[string]string{
-		`step_cpu_reserved_cores_total`:          "0",
-		`step_cpu_used_cores_total`:              "0",
 		`pod_cpu_reserved_core_seconds_total`:    "0",
 		`pod_memory_used_byte_seconds_total`:     "0",
 		`step_usage_ratio_count{resource="cpu"}`: "0",

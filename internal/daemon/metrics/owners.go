@@ -20,7 +20,7 @@ type owners struct {
 	stages, failures *prometheus.CounterVec
 
 	mu    sync.Mutex
-	most  int
+	limit int
 	known map[string]bool
 }
 
@@ -32,13 +32,13 @@ func (o *owners) define(f promauto.Factory) {
 }
 
 // SetOwners gives the first so many owners a label value each. With 0 there are no series by owner.
-func (m *Metrics) SetOwners(most int) {
+func (m *Metrics) SetOwners(limit int) {
 	if m == nil {
 		return
 	}
 	m.owners.mu.Lock()
 	defer m.owners.mu.Unlock()
-	m.owners.most = most
+	m.owners.limit = limit
 }
 
 // OwnerSeen starts an owner's series at zero. Call it when a stage begins, so that Prometheus sees the rise at its end.
@@ -55,11 +55,11 @@ func (o *owners) admit(owner string) string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch {
-	case o.most <= 0:
+	case o.limit <= 0:
 		return ""
 	case o.known[value]:
 		return value
-	case value == "" || value == otherOwners || len(o.known) >= o.most:
+	case value == "" || value == otherOwners || len(o.known) >= o.limit:
 		value = otherOwners
 	default:
 		o.known[value] = true

@@ -19,7 +19,7 @@ func newPodTotals(f promauto.Factory, prefix string, labels ...string) podTotals
 	}
 }
 
-// add drops a resource whose figures cannot be true, as Used does.
+// add drops a resource whose figures cannot be true: one NaN would spoil a counter until the next restart.
 func (p podTotals) add(reserved, used quantity.OverTime, values ...string) {
 	if isAmount(reserved.CoreSeconds) && isAmount(used.CoreSeconds) {
 		p.cpuReserved.WithLabelValues(values...).Add(reserved.CoreSeconds)

@@ -4,6 +4,9 @@ import (
 	"math"
 	"strconv"
 	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // SetCapacity records how many stages the runner may run at once.
@@ -46,8 +49,8 @@ func (m *Metrics) SetWaiting(w Waits) {
 	}
 }
 
-// longestWait is worked out at each scrape, so that an alert sees a wait while it lasts.
-func (m *Metrics) longestWait() float64 {
+// maxQuotaWait is worked out at each scrape, so that an alert sees a wait while it lasts.
+func (m *Metrics) maxQuotaWait() float64 {
 	if since := m.queuedSince.Load(); since != nil {
 		return seconds(time.Since(*since))
 	}
@@ -87,20 +90,18 @@ func (m *Metrics) StepStarted(way string, delay time.Duration) {
 	}
 }
 
-// Used records what one step reserved and used of "cpu" (cores) or "memory"
-// (bytes). The use is read from a step's own output, so a figure that cannot
-// be true is dropped: one NaN would spoil a counter until the next restart.
-func (m *Metrics) Used(resource string, reserved, used float64) {
+// StepUsed records a step's mean CPU and its highest memory, without page cache, as parts of what it reserved.
+func (m *Metrics) StepUsed(reserved quantity.Amounts, use need.Use) {
 	if m == nil {
 		return
 	}
-	total, known := m.totals[resource]
-	if !known || !isAmount(reserved) || !isAmount(used) || reserved == 0 {
-		return
+	observe := func(r quantity.Resource, used int64) {
+		if used >= 0 && reserved.Get(r) > 0 {
+			m.usage.WithLabelValues(string(r)).Observe(float64(used) / float64(reserved.Get(r)))
+		}
 	}
-	total.reserved.Add(reserved)
-	total.used.Add(used)
-	m.usage.WithLabelValues(resource).Observe(used / reserved)
+	observe(quantity.CPU, use.MeanCPU())
+	observe(quantity.Memory, use.Memory)
 }
 
 // Retried counts a pod that was replaced, by the name of its failure.

@@ -32,3 +32,18 @@ func TestOnlyAPullRequestThatProvesItsSourceIsNoFork(t *testing.T) {
 		}
 	}
 }
+
+func TestAPromotedPullRequestIsStillOne(t *testing.T) {
+	for _, c := range []struct {
+		event, ref string
+		want       bool
+	}{
+		{"push", "refs/heads/main", false}, {"tag", "refs/tags/v1", false}, {"cron", "refs/heads/main", false}, {"promote", "refs/heads/main", false},
+		{"pull_request", "refs/heads/topic", true}, {"promote", "refs/pull/1/head", true}, {"rollback", "refs/merge-requests/1/head", true},
+		{"promote", "refs/pull-requests/1/from", true}, {"promote", "refs/pull-request/1/from", true},
+	} {
+		if got := IsPullRequest(&drone.Build{Event: c.event, Ref: c.ref}); got != c.want {
+			t.Errorf("%s of %s: %v", c.event, c.ref, got)
+		}
+	}
+}

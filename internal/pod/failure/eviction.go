@@ -3,6 +3,7 @@ package failure
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
 func (p Pod) evicted() *Failure {
@@ -66,33 +67,61 @@ func (p Pod) evictionCure(words string) (whose, cure string) {
 		return "", fmt.Sprintf("Raise the limit of volume %q in the pipeline's volumes, as in temp: {size_limit: %s}", pipelineName(volume[1]), p.largerVolume(volume[1]))
 	case container != nil && p.stepOf(container[1]) != nil:
 		step := *p.stepOf(container[1])
-		return fmt.Sprintf("That is %s at %s.", subject(step), p.limitOf(step, disk)), p.raiseLimit(step, disk, 2*p.limit(step, disk))
+		return fmt.Sprintf("That is %s at %s.", subject(step), p.limitOf(step, disk)), p.raiseLimit(step, disk, need.LimitAfterKill(p.limit(step, disk)))
 	case strings.Contains(words, "ephemeral local storage"):
-		step := p.stepWithMost(func(s plan.Step) int64 { return p.limit(s, disk) })
+		step, limits := p.stepWithMost(func(s plan.Step) int64 { return p.limit(s, disk) }), p.sum(corev1.ResourceEphemeralStorage, limitsOf)
 		return fmt.Sprintf("The workspace counts against the sum of the steps' limits. The largest is %s with %s.", subject(step), p.limitOf(step, disk)),
-			p.raiseLimit(step, disk, p.limit(step, disk)+p.sum(corev1.ResourceEphemeralStorage, limitsOf))
+			p.raiseLimit(step, disk, p.limit(step, disk)+need.LimitAfterKill(limits)-limits)
 	case strings.Contains(words, "resource: memory"):
 		return p.shortOfMemory()
 	case strings.Contains(words, "resource: ephemeral-storage"):
 		// Any step's request counts for the whole pod.
 		step := p.stepWithMost(func(s plan.Step) int64 { return p.reserved(s, disk) })
 		return fmt.Sprintf("The pod requested %s disk, and the workspace counts; %s has %s.", p.requested(corev1.ResourceEphemeralStorage), subject(step), p.requestOf(step, disk)),
-			p.raiseRequest(step, disk, max(2*p.sum(corev1.ResourceEphemeralStorage, requestsOf), 2*leastGuess))
+			p.raiseRequest(step, disk, need.RequestAfterKill(p.diskTooSmall()))
 	}
 	return "", restartCure
 }
 
+func (p Pod) diskTooSmall() int64 {
+	var workspace int64
+	for _, step := range p.Steps {
+		if !p.Sizes.WorkspaceOnClaim() {
+			workspace = max(workspace, p.use(step).Workspace)
+		}
+	}
+	return need.DiskTooSmall(p.sum(corev1.ResourceEphemeralStorage, requestsOf), workspace)
+}
+
+// shortOfMemory names the running step that was furthest beyond its request.
 func (p Pod) shortOfMemory() (whose, cure string) {
 	const memory = quantity.Memory
-	using := p.Shortage().Using
-	excess := func(s plan.Step) int64 { return using[s.Container] - p.reserved(s, memory) }
-	step := p.stepWithMost(excess)
-	if excess(step) <= 0 {
-		return fmt.Sprintf("The pod requested %s memory, and no step is known to have used more than its own request.", p.requested(corev1.ResourceMemory)), restartCure
+	runs := map[string]need.Run{}
+	for _, step := range p.Steps {
+		if p.Meter == nil || !p.Meter.HasEnded(step) {
+			runs[step.Container] = p.runOf(step, p.isOOMKilled(step))
+		}
 	}
-	used := using[step.Container]
-	return fmt.Sprintf("At the time %s used %s, with %s.", subject(step), memory.Format(used/quantity.MiB*quantity.MiB), p.requestOf(step, memory)),
-		p.raiseRequest(step, memory, usage.RequestFor(memory, used))
+	step := p.stepWithMost(func(s plan.Step) int64 {
+		if run := runs[s.Container]; run.TooSmall > 0 {
+			return run.TooSmall - run.Reserved.Memory
+		}
+		return math.MinInt64
+	})
+	switch run := runs[step.Container]; {
+	case run.TooSmall == 0:
+		return fmt.Sprintf("The pod requested %s memory, and no step is known to have used more than its own request.", p.requested(corev1.ResourceMemory)), restartCure
+	case run.Quality == need.KilledByNode && run.Memory >= run.TooSmall:
+		return fmt.Sprintf("At the time %s used %s, with %s.", subject(step), memory.About(run.Memory), p.requestOf(step, memory)), p.memoryCure(step, run)
+	default:
+		return fmt.Sprintf("Before that %s was killed: %s", subject(step), p.killCause(step, run)), p.memoryCure(step, run)
+	}
+}
+
+func (p Pod) isOOMKilled(step plan.Step) bool {
+	return slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.Name == step.Container && s.State.Terminated != nil && s.State.Terminated.Reason == "OOMKilled"
+	})
 }
 
 // stepWithMost passes over the clone step where another has as much.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -106,17 +107,8 @@ func (p Pod) container(name string) *corev1.Container {
 func (p Pod) largerVolume(name string) string {
 	for _, volume := range p.Spec.Volumes {
 		if volume.Name == name && volume.EmptyDir != nil && volume.EmptyDir.SizeLimit != nil {
-			return doubled(volume.EmptyDir.SizeLimit.Value())
+			return quantity.FormatBytes(need.LimitAfterKill(volume.EmptyDir.SizeLimit.Value()))
 		}
 	}
-	return doubled(0)
-}
-
-// doubled is a size to try next, in whole MiB.
-func doubled(bytes int64) string {
-	const mebibyte = 1 << 20
-	if bytes == 0 {
-		return "1GiB"
-	}
-	return quantity.FormatBytes((bytes + mebibyte - 1) / mebibyte * 2 * mebibyte)
+	return "1GiB"
 }

@@ -4,31 +4,83 @@ import (
 	"fmt"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
+
+// Meter tells what a pod's steps have used so far.
+type Meter interface {
+	Use(plan.Step) need.Use
+	HasEnded(plan.Step) bool
+}
+
+func (p Pod) use(step plan.Step) need.Use {
+	if p.Meter == nil {
+		return need.Unmeasured()
+	}
+	return p.Meter.Use(step)
+}
+
+// runOf judges a step that has run short of memory, as the history will.
+func (p Pod) runOf(step plan.Step, oomKilled bool) need.Run {
+	const memory = quantity.Memory
+	sized, _ := p.sized(step)
+	short := p.Shortage()
+	return need.Facts{
+		Use: p.use(step), Privileged: sized.Privileged, OOMKilled: oomKilled,
+		Reserved: quantity.Amounts{Memory: p.reserved(step, memory)}, Limit: quantity.Amounts{Memory: p.limit(step, memory)},
+		Evicted: short.Resource == memory, EvictedAt: short.Using[step.Container],
+	}.Run()
+}
 
 // OutOfMemory explains a step that failed after the kernel had killed one of its processes.
 func (p Pod) OutOfMemory(step plan.Step) *Failure { return p.outOfMemory(step, "was killed:") }
 
 // LostProcess explains a step or service that outlived a kill.
-func (p Pod) LostProcess(step plan.Step) *Failure { return p.outOfMemory(step, "lost a process:") }
-
-// leastGuess is the request to try where a node ran out before the step's need was known.
-const leastGuess = quantity.GiB
+func (p Pod) LostProcess(step plan.Step) *Failure {
+	fault := p.outOfMemory(step, "lost a process:")
+	if p.Shortage().Resource == quantity.Memory {
+		fault.Cure = "" // the eviction's is in the same log
+	}
+	return fault
+}
 
 func (p Pod) outOfMemory(step plan.Step, what string) *Failure {
-	const memory = quantity.Memory
-	fault := &Failure{Reason: OutOfMemory}
-	limit := p.limit(step, memory)
-	if limit == 0 {
-		fault.Cause = fmt.Sprintf("%s %s the node ran out of memory. It has no limit, and %s.", subject(step), what, p.requestOf(step, memory))
-		fault.Cure = p.raiseRequest(step, memory, max(2*p.reserved(step, memory), leastGuess))
-		return fault
+	run := p.runOf(step, true)
+	return &Failure{Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + p.killCause(step, run), Cure: p.memoryCure(step, run)}
+}
+
+func (p Pod) killCause(step plan.Step, run need.Run) string {
+	const memory, byNode = quantity.Memory, "the node ran out of memory. "
+	seen, request := memory.About(run.Memory), p.requestOf(step, memory)
+	switch {
+	case run.Quality == need.KilledAtLimit:
+		return fmt.Sprintf("it ran out of memory at %s.", p.limitOf(step, memory))
+	case run.Quality == need.KilledUnexplained:
+		return fmt.Sprintf("it ran out of memory, either on a full node or at %s. Too little of its use was measured to tell which. It has %s.", p.limitOf(step, memory), request)
+	case run.Quality == need.Bystander:
+		return fmt.Sprintf(byNode+"It was last seen at %s, with %s, so another step or pod most likely took too much.", seen, request)
+	case run.Limit.Memory > 0:
+		return fmt.Sprintf(byNode+"It was last seen at %s, well below its limit of %s, and has %s.", seen, memory.Format(run.Limit.Memory), request)
+	case run.Memory >= run.TooSmall:
+		return fmt.Sprintf(byNode+"It has no limit, and %s. It was last seen at %s.", request, seen)
 	}
-	fault.Cause = fmt.Sprintf("%s %s it ran out of memory at %s.", subject(step), what, p.limitOf(step, memory))
-	fault.Cure = "It needs more than that. " + p.raiseLimit(step, memory, 2*limit)
-	return fault
+	return fmt.Sprintf(byNode+"It has no limit, and %s.", request)
+}
+
+func (p Pod) memoryCure(step plan.Step, run need.Run) string {
+	const memory = quantity.Memory
+	switch run.Quality {
+	case need.KilledAtLimit:
+		return "It needs more than that. " + p.raiseLimit(step, memory, need.LimitAfterKill(run.Limit.Memory))
+	case need.KilledByNode:
+		return p.raiseRequest(step, memory, run.Need(memory).Request)
+	case need.KilledUnexplained:
+		return "If it can need as much as its limit, raise that. If not, it needs a larger request. " + p.raiseRequest(step, memory, run.Need(memory).Request)
+	default:
+		return restartCure
+	}
 }
 
 func subject(step plan.Step) string {

@@ -84,14 +84,14 @@ func podMessages() map[string]message {
 		"a disk limit that nothing names": {podWith(succeeded).HiddenEviction(""), Evicted, "passed one of its disk limits", words("size_limit", "events"), nil},
 		"disk pressure": {
 			classify(failedWith("Evicted", lowOnDisk), disruptedBy("TerminationByKubelet", lowOnDisk)),
-			Evicted, "low on resource: ephemeral-storage", words("requested 5MiB", `requests.ephemeral-storage of "Unit tests" to 2GiB`), words("was using"),
+			Evicted, "low on resource: ephemeral-storage", words("requested 5MiB", `requests.ephemeral-storage of "Unit tests" to 768MiB`), words("was using"),
 		},
 		"disk pressure, and an exit with 0": {
 			classify(succeeded, disruptedBy("TerminationByKubelet", lowOnDisk)), Evicted, "low on resource: ephemeral-storage", nil, words("was using"),
 		},
 		"memory pressure": {
-			classify(failedWith("Evicted", lowOnMemory)),
-			Evicted, "low on resource: memory", words(`step "Unit tests" used 888MiB`, "to 1152MiB"), words("Threshold", "unit-tests"),
+			classify(failedWith("Evicted", lowOnMemory), func(p *Pod) { p.Spec.Containers[1].Resources.Limits = nil }),
+			Evicted, "low on resource: memory", words(`step "Unit tests" used 888MiB`, "to 1333MiB"), words("Threshold", "unit-tests"),
 		},
 		"a disruption with a new name": {classify(disruptedBy("Descheduled", "balance")), Evicted, "the pod was evicted", words("Descheduled", "balance"), nil},
 		"deletion":                     {classify(deleting), Deleted, "was deleted by someone other than the runner", words("drone-abc", "audit log"), nil},

@@ -21,6 +21,8 @@ type Pod struct {
 	Sizes sizing.Result
 	// NoEvents means that the runner may not read the pod's events.
 	NoEvents bool
+	// Meter is nil where no step was measured.
+	Meter Meter
 }
 
 const restartCure = "Restart the build."

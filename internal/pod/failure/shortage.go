@@ -2,8 +2,10 @@ package failure
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -15,6 +17,18 @@ type Shortage struct {
 	Resource quantity.Resource
 	// Using has the memory of each container that was above its request, by its name.
 	Using map[string]int64
+	// HasMemoryVolume means that the pod can hold files in memory, which outlive the step that wrote them.
+	HasMemoryVolume bool
+}
+
+// ReachesBeyond reports whether the pod may have held too much memory outside its steps: in a volume, or in another container.
+func (s Shortage) ReachesBeyond(isStep func(container string) bool) bool {
+	for container := range s.Using {
+		if !isStep(container) {
+			return true
+		}
+	}
+	return s.HasMemoryVolume
 }
 
 var memoryInWords = regexp.MustCompile(`Container (\S+) was using (\S+), request is \S+, has larger consumption of memory`)
@@ -28,8 +42,14 @@ func (p Pod) Shortage() Shortage {
 			short = Shortage{Resource: r, Using: map[string]int64{}}
 		}
 	}
+	if short.Resource != quantity.Memory {
+		return short
+	}
+	short.HasMemoryVolume = slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
+	})
 	for _, match := range memoryInWords.FindAllStringSubmatch(words, -1) {
-		if using, err := resource.ParseQuantity(match[2]); err == nil && short.Resource == quantity.Memory {
+		if using, err := resource.ParseQuantity(match[2]); err == nil {
 			short.Using[match[1]] = using.Value()
 		}
 	}

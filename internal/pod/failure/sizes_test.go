@@ -42,7 +42,7 @@ func memoryMessages() map[string]message {
 	return map[string]message{
 		"its own limit": killed(words(`step "Unit tests" was killed: it ran out of memory at its limit of 256MiB, which the step itself sets.
 It needs more than that. To try 512MiB, replace the resources of "Unit tests" with:
-  resources: {requests: {cpu: 2000, memory: 512MiB, ephemeral-storage: 5MiB}, limits: {memory: 512MiB, ephemeral-storage: 10MiB}}`), words("operator"), asWritten),
+  resources: {requests: {cpu: 2000, memory: 384MiB, ephemeral-storage: 5MiB}, limits: {memory: 512MiB, ephemeral-storage: 10MiB}}`), words("operator"), asWritten),
 		"a policy's limit": killed(words(`200MiB, which the policy "small" sets`, "Ask the runner's operator for a limit of 400MiB"), noYAML,
 			policyLimit(quantity.Amounts{Memory: 200 * mib})),
 		"its own limit, at a policy's": killed(words("which the step itself sets", `No more is allowed by the policy "small"`), noYAML,
@@ -62,7 +62,7 @@ It needs more than that. To try 512MiB, replace the resources of "Unit tests" wi
 		"a limit beside a learned request": killed(words("  resources: {limits: {memory: 512MiB}}"), nil, sizedAs(func(in *sizing.Input, test *sizing.Step) {
 			in.Learn, *test = sizing.Apply, sizing.Step{Name: test.Name, Limit: quantity.Amounts{Memory: 256 * mib}}
 		})),
-		"a node's memory":              killed(words("6MiB from the runner's DRONE_RESOURCE_MIN_REQUEST_MEMORY", "  resources: {requests: {memory: 1GiB}}"), nil, silent),
+		"a node's memory":              killed(words("6MiB from the runner's DRONE_RESOURCE_MIN_REQUEST_MEMORY", "  resources: {requests: {memory: 240MiB}}"), nil, silent),
 		"a node's memory, and learned": killed(words("300MiB from the history", "is learned"), noYAML, learned),
 		"a service's process": {
 			podWith(asWritten).LostProcess(plan.Step{Name: testStep.Name, Container: testStep.Container, Detached: true}), OutOfMemory, "lost a process",
@@ -76,16 +76,17 @@ func evictionMessages() map[string]message {
 	evicted := func(kubelet string, sized mark, has, lacks []string) message {
 		return message{podWith(sized, failedWith("Evicted", kubelet)).Classify(), Evicted, "the pod was evicted", has, lacks}
 	}
+	roomy := sizedAs(func(_ *sizing.Input, test *sizing.Step) { test.Limit.Memory = 1024 * mib })
 	return map[string]message{
 		"its own disk limit":    evicted(ownDisk, asWritten, words(`step "Unit tests"`, "the step itself sets", "ephemeral-storage: 20MiB}}"), nil),
 		"a policy's disk limit": evicted(ownDisk, policyLimit(quantity.Amounts{Storage: 8 * mib}), words(`the policy "small" sets`, "operator for a limit of 16MiB"), noYAML),
 		"the sum of disk limits": evicted("Pod ephemeral local storage usage exceeds the total limit of containers 15Mi. ",
 			sizedAs(func(in *sizing.Input, _ *sizing.Step) { in.Steps[0].Limit.Storage = 5 * mib }),
 			words(`step "Unit tests"`, "the step itself sets", "ephemeral-storage: 25MiB}}"), nil),
-		"a written request":    evicted(lowOnMemory, asWritten, words(`"Unit tests" used 888MiB, with a request of 250MiB from the step itself`, "limits: {memory: 1152MiB"), nil),
+		"a written request":    evicted(lowOnMemory, roomy, words(`"Unit tests" used 888MiB, with a request of 250MiB from the step itself`, "limits: {memory: 1333MiB"), nil),
 		"a learned request":    evicted(lowOnMemory, learned, words("from the history", "is learned"), noYAML),
 		"no step's fault":      evicted("The node was low on resource: memory. ", asWritten, words("no step is known", "Restart"), noYAML),
-		"no request for disk":  evicted(lowOnDisk, silent, words("no disk", `step "Unit tests" has no request set`, "  resources: {requests: {ephemeral-storage: 2GiB}}"), nil),
+		"no request for disk":  evicted(lowOnDisk, silent, words("no disk", `step "Unit tests" has no request set`, "  resources: {requests: {ephemeral-storage: 768MiB}}"), nil),
 		"a learned disk":       evicted(lowOnDisk, learned, words("is learned"), noYAML),
 		"the maximum, reached": evicted(lowOnMemory, sizedAs(func(in *sizing.Input, _ *sizing.Step) { in.Maximum.Memory, in.From.Maximum = 250*mib, byPolicy }), words(`allowed by the policy "small"`), noYAML),
 	}

@@ -25,7 +25,7 @@ func TestTheTimesAreOfTheLastTryAndTheSizesOfAll(t *testing.T) {
 	if _, err := scanner.Write([]byte(lines)); err != nil || out.Len() > 0 || !slices.Equal(tries, []Try{{1, 124, true, Retry}, {2, 0, false, "end"}}) {
 		t.Errorf("passed on %q, %v, and told of %v", out.String(), err, tries)
 	}
-	if milli, _ := used.MeanCPU(); milli != 2000 || used.Memory != 300 || used.Earlier != (usage.Spent{Elapsed: 10 * time.Minute, CPU: time.Second}) {
+	if used.CPU != 2*used.Elapsed || used.Elapsed <= 0 || used.Memory != 300 || used.Earlier != (usage.Spent{Elapsed: 10 * time.Minute, CPU: time.Second}) {
 		t.Errorf("the step used %+v", used)
 	}
 }

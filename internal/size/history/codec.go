@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -45,14 +46,14 @@ func decode(data []byte, layout func(*codec)) error {
 }
 
 // pass writes n and gives it back, or gives what it reads.
-func (c *codec) pass(n, most int64) int64 {
+func (c *codec) pass(n, limit int64) int64 {
 	if !c.reading {
-		n = min(max(n, 0), most)
+		n = min(max(n, 0), limit)
 		c.data = binary.AppendUvarint(c.data, uint64(n))
 		return n
 	}
 	read, length := binary.Uvarint(c.data)
-	if length <= 0 || read > uint64(most) {
+	if length <= 0 || read > uint64(limit) {
 		c.data, c.failed = nil, true
 		return 0
 	}
@@ -67,18 +68,18 @@ func set[T any](c *codec, field *T, value T) {
 	}
 }
 
-func number[T ~int | ~int64](c *codec, n *T, most T) { set(c, n, T(c.pass(int64(*n), int64(most)))) }
+func number[T ~int | ~int64](c *codec, n *T, limit T) { set(c, n, T(c.pass(int64(*n), int64(limit)))) }
 
 // length is that of something of which each element takes at least a byte, which bounds what a reader allocates.
-func (c *codec) length(n, most int) int {
+func (c *codec) length(n, limit int) int {
 	if c.reading {
-		most = min(most, len(c.data)-1)
+		limit = min(limit, len(c.data)-1)
 	}
-	return int(c.pass(int64(n), int64(max(most, 0))))
+	return int(c.pass(int64(n), int64(max(limit, 0))))
 }
 
-func list[T any](c *codec, items *[]T, most int, each func(*codec, *T)) {
-	count := c.length(len(*items), most)
+func list[T any](c *codec, items *[]T, limit int, each func(*codec, *T)) {
+	count := c.length(len(*items), limit)
 	if c.reading && count > 0 {
 		*items = make([]T, count)
 	}
@@ -88,7 +89,7 @@ func list[T any](c *codec, items *[]T, most int, each func(*codec, *T)) {
 }
 
 func (c *codec) text(s *string) {
-	length := c.length(len(*s), longestName)
+	length := c.length(len(*s), maxNameLength)
 	if !c.reading {
 		c.data = append(c.data, (*s)[:length]...)
 		return
@@ -114,16 +115,16 @@ func (c *codec) flags(flags ...*bool) {
 
 // size counts in KiB.
 func (c *codec) size(n *int64) {
-	set(c, n, c.pass((min(*n, mostBytes)+quantity.KiB-1)/quantity.KiB, mostBytes/quantity.KiB)*quantity.KiB)
+	set(c, n, c.pass((min(*n, need.MaxBytes)+quantity.KiB-1)/quantity.KiB, need.MaxBytes/quantity.KiB)*quantity.KiB)
 }
 
 // measured counts in a unit and adds 1, so that 0 is a figure that was not measured.
-func (c *codec) measured(n *int64, unit, most int64) {
+func (c *codec) measured(n *int64, unit, limit int64) {
 	var stored int64
 	if *n >= 0 {
-		stored = min(*n, most)/unit + 1
+		stored = min(*n, limit)/unit + 1
 	}
-	set(c, n, max((c.pass(stored, most/unit+1)-1)*unit, -1))
+	set(c, n, max((c.pass(stored, limit/unit+1)-1)*unit, -1))
 }
 
 // lastDay is in the year 2243.
@@ -133,12 +134,12 @@ func (c *codec) moment(t *time.Time) {
 	set(c, t, time.Unix(c.pass(t.Unix(), lastDay.start().Unix()), 0).UTC())
 }
 
-func (c *codec) duration(d *time.Duration, most time.Duration) {
-	set(c, d, time.Duration(c.pass(d.Milliseconds(), most.Milliseconds()))*time.Millisecond)
+func (c *codec) duration(d *time.Duration, limit time.Duration) {
+	set(c, d, time.Duration(c.pass(d.Milliseconds(), limit.Milliseconds()))*time.Millisecond)
 }
 
 // total stores the bits of a float32, which for positive numbers are in the numbers' order.
-func (c *codec) total(x *float64, most float32) {
-	bits := c.pass(int64(math.Float32bits(float32(within(*x, float64(most))))), int64(math.Float32bits(most)))
+func (c *codec) total(x *float64, limit float32) {
+	bits := c.pass(int64(math.Float32bits(float32(within(*x, float64(limit))))), int64(math.Float32bits(limit)))
 	set(c, x, float64(math.Float32frombits(uint32(bits))))
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -13,17 +14,17 @@ import (
 const Format = 1
 
 const (
-	// MostUsage bounds a pipeline's encoded totals and runs. With its needs, it fits a ConfigMap.
-	MostUsage = 384 << 10
+	// MaxUsage bounds a pipeline's encoded totals and runs. With its needs, it fits a ConfigMap.
+	MaxUsage = 384 << 10
 
-	mostCount = 1 << 24
-	mostTime  = 100 * 365 * dayLength
+	maxCount = 1 << 24
+	maxTime  = 100 * 365 * dayLength
 )
 
 // Encode gives the two parts that are stored: what sizes depend on, and what reports
 // show. It drops the latter's older runs, and then whole steps, until that fits the room.
 func (p *Pipeline) Encode(room int) (needs, usage []byte) {
-	room, runs := min(room, MostUsage), KeptRuns
+	room, runs := min(room, MaxUsage), KeptRuns
 	for usage = encode(p.usageLayout); len(usage) > room && len(p.Steps) > 0; usage = encode(p.usageLayout) {
 		if runs == 1 {
 			p.keepSteps(len(p.Steps) * 9 / 10)
@@ -58,30 +59,30 @@ func (p *Pipeline) DecodeUsage(data []byte) error {
 
 func (n *needs) layout(c *codec) {
 	number(c, &n.taught, lastDay)
-	c.space(&n.disk)
-	list(c, &n.steps, mostSteps, func(c *codec, n *need) {
+	c.window(&n.disk)
+	list(c, &n.steps, maxSteps, func(c *codec, n *stepNeeds) {
 		c.text(&n.step)
 		c.text(&n.image)
 		number(c, &n.taught, lastDay)
-		c.series(&n.cpu.exact, 1, mostLearnedCPU)
-		c.series(&n.cpu.atLeast, 1, mostLearnedCPU)
-		c.space(&n.memory)
+		c.series(&n.cpu.Exact, 1, maxLearnedCPU)
+		c.series(&n.cpu.LowerBounds, 1, maxLearnedCPU)
+		c.window(&n.memory)
 	})
 }
 
-func (c *codec) space(s *space) {
-	c.series(&s.exact, quantity.KiB, mostBytes)
-	c.series(&s.atLeast, quantity.KiB, mostBytes)
-	c.series(&s.kills, quantity.KiB, mostBytes)
-	number(c, &s.raises, mostRaises)
+func (c *codec) window(w *need.Window) {
+	c.series(&w.Exact, quantity.KiB, need.MaxBytes)
+	c.series(&w.LowerBounds, quantity.KiB, need.MaxBytes)
+	c.series(&w.Kills, quantity.KiB, need.MaxBytes)
+	number(c, &w.Raises, need.MaxRaises)
 }
 
-func (c *codec) series(s *series, unit, most int64) {
-	number(c, &s.runs, window)
-	list(c, &s.peaks, mostPeaks, func(c *codec, p *peak) {
-		set(c, &p.size, c.pass((p.size+unit-1)/unit, most/unit)*unit)
-		number(c, &p.age, window-1)
-		number(c, &p.day, lastDay)
+func (c *codec) series(s *need.Series, unit, limit int64) {
+	number(c, &s.Runs, need.WindowRuns)
+	list(c, &s.Peaks, need.MaxPeaks, func(c *codec, p *need.Peak) {
+		set(c, &p.Amount, c.pass((p.Amount+unit-1)/unit, limit/unit)*unit)
+		number(c, &p.Age, need.WindowRuns-1)
+		number(c, &p.Day, int(lastDay))
 	})
 }
 
@@ -96,14 +97,14 @@ func (p *Pipeline) usageLayout(c *codec) {
 		c.overTime(&d.IfUnwritten)
 		c.overTime(&d.IfPeak)
 	})
-	list(c, &p.Steps, mostSteps, func(c *codec, s *StepHistory) {
+	list(c, &p.Steps, maxSteps, func(c *codec, s *StepHistory) {
 		c.text(&s.Name)
 		c.text(&s.Image)
 		c.flags(&s.Clone)
 		list(c, &s.Days, KeptDays+1, func(c *codec, d *StepDay) {
 			c.totals(&d.Totals)
-			c.duration(&d.Elapsed, mostTime)
-			number(c, &d.Kills, mostCount)
+			c.duration(&d.Elapsed, maxTime)
+			number(c, &d.Kills, maxCount)
 		})
 		list(c, &s.Runs, KeptRuns, (*codec).run)
 	})
@@ -111,27 +112,28 @@ func (p *Pipeline) usageLayout(c *codec) {
 
 func (c *codec) totals(t *Totals) {
 	set(c, &t.Date, day(c.pass(int64(dayOf(t.Date)), int64(lastDay))).start())
-	number(c, &t.Runs, mostCount)
-	number(c, &t.UnmeasuredRuns, mostCount)
+	number(c, &t.Runs, maxCount)
+	number(c, &t.UnmeasuredRuns, maxCount)
 	c.overTime(&t.Reserved)
 	c.overTime(&t.Used)
 	c.overTime(&t.Unmeasured)
-	list(c, &t.Failures, mostReasons, func(c *codec, f *Failures) {
+	list(c, &t.Failures, maxReasons, func(c *codec, f *Failures) {
 		c.text(&f.Reason)
-		number(c, &f.Count, mostCount)
+		number(c, &f.Count, maxCount)
 	})
 }
 
 // overTime allows a thousand of the largest steps, all day long.
 func (c *codec) overTime(o *quantity.OverTime) {
 	const seconds = 1000 * float32(dayLength/time.Second)
-	c.total(&o.CoreSeconds, mostCPU/1000*seconds)
-	c.total(&o.ByteSeconds, float32(mostBytes)*seconds)
+	c.total(&o.CoreSeconds, need.MaxCPU/1000*seconds)
+	c.total(&o.ByteSeconds, float32(need.MaxBytes)*seconds)
 }
 
 func (c *codec) run(r *Run) {
-	passed := r.Reason == Passed
-	c.flags(&passed, &r.Teaches, &r.CPUAtLeast, &r.MemoryAtLeast)
+	passed, ofBranch, isLowerBound := r.Reason == Passed, !r.FromPullRequest, r.Quality != need.Exact
+	c.flags(&passed, &ofBranch, &r.CPUAtLeast, &isLowerBound)
+	set(c, &r.FromPullRequest, !ofBranch)
 	if passed {
 		set(c, &r.Reason, Passed)
 	} else {
@@ -139,12 +141,29 @@ func (c *codec) run(r *Run) {
 	}
 	number(c, &r.Build, math.MaxInt64)
 	c.moment(&r.Ended)
-	c.duration(&r.Elapsed, longestRun)
+	c.duration(&r.Elapsed, maxRunTime)
 	for _, amounts := range [...]*quantity.Amounts{&r.Written, &r.Reserved, &r.Limit} {
-		number(c, &amounts.CPU, mostCPU)
+		number(c, &amounts.CPU, need.MaxCPU)
 		c.size(&amounts.Memory)
 	}
-	c.measured(&r.CPU, 1, mostCPU)
-	c.measured(&r.Memory, quantity.KiB, mostBytes)
+	c.measured(&r.CPU, 1, need.MaxCPU)
+	c.measured(&r.Memory, quantity.KiB, need.MaxBytes)
 	c.size(&r.TooSmall)
+	set(c, &r.Quality, r.storedQuality(passed, isLowerBound))
+}
+
+// storedQuality reads a run's quality back from the format, which keeps less of it:
+// a service that was cut short comes back as partial, and a bystander as cut short.
+func (r *Run) storedQuality(passed, isLowerBound bool) need.Quality {
+	switch {
+	case r.TooSmall > 0 && r.Limit.Memory > 0 && r.TooSmall >= r.Limit.Memory:
+		return need.KilledAtLimit
+	case r.TooSmall > 0:
+		return need.KilledByNode
+	case !passed:
+		return need.CutShort
+	case isLowerBound:
+		return need.Partial
+	}
+	return need.Exact
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -25,7 +26,7 @@ func randomHistory(seed uint64, stages int) *Pipeline {
 	r, b := rand.New(rand.NewPCG(seed, 0)), newBuilder()
 	for range stages {
 		stage := b.randomStage(r)
-		stage.Teaches, stage.Reserved, stage.IfPeak = r.IntN(4) > 0, over(r.Float64()*1e4, r.Float64()*1e6), over(1, 2)
+		stage.FromPullRequest, stage.Reserved, stage.IfPeak = r.IntN(4) == 0, over(r.Float64()*1e4, r.Float64()*1e6), over(1, 2)
 		b.Add(stage)
 	}
 	return b.Pipeline
@@ -34,12 +35,12 @@ func randomHistory(seed uint64, stages int) *Pipeline {
 func TestAHistoryIsReadAsItWasWritten(t *testing.T) {
 	for seed := range uint64(8) {
 		p := randomHistory(seed, int(seed*seed*4)+1)
-		same(t, fmt.Sprint("seed ", seed), reopened(t, p, MostUsage), p)
+		same(t, fmt.Sprint("seed ", seed), reopened(t, p, MaxUsage), p)
 	}
 }
 
 func TestDamageIsNoticedAndChangesNothing(t *testing.T) {
-	needs, usage := randomHistory(1, 5).Encode(MostUsage)
+	needs, usage := randomHistory(1, 5).Encode(MaxUsage)
 	p := randomHistory(2, 5)
 	for _, part := range []struct {
 		data   []byte
@@ -65,7 +66,7 @@ func TestAForgedHistoryIsRefusedOrWithinTheBounds(t *testing.T) {
 		data = slices.Replace(data, at, at+1, append(slices.Repeat([]byte{0xff}, pick(r, 0, 0, 3, 4, 9)), byte(r.IntN(128)))...)
 		return encode(func(c *codec) { c.data = data })
 	}
-	needs, usage := randomHistory(3, 8).Encode(MostUsage)
+	needs, usage := randomHistory(3, 8).Encode(MaxUsage)
 	refused := 0
 	for range 3000 {
 		b := newBuilder()
@@ -73,7 +74,7 @@ func TestAForgedHistoryIsRefusedOrWithinTheBounds(t *testing.T) {
 			refused++
 		}
 		b.run(1, needing(10))
-		for _, size := range reopened(t, b.Pipeline, MostUsage).Sizes() {
+		for _, size := range reopened(t, b.Pipeline, MaxUsage).Sizes() {
 			if got := size.Request; got.CPU < 0 || got.CPU > 2000 || got.Memory < 0 || got.Memory > quantity.TiB || size.Builds > 100 {
 				t.Fatalf("it proposes %+v", size)
 			}
@@ -88,7 +89,7 @@ func TestRunsGiveWayBeforeStepsAndSizesNever(t *testing.T) {
 	b := newBuilder()
 	b.run(30, manySteps("step-", 10)...)
 	sizes := b.Sizes()
-	_, whole := b.Encode(MostUsage)
+	_, whole := b.Encode(MaxUsage)
 	for _, c := range []struct{ room, steps, runs int }{{len(whole), 10, 30}, {len(whole) - 1, 10, 15}, {300, 4, 1}} {
 		p := reopened(t, b.Pipeline, c.room)
 		same(t, fmt.Sprint("in ", c.room), []int{len(p.Steps), len(p.Steps[0].Runs), p.Days[0].Runs}, []int{c.steps, c.runs, 30})
@@ -97,15 +98,16 @@ func TestRunsGiveWayBeforeStepsAndSizesNever(t *testing.T) {
 }
 
 func TestTheLargestHistoryFitsAConfigMap(t *testing.T) {
-	full := func(size int64) series {
-		return series{runs: window, peaks: slices.Repeat([]peak{{size: size, age: window - 1, day: lastDay}}, mostPeaks)}
+	full := func(size int64) need.Series {
+		return need.Series{Runs: need.WindowRuns, Peaks: slices.Repeat([]need.Peak{{Amount: size, Age: need.WindowRuns - 1, Day: int(lastDay)}}, need.MaxPeaks)}
 	}
-	name := strings.Repeat("n", longestName)
-	largest := needs{steps: slices.Repeat([]need{{
+	name := strings.Repeat("n", maxNameLength)
+	largest := needs{steps: slices.Repeat([]stepNeeds{{
 		step: name, image: name, taught: lastDay,
-		cpu: gauge{full(mostLearnedCPU), full(mostLearnedCPU)}, memory: space{gauge{full(mostBytes), full(mostBytes)}, full(mostBytes), mostRaises},
-	}}, mostSteps)}
-	if size := len(encode(largest.layout)) + MostUsage; size > 1<<20-4096 {
+		cpu:    need.Window{Exact: full(maxLearnedCPU), LowerBounds: full(maxLearnedCPU)},
+		memory: need.Window{Exact: full(need.MaxBytes), LowerBounds: full(need.MaxBytes), Kills: full(need.MaxBytes), Raises: need.MaxRaises},
+	}}, maxSteps)}
+	if size := len(encode(largest.layout)) + MaxUsage; size > 1<<20-4096 {
 		t.Errorf("it takes %d bytes", size)
 	}
 }

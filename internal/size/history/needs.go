@@ -3,83 +3,91 @@ package history
 import (
 	"slices"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
-// mostImages lets branches differ in a step's image without undoing what the others have taught.
-const mostImages = 3
+const (
+	// maxImages lets branches differ in a step's image without undoing what the others have taught.
+	maxImages = 3
+	// maxLearnedCPU is low because a compiler takes all the cores that it finds. A step still uses more where they are idle.
+	maxLearnedCPU = 2000
+)
 
-// needs is all that sizes depend on. Only a stage that teaches changes it.
+// needs is all that sizes depend on. A pull request never changes it.
 type needs struct {
-	// taught is the day of the last such stage.
+	// taught is the day of the last stage that it has taken in.
 	taught day
-	disk   space
-	steps  []need
+	disk   need.Window
+	steps  []stepNeeds
 }
 
-// need is that of one step with one image.
-type need struct {
+// stepNeeds are those of one step with one image.
+type stepNeeds struct {
 	step, image string
 	// taught is the day of its last run.
-	taught day
-	cpu    gauge
-	memory space
+	taught      day
+	cpu, memory need.Window
 }
 
 func (n *needs) teach(stage Stage) {
-	today, passed := dayOf(stage.Ended), stage.Reason == Passed
+	today := dayOf(stage.Ended)
 	n.taught = max(n.taught, today)
-	disk := reading{passed: passed, day: today}
-	if stage.Disk >= 0 {
-		disk.size = max(stage.Disk, quantity.KiB)
-	}
-	n.disk.note(disk, stage.DiskTooSmall, 0)
+	n.disk.Add(stage.diskReading(), int(today))
 
 	ran := map[string]bool{}
 	for _, step := range stage.Steps {
 		ran[step.Name] = true
 	}
 	for _, step := range stage.Steps {
-		if step.Detached && step.Reason == Passed {
-			step.Reason = stage.Reason // the steps that would have loaded it may never have run
-		}
 		if i := n.place(step, ran); i >= 0 {
-			n.steps[i].teach(step, today)
+			n.steps[i].teach(&step.Run, today)
 		}
 	}
-	if passed {
-		n.steps = slices.DeleteFunc(n.steps, func(s need) bool { return today-s.taught > day(Unused/dayLength) })
+	if stage.Reason == Passed {
+		n.steps = slices.DeleteFunc(n.steps, func(s stepNeeds) bool { return today-s.taught > day(Unused/dayLength) })
 	}
+}
+
+func (s Stage) diskReading() need.Reading {
+	disk := need.Reading{Amount: s.Disk, TooSmall: s.DiskTooSmall}
+	if s.Disk == 0 {
+		disk.Amount = quantity.KiB // an empty workspace was measured too
+	}
+	if s.Reason != Passed {
+		disk.Quality = need.CutShort
+	}
+	return disk
 }
 
 func (n *needs) find(step, image string) int {
-	return slices.IndexFunc(n.steps, func(s need) bool { return s.step == step && s.image == image })
+	return slices.IndexFunc(n.steps, func(s stepNeeds) bool { return s.step == step && s.image == image })
 }
 
 // place gives the index of a step's need, or -1 if there is nothing to learn or no room.
-// Where there is none, a run that passed takes the place of the need that is longest unused.
+// Where there is none, a run that is complete or was too small takes the place of the need that is longest unused.
 func (n *needs) place(step Step, ran map[string]bool) int {
 	if i := n.find(step.Name, step.Image); i >= 0 || step.CPU < 0 && step.Memory <= 0 && step.TooSmall <= 0 {
 		return i
 	}
-	oldest, images := n.oldest(func(s need) bool { return s.step == step.Name })
-	if images < mostImages {
-		if len(n.steps) < mostSteps {
-			n.steps = append(n.steps, need{step: step.Name, image: step.Image})
+	oldest, images := n.oldest(func(s stepNeeds) bool { return s.step == step.Name })
+	if images < maxImages {
+		if len(n.steps) < maxSteps {
+			n.steps = append(n.steps, stepNeeds{step: step.Name, image: step.Image})
 			return len(n.steps) - 1
 		}
-		oldest, _ = n.oldest(func(s need) bool { return !ran[s.step] })
+		oldest, _ = n.oldest(func(s stepNeeds) bool { return !ran[s.step] })
 	}
-	if oldest < 0 || step.Reason != Passed && step.TooSmall <= 0 {
+	if oldest < 0 || !step.Quality.IsComplete() && step.TooSmall <= 0 {
 		return -1
 	}
-	n.steps = append(slices.Delete(n.steps, oldest, oldest+1), need{step: step.Name, image: step.Image})
+	n.steps = append(slices.Delete(n.steps, oldest, oldest+1), stepNeeds{step: step.Name, image: step.Image})
 	return len(n.steps) - 1
 }
 
 // oldest counts the needs that match, and gives the index of the longest unused, or -1.
-func (n *needs) oldest(matches func(need) bool) (index, count int) {
+func (n *needs) oldest(matches func(stepNeeds) bool) (index, count int) {
 	index = -1
 	for i, s := range n.steps {
 		if !matches(s) {
@@ -93,26 +101,54 @@ func (n *needs) oldest(matches func(need) bool) (index, count int) {
 	return index, count
 }
 
-func (n *need) teach(step Step, today day) {
-	passed := step.Reason == Passed && step.TooSmall <= 0
+func (n *stepNeeds) teach(run *need.Run, today day) {
 	n.taught = max(n.taught, today)
-	n.memory.note(reading{size: step.Memory, passed: passed, atLeast: step.MemoryAtLeast, day: today}, step.TooSmall, step.Limit.Memory)
-	cpu := reading{passed: passed, atLeast: step.CPUAtLeast, day: today}
-	if step.CPU >= 0 {
-		share := min(max(step.Elapsed.Seconds(), 0)/shortStep.Seconds(), 1)
-		cpu.size = max(roundUp(float64(step.CPU)*share, cpuUnit, mostLearnedCPU), cpuUnit)
-	}
-	n.cpu.note(cpu)
+	n.memory.Add(run.Demand(quantity.Memory), int(today))
+	cpu := run.Demand(quantity.CPU)
+	cpu.Amount = min(cpu.Amount, maxLearnedCPU)
+	n.cpu.Add(cpu, int(today))
 }
 
 // learned counts runs that only failed as one build.
-func (n *need) learned() sizing.Learned {
+func (n *stepNeeds) learned() sizing.Learned {
 	return sizing.Learned{
-		Request:       quantity.Amounts{CPU: n.cpu.cpu(), Memory: n.memory.bytes()},
-		Builds:        max(n.memory.atLeast.runs, n.cpu.atLeast.runs, 1),
-		CPUAtLeast:    n.cpu.atLeast.highest(window) > n.cpu.exact.highest(window),
-		MemoryAtLeast: n.memory.atLeast.runs == 0,
+		Request:       quantity.Amounts{CPU: n.cpu.Need(quantity.CPU).Request, Memory: n.memory.Need(quantity.Memory).Request},
+		Builds:        max(n.memory.LowerBounds.Runs, n.cpu.LowerBounds.Runs, 1),
+		CPUAtLeast:    n.cpu.LowerBounds.Highest() > n.cpu.Exact.Highest(),
+		MemoryAtLeast: n.memory.LowerBounds.Runs == 0,
 	}
+}
+
+// Needs gives a step's needs for a report: those that its size is learned from, raised by the
+// pull requests that ran at its present size. A step that only they run is judged by their runs.
+func (p *Pipeline) Needs(step *StepHistory) (cpu, memory need.Need) {
+	var known stepNeeds
+	take := (*need.Window).Add
+	found := p.needs.find(step.Name, step.Image)
+	if found >= 0 {
+		known, take = p.needs.steps[found], (*need.Window).Raise
+	}
+	isShared := found >= 0
+	// A learned need stops at maxLearnedCPU, and advice does not.
+	isCapped := known.cpu.Need(quantity.CPU).Amount >= maxLearnedCPU
+	var peakCPU int64
+	for run := range step.RunsAtPresentSize() {
+		peakCPU = max(peakCPU, run.CPU)
+		if found >= 0 && !run.FromPullRequest && !isCapped {
+			continue
+		}
+		if isShared {
+			known.cpu, known.memory, isShared = known.cpu.Clone(), known.memory.Clone(), false
+		}
+		today := int(dayOf(run.Ended))
+		take(&known.cpu, run.Demand(quantity.CPU), today)
+		if found < 0 || run.FromPullRequest {
+			take(&known.memory, run.Demand(quantity.Memory), today)
+		}
+	}
+	cpu = known.cpu.Need(quantity.CPU)
+	cpu.Peak = peakCPU
+	return cpu, known.memory.Need(quantity.Memory)
 }
 
 // Step gives what a step should request, or nothing if it has no history with this image.
@@ -128,10 +164,14 @@ func (p *Pipeline) Step(name, image string) sizing.Learned {
 
 // Disk gives the ephemeral storage that the stage should request.
 func (p *Pipeline) Disk() sizing.Learned {
-	if p == nil || p.needs.disk.bytes() == 0 {
+	if p == nil {
 		return sizing.Learned{}
 	}
-	return sizing.Learned{Request: quantity.Amounts{Storage: p.needs.disk.bytes()}, Builds: max(p.needs.disk.atLeast.runs, 1)}
+	request := p.needs.disk.Need(quantity.Storage).Request
+	if request == 0 {
+		return sizing.Learned{}
+	}
+	return sizing.Learned{Request: quantity.Amounts{Storage: request}, Builds: max(p.needs.disk.LowerBounds.Runs, 1)}
 }
 
 // Size is what has been learned of a step with one image.
@@ -153,7 +193,7 @@ func (p *Pipeline) Sizes() []Size {
 // ForgetStep removes all of one step's history, and reports whether there was any.
 func (p *Pipeline) ForgetStep(name string) bool {
 	name, before := shorten(name), len(p.needs.steps)+len(p.Steps)
-	p.needs.steps = slices.DeleteFunc(p.needs.steps, func(n need) bool { return n.step == name })
+	p.needs.steps = slices.DeleteFunc(p.needs.steps, func(n stepNeeds) bool { return n.step == name })
 	p.Steps = slices.DeleteFunc(p.Steps, func(s StepHistory) bool { return s.Name == name })
 	return len(p.needs.steps)+len(p.Steps) < before
 }

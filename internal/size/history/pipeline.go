@@ -7,10 +7,12 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -24,8 +26,8 @@ const (
 	// Unused is how long the history of a pipeline or a step outlasts its last run.
 	Unused = 90 * dayLength
 
-	mostSteps   = 500
-	longestName = 200
+	maxSteps      = 500
+	maxNameLength = 200
 	// keptIDs is how many stages may end between a write and its repetition.
 	keptIDs = 32
 )
@@ -48,7 +50,7 @@ type Pipeline struct {
 // StepHistory is what reports show of a step, a service or the clone step.
 type StepHistory struct {
 	Name string
-	// Image is that of its latest run that taught, or else of its first.
+	// Image is that of its latest run outside a pull request, or else of its first.
 	Image string
 	Clone bool
 	// Days and Runs are oldest first, and include pull requests.
@@ -56,16 +58,42 @@ type StepHistory struct {
 	Runs []Run
 }
 
-// Run is one run of a step. Its fields mean what those of Stage and Step do, but it keeps no storage.
+// Run is a run that is kept. Its fields mean what those of Stage and Step do, but it keeps no storage.
 type Run struct {
-	Build                     int64
-	Ended                     time.Time
-	Elapsed                   time.Duration
-	Reason                    string
-	Written, Reserved, Limit  quantity.Amounts
-	CPU, Memory, TooSmall     int64
-	CPUAtLeast, MemoryAtLeast bool
-	Teaches                   bool
+	need.Run
+	Build           int64
+	Ended           time.Time
+	Reason          string
+	Written         quantity.Amounts
+	FromPullRequest bool
+}
+
+// Present gives the run that has the step's present size: its last, and a pull request's only if all are.
+// The step must have a run.
+func (s *StepHistory) Present() *Run {
+	for i := len(s.Runs) - 1; i >= 0; i-- {
+		if !s.Runs[i].FromPullRequest {
+			return &s.Runs[i]
+		}
+	}
+	return &s.Runs[len(s.Runs)-1]
+}
+
+// RunsAtPresentSize gives the step's runs, oldest first, but for pull requests that tried another size.
+func (s *StepHistory) RunsAtPresentSize() iter.Seq[*Run] {
+	return func(yield func(*Run) bool) {
+		if len(s.Runs) == 0 {
+			return
+		}
+		present := s.Present()
+		for i := range s.Runs {
+			run := &s.Runs[i]
+			isTrial := run.FromPullRequest && (run.Written != present.Written || run.Limit != present.Limit)
+			if !isTrial && !yield(run) {
+				return
+			}
+		}
+	}
 }
 
 // New gives an empty history.
@@ -78,11 +106,11 @@ func (k Key) Stored() Key {
 
 // shorten makes a name valid text of a bounded length. Names that differ still do.
 func shorten(name string) string {
-	if len(name) <= longestName && strings.ToValidUTF8(name, "") == name {
+	if len(name) <= maxNameLength && strings.ToValidUTF8(name, "") == name {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), longestName-17)], ""), sum[:8])
+	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), maxNameLength-17)], ""), sum[:8])
 }
 
 // Taught is the day on which a stage last taught, or the zero time if none has.
@@ -96,7 +124,7 @@ func (p *Pipeline) Taught() time.Time {
 // Add takes in a stage, and reports false if it has done so before.
 func (p *Pipeline) Add(stage Stage) bool {
 	ids := &p.countedFor
-	if stage.Teaches {
+	if !stage.FromPullRequest {
 		ids = &p.taughtBy
 	}
 	if stage.ID != 0 {
@@ -109,7 +137,7 @@ func (p *Pipeline) Add(stage Stage) bool {
 	if stage.Ended.After(p.Updated) {
 		p.Updated = stage.Ended
 	}
-	if stage.Teaches {
+	if !stage.FromPullRequest {
 		p.needs.teach(stage)
 	}
 	dayFor(&p.Days, stage.Ended).add(stage)
@@ -127,7 +155,7 @@ func (s Stage) stored() Stage {
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		step.Name, step.Image, step.Reason = shorten(step.Name), shorten(step.Image), shorten(step.Reason)
-		step.Elapsed, step.CPU = min(max(step.Elapsed, 0), longestRun), min(step.CPU, mostCPU)
+		step.Elapsed, step.CPU = min(max(step.Elapsed, 0), maxRunTime), min(step.CPU, need.MaxCPU)
 		step.Memory, step.TooSmall, step.Limit.Memory = wholeKiB(step.Memory), max(wholeKiB(step.TooSmall), 0), wholeKiB(step.Limit.Memory)
 	}
 	return s
@@ -137,7 +165,7 @@ func wholeKiB(size int64) int64 {
 	if size < 0 {
 		return -1
 	}
-	return roundUp(float64(size), quantity.KiB, mostBytes)
+	return (min(size, need.MaxBytes) + quantity.KiB - 1) / quantity.KiB * quantity.KiB
 }
 
 func (p *Pipeline) stepFor(step Step) *StepHistory {
@@ -149,16 +177,15 @@ func (p *Pipeline) stepFor(step Step) *StepHistory {
 }
 
 func (s *StepHistory) add(stage Stage, step Step) {
-	if stage.Teaches {
+	if !stage.FromPullRequest {
 		s.Image, s.Clone = step.Image, step.Clone
 	}
 	dayFor(&s.Days, stage.Ended).add(step)
 	step.Written.Storage, step.Reserved.Storage, step.Limit.Storage = 0, 0, 0
-	s.Runs = last(append(s.Runs, Run{
-		Build: stage.Build, Ended: stage.Ended, Elapsed: step.Elapsed, Reason: step.Reason, Teaches: stage.Teaches,
-		Written: step.Written, Reserved: step.Reserved, Limit: step.Limit,
-		CPU: step.CPU, Memory: step.Memory, TooSmall: step.TooSmall, CPUAtLeast: step.CPUAtLeast, MemoryAtLeast: step.MemoryAtLeast,
-	}), KeptRuns)
+	run := Run{Run: step.Run, Build: stage.Build, Ended: stage.Ended, Reason: step.Reason, Written: step.Written, FromPullRequest: stage.FromPullRequest}
+	run.CPUAtLeast = run.Reading(quantity.CPU).IsLowerBound()
+	run.Quality = run.storedQuality(run.Reason == Passed, run.Quality != need.Exact)
+	s.Runs = last(append(s.Runs, run), KeptRuns)
 }
 
 func (s StepHistory) lastRan() time.Time {
@@ -175,7 +202,7 @@ func (p *Pipeline) dropOld() {
 		p.Steps[i].Days = slices.DeleteFunc(p.Steps[i].Days, func(d StepDay) bool { return d.Date.Before(first) })
 	}
 	p.Steps = slices.DeleteFunc(p.Steps, func(s StepHistory) bool { return p.Updated.Sub(s.lastRan()) > Unused })
-	p.keepSteps(mostSteps)
+	p.keepSteps(maxSteps)
 }
 
 // keepSteps drops first the steps that only pull requests ran, and then those that ran longest ago.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -18,9 +19,9 @@ func TestTotalsCountEveryStageAndKeepApartWhatWasNotMeasured(t *testing.T) {
 	b, measured, plugin := newBuilder(), killedAt(300, 100), needing(-1)
 	measured.Reserved, measured.Used = quantity.Amounts{CPU: 1000, Memory: 300 * mib}, over(30, 6000)
 	plugin.Name, plugin.Reserved = "publish", quantity.Amounts{CPU: 1000, Memory: 100 * mib}
-	for _, teaches := range []bool{true, false} {
+	for _, isPullRequest := range []bool{false, true} {
 		stage := b.stage(measured, plugin)
-		stage.Teaches, stage.Reserved, stage.Used = teaches, over(240, 48000), measured.Used
+		stage.FromPullRequest, stage.Reserved, stage.Used = isPullRequest, over(240, 48000), measured.Used
 		stage.IfApplied, stage.IfUnwritten, stage.IfPeak = over(1, 2), over(3, 4), over(5, 6)
 		b.Add(stage)
 	}
@@ -31,7 +32,8 @@ func TestTotalsCountEveryStageAndKeepApartWhatWasNotMeasured(t *testing.T) {
 	same(t, "the step", b.Steps[0].Days, []StepDay{{Totals{date, 2, 0, over(120, 36000), over(60, 12000), over(0, 0), failures}, 2 * time.Minute, 2}})
 	same(t, "the plugin", b.Steps[1].Days, []StepDay{{Totals{date, 2, 2, over(120, 12000), over(0, 0), over(0, 12000), nil}, 2 * time.Minute, 0}})
 	same(t, "the pull request's run", b.Steps[0].Runs[1], Run{
-		Build: 2, Ended: b.now, Elapsed: time.Minute, Reason: "evicted", Reserved: measured.Reserved, CPU: 500, Memory: 100 * mib, TooSmall: 300 * mib,
+		Build: 2, Ended: b.now, Reason: "evicted", FromPullRequest: true,
+		Run: need.Run{Quality: need.KilledByNode, CPUAtLeast: true, Elapsed: time.Minute, Reserved: measured.Reserved, CPU: 500, Memory: 100 * mib, TooSmall: 300 * mib},
 	})
 }
 
@@ -57,7 +59,7 @@ func TestAStageCountsOnceHoweverManyPullRequestsComeBetween(t *testing.T) {
 	same(t, "the first time", b.Add(first), true)
 	for range 100 {
 		pull := b.stage(needing(10))
-		pull.Teaches = false
+		pull.FromPullRequest = true
 		same(t, "a pull request, twice", []bool{b.Add(pull), b.Add(pull)}, []bool{true, false})
 	}
 	same(t, "the second time", b.Add(first), false)
@@ -87,11 +89,11 @@ func TestStepsAreBoundedAndThoseOfAPullRequestDisplaceNone(t *testing.T) {
 	b := newBuilder()
 	b.run(1, needing(99))
 	pull := b.stage(manySteps("pull-", 600)...)
-	pull.Teaches = false
+	pull.FromPullRequest = true
 	b.Add(pull)
-	same(t, "after a pull request", []any{len(b.Steps), b.Steps[0].Name, len(b.Sizes())}, []any{mostSteps, "test", 1})
+	same(t, "after a pull request", []any{len(b.Steps), b.Steps[0].Name, len(b.Sizes())}, []any{maxSteps, "test", 1})
 	b.run(2, manySteps("new-", 600)...)
-	same(t, "after new steps", []int{len(b.Steps), len(b.Sizes()), b.Step("new-0", "golang").Builds, int(b.memory())}, []int{mostSteps, mostSteps, 2, 0})
+	same(t, "after new steps", []int{len(b.Steps), len(b.Sizes()), b.Step("new-0", "golang").Builds, int(b.memory())}, []int{maxSteps, maxSteps, 2, 0})
 }
 
 func TestNamesThatAreLongOrNoTextStayApart(t *testing.T) {
@@ -101,7 +103,7 @@ func TestNamesThatAreLongOrNoTextStayApart(t *testing.T) {
 		step.Name = name
 		b.run(i+1, step)
 	}
-	stored := reopened(t, b.Pipeline, MostUsage)
+	stored := reopened(t, b.Pipeline, MaxUsage)
 	for i, name := range names {
 		same(t, "builds", stored.Step(name, "golang").Builds, i+1)
 		same(t, "a name that is stored again", shorten(shorten(name)), shorten(name))

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -53,17 +54,13 @@ func TestAStepThatHasBecomeLighterComesDown(t *testing.T) {
 	same(t, "CPU and memory", []int64{b.cpu(), b.memory()}, []int64{100, 108})
 }
 
-func TestAServiceComesDownOnlyInStagesThatPass(t *testing.T) {
-	for reason, want := range map[string]int64{Passed: 109, "step_failed": 1179, "cancelled": 1179} {
+func TestOnlyACompleteRunBringsASizeDown(t *testing.T) {
+	for quality, want := range map[need.Quality]int64{need.Exact: 109, need.CutShort: 1179, need.Bystander: 1179} {
 		b, idle := newBuilder(), needing(99)
-		idle.Detached = true
+		idle.Quality = quality
 		b.run(5, needing(999))
-		for range 20 {
-			stage := b.stage(idle)
-			stage.Reason = reason
-			b.Add(stage)
-		}
-		same(t, "after 20 stages that ended as "+reason, b.memory(), want)
+		b.run(20, idle)
+		same(t, fmt.Sprint("after 20 runs of quality ", quality), b.memory(), want)
 	}
 }
 
@@ -83,9 +80,9 @@ func TestASteadyDeclineKeepsFewPeaksAndIsNeverUnderrated(t *testing.T) {
 	b := newBuilder()
 	for i := range int64(300) {
 		b.run(1, needing(5000-i))
-		kept, highest := b.needs.steps[0].memory.exact, (5000-max(i-99, 0))*mib
-		if got := kept.highest(window); len(kept.peaks) > mostPeaks || got < highest || got > highest+25*mib {
-			t.Fatalf("run %d: %d peaks, the highest %dMiB for %dMiB", i, len(kept.peaks), got/mib, highest/mib)
+		kept, highest := b.needs.steps[0].memory.Exact, (5000-max(i-99, 0))*mib
+		if got := kept.Highest(); len(kept.Peaks) > need.MaxPeaks || got < highest || got > highest+25*mib {
+			t.Fatalf("run %d: %d peaks, the highest %dMiB for %dMiB", i, len(kept.Peaks), got/mib, highest/mib)
 		}
 	}
 }
@@ -115,7 +112,7 @@ func TestKillsDoNotFeedOnThemselves(t *testing.T) {
 	b.run(1, killedAt(1000, 1000))
 	same(t, "after one at a size that it was seen to use", b.memory(), 1500)
 	atLimit := killedAt(2000, 10)
-	atLimit.Limit.Memory = 2000 * mib
+	atLimit.Quality, atLimit.Limit.Memory = need.KilledAtLimit, 2000*mib
 	b.run(50, atLimit)
 	same(t, "after kills at its limit", b.memory(), 3000)
 }
@@ -123,7 +120,7 @@ func TestKillsDoNotFeedOnThemselves(t *testing.T) {
 func TestALowerBoundRaisesButAgesOnlyItsLike(t *testing.T) {
 	bound := func(cpu, memory int64) Step {
 		step := needing(memory)
-		step.CPU, step.CPUAtLeast, step.MemoryAtLeast = cpu, true, true
+		step.CPU, step.CPUAtLeast, step.Quality = cpu, true, need.Partial
 		return step
 	}
 	b := newBuilder()
@@ -138,7 +135,7 @@ func TestALowerBoundRaisesButAgesOnlyItsLike(t *testing.T) {
 
 func TestTheOneRunOfAPluginThatWasLongEnoughToMeasureAgesOut(t *testing.T) {
 	slow, unmeasured := needing(1000), needing(-1)
-	slow.CPUAtLeast, slow.MemoryAtLeast, unmeasured.CPU = true, true, -1
+	slow.CPUAtLeast, slow.Quality, unmeasured.CPU = true, need.Partial, -1
 	b := newBuilder()
 	b.run(1, slow)
 	b.run(19, unmeasured)
@@ -185,7 +182,7 @@ func TestAnotherImageStartsAfreshAndOnlyAFewAreKept(t *testing.T) {
 		step := needing(99)
 		step.Image = image
 		b.run(1, step)
-		same(t, "images", len(b.Sizes()), min(i+2, mostImages))
+		same(t, "images", len(b.Sizes()), min(i+2, maxImages))
 	}
 	same(t, "the first image and the last", []int64{b.memory(), b.Step("test", "gcc").Request.Memory}, []int64{0, 157 * mib})
 }
@@ -210,9 +207,9 @@ func TestOnlyARunThatTeachesAndPassesCanLowerAFigure(t *testing.T) {
 		r, b := rand.New(rand.NewPCG(seed, 0)), newBuilder()
 		for range 150 {
 			stage, before, disk, stored := b.randomStage(r), b.Sizes(), b.Disk(), encode(b.needs.layout)
-			stage.Teaches = r.IntN(4) > 0
+			stage.FromPullRequest = r.IntN(4) == 0
 			b.Add(stage)
-			if !stage.Teaches && !bytes.Equal(stored, encode(b.needs.layout)) {
+			if stage.FromPullRequest && !bytes.Equal(stored, encode(b.needs.layout)) {
 				t.Fatalf("seed %d: a pull request has changed the needs", seed)
 			}
 			if stage.Reason == Passed {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -26,14 +27,14 @@ type Sizes interface {
 	Disk() sizing.Learned
 }
 
-// Stage is what a stage tells at its end.
+// Stage is a stage that has ended, as the history takes it in.
 type Stage struct {
 	Key
 	// ID is the stage's on the Drone server, and Build its build's number. Both are 0 for exec.
 	ID, Build int64
 	Ended     time.Time
-	// Teaches is false of a pull request, which counts in the totals and changes no size.
-	Teaches bool
+	// FromPullRequest makes the stage count in the totals and change no size, as anybody can open one.
+	FromPullRequest bool
 	// Reason is the name of the stage's failure: "none" if it passed, and "cancelled" if it was.
 	Reason string
 
@@ -51,26 +52,17 @@ type Stage struct {
 	Steps []Step
 }
 
-// Step is one run of a step, a service or the clone step.
+// Step is a run, with what names it and what the totals take from it.
 type Step struct {
+	need.Run
 	Name string
 	// Image is the image's name as people write it, without a tag.
 	Image string
 	Clone bool
-	// Detached marks a service, which passes however early its stage ends.
-	Detached bool
-	Elapsed  time.Duration
 	// Reason is "none" if the step ran to its end and passed, and otherwise the name of its failure.
 	Reason string
-
-	// Written is the step's own request, Reserved what the pod promised it, and Limit its limit.
-	Written, Reserved, Limit quantity.Amounts
+	// Written is the step's own request.
+	Written quantity.Amounts
 	// Used is the CPU time, and Memory multiplied by Elapsed. What was not measured is 0.
 	Used quantity.OverTime
-	// CPU, in millicores, and Memory are what the step needed. A negative figure was not measured.
-	CPU, Memory int64
-	// CPUAtLeast and MemoryAtLeast mark a figure that may be too low even though the step passed.
-	CPUAtLeast, MemoryAtLeast bool
-	// TooSmall, if not 0, is the memory at which the step was killed or evicted.
-	TooSmall int64
 }

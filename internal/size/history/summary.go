@@ -36,15 +36,9 @@ func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Repo, other.Repo), cmp.Compare(k.Pipeline, other.Pipeline), cmp.Compare(k.Platform, other.Platform))
 }
 
-// Describe gives the key as text that cannot steer a terminal.
+// Describe gives the key as text that cannot steer a terminal. The repository is not shortened, so that it can be copied.
 func (k Key) Describe() string {
-	return fmt.Sprintf("%s, pipeline %s on %s", whole(k.Repo), text.Quote(k.Pipeline), text.Label(k.Platform))
-}
-
-// whole escapes a name without shortening it, as it is there to be copied into a command.
-func whole(name string) string {
-	quoted := strconv.QuoteToGraphic(name)
-	return quoted[1 : len(quoted)-1]
+	return fmt.Sprintf("%s, pipeline %s on %s", text.Escape(k.Repo), text.Quote(k.Pipeline), text.Label(k.Platform))
 }
 
 const minuteLayout = "2006-01-02 15:04 UTC"
@@ -54,7 +48,7 @@ func List(summaries []Summary) string {
 	rows := [][]string{{"repository", "pipeline", "platform", "steps learned", "recent builds", "last build"}}
 	for _, s := range summaries {
 		rows = append(rows, []string{
-			whole(s.Repo), text.Label(s.Pipeline), text.Label(s.Platform), strconv.Itoa(len(s.Steps)), strconv.Itoa(s.Builds), s.Updated.Format(minuteLayout),
+			text.Escape(s.Repo), text.Label(s.Pipeline), text.Label(s.Platform), strconv.Itoa(len(s.Steps)), strconv.Itoa(s.Builds), s.Updated.Format(minuteLayout),
 		})
 	}
 	return text.Table("", rows)

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -27,18 +28,18 @@ func newBuilder() *builder {
 
 // needing gives a run that passed, with a need in MiB.
 func needing(memory int64) Step {
-	return Step{Name: "test", Image: "golang", Elapsed: time.Minute, Reason: Passed, CPU: 500, Memory: memory * mib}
+	return Step{Name: "test", Image: "golang", Reason: Passed, Run: need.Run{Elapsed: time.Minute, CPU: 500, Memory: memory * mib}}
 }
 
 func killedAt(size, measured int64) Step {
 	step := needing(measured)
-	step.Reason, step.TooSmall = "evicted", size*mib
+	step.Reason, step.Quality, step.TooSmall = "evicted", need.KilledByNode, size*mib
 	return step
 }
 
 func (b *builder) stage(steps ...Step) Stage {
 	b.now, b.id = b.now.Add(b.period), b.id+1
-	stage := Stage{Key: b.Key, ID: b.id, Build: b.id, Ended: b.now, Teaches: true, Reason: Passed, Disk: -1, Steps: steps}
+	stage := Stage{Key: b.Key, ID: b.id, Build: b.id, Ended: b.now, Reason: Passed, Disk: -1, Steps: steps}
 	for _, step := range steps {
 		if step.Reason != Passed {
 			stage.Reason = step.Reason
@@ -68,12 +69,15 @@ func (b *builder) randomStage(r *rand.Rand) Stage {
 	var steps []Step
 	for _, name := range []string{"test", pick(r, "lint", "vet")} {
 		step := Step{
-			Name: name, Image: pick(r, "golang", "golang", "rust", "node", "gcc"), Elapsed: time.Duration(r.IntN(100)) * time.Second,
-			Reason: pick(r, Passed, Passed, Passed, "cancelled", "step_failed"), CPU: size() >> 18, Memory: size(),
-			CPUAtLeast: r.IntN(3) == 0, MemoryAtLeast: r.IntN(5) == 0, Reserved: quantity.Amounts{CPU: 250, Memory: 512 * mib},
+			Name: name, Image: pick(r, "golang", "golang", "rust", "node", "gcc"), Reason: pick(r, Passed, Passed, Passed, "cancelled", "step_failed"),
+			Run: need.Run{Elapsed: time.Duration(r.IntN(100)) * time.Second, CPU: size() >> 18, Memory: size(), CPUAtLeast: r.IntN(3) == 0, Reserved: quantity.Amounts{CPU: 250, Memory: 512 * mib}},
+		}
+		step.Quality = pick(r, need.Exact, need.Exact, need.Exact, need.Exact, need.Partial)
+		if step.Reason != Passed {
+			step.Quality = need.CutShort
 		}
 		if r.IntN(15) == 0 {
-			step.Reason, step.TooSmall = "out_of_memory", size()
+			step.Reason, step.Quality, step.TooSmall = "out_of_memory", need.KilledByNode, size()
 		}
 		steps = append(steps, step)
 	}
@@ -84,7 +88,7 @@ func (b *builder) randomStage(r *rand.Rand) Stage {
 
 func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	inner := cmp.AllowUnexported(Pipeline{}, needs{}, need{}, space{}, gauge{}, series{}, peak{})
+	inner := cmp.AllowUnexported(Pipeline{}, needs{}, stepNeeds{})
 	if diff := cmp.Diff(want, got, inner, cmpopts.EquateEmpty(), cmpopts.EquateApprox(1e-6, 0)); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}

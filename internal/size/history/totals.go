@@ -4,14 +4,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 const (
-	// longestRun bounds a step's time, and with the largest sizes what one run can add to a total.
-	longestRun = 7 * dayLength
-	// mostReasons is more than there are.
-	mostReasons = 40
+	// maxRunTime bounds a step's time, and with the largest sizes what one run can add to a total.
+	maxRunTime = 7 * dayLength
+	// maxReasons bounds a day's list of failures. The runner has fewer reasons.
+	maxReasons = 40
 )
 
 // Totals sums the runs of a pipeline or a step that ended on one day.
@@ -46,6 +47,13 @@ type StepDay struct {
 	Kills int
 }
 
+// day counts days since 1970, in UTC.
+type day int
+
+const dayLength = 24 * time.Hour
+
+func dayOf(t time.Time) day { return day(t.Unix() / int64(dayLength/time.Second)) }
+
 func (d day) start() time.Time { return time.Unix(int64(d)*int64(dayLength/time.Second), 0).UTC() }
 
 func (t *Totals) totals() *Totals { return t }
@@ -73,22 +81,22 @@ func (t *Totals) count(reason string, unmeasured bool) {
 	case reason == Passed:
 	case i >= 0:
 		t.Failures[i].Count++
-	case len(t.Failures) < mostReasons:
+	case len(t.Failures) < maxReasons:
 		t.Failures = append(t.Failures, Failures{Reason: reason, Count: 1})
 	}
 }
 
 func (d *Day) add(stage Stage) {
 	d.count(stage.Reason, slices.ContainsFunc(stage.Steps, Step.isUnmeasured))
-	reserved := bounded(stage.Reserved, longestRun)
-	d.Reserved, d.Used = d.Reserved.Plus(reserved), d.Used.Plus(bounded(stage.Used, longestRun))
+	reserved := bounded(stage.Reserved, maxRunTime)
+	d.Reserved, d.Used = d.Reserved.Plus(reserved), d.Used.Plus(bounded(stage.Used, maxRunTime))
 	d.Unmeasured = d.Unmeasured.Plus(quantity.OverTime{
 		CoreSeconds: reserved.CoreSeconds * unmeasuredShare(stage.Steps, quantity.CPU),
 		ByteSeconds: reserved.ByteSeconds * unmeasuredShare(stage.Steps, quantity.Memory),
 	})
-	d.IfApplied = d.IfApplied.Plus(bounded(stage.IfApplied, longestRun))
-	d.IfUnwritten = d.IfUnwritten.Plus(bounded(stage.IfUnwritten, longestRun))
-	d.IfPeak = d.IfPeak.Plus(bounded(stage.IfPeak, longestRun))
+	d.IfApplied = d.IfApplied.Plus(bounded(stage.IfApplied, maxRunTime))
+	d.IfUnwritten = d.IfUnwritten.Plus(bounded(stage.IfUnwritten, maxRunTime))
+	d.IfPeak = d.IfPeak.Plus(bounded(stage.IfPeak, maxRunTime))
 }
 
 // unmeasuredShare weighs steps by their time and request. One that requests nothing weighs its time alone.
@@ -130,14 +138,14 @@ func (s Step) isUnmeasured() bool { return s.CPU < 0 || s.Memory < 0 }
 
 // bounded keeps a figure within what the largest step could use in the given time.
 func bounded(o quantity.OverTime, d time.Duration) quantity.OverTime {
-	most := quantity.Amounts{CPU: mostCPU, Memory: mostBytes}.For(d)
-	return quantity.OverTime{CoreSeconds: within(o.CoreSeconds, most.CoreSeconds), ByteSeconds: within(o.ByteSeconds, most.ByteSeconds)}
+	limit := quantity.Amounts{CPU: need.MaxCPU, Memory: need.MaxBytes}.For(d)
+	return quantity.OverTime{CoreSeconds: within(o.CoreSeconds, limit.CoreSeconds), ByteSeconds: within(o.ByteSeconds, limit.ByteSeconds)}
 }
 
 // within gives 0 for what is not a number.
-func within(x, most float64) float64 {
+func within(x, limit float64) float64 {
 	if x > 0 {
-		return min(x, most)
+		return min(x, limit)
 	}
 	return 0
 }

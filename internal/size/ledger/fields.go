@@ -21,8 +21,8 @@ func (s Stage) StepFields(number int) logrus.Fields {
 	if s.ran(number - 1) {
 		fields["seconds"] = seconds(s.elapsed(number - 1))
 	}
-	add := func(name string, figure, least int64) {
-		if figure >= least {
+	add := func(name string, figure, minimum int64) {
+		if figure >= minimum {
 			fields[name] = figure
 		}
 	}
@@ -36,7 +36,7 @@ func (s Stage) StepFields(number int) logrus.Fields {
 		add("disk.limited", sized.Limit.Storage, 1)
 	}
 	if use.CPU >= 0 && use.Elapsed > 0 {
-		fields["cpu.used"], fields["cpu.needed"], fields["cpu.lower_bound"] = use.CPUTime*1000/use.Elapsed, use.CPU, use.CPUAtLeast
+		fields["cpu.used"], fields["cpu.needed"], fields["cpu.lower_bound"] = use.MeanCPU(), use.CPU, use.CPUAtLeast
 	}
 	add("memory.used", use.Memory, 0)
 	add("workspace", use.Workspace, 0)

@@ -1,17 +1,20 @@
-// Package ledger draws up what a stage reserved and used: for the runner's log, its metrics and the history. It touches nothing.
+// Package ledger adds up what a stage reserved and used: for the runner's log, its metrics and the history. It touches nothing.
 package ledger
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/drone/drone-go/drone"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -23,18 +26,14 @@ type Stage struct {
 	Times Times
 	// Held is what the pod has reserved. It is zero where this runner has not seen all of that, and the sizes then stand in.
 	Held quantity.OverTime
-	// Releases means that the pod's requests fall as its steps end.
-	Releases bool
+	// Shrinks means that the pod's requests fall as its steps end.
+	Shrinks bool
+	// Failed means that the stage has ended, and has not passed.
+	Failed   bool
 	Shortage failure.Shortage
 	// Earlier has the pods that the stage lost before this one.
 	Earlier []record.Cost
 }
-
-// Teaches reports whether a build may change what later builds reserve. Anybody can open a pull request.
-func Teaches(build *drone.Build) bool { return !origin.IsPullRequest(build) }
-
-// leastDiskTooSmall lets a pod that reserved no disk get some after an eviction.
-const leastDiskTooSmall = 512 * quantity.MiB
 
 // History gives the stage's figures. The caller adds which stage it is, and how it ended.
 func (s Stage) History() history.Stage {
@@ -43,14 +42,14 @@ func (s Stage) History() history.Stage {
 		if !s.ran(i) || i >= len(s.Sizes.Steps) {
 			continue
 		}
-		run := s.run(i)
+		run := s.historyStep(i)
 		out.Steps, out.Used = append(out.Steps, run), out.Used.Plus(run.Used)
 		if !s.Sizes.WorkspaceOnClaim() {
 			out.Disk = max(out.Disk, useOf(step).Workspace)
 		}
 	}
 	if s.Shortage.Resource == quantity.Storage {
-		out.DiskTooSmall = max(s.Sizes.Total.Storage, out.Disk, leastDiskTooSmall)
+		out.DiskTooSmall = need.DiskTooSmall(s.Sizes.Total.Storage, out.Disk)
 	}
 	modelled := s.reservation(s.Sizes)
 	out.Reserved = cmp.Or(s.Held, modelled)
@@ -85,7 +84,7 @@ func (s Stage) ran(i int) bool {
 	return result.IsOver() && result.Status != drone.StatusSkipped && !s.Times.Placed.IsZero()
 }
 
-func useOf(step record.Step) record.Use { return *cmp.Or(step.Used, new(record.Unmeasured())) }
+func useOf(step record.Step) need.Use { return *cmp.Or(step.Used, new(need.Unmeasured())) }
 
 func (s Stage) elapsed(i int) time.Duration {
 	began, ended := s.Times.span(i, s.Steps[i].Result)
@@ -95,38 +94,36 @@ func (s Stage) elapsed(i int) time.Duration {
 
 func reasonOf(result record.Result) string { return cmp.Or(result.Reason, string(failure.None)) }
 
-func (s Stage) run(i int) history.Step {
-	step, sized, use := s.Steps[i], s.Sizes.Steps[i], useOf(s.Steps[i])
-	run := history.Step{
-		Name: step.Name, Image: sized.Image, Clone: sized.Clone, Detached: step.Detached, Elapsed: s.elapsed(i), Reason: reasonOf(step.Result),
-		Written: sized.OwnRequest, Reserved: sized.Unscaled, Limit: sized.Limit,
-		CPU: use.CPU, Memory: use.Memory, TooSmall: s.tooSmall(i),
-		// The containers that a privileged step starts are outside its cgroup.
-		CPUAtLeast: use.CPUAtLeast || sized.Privileged, MemoryAtLeast: use.MemoryAtLeast || sized.Privileged,
+// Step gives what a step that has ended used and needed. Steps count from 1, and the stage must have its sizes.
+func (s Stage) Step(number int) usage.Step {
+	i := number - 1
+	step, sized := s.Steps[i], s.Sizes.Steps[i]
+	facts := need.Facts{
+		Use: useOf(step), Elapsed: s.elapsed(i), Reserved: sized.Unscaled, Limit: sized.Limit, Privileged: sized.Privileged,
+		Completed: reasonOf(step.Result) == string(failure.None) && step.Result.Status == drone.StatusPassing && (!step.Detached || s.ranInFull()),
+		OOMKilled: step.Result.Reason == string(failure.OutOfMemory),
 	}
-	run.Used = quantity.Amounts{Memory: max(use.Memory, 0)}.For(run.Elapsed)
-	run.Used.CoreSeconds = float64(max(use.CPUTime, 0)) / 1000
-	return run
+	if step.Result.Reason == string(failure.Evicted) && s.Shortage.Resource == quantity.Memory {
+		facts.Evicted, facts.EvictedAt = true, s.Shortage.Using[step.Container]
+	}
+	return usage.Step{Sized: sized, Use: facts.Use, Run: facts.Run()}
 }
 
-// A kill does not say whether it was at the limit, or the node's. Since its last sample
-// a step may have grown by this factor, or to this size. A limit beyond both is taken for not reached.
-const unseenFactor, unseenMemory = 4, quantity.GiB
+// ranInFull reports whether nothing has cut the stage short. A service passes even if the steps that would have loaded it never ran.
+func (s Stage) ranInFull() bool {
+	return !s.Failed && !slices.ContainsFunc(s.Steps, func(step record.Step) bool {
+		status := step.Result.Status
+		return status == drone.StatusKilled || status == drone.StatusError ||
+			status == drone.StatusFailing && !step.Detached && plan.OnFail(step.OnFail) != plan.FailIgnore
+	})
+}
 
-// tooSmall gives the memory that a step is known to need more than, or 0.
-func (s Stage) tooSmall(i int) int64 {
-	step, sized, use := s.Steps[i], s.Sizes.Steps[i], useOf(s.Steps[i])
-	had := max(sized.Unscaled.Memory, use.Memory)
-	switch using, named := s.Shortage.Using[step.Container]; {
-	case step.Result.Reason == string(failure.OutOfMemory), use.Kills > 0:
-		if limit := sized.Limit.Memory; limit > 0 && limit <= max(had*unseenFactor, unseenMemory) {
-			return limit
-		}
-		return had
-	case step.Result.Reason != string(failure.Evicted), s.Shortage.Resource != quantity.Memory:
-		return 0
-	case named, len(s.Shortage.Using) == 0:
-		return max(had, using)
+func (s Stage) historyStep(i int) history.Step {
+	step := s.Step(i + 1)
+	used := quantity.Amounts{Memory: max(step.Use.Memory, 0)}.For(step.Run.Elapsed)
+	used.CoreSeconds = float64(max(step.Use.CPUTime, 0)) / 1000
+	return history.Step{
+		Run: step.Run, Name: s.Steps[i].Name, Image: step.Sized.Image, Clone: step.Sized.Clone,
+		Reason: reasonOf(s.Steps[i].Result), Written: step.Sized.OwnRequest, Used: used,
 	}
-	return 0
 }

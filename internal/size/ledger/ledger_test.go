@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
@@ -70,9 +71,9 @@ func TestFourStepsInARowUseAQuarterOfWhatTheirSumHolds(t *testing.T) {
 	}
 }
 
-func TestAReleasedPodHoldsLessWithEachStep(t *testing.T) {
+func TestAPodThatShrinksHoldsLessWithEachStep(t *testing.T) {
 	s := inARow(t, sizing.Input{Steps: asking(4, 100*mib)})
-	s.Releases = true
+	s.Shrinks = true
 	expectMiBSeconds(t, "the model", s.History().Reserved, 4000+3000+2000+1000)
 
 	s.Held = quantity.Amounts{CPU: 1000, Memory: 1100 * mib}.For(10 * time.Second)
@@ -84,7 +85,7 @@ func TestAReleasedPodHoldsLessWithEachStep(t *testing.T) {
 
 func TestASuccessorGetsTheSameFiguresFromTheRecord(t *testing.T) {
 	s := inARow(t, sizing.Input{Steps: asking(3, 200*mib)})
-	s.Releases = true
+	s.Shrinks = true
 	want := s.History()
 	s.Times = Times{Placed: placed}
 	s.Steps[0].Result.Started -= 600 // it showed as running while the pod waited
@@ -106,23 +107,23 @@ func TestOnlyALackOfMemorySaysThatAStepWasTooSmall(t *testing.T) {
 		return failure.Shortage{Resource: quantity.Memory, Using: using}
 	}
 	for name, c := range map[string]struct {
-		reason       failure.Reason
-		limit, kills int64
-		short        failure.Shortage
-		want         int64
+		reason                failure.Reason
+		request, limit, kills int64
+		short                 failure.Shortage
+		want                  int64
 	}{
 		"a failed command":            {reason: failure.StepFailed, limit: 200 * mib},
 		"a cancellation":              {reason: failure.Cancelled},
 		"a kill at its limit":         {reason: failure.OutOfMemory, limit: 200 * mib, want: 200 * mib},
-		"a kill by the node":          {reason: failure.OutOfMemory, want: 100 * mib},
-		"a kill far below its limit":  {reason: failure.OutOfMemory, limit: 8192 * mib, want: 100 * mib},
+		"a kill by the node":          {reason: failure.OutOfMemory, want: 160 * mib},
+		"a kill far below its limit":  {reason: failure.OutOfMemory, limit: 8192 * mib, want: 160 * mib},
 		"a lost child":                {limit: 200 * mib, kills: 1, want: 200 * mib},
 		"an eviction that names it":   {reason: failure.Evicted, short: memory(map[string]int64{"step-a": 700 * mib}), want: 700 * mib},
 		"an eviction that names none": {reason: failure.Evicted, short: memory(nil), want: 100 * mib},
-		"an eviction for another":     {reason: failure.Evicted, short: memory(map[string]int64{"step-db": 700 * mib})},
+		"an eviction for another":     {reason: failure.Evicted, request: 100 * mib, short: memory(map[string]int64{"step-db": 700 * mib})},
 		"an eviction for disk":        {reason: failure.Evicted, short: failure.Shortage{Resource: quantity.Storage}},
 	} {
-		s := inARow(t, sizing.Input{Steps: []sizing.Step{{Request: quantity.Amounts{Memory: 50 * mib}, Limit: quantity.Amounts{Memory: c.limit}}}})
+		s := inARow(t, sizing.Input{Steps: []sizing.Step{{Request: quantity.Amounts{Memory: max(c.request, 50*mib)}, Limit: quantity.Amounts{Memory: c.limit}}}})
 		s.Steps[0].Result.Reason, s.Steps[0].Used.Kills, s.Shortage = string(c.reason), c.kills, c.short
 		got := s.History()
 		if got.Steps[0].TooSmall != c.want || (got.DiskTooSmall > 0) != (c.short.Resource == quantity.Storage) {
@@ -153,25 +154,22 @@ func TestAStepThatNeverRanTellsTheHistoryNothing(t *testing.T) {
 	}
 }
 
-func TestTheHistoryIsToldWhichStepsAreServices(t *testing.T) {
-	s := inARow(t, sizing.Input{Steps: asking(2, 100*mib)})
-	s.Steps[0].Detached = true
-	if got := s.History().Steps; !got[0].Detached || got[1].Detached {
-		t.Errorf("the steps are %+v", got)
-	}
-}
-
-func TestPullRequestsNeverTeach(t *testing.T) {
-	for _, c := range []struct {
-		event, ref string
-		want       bool
+func TestAServiceIsCompleteOnlyIfItsStageRanInFull(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Stage)
+		want   need.Quality
 	}{
-		{"push", "refs/heads/main", true}, {"tag", "refs/tags/v1", true}, {"cron", "refs/heads/main", true}, {"promote", "refs/heads/main", true},
-		{"pull_request", "refs/heads/topic", false}, {"promote", "refs/pull/1/head", false}, {"rollback", "refs/merge-requests/1/head", false},
-		{"promote", "refs/pull-requests/1/from", false}, {"promote", "refs/pull-request/1/from", false},
+		"a stage that passed": {func(*Stage) {}, need.Exact},
+		"a failed step":       {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusFailing }, need.CutShort},
+		"an ignored failure":  {func(s *Stage) { s.Steps[1].Result.Status, s.Steps[1].OnFail = drone.StatusFailing, "ignore" }, need.Exact},
+		"a cancelled step":    {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusKilled }, need.CutShort},
+		"a cancelled stage":   {func(s *Stage) { s.Failed = true }, need.CutShort},
 	} {
-		if got := Teaches(&drone.Build{Event: c.event, Ref: c.ref}); got != c.want {
-			t.Errorf("%s of %s: %v", c.event, c.ref, got)
+		s := inARow(t, sizing.Input{Steps: asking(2, 100*mib)})
+		s.Steps[0].Detached = true
+		c.change(&s)
+		if got := s.History().Steps[0].Quality; got != c.want {
+			t.Errorf("%s: the quality is %d, want %d", name, got, c.want)
 		}
 	}
 }

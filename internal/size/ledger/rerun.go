@@ -5,6 +5,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
@@ -23,7 +24,14 @@ func (s Stage) Cost() *record.Cost {
 			cost.Evicted = append(cost.Evicted, record.Evicted{Name: step.Name, Image: step.Image, Clone: step.Clone, Memory: step.TooSmall})
 		}
 	}
+	if cost.Lacked == quantity.Memory && len(cost.Evicted) == 0 && !s.Shortage.ReachesBeyond(s.isStep) {
+		cost.Lacked = "" // another pod was at fault
+	}
 	return cost
+}
+
+func (s Stage) isStep(container string) bool {
+	return slices.ContainsFunc(s.Steps, func(step record.Step) bool { return step.Container == container })
 }
 
 // TooSmall gives the sizes that a stage's next pod has to exceed.
@@ -54,7 +62,9 @@ func (s Stage) withEarlier(out history.Stage) history.Stage {
 			if i < 0 { // the last attempt did not get so far
 				i, out.Steps = len(out.Steps), append(out.Steps, s.evictedRun(step))
 			}
-			out.Steps[i].TooSmall = max(out.Steps[i].TooSmall, step.Memory)
+			if run := &out.Steps[i]; step.Memory > run.TooSmall {
+				run.Quality, run.TooSmall = need.KilledByNode, step.Memory
+			}
 		}
 	}
 	return out
@@ -62,7 +72,7 @@ func (s Stage) withEarlier(out history.Stage) history.Stage {
 
 // evictedRun stands for a run in a lost pod. It has the present pod's sizes, as it would if it had run again.
 func (s Stage) evictedRun(step record.Evicted) history.Step {
-	run := history.Step{Name: step.Name, Image: step.Image, Clone: step.Clone, Reason: string(failure.Evicted), CPU: -1, Memory: -1}
+	run := history.Step{Name: step.Name, Image: step.Image, Clone: step.Clone, Reason: string(failure.Evicted), Run: need.Run{CPU: -1, Memory: -1}}
 	for _, sized := range s.Sizes.Steps {
 		if sized.Name == step.Name {
 			run.Written, run.Reserved, run.Limit = sized.OwnRequest, sized.Unscaled, sized.Limit

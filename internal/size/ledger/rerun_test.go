@@ -42,10 +42,12 @@ func TestWhatTheNextPodHasToExceed(t *testing.T) {
 		short           failure.Shortage
 		step, pod, disk int64
 	}{
-		"a drain":            {},
-		"a step's memory":    {short: failure.Shortage{Resource: quantity.Memory, Using: map[string]int64{"step-b": 700 * mib}}, step: 700 * mib},
-		"no step's memory":   {short: failure.Shortage{Resource: quantity.Memory, Using: map[string]int64{"sidecar": mib}}, pod: 600 * mib},
-		"the pod's own disk": {short: failure.Shortage{Resource: quantity.Storage}, disk: leastDiskTooSmall},
+		"a drain":              {},
+		"a step's memory":      {short: failure.Shortage{Resource: quantity.Memory, Using: map[string]int64{"step-b": 700 * mib}}, step: 700 * mib},
+		"no step's memory":     {short: failure.Shortage{Resource: quantity.Memory, Using: map[string]int64{"sidecar": mib}}, pod: 600 * mib},
+		"a memory volume":      {short: failure.Shortage{Resource: quantity.Memory, HasMemoryVolume: true}, pod: 600 * mib},
+		"another pod's memory": {short: failure.Shortage{Resource: quantity.Memory}},
+		"the pod's own disk":   {short: failure.Shortage{Resource: quantity.Storage}, disk: 512 * mib},
 	} {
 		// A later loss of another kind takes nothing back.
 		got := TooSmall([]record.Cost{evictedInItsSecondStep(t, c.short), {}})

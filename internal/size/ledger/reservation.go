@@ -8,8 +8,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
-// mostStairs bounds the work for a stage of hundreds of steps, at the price of a figure that is slightly high.
-const mostStairs = 32
+// maxIntervals bounds the work for a stage of hundreds of steps, at the price of a figure that is slightly high.
+const maxIntervals = 32
 
 // reservation gives what a pod of these sizes would have held, had its steps ended when this stage's did.
 func (s Stage) reservation(sizes sizing.Result) (held quantity.OverTime) {
@@ -21,12 +21,12 @@ func (s Stage) reservation(sizes sizing.Result) (held quantity.OverTime) {
 		_, ends[i] = s.Times.span(i, step.Result)
 	}
 	moments := slices.SortedFunc(slices.Values(ends), time.Time.Compare)
-	if !s.Releases {
+	if !s.Shrinks {
 		return sizes.Total.For(max(moments[len(moments)-1].Sub(s.Times.Placed), 0))
 	}
 	since, over := s.Times.Placed, make([]bool, len(ends))
-	for stair := range slices.Chunk(moments, 1+len(moments)/mostStairs) {
-		if until := stair[len(stair)-1]; until.After(since) {
+	for interval := range slices.Chunk(moments, 1+len(moments)/maxIntervals) {
+		if until := interval[len(interval)-1]; until.After(since) {
 			for i, end := range ends {
 				over[i] = !end.After(since)
 			}

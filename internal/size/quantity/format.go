@@ -28,6 +28,39 @@ func FormatBytes(n int64) string {
 	}
 }
 
+// RoundUp gives the next size that is worth requesting: whole MiB, or tens of millicores.
+func (r Resource) RoundUp(n int64) int64 {
+	unit := MiB
+	if r == CPU {
+		unit = 10
+	}
+	return (n + unit - 1) / unit * unit
+}
+
+// About writes a measured amount no more exactly than it is worth: bytes to the nearest MiB, or KiB below that.
+func (r Resource) About(n int64) string {
+	switch {
+	case r == CPU:
+	case n >= MiB:
+		n = (min(n, EiB) + MiB/2) / MiB * MiB
+	default:
+		n = (n + KiB/2) / KiB * KiB
+	}
+	return r.Format(n)
+}
+
+// Noun names the resource in a sentence.
+func (r Resource) Noun() string {
+	switch r {
+	case CPU:
+		return "CPU"
+	case Memory:
+		return "memory"
+	default:
+		return "disk"
+	}
+}
+
 // FormatExtended writes an amount of an extended resource.
 func FormatExtended(name string, n int64) string {
 	if IsHugePages(name) {

@@ -13,7 +13,7 @@ const (
 	countExample = "write a whole number, such as 1"
 
 	// This and the two digits of an exponent keep the exact arithmetic small.
-	longestText = 64
+	maxTextLength = 64
 )
 
 var (
@@ -29,17 +29,12 @@ var (
 
 // ParseBytes reads a size. A bare number is bytes, and every suffix is binary in
 // any letter case: 100m, 100MB and 100Mi are the same.
-func ParseBytes(text string) (int64, error) { return parseSize(text, 1) }
-
-// ParseMebibytes is ParseBytes for the memory flags, where a bare number is MiB.
-func ParseMebibytes(text string) (int64, error) { return parseSize(text, MiB) }
-
-func parseSize(text string, bare int64) (int64, error) {
+func ParseBytes(text string) (int64, error) {
 	n, err := read(text)
 	if err != nil {
 		return 0, refuse(text, err, bytesExample)
 	}
-	unit, known := unitSize(n.unit, bare)
+	unit, known := unitSize(n.unit)
 	if !known {
 		return 0, refuse(text, errUnreadable, bytesExample)
 	}
@@ -54,13 +49,11 @@ func parseSize(text string, bare int64) (int64, error) {
 	return size, nil
 }
 
-func unitSize(suffix string, bare int64) (size int64, known bool) {
+func unitSize(suffix string) (size int64, known bool) {
 	match := byteUnit.FindStringSubmatch(strings.ToLower(suffix))
 	switch {
 	case match == nil:
 		return 0, false
-	case suffix == "":
-		return bare, true
 	case match[1] == "":
 		return 1, true
 	}
@@ -119,7 +112,7 @@ func read(text string) (number, error) {
 	if text == "" {
 		return number{value: new(big.Rat)}, nil
 	}
-	if len(text) > longestText {
+	if len(text) > maxTextLength {
 		return number{}, errors.New("is too long")
 	}
 	match := spelling.FindStringSubmatch(text)
@@ -151,8 +144,8 @@ func (n number) roundUp() (int64, error) {
 }
 
 func refuse(text string, cause error, example string) error {
-	if len(text) > longestText {
-		text = strings.ToValidUTF8(text[:longestText], "") + "..."
+	if len(text) > maxTextLength {
+		text = strings.ToValidUTF8(text[:maxTextLength], "") + "..."
 	}
 	return fmt.Errorf("%q %w: %s", text, cause, example)
 }

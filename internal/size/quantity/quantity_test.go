@@ -66,14 +66,6 @@ func TestEverySizeSuffixIsBinary(t *testing.T) {
 	}
 }
 
-func TestMemoryFlagsReadABareNumberAsMiB(t *testing.T) {
-	for text, want := range map[string]int64{"200": 200 * MiB, "0.5": 512 * KiB, "1Gi": GiB, "200b": 200} {
-		if got, err := ParseMebibytes(text); got != want || err != nil {
-			t.Errorf("ParseMebibytes(%q) = %d, %v; want %d", text, got, err, want)
-		}
-	}
-}
-
 func TestExtendedResourcesAreCountsAndHugePagesAreSizes(t *testing.T) {
 	for _, c := range []struct {
 		name, text string

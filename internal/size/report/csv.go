@@ -99,9 +99,9 @@ func stepColumns() []column {
 		sizeColumn("reserves_memory_bytes", func(s *Step) int64 { return s.Reserves.Memory }),
 		sizeColumn("needs_cpu_millicores", func(s *Step) int64 { return s.Needs.CPU }),
 		sizeColumn("needs_memory_bytes", func(s *Step) int64 { return s.Needs.Memory }),
-		sizeColumn("write_cpu_millicores", func(s *Step) int64 { return s.Write.Requests.CPU }),
-		sizeColumn("write_memory_bytes", func(s *Step) int64 { return s.Write.Requests.Memory }),
-		sizeColumn("write_memory_limit_bytes", func(s *Step) int64 { return s.Write.Limits.Memory }),
+		sizeColumn("write_cpu_millicores", func(s *Step) int64 { return s.Proposal.Requests.CPU }),
+		sizeColumn("write_memory_bytes", func(s *Step) int64 { return s.Proposal.Requests.Memory }),
+		sizeColumn("write_memory_limit_bytes", func(s *Step) int64 { return s.Proposal.Limits.Memory }),
 	}
 }
 

@@ -98,7 +98,7 @@ func TestTheCSVHasPlainNumbers(t *testing.T) {
 	equal(t, "an owner", []string{owner["core_hours_waste"], owner["core_hours_apply_saves"], owner["gib_hours_reserved"], owner["cost_waste"], owner["failures"]},
 		[]string{"1.5", "-1", "1024", "3", "image_pull:1"})
 	step := firstRecord(t, build(t, stored(stage), Query{By: ByStep}))
-	equal(t, "a step", []string{step["verdict"], step["write_cpu_millicores"], step["write_memory_bytes"], step["write_memory_limit_bytes"]}, []string{"too_large", "500", "671088640", ""})
+	equal(t, "a step", []string{step["verdict"], step["write_cpu_millicores"], step["write_memory_bytes"], step["write_memory_limit_bytes"]}, []string{"too_large", "500", "848297984", ""})
 }
 
 func TestTheGuideHasEveryKeyOfTheJSON(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 )
 
 // ranking takes pipelines one by one and keeps little of each, so a report never holds the whole history.
@@ -46,12 +47,12 @@ func (r *ranking) add(p *history.Pipeline) {
 	}
 	kept.firstDay = p.Days[0].Date
 	for i := range p.Steps {
-		row := stepRow(p.Key, &p.Steps[i], r.report.Since, r.query.Prices)
+		row := stepRow(p, &p.Steps[i], r.report.Since, r.query.Prices)
 		if row.Builds == 0 {
 			continue
 		}
 		kept.steps, kept.stepWaste = kept.steps+1, kept.stepWaste+row.Weight.Waste
-		if slices.ContainsFunc(p.Steps[i].Runs, isMeasuredInPart) {
+		if isMeasuredInPart(p.Steps[i].Runs) {
 			kept.doubtfulWaste += row.Weight.Waste
 		}
 		if r.report.By == ByStep {
@@ -65,8 +66,13 @@ func (r *ranking) add(p *history.Pipeline) {
 	r.pipelines = append(r.pipelines, kept)
 }
 
-func isMeasuredInPart(run history.Run) bool {
-	return run.Reason == history.Passed && run.Memory >= 0 && run.MemoryAtLeast
+func isMeasuredInPart(runs []history.Run) bool {
+	for i := range runs {
+		if runs[i].Quality == need.Partial && runs[i].Memory >= 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *ranking) keep(rows []*Row, row *Row, order func(a, b *Row) int) []*Row {

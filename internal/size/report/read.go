@@ -55,7 +55,7 @@ func Find(ctx context.Context, source Source, q Query, pipeline, platform, step 
 	if i < 0 {
 		return nil, nil
 	}
-	return &Detail{Row: stepRow(p.Key, &p.Steps[i], q.start(), q.Prices), Since: q.start(), Runs: p.Steps[i].Runs}, nil
+	return &Detail{Row: stepRow(p, &p.Steps[i], q.start(), q.Prices), Since: q.start(), Runs: p.Steps[i].Runs}, nil
 }
 
 // Problem says why there is nothing to report, and what to do about it.

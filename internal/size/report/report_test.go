@@ -18,6 +18,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -134,7 +135,7 @@ func TestWhatWasNotMeasuredIsNoWaste(t *testing.T) {
 	equal(t, "blind", r.Rows[1].Memory, Hours{Reserved: 64, Unmeasured: 64})
 	says(t, r.Table(100), "In 2 builds, a step was not measured", "96% of the core-hours", "???] 64.0 ? ? 64.0 ? ?")
 	for _, row := range build(t, source, Query{By: ByStep}).Rows[1:] {
-		if row.Step.Verdict != Unmeasured || row.Weight.Waste != 0 || row.Step.Write != (Write{}) {
+		if row.Step.Verdict != Unmeasured || row.Weight.Waste != 0 || row.Step.Proposal != (Proposal{}) {
 			t.Errorf("%s: %+v, %+v", row.label(), row.Step, row.Weight)
 		}
 	}
@@ -142,7 +143,7 @@ func TestWhatWasNotMeasuredIsNoWaste(t *testing.T) {
 
 func TestWasteThatRestsOnPartialFiguresIsMarked(t *testing.T) {
 	privileged := hour("acme/images", size(2000, 2048), size(1000, 1024))
-	privileged.Steps[0].MemoryAtLeast = true
+	privileged.Steps[0].Quality = need.Partial
 	says(t, build(t, stored(privileged, hour("acme/app", size(4000, 4096), size(1000, 1024))), Query{}).Table(100), "25% is that of steps whose use was seen only in part")
 }
 

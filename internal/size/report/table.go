@@ -154,8 +154,8 @@ func (t *terminal) advice(step *Step) {
 		return
 	}
 	t.prose("  ", step.Why)
-	if step.Write.YAML != "" {
-		t.prose("  ", step.Write.YAML)
+	if step.Proposal.YAML != "" {
+		t.prose("  ", step.Proposal.YAML)
 	}
 }
 

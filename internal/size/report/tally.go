@@ -70,17 +70,17 @@ func podFigures(p *history.Pipeline, since time.Time) (f Figures, unmeasuredBuil
 }
 
 // stepRow counts only the time in which the step ran.
-func stepRow(key history.Key, s *history.StepHistory, since time.Time, prices Prices) *Row {
+func stepRow(p *history.Pipeline, s *history.StepHistory, since time.Time, prices Prices) *Row {
 	var t tally
-	step := &Step{Name: s.Name, Image: s.Image, Clone: s.Clone, Advice: advise(s, since)}
+	step := &Step{Name: s.Name, Image: s.Image, Clone: s.Clone, Advice: advise(p, s, since)}
 	for _, day := range s.Days {
 		if !day.Date.Before(since) {
 			t.add(day.Totals)
 			step.Kills += day.Kills
 		}
 	}
-	repo := repoOf(key)
-	row := &Row{Owner: OwnerOf(repo), Repo: repo, Pipeline: key.Pipeline, Platform: key.Platform, Step: step, Figures: t.figures()}
+	repo := repoOf(p.Key)
+	row := &Row{Owner: OwnerOf(repo), Repo: repo, Pipeline: p.Pipeline, Platform: p.Platform, Step: step, Figures: t.figures()}
 	if step.Verdict.isRisk() {
 		row.StepsAtRisk = 1
 	}

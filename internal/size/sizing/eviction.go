@@ -1,9 +1,9 @@
 package sizing
 
-import "github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-
-// afterEviction is how many times the size that was too small a stage's next pod asks for.
-const afterEviction = 1.5
+import (
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
 
 // TooSmall has the sizes at which a node evicted a stage's earlier pods.
 type TooSmall struct {
@@ -17,15 +17,13 @@ type TooSmall struct {
 func (c *column) raiseAfterEviction() {
 	for _, cell := range c.cells {
 		if size := c.tooSmall.Steps[cell.name]; size > 0 && c.resource == quantity.Memory {
-			cell.raiseRequest(lower(c.moreThan(size), c.mostRequest(cell)), AfterEviction)
+			cell.raiseRequest(lower(need.RequestAfterKill(size), c.mostRequest(cell)), AfterEviction)
 			cell.base, cell.firm = max(cell.base, cell.request), max(cell.firm, cell.request)
 		}
 	}
 	c.fillTo(c.podAfterEviction(), AfterEviction, AfterEviction)
 }
 
-func (c *column) podAfterEviction() int64 { return c.moreThan(c.tooSmall.Pod.Get(c.resource)) }
-
-func (c *column) moreThan(size int64) int64 {
-	return roundUp(int64(float64(min(size, largest))*afterEviction), c.unit())
+func (c *column) podAfterEviction() int64 {
+	return need.RequestAfterKill(c.tooSmall.Pod.Get(c.resource))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -31,8 +32,8 @@ func Advice(step Step, sizes sizing.Result) string {
 
 func (f finding) reason() string {
 	switch {
-	case f.verdict == waste:
-		return "too much " + noun(f.resource) + " (other builds cannot use it)"
+	case f.fit == need.TooHigh:
+		return "too much " + f.resource.Noun() + " (other builds cannot use it)"
 	case f.resource == quantity.CPU:
 		return "too little CPU (it is slow on a busy node)"
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -33,32 +34,45 @@ func run(t *testing.T, in sizing.Input, samples ...Sample) ([]Step, sizing.Resul
 	}
 	steps := make([]Step, len(samples))
 	for i, sample := range samples {
-		steps[i] = Step{Name: sizes.Steps[i].Name, Sized: sizes.Steps[i], Sample: sample, Passed: true}
+		steps[i] = ending{Sample: sample, Passed: true}.of(sizes.Steps[i])
 	}
 	return steps, sizes
 }
 
+// ending is how a step ended.
+type ending struct {
+	Sample              Sample
+	Passed, OutOfMemory bool
+}
+
+func (e ending) of(sized sizing.Sized) Step {
+	facts := need.Facts{
+		Use: e.Sample.Use(), Elapsed: e.Sample.Elapsed, Reserved: sized.Unscaled, Limit: sized.Limit,
+		Privileged: sized.Privileged, Completed: e.Passed, OOMKilled: e.OutOfMemory,
+	}
+	return Step{Sized: sized, Use: facts.Use, Run: facts.Run()}
+}
+
 // A twist changes the settings, or how the step ended.
-type twist func(*sizing.Input, *Step)
+type twist func(*sizing.Input, *ending)
 
 func report(t *testing.T, written sizing.Step, sample Sample, twists ...twist) string {
 	t.Helper()
 	written.Name = "test"
-	in, step := sizing.Input{Steps: []sizing.Step{written}}, Step{Sample: sample, Passed: true}
+	in, step := sizing.Input{Steps: []sizing.Step{written}}, ending{Sample: sample, Passed: true}
 	for _, apply := range twists {
 		apply(&in, &step)
 	}
 	_, sizes := run(t, in)
-	step.Sized = sizes.Steps[0]
-	return Report(step, sizes)
+	return Report(step.of(sizes.Steps[0]), sizes)
 }
 
-func failed(_ *sizing.Input, s *Step)      { s.Passed = false }
-func coarse(_ *sizing.Input, s *Step)      { s.Sample.Coarse = true }
-func short(_ *sizing.Input, s *Step)       { s.Sample.Elapsed = time.Second }
-func onCgroupV1(_ *sizing.Input, s *Step)  { s.Sample.Waited = -1 }
-func privileged(in *sizing.Input, _ *Step) { in.Steps[0].Privileged = true }
-func learning(in *sizing.Input, _ *Step)   { in.Learn = sizing.Apply }
+func failed(_ *sizing.Input, s *ending)      { s.Passed = false }
+func coarse(_ *sizing.Input, s *ending)      { s.Sample.Coarse = true }
+func short(_ *sizing.Input, s *ending)       { s.Sample = s.Sample.Over(time.Second) }
+func onCgroupV1(_ *sizing.Input, s *ending)  { s.Sample.Waited = -1 }
+func privileged(in *sizing.Input, _ *ending) { in.Steps[0].Privileged = true }
+func learning(in *sizing.Input, _ *ending)   { in.Learn = sizing.Apply }
 
 func asking(milli, mebibytes int64) sizing.Step {
 	return sizing.Step{Request: amounts(milli, mebibytes)}
@@ -98,7 +112,7 @@ func TestNeedingFarMoreIsARiskAndRaisesATightLimit(t *testing.T) {
 	step := sizing.Step{Request: amounts(500, 100), Limit: amounts(0, 450), Extended: map[corev1.ResourceName]int64{"nvidia.com/gpu": 1}}
 	same(t, report(t, step, needing(480, 400)), `Needed 400MiB of memory (reserved 100MiB, limit 450MiB) and 480m of CPU (reserved 500m).
 Advice: this step reserves too little memory (it may be evicted). Replace the resources of "test" with:
-  resources: {requests: {cpu: 500, memory: 512MiB}, limits: {memory: 512MiB, nvidia.com/gpu: 1}}`)
+  resources: {requests: {cpu: 500, memory: 632MiB}, limits: {memory: 632MiB, nvidia.com/gpu: 1}}`)
 }
 
 func TestAStarvedStepIsAdvisedWhatItNeedsAndNotWhatItGot(t *testing.T) {
@@ -106,44 +120,44 @@ func TestAStarvedStepIsAdvisedWhatItNeedsAndNotWhatItGot(t *testing.T) {
 	sample.Waited = 8100 * time.Millisecond
 	same(t, report(t, sizing.Step{}, sample), `Needed 10MiB of memory (reserved 100MiB) and 736m of CPU (reserved 100m).
 Advice: this step reserves too little CPU (it is slow on a busy node). Add to "test":
-  resources: {requests: {cpu: 750}}`)
-	same(t, pasted(report(t, asking(750, 0), sample)), "")
+  resources: {requests: {cpu: 740}}`)
+	same(t, pasted(report(t, asking(740, 0), sample)), "")
 }
 
 func TestAdviceForTheCloneStepGoesUnderClone(t *testing.T) {
 	same(t, report(t, sizing.Step{Clone: true, Request: amounts(2000, 0)}, needing(120, 50)), `Needed 50MiB of memory (reserved 100MiB) and 120m of CPU (reserved 2000m).
 Advice: this step reserves too much CPU (other builds cannot use it). Replace the resources of the pipeline's clone key with:
-  resources: {requests: {cpu: 150}}`)
+  resources: {requests: {cpu: 120}}`)
 }
 
 func TestALowerBoundIsCalledSoAndLeadsToMoreButNeverToLess(t *testing.T) {
-	same(t, pasted(report(t, asking(4000, 4096), needing(10, 40))), "resources: {requests: {cpu: 50, memory: 64MiB}}")
+	same(t, pasted(report(t, asking(4000, 4096), needing(10, 40))), "resources: {requests: {cpu: 0.01, memory: 64MiB}}")
 	for name, bounded := range map[string]twist{"failed": failed, "coarse": coarse, "privileged": privileged} {
 		t.Run(name, func(t *testing.T) {
 			same(t, report(t, asking(4000, 4096), needing(10, 40), bounded), "Needed at least 40MiB of memory (reserved 4GiB) and at least 10m of CPU (reserved 4000m).")
-			same(t, pasted(report(t, asking(4000, 100), needing(10, 800), bounded)), "resources: {requests: {cpu: 4000, memory: 1GiB}}")
+			same(t, pasted(report(t, asking(4000, 100), needing(10, 800), bounded)), "resources: {requests: {cpu: 4000, memory: 1264MiB}}")
 		})
 	}
 	same(t, pasted(report(t, asking(4000, 4096), needing(10, 40), onCgroupV1)), "resources: {requests: {cpu: 4000, memory: 64MiB}}")
 	same(t, pasted(report(t, asking(4000, 4096), needing(10, 40), short)), "")
-	same(t, pasted(report(t, asking(100, 100), needing(900, 800), short)), "resources: {requests: {cpu: 100, memory: 1GiB}}")
+	same(t, pasted(report(t, asking(100, 100), needing(900, 800), short)), "resources: {requests: {cpu: 100, memory: 1264MiB}}")
 }
 
 func TestASizeThatIsLearnedIsNeverToBeWritten(t *testing.T) {
 	same(t, pasted(report(t, sizing.Step{}, needing(900, 800), learning)), "")
 	same(t, pasted(report(t, sizing.Step{Learned: sizing.Learned{Request: amounts(4000, 4096), Builds: 3}}, needing(10, 40), learning)), "")
-	same(t, pasted(report(t, asking(0, 100), needing(900, 800), learning)), "resources: {requests: {memory: 1GiB}}")
+	same(t, pasted(report(t, asking(0, 100), needing(900, 800), learning)), "resources: {requests: {memory: 1264MiB}}")
 }
 
 func TestSomeStepsDrawNoAdvice(t *testing.T) {
 	large := asking(4000, 4096)
 	for name, text := range map[string]string{
-		"given a large share": report(t, sizing.Step{}, needing(10, 10), func(in *sizing.Input, _ *Step) { in.Total = large.Request }),
-		"at the maximum":      report(t, large, needing(2000, 2000), func(in *sizing.Input, _ *Step) { in.Maximum = amounts(500, 512) }),
-		"scaled to the peak": report(t, large, needing(4000, 4000), func(in *sizing.Input, _ *Step) {
+		"given a large share": report(t, sizing.Step{}, needing(10, 10), func(in *sizing.Input, _ *ending) { in.Total = large.Request }),
+		"at the maximum":      report(t, large, needing(2000, 2000), func(in *sizing.Input, _ *ending) { in.Maximum = amounts(500, 512) }),
+		"scaled to the peak": report(t, large, needing(4000, 4000), func(in *sizing.Input, _ *ending) {
 			in.Reserve, in.Steps = sizing.Peak, append(in.Steps, sizing.Step{Request: large.Request, After: []int{0}})
 		}),
-		"out of memory":         report(t, asking(0, 32), needing(10, 200), func(_ *sizing.Input, s *Step) { s.OutOfMemory = true }),
+		"out of memory":         report(t, asking(0, 32), needing(10, 200), func(_ *sizing.Input, s *ending) { s.OutOfMemory = true }),
 		"tiny":                  report(t, asking(1, 4), needing(150, 100)),
 		"little to save":        report(t, asking(200, 128), needing(1, 1)),
 		"held by its CPU limit": report(t, sizing.Step{Request: amounts(500, 0), Limit: amounts(500, 0)}, needing(2000, 1)),
@@ -158,7 +172,7 @@ func TestAWorkspaceOnAClaimNeedsNoRequestForDisk(t *testing.T) {
 	sample := needing(1000, 500)
 	sample.Workspace = 900 * mib
 	steps, sizes := run(t, sizing.Input{Steps: make([]sizing.Step, 1), WorkspaceOnClaim: true}, sample)
-	if text := Suggest(steps, sizes); strings.Contains(text, "ephemeral-storage") || !strings.Contains(text, "memory: 640MiB") {
+	if text := Suggest(steps, sizes); strings.Contains(text, "ephemeral-storage") || !strings.Contains(text, "memory: 790MiB") {
 		t.Error(text)
 	}
 }
@@ -166,7 +180,7 @@ func TestAWorkspaceOnAClaimNeedsNoRequestForDisk(t *testing.T) {
 func TestAbsurdFiguresDoNotOverflow(t *testing.T) {
 	const most = math.MaxInt64
 	steps, sizes := run(t, sizing.Input{Steps: make([]sizing.Step, 1)}, Sample{Elapsed: 2 * time.Second, CPU: most, Throttled: most, Memory: most, Workspace: most})
-	if text := Report(steps[0], sizes) + Suggest(steps, sizes); strings.Contains(text, ": -") || !strings.Contains(text, "262144.0GiB of memory") {
+	if text := Report(steps[0], sizes) + Suggest(steps, sizes); strings.Contains(text, ": -") || !strings.Contains(text, "1024PiB of memory") {
 		t.Error(text)
 	}
 }
@@ -184,7 +198,7 @@ func TestSuggestShowsBarsAndTheYAMLToPaste(t *testing.T) {
 	large := needing(1000, 500)
 	large.Workspace = 900 * mib
 	steps, sizes := run(t, in, needing(450, 200), needing(1800, 400), large, Unmeasured())
-	steps[3].OutOfMemory = true
+	steps[3] = ending{Sample: Unmeasured(), OutOfMemory: true}.of(sizes.Steps[3])
 	same(t, Suggest(steps, sizes), `Memory
   lint     [##-                 ]  200MiB of 256MiB
   build\n  [####----------------]  400MiB of 2GiB
@@ -200,12 +214,12 @@ CPU
 Suggested resources:
 
   # in step "build\n"
-  resources: {requests: {cpu: 2000, memory: 512MiB}}
+  resources: {requests: {cpu: 2000, memory: 632MiB}}
 
   # in step "test", which also reserves disk for a workspace of 900MiB
-  resources: {requests: {cpu: 1000, memory: 640MiB, ephemeral-storage: 1536MiB}}
+  resources: {requests: {cpu: 1000, memory: 790MiB, ephemeral-storage: 1422MiB}}
 
   # in step "pack", which ran out of memory
-  resources: {requests: {memory: 400MiB}, limits: {memory: 400MiB}}
+  resources: {requests: {memory: 300MiB}, limits: {memory: 400MiB}}
 `)
 }

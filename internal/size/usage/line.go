@@ -1,9 +1,7 @@
 package usage
 
 import (
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
@@ -11,12 +9,10 @@ import (
 
 const (
 	// A step that stays below both is trivial.
-	notableMemory = 32 * quantity.MiB
-	notableCPU    = time.Second
+	notableMemory  = 32 * quantity.MiB
+	notableCPUTime = 1000 // milliseconds
 	// A smaller workspace hardly matters to a node's disk.
 	largeWorkspace = 512 * quantity.MiB
-	// A limit is shown where it is at most this many times the need.
-	nearLimit = 1.25
 )
 
 // Report is what ends a step's log, without a last newline: nothing for a trivial
@@ -25,7 +21,7 @@ func Report(step Step, sizes sizing.Result) string {
 	if advice := Advice(step, sizes); advice != "" {
 		return line(step) + "\n" + advice
 	}
-	if s := step.Sample; s.Memory < notableMemory && s.CPU < notableCPU {
+	if step.Use.Memory < notableMemory && step.Use.CPUTime < notableCPUTime {
 		return ""
 	}
 	return line(step)
@@ -34,42 +30,26 @@ func Report(step Step, sizes sizing.Result) string {
 func line(step Step) string {
 	var parts []string
 	for _, r := range []quantity.Resource{quantity.Memory, quantity.CPU} {
-		if n, measured := step.need(r); measured && (r == quantity.Memory || step.Sample.Elapsed >= shortestJudged || step.Sample.CPU >= notableCPU) {
-			parts = append(parts, n.format(r)+" of "+noun(r)+" ("+bounds(step.Sized, r, n)+")")
+		needed := step.describe(r)
+		if needed != "" && (r == quantity.Memory || !step.isBrief() || step.Use.CPUTime >= notableCPUTime) {
+			parts = append(parts, needed+" of "+r.Noun()+" ("+bounds(step, r)+")")
 		}
 	}
 	if len(parts) == 0 {
 		return ""
 	}
-	text := "Needed " + strings.Join(parts, " and ") + "."
-	if size := step.Sample.Workspace; size >= largeWorkspace {
-		text += " The workspace reached " + about(size) + "."
+	said := "Needed " + strings.Join(parts, " and ") + "."
+	if size := step.Use.Workspace; size >= largeWorkspace {
+		said += " The workspace reached " + quantity.Storage.About(size) + "."
 	}
-	return text
+	return said
 }
 
-func bounds(step sizing.Sized, r quantity.Resource, n need) string {
-	text := "reserved " + r.Format(step.Unscaled.Get(r))
-	if limit := step.Limit.Get(r); limit > 0 && !exceeds(limit, n.amount, nearLimit) {
-		return text + ", limit " + r.Format(limit)
+// bounds shows the limit only where the step came within a fifth of it.
+func bounds(step Step, r quantity.Resource) string {
+	said, limit := "reserved "+r.Format(step.Run.Reserved.Get(r)), step.Run.Limit.Get(r)
+	if limit > 0 && step.Run.Reading(r).Amount >= limit-limit/5 {
+		return said + ", limit " + r.Format(limit)
 	}
-	return text
-}
-
-func noun(r quantity.Resource) string {
-	if r == quantity.CPU {
-		return "CPU"
-	}
-	return string(r)
-}
-
-// about writes a measured size no more exactly than it is worth.
-func about(n int64) string {
-	switch {
-	case n >= 10*quantity.GiB:
-		return fmt.Sprintf("%.1fGiB", float64(n)/float64(quantity.GiB))
-	case n >= quantity.MiB:
-		return fmt.Sprintf("%.0fMiB", float64(n)/float64(quantity.MiB))
-	}
-	return fmt.Sprintf("%.0fKiB", float64(n)/float64(quantity.KiB))
+	return said
 }

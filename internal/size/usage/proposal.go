@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
@@ -32,14 +33,14 @@ func (p *Proposal) request(r quantity.Resource, amount int64) {
 	}
 }
 
-// RaiseLimit proposes a higher limit, or as much of it as is allowed. It reports whether any is.
+// RaiseLimit proposes a higher limit for a step that has reached its own, or as much of it as is allowed. It reports whether any is.
 func RaiseLimit(sizes sizing.Result, step sizing.Sized, r quantity.Resource, to int64) (Proposal, bool) {
 	p := asWritten(step)
-	to = within(roundUp(to, quantity.MiB), step.MostLimit.Get(r))
+	to = within(to, step.MostLimit.Get(r))
 	p.Limits.Set(r, to)
-	// The step needs at least half of the new limit, and may be evicted for what it does not request.
+	// The step may be evicted for the memory that it does not request.
 	if r == quantity.Memory && !IsLearned(sizes, step, r) {
-		p.Requests.Memory = within(to, step.Most.Memory)
+		p.Requests.Memory = within(min(need.RequestAfterKill(step.Limit.Memory), to), step.Most.Memory)
 	}
 	pasted, holds := p.applyTo(sizes)
 	return p, holds && to > step.Limit.Get(r) && pasted.Steps[p.index(sizes)].Limit.Get(r) == to
@@ -48,7 +49,7 @@ func RaiseLimit(sizes sizing.Result, step sizing.Sized, r quantity.Resource, to 
 // RaiseRequest proposes a higher request, or as much of it as is allowed. It reports whether any is.
 func RaiseRequest(sizes sizing.Result, step sizing.Sized, r quantity.Resource, to int64) (Proposal, bool) {
 	p := asWritten(step)
-	to = within(roundUp(to, quantity.MiB), step.Most.Get(r))
+	to = within(to, step.Most.Get(r))
 	p.request(r, to)
 	_, holds := p.applyTo(sizes)
 	return p, holds && to > step.Unscaled.Get(r)

@@ -6,8 +6,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// placeholderHolds is more than the working set of any placeholder.
-const placeholderHolds = 16 * quantity.MiB
+// maxPlaceholderMemory is more than the working set of any placeholder.
+const maxPlaceholderMemory = 16 * quantity.MiB
 
 // Reading is what metrics.k8s.io says of a container at one moment.
 type Reading struct {
@@ -28,7 +28,7 @@ type Series struct {
 // Add takes a reading unless it has been seen, or is of the placeholder that had the container's name before.
 func (s *Series) Add(r Reading) (isNew bool) {
 	seen := s.windows > 0 && r.Age <= s.age && r.WorkingSet <= s.memory
-	if seen || r.Window <= 0 || r.Age <= 0 && r.WorkingSet <= placeholderHolds {
+	if seen || r.Window <= 0 || r.Age <= 0 && r.WorkingSet <= maxPlaceholderMemory {
 		return false
 	}
 	s.age, s.windows, s.memory = r.Age, s.windows+r.Window, max(s.memory, r.WorkingSet)

@@ -2,10 +2,10 @@ package usage
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
@@ -30,49 +30,39 @@ func Suggest(steps []Step, sizes sizing.Result) string {
 }
 
 func bars(steps []Step, r quantity.Resource, title string) string {
-	var longest int64 = 1
+	steps = slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.describe(r) == "" })
+	if len(steps) == 0 {
+		return ""
+	}
+	var full int64
 	for _, step := range steps {
-		if n, measured := step.need(r); measured {
-			longest = max(longest, n.amount, step.Sized.Unscaled.Get(r))
-		}
+		full = max(full, step.Run.Reading(r).Amount, step.Run.Reserved.Get(r))
 	}
 	var rows [][]string
 	for _, step := range steps {
-		if n, measured := step.need(r); measured {
-			held := step.Sized.Unscaled.Get(r)
-			rows = append(rows, []string{text.Label(step.Name), bar(n.amount, held, longest), n.format(r) + " of " + r.Format(held)})
-		}
-	}
-	if len(rows) == 0 {
-		return ""
+		needed, held := float64(step.Run.Reading(r).Amount), step.Run.Reserved.Get(r)
+		bar := text.Bar(barWidth, float64(full), "#-!", min(needed, float64(held)), float64(held), needed)
+		rows = append(rows, []string{text.Label(step.Sized.Name), bar, step.describe(r) + " of " + r.Format(held)})
 	}
 	return title + "\n" + text.Table("  ", rows) + "\n"
-}
-
-func bar(needed, held, longest int64) string {
-	cells := func(n int64) int { return int((n*barWidth + longest/2) / longest) }
-	both := min(cells(needed), cells(held))
-	text := strings.Repeat("#", both) + strings.Repeat("-", cells(held)-both) + strings.Repeat("!", cells(needed)-both)
-	return fmt.Sprintf("[%-*s]", barWidth, text)
 }
 
 // edits rewrites nothing unless some step is far off. Then it also rewrites the
 // steps that are nearly so, or that live on a share of the stage total which the
 // new requests may take away, so that one round of edits is enough.
 func edits(steps []Step, sizes sizing.Result) string {
-	var text strings.Builder
+	var out strings.Builder
 	needed, holder := false, workspaceHolder(steps, sizes)
 	for i, step := range steps {
-		if step.OutOfMemory {
+		if step.Run.Quality.IsKilled() {
 			needed = true
-			text.WriteString(afterKill(step, sizes))
+			out.WriteString(afterKill(step, sizes))
 			continue
 		}
 		findings, why := judge(step, sizes), ""
 		if i == holder {
-			size := step.Sample.Workspace
-			findings = append(findings, finding{quantity.Storage, risk, allowed(step.Sized, quantity.Storage, RequestFor(quantity.Storage, size))})
-			why = ", which also reserves disk for a workspace of " + about(size)
+			findings = append(findings, finding{quantity.Storage, need.TooLow, allowed(step.Sized, quantity.Storage, step.diskNeed().Request)})
+			why = ", which also reserves disk for a workspace of " + quantity.Storage.About(step.Use.Workspace)
 		}
 		if len(findings) == 0 {
 			continue
@@ -80,20 +70,28 @@ func edits(steps []Step, sizes sizing.Result) string {
 		proposal := propose(step.Sized, findings)
 		if pasted, holds := proposal.applyTo(sizes); holds {
 			sizes, needed = pasted, needed || slices.ContainsFunc(findings, finding.isFar)
-			text.WriteString(edit(proposal, why))
+			out.WriteString(edit(proposal, why))
 		}
 	}
 	if !needed {
 		return ""
 	}
-	return text.String()
+	return out.String()
 }
 
 func afterKill(step Step, sizes sizing.Result) string {
-	if proposal, allowed := RaiseLimit(sizes, step.Sized, quantity.Memory, 2*step.Sized.Limit.Memory); allowed {
+	var proposal Proposal
+	var isAllowed bool
+	switch quality := step.Run.Quality; {
+	case quality == need.KilledAtLimit:
+		proposal, isAllowed = RaiseLimit(sizes, step.Sized, quantity.Memory, need.LimitAfterKill(step.Run.Limit.Memory))
+	case quality == need.KilledByNode && !IsLearned(sizes, step.Sized, quantity.Memory):
+		proposal, isAllowed = RaiseRequest(sizes, step.Sized, quantity.Memory, step.Run.Need(quantity.Memory).Request)
+	}
+	if isAllowed {
 		return edit(proposal, ", which ran out of memory")
 	}
-	return "\n  # " + text.Quote(step.Name) + " ran out of memory: its log says what to do\n"
+	return "\n  # " + text.Quote(step.Sized.Name) + " ran out of memory: its log says what to do\n"
 }
 
 func edit(p Proposal, why string) string {
@@ -110,11 +108,14 @@ func workspaceHolder(steps []Step, sizes sizing.Result) int {
 	if len(steps) == 0 || sizes.WorkspaceOnClaim() {
 		return -1
 	}
-	step := slices.MaxFunc(steps, func(a, b Step) int { return cmp.Compare(a.Sample.Workspace, b.Sample.Workspace) })
-	size, held := step.Sample.Workspace, step.Sized.Unscaled.Storage
-	if size < largeWorkspace || !exceeds(size, sizes.Total.Storage, riskAbove) || IsLearned(sizes, step.Sized, quantity.Storage) ||
-		allowed(step.Sized, quantity.Storage, size) <= held {
+	step := slices.MaxFunc(steps, func(a, b Step) int { return cmp.Compare(a.Use.Workspace, b.Use.Workspace) })
+	if step.diskNeed().Fit(sizes.Total.Storage) != need.TooLow || IsLearned(sizes, step.Sized, quantity.Storage) ||
+		allowed(step.Sized, quantity.Storage, step.Use.Workspace) <= step.Sized.Unscaled.Storage {
 		return -1
 	}
-	return slices.IndexFunc(steps, func(s Step) bool { return s.Name == step.Name })
+	return slices.IndexFunc(steps, func(s Step) bool { return s.Sized.Name == step.Sized.Name })
+}
+
+func (s Step) diskNeed() need.Need {
+	return need.Reading{Amount: s.Use.Workspace}.Need(quantity.Storage)
 }

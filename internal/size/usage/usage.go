@@ -2,7 +2,11 @@
 // what to request. It only turns figures into text; others gather them.
 package usage
 
-import "time"
+import (
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
+)
 
 // Sample is what one step's container used. A negative figure was not measured.
 // For a step that was killed or dismissed, the figures end at its last report.
@@ -19,7 +23,7 @@ type Sample struct {
 	// Workspace is the highest size of the workspace that was seen.
 	Workspace int64
 	// Kills is how many of the container's processes the kernel killed for lack of memory.
-	// Where no launcher lived to count them, 1 stands for any number.
+	// Where no launcher lived to count them, it is 1, and PeakMemory is not measured.
 	Kills int64
 	// Coarse figures are from metrics.k8s.io, which looks about every 15 s. Their Memory is
 	// the working set, which misses short peaks and includes page cache that is in active use.
@@ -39,40 +43,47 @@ func Unmeasured() Sample {
 	return Sample{Elapsed: -1, CPU: -1, Throttled: -1, Waited: -1, Memory: -1, PeakMemory: -1, Cache: -1, Workspace: -1, Kills: -1}
 }
 
-// MeanCPU returns the millicores that the step kept busy on average, if both
-// times were measured.
-func (s Sample) MeanCPU() (milli int64, ok bool) {
-	if s.CPU < 0 || s.Elapsed <= 0 {
-		return 0, false
+// Use sums up the sample.
+func (s Sample) Use() need.Use {
+	use := need.Use{
+		Elapsed: milliseconds(s.Elapsed, s.Earlier.Elapsed), CPUTime: milliseconds(s.CPU, s.Earlier.CPU),
+		CPU: s.cpuNeed(), Memory: s.Memory, MemoryAtLeast: s.Coarse || s.TooLow, Workspace: s.Workspace, Kills: s.Kills,
 	}
-	return millicores(float64(s.CPU), float64(s.Elapsed)), true
+	use.CPUAtLeast = use.CPU >= 0 && (s.Waited < 0 || s.TooLow)
+	if s.Kills > 0 {
+		use.PeakAtKill = max(s.PeakMemory, 0)
+	}
+	return use
 }
 
-// CPUNeed returns the millicores that the step would have kept busy had it never
-// waited for a core. That is only a lower bound where its waiting cannot be seen.
-func (s Sample) CPUNeed() (milli int64, lowerBound, ok bool) {
-	if _, ok := s.MeanCPU(); !ok {
-		return 0, false, false
+func milliseconds(d, earlier time.Duration) int64 {
+	if d < 0 {
+		return -1
 	}
-	if s.Waited >= 0 {
-		return s.cpuWithout(s.Waited), false, true
+	return (d + earlier).Milliseconds()
+}
+
+// cpuNeed gives the millicores that the step would have kept busy had it never waited
+// for a core, or -1. That is only a lower bound where its waiting cannot be seen.
+func (s Sample) cpuNeed() int64 {
+	switch {
+	case s.CPU < 0 || s.Elapsed <= 0:
+		return -1
+	case s.Waited >= 0:
+		return s.cpuWithout(s.Waited)
 	}
 	// Several cores that are throttled at once count the same time several times.
 	// The step cannot have wanted more than to run for all of that.
 	throttled := max(s.Throttled, 0)
 	wanted := millicores(float64(s.CPU)+float64(throttled), float64(s.Elapsed))
-	return min(s.cpuWithout(throttled), wanted), true, true
+	return min(s.cpuWithout(throttled), wanted)
 }
 
 func (s Sample) cpuWithout(waited time.Duration) int64 {
-	return millicores(float64(s.CPU), max(float64(s.Elapsed-waited), float64(s.Elapsed)*leastUnhindered))
+	return millicores(float64(s.CPU), max(float64(s.Elapsed-waited), float64(s.Elapsed)*minUnhindered))
 }
 
-func millicores(cpu, elapsed float64) int64 { return int64(min(cpu/elapsed*1000, mostBelievable)) }
+func millicores(cpu, elapsed float64) int64 { return int64(min(cpu/elapsed*1000, need.MaxCPU)) }
 
-const (
-	// A step can write its own figures, so the arithmetic on them has a bound.
-	mostBelievable = 1 << 48
-	// A smaller part of a step's time is within the error of the clocks, and no base for a division.
-	leastUnhindered = 0.02
-)
+// minUnhindered is the part of a step's time below which the clocks' error is too large to divide by it.
+const minUnhindered = 0.02

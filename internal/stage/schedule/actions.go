@@ -89,9 +89,8 @@ type (
 	// CloseLog ends a step's log with what the step has used, which may be nil.
 	CloseLog struct {
 		action
-		Step   int
-		Used   *usage.Sample
-		Passed bool
+		Step int
+		Used *usage.Sample
 	}
 	// ReportStep gives the server a step's new state.
 	ReportStep struct {

@@ -154,7 +154,7 @@ func (t *transition) conclude(e StepEnded) {
 	}
 	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{behind: t.steps[e.Step-1].behind}, cmp.Or(record.UseOf(e.Used), step.Used)
 	t.Record.Steps[e.Step-1].Retried = max(e.Retried, step.Retried)
-	t.do(CloseLog{Step: e.Step, Used: e.Used, Passed: result.Status == drone.StatusPassing})
+	t.do(CloseLog{Step: e.Step, Used: e.Used})
 	t.setResult(e.Step, result)
 }
 

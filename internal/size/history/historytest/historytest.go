@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -17,12 +18,12 @@ func Full(key history.Key, now time.Time) *history.Pipeline {
 	for build := range int64(builds) {
 		stage := history.Stage{
 			Key: key, ID: 1_000_000 + build, Build: 1000 + build, Ended: now.Add(time.Duration(build+1-builds) * 6 * time.Hour),
-			Teaches: true, Reason: history.Passed, Disk: 300*quantity.MiB + r.Int64N(50*quantity.MiB),
+			Reason: history.Passed, Disk: 300*quantity.MiB + r.Int64N(50*quantity.MiB),
 		}
 		for i := range 8 {
 			step := history.Step{
-				Name: fmt.Sprint("step-", i), Image: "golang", Reason: history.Passed, Elapsed: time.Duration(20+r.IntN(60)) * time.Second,
-				Reserved: quantity.Amounts{CPU: 1000, Memory: quantity.GiB}, CPU: 400 + r.Int64N(400), Memory: 300*quantity.MiB + r.Int64N(100*quantity.MiB),
+				Name: fmt.Sprint("step-", i), Image: "golang", Reason: history.Passed,
+				Run: need.Run{Elapsed: time.Duration(20+r.IntN(60)) * time.Second, Reserved: quantity.Amounts{CPU: 1000, Memory: quantity.GiB}, CPU: 400 + r.Int64N(400), Memory: 300*quantity.MiB + r.Int64N(100*quantity.MiB)},
 			}
 			step.Used = quantity.Amounts{CPU: step.CPU, Memory: step.Memory}.For(step.Elapsed)
 			stage.Steps, stage.Used = append(stage.Steps, step), stage.Used.Plus(step.Used)

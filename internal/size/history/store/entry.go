@@ -115,7 +115,7 @@ func (e *entry) read(key history.Key) (*history.Pipeline, error) {
 }
 
 // Object gives the ConfigMap that stores a history.
-func Object(p *history.Pipeline) *corev1.ConfigMap { return objectOf(p, history.MostUsage) }
+func Object(p *history.Pipeline) *corev1.ConfigMap { return objectOf(p, history.MaxUsage) }
 
 func objectOf(p *history.Pipeline, room int) *corev1.ConfigMap {
 	needs, usage := p.Encode(room)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/historytest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -53,11 +54,11 @@ func TestAnEntryOfEveryFormatOpens(t *testing.T) {
 		totals.Reserved, totals.Unmeasured = quantity.OverTime{CoreSeconds: 64, ByteSeconds: 64 * 256 << 20}, quantity.OverTime{ByteSeconds: 32 * 256 << 20}
 		same(t, "the step's", p.Steps[1].Days[1], history.StepDay{Totals: totals, Elapsed: 64 * time.Second, Kills: 1})
 		same(t, "the run that was killed", p.Steps[1].Runs[1], history.Run{
-			Build: 2, Ended: ended, Elapsed: 32 * time.Second, Reason: "out_of_memory", Teaches: true, CPU: 1500, Memory: 399 * mib, TooSmall: 512 * mib,
-			Written: quantity.Amounts{Memory: 200 * mib}, Reserved: quantity.Amounts{CPU: 1000, Memory: 256 * mib}, Limit: quantity.Amounts{CPU: 2000, Memory: 512 * mib},
+			Build: 2, Ended: ended, Reason: "out_of_memory", Written: quantity.Amounts{Memory: 200 * mib},
+			Run: need.Run{Quality: need.KilledAtLimit, Elapsed: 32 * time.Second, CPU: 1500, Memory: 399 * mib, TooSmall: 512 * mib, Reserved: quantity.Amounts{CPU: 1000, Memory: 256 * mib}, Limit: quantity.Amounts{CPU: 2000, Memory: 512 * mib}},
 		})
 		same(t, "the clone step", p.Steps[0].Clone, true)
-		same(t, "a stage and a pull request again", []bool{p.Add(history.Stage{ID: 102, Teaches: true}), p.Add(history.Stage{ID: 103})}, []bool{false, false})
+		same(t, "a stage and a pull request again", []bool{p.Add(history.Stage{ID: 102}), p.Add(history.Stage{ID: 103, FromPullRequest: true})}, []bool{false, false})
 	}
 }
 

@@ -143,7 +143,7 @@ func (s *Store) Add(ctx context.Context, stage history.Stage) error {
 	if now := s.clock.Now(); stage.Ended.IsZero() || stage.Ended.After(now) {
 		stage.Ended = now
 	}
-	err := s.change(ctx, stage.Key, stage.Teaches, func(p *history.Pipeline) bool { return p.Add(stage) })
+	err := s.change(ctx, stage.Key, !stage.FromPullRequest, func(p *history.Pipeline) bool { return p.Add(stage) })
 	if lacksPermission(err) {
 		return nil
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -113,14 +114,14 @@ func (r *replica) run() *replica {
 func (w *world) stage(key history.Key) history.Stage {
 	w.stages++
 	return history.Stage{
-		Key: key, ID: w.stages, Build: w.stages, Ended: time.Now(), Teaches: true, Reason: history.Passed, Disk: -1,
-		Steps: []history.Step{{Name: "test", Image: "golang", Elapsed: time.Minute, Reason: history.Passed, CPU: 500, Memory: 99 * quantity.MiB}},
+		Key: key, ID: w.stages, Build: w.stages, Ended: time.Now(), Reason: history.Passed, Disk: -1,
+		Steps: []history.Step{{Name: "test", Image: "golang", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 500, Memory: 99 * quantity.MiB}}},
 	}
 }
 
 func (w *world) pull(key history.Key) history.Stage {
 	stage := w.stage(key)
-	stage.Teaches = false
+	stage.FromPullRequest = true
 	return stage
 }
 

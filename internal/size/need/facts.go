@@ -1,0 +1,121 @@
+package need
+
+import (
+	"time"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+)
+
+// Use is what was measured of a step. A negative figure was not measured.
+// A stage's record stores it, so its keys cannot change.
+type Use struct {
+	// Elapsed and CPUTime are in milliseconds, for all tries. CPU is what the last try needed, in millicores.
+	Elapsed       int64 `json:"elapsed"`
+	CPUTime       int64 `json:"cpu_time"`
+	CPU           int64 `json:"cpu"`
+	CPUAtLeast    bool  `json:"cpu_at_least,omitempty"`
+	Memory        int64 `json:"memory"`
+	MemoryAtLeast bool  `json:"memory_at_least,omitempty"`
+	Workspace     int64 `json:"workspace"`
+	Kills         int64 `json:"kills"`
+	// PeakAtKill is the kernel's peak, page cache included, if the launcher outlived a kill and read it. Otherwise it is 0.
+	PeakAtKill int64 `json:"peak_at_kill,omitempty"`
+}
+
+// Unmeasured has no figure.
+func Unmeasured() Use {
+	return Use{Elapsed: -1, CPUTime: -1, CPU: -1, Memory: -1, Workspace: -1, Kills: -1}
+}
+
+// MeanCPU gives the millicores that the step kept busy on average, or -1.
+func (u Use) MeanCPU() int64 {
+	if u.CPUTime < 0 || u.Elapsed <= 0 {
+		return -1
+	}
+	return u.CPUTime * 1000 / u.Elapsed
+}
+
+// Facts are all that is known of a step that has ended.
+type Facts struct {
+	Use             Use
+	Elapsed         time.Duration
+	Reserved, Limit quantity.Amounts
+	// Privileged means that the step can start containers, which run outside its cgroup.
+	Privileged bool
+	// Completed means that the step passed, and for a service that no other step failed.
+	Completed bool
+	// OOMKilled means that Kubernetes says so. A launcher counts the kills that it outlives in Use.
+	OOMKilled bool
+	// Evicted means that the node evicted the pod for memory while the step ran.
+	// EvictedAt is what the kubelet says that the step used then, or 0.
+	Evicted   bool
+	EvictedAt int64
+}
+
+// Run decides the run's quality. Nothing else does.
+func (f Facts) Run() Run {
+	run := Run{
+		Elapsed: f.Elapsed, Reserved: f.Reserved, Limit: f.Limit,
+		CPU: f.Use.CPU, CPUAtLeast: f.Use.CPUAtLeast, Memory: f.Use.Memory,
+	}
+	if f.EvictedAt > 0 {
+		run.Memory = max(run.Memory, f.EvictedAt)
+	}
+	switch {
+	case f.OOMKilled || f.Use.Kills > 0:
+		run.Quality, run.TooSmall = f.blameKill(max(run.Memory, 0))
+	case f.Evicted && run.Memory > f.Reserved.Memory:
+		run.Quality, run.TooSmall = KilledByNode, run.Memory
+	case f.Evicted:
+		run.Quality = Bystander
+	case !f.Completed:
+		run.Quality = CutShort
+	case f.isPartial():
+		run.Quality = Partial
+	}
+	return run
+}
+
+func (f Facts) isPartial() bool { return f.Use.MemoryAtLeast || f.Privileged }
+
+const (
+	// minVictim is the least that a step is taken to have held when a full node killed it. The kernel
+	// picks a large process, so a lower figure means that the step grew after it was last seen.
+	minVictim = 160 * quantity.MiB
+	// unseenGrowth is what any step can take between two of the launcher's samples.
+	unseenGrowth = 512 * quantity.MiB
+	// peakError covers what the kernel charges in batches.
+	peakError = 32 * quantity.MiB
+)
+
+// blameKill tells a kill at the limit from one by the node, which Kubernetes reports alike.
+// The limit is to blame if the step can have reached it.
+func (f Facts) blameKill(seen int64) (_ Quality, tooSmall int64) {
+	reserved, limit, peak := f.Reserved.Memory, f.Limit.Memory, f.Use.PeakAtKill
+	isReliable := !f.isPartial() && seen >= minVictim
+	held := max(seen, reserved)
+	var reach int64
+	switch {
+	case peak > 0:
+		reach, isReliable = peak+peakError, isReliable || peak <= reserved
+	case isReliable:
+		reach = seen + max(seen/2, unseenGrowth)
+	default:
+		reach, held = held+max(held, unseenGrowth), max(held, minVictim)
+	}
+	switch {
+	case limit > 0 && limit <= reach:
+		return KilledAtLimit, limit
+	case isReliable && seen <= reserved:
+		return Bystander, 0
+	case limit > 0 && !isReliable && peak == 0:
+		return KilledUnexplained, held
+	}
+	return KilledByNode, held
+}
+
+// minDiskTooSmall lets a pod that reserved no disk get some after an eviction.
+const minDiskTooSmall = 512 * quantity.MiB
+
+// DiskTooSmall gives the disk that a pod needs more than, once its node has evicted it for disk.
+func DiskTooSmall(reserved, workspace int64) int64 { return max(reserved, workspace, minDiskTooSmall) }

@@ -84,23 +84,23 @@ func (x extensions) readDockerConfig() ([]*drone.Registry, error) {
 func retry[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	answer, err := guard(ctx, call)
+	answer, err := callRecovering(ctx, call)
 	for _, pause := range []time.Duration{200 * time.Millisecond, 800 * time.Millisecond} {
-		if err == nil || !mayPass(err) {
+		if err == nil || !isTransient(err) {
 			break
 		}
 		select {
 		case <-ctx.Done():
 			return answer, err
 		case <-time.After(pause):
-			answer, err = guard(ctx, call)
+			answer, err = callRecovering(ctx, call)
 		}
 	}
 	return answer, err
 }
 
-// guard keeps the daemon alive where runner-go panics, as it does on a list that holds null.
-func guard[T any](ctx context.Context, call func(context.Context) (T, error)) (answer T, err error) {
+// callRecovering keeps the daemon alive where runner-go panics, as it does on a list that holds null.
+func callRecovering[T any](ctx context.Context, call func(context.Context) (T, error)) (answer T, err error) {
 	defer func() {
 		if recover() != nil {
 			err = errors.New("its answer is malformed")
@@ -109,9 +109,9 @@ func guard[T any](ctx context.Context, call func(context.Context) (T, error)) (a
 	return call(ctx)
 }
 
-// mayPass is false of a refusal. Extensions built on drone-go answer 404 to
-// any error of their own, so that may pass too.
-func mayPass(err error) bool {
+// isTransient reports whether a call may succeed if it is made again. Extensions built
+// on drone-go answer 404 to any error of their own, so that counts too.
+func isTransient(err error) bool {
 	answer, ok := errors.AsType[*drone.Error](err)
 	return !ok || answer.Code >= http.StatusInternalServerError ||
 		slices.Contains([]int{http.StatusNotFound, http.StatusRequestTimeout, http.StatusTooManyRequests}, answer.Code)

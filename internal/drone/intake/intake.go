@@ -46,12 +46,12 @@ type Intake struct {
 	extensions extensions
 }
 
-// New returns an Intake that works by the settings.
+// New returns an Intake with those settings.
 func New(c *config.Config) *Intake {
 	return &Intake{config: c, extensions: newExtensions(c.Extensions)}
 }
 
-// Read checks a job and returns the compiler's input for it, but for the
+// Read checks a job and returns the compiler's input for it, without the
 // fields that belong to one attempt.
 func (i *Intake) Read(ctx context.Context, job Job) (compiler.Input, error) {
 	in, file, err := i.check(job)

@@ -18,14 +18,14 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 )
 
-const lookupsAtOnce = 8
+const maxLookups = 8
 
 // secrets looks up each secret that the stage names.
 func (i *Intake) secrets(ctx context.Context, in compiler.Input, stored []*drone.Secret, file *pipeline.File) (map[string]compiler.Secret, error) {
 	names := in.SecretNames()
 	found := make([]compiler.Secret, len(names))
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(lookupsAtOnce)
+	group.SetLimit(maxLookups)
 	for n, name := range names {
 		group.Go(func() (err error) {
 			request := &secret.Request{Name: name, Repo: in.Repo, Build: in.Build, Conf: file.Secrets}
@@ -60,9 +60,10 @@ func (i *Intake) secret(ctx context.Context, request *secret.Request, stored []*
 	}
 	return retry(ctx, func(ctx context.Context) (compiler.Secret, error) {
 		found, err := i.extensions.secret.Find(ctx, request)
-		switch words, denied := denial(err); {
+		message, denied := denial(err)
+		switch {
 		case denied:
-			return compiler.Secret{Missing: fmt.Sprintf("was not given by the secret extension (%s)", words)}, nil
+			return compiler.Secret{Missing: fmt.Sprintf("was not given by the secret extension (%s)", message)}, nil
 		case err != nil:
 			return compiler.Secret{}, err
 		case found != nil:
@@ -78,23 +79,23 @@ func withholdsEncrypted(request *secret.Request) bool {
 	return request.Build.Event == drone.EventPullRequest && !request.Repo.Private
 }
 
-var denialWords = regexp.MustCompile(`(?i)not ?found|no such|not exist|can(no|')t find|denied`)
+var denialMessage = regexp.MustCompile(`(?i)not ?found|no such|not exist|can(no|')t find|denied`)
 
 // denial tells "you get no such secret" from a fault. Extensions answer 404 to
-// both, so only their words can.
-func denial(err error) (words string, ok bool) {
+// both, so only the message can.
+func denial(err error) (message string, ok bool) {
 	answer, ok := errors.AsType[*drone.Error](err)
 	if !ok || answer.Code != http.StatusNotFound {
 		return "", false
 	}
-	return brief(answer.Message), denialWords.MatchString(answer.Message) && !strings.Contains(answer.Message, "no such host")
+	return brief(answer.Message), denialMessage.MatchString(answer.Message) && !strings.Contains(answer.Message, "no such host")
 }
 
 func (i *Intake) whyMissing(request *secret.Request, stored []*drone.Secret) string {
 	isPull := request.Build.Event == drone.EventPullRequest
 	declared := declaration(request.Conf, request.Name)
 	switch {
-	case isPull && i.holds(stored, request.Name):
+	case isPull && i.hasOnlyForBranches(stored, request.Name):
 		return "is withheld from pull requests"
 	case declared.Data != "" && withholdsEncrypted(request):
 		return "is withheld from pull requests that come from a fork"
@@ -109,7 +110,8 @@ func (i *Intake) whyMissing(request *secret.Request, stored []*drone.Secret) str
 	return "does not exist"
 }
 
-func (i *Intake) holds(stored []*drone.Secret, name string) bool {
+// hasOnlyForBranches reports whether the runner or the server has a secret of that name which pull requests do not get.
+func (i *Intake) hasOnlyForBranches(stored []*drone.Secret, name string) bool {
 	for own := range i.config.Runner.Secrets {
 		if strings.EqualFold(own, name) {
 			return true

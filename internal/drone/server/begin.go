@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// mostAnnouncements bounds the tries with a server that stores some steps and fails on the next.
-	mostAnnouncements = 5
+	// maxAnnouncements bounds the tries with a server that stores some steps and fails on the next.
+	maxAnnouncements = 5
 	// answerGrace is how long an announcement that is under way outlives its context.
 	answerGrace = 3 * time.Second
 )
@@ -25,7 +25,7 @@ const (
 // Begin reports the stage as running, and learns its steps' IDs. If the stage is running
 // already, by a lost answer or an earlier runner, it announces only the steps that the server lacks.
 func (r *Report) Begin(ctx context.Context, stage drone.Stage) (err error) {
-	for range mostAnnouncements {
+	for range maxAnnouncements {
 		err = r.announce(ctx, stage)
 		if !isStale(err) && !isDuplicate(err) {
 			break
@@ -60,12 +60,12 @@ func (r *Report) announce(ctx context.Context, stage drone.Stage) error {
 	}
 	stage.Steps = renumbered(stage.Steps[len(stored):], int(r.stage.earlierSteps.Load()))
 	var confirmed drone.Stage
-	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) error {
-		return r.stage.inTurn(ctx, func() error {
+	err := retryWhileDown(ctx, longRetry, r.stage.probe, func(ctx context.Context) error {
+		return r.stage.withVersionLock(ctx, func() error {
 			if why := r.StopCause(); why != nil {
 				return why
 			}
-			words, err := r.stage.wordingFor(ctx, stage)
+			accepted, err := r.stage.wordingFor(ctx, stage)
 			if err != nil {
 				return err
 			}
@@ -73,7 +73,7 @@ func (r *Report) announce(ctx context.Context, stage drone.Stage) error {
 			// Cutting this request short would lose the IDs, just when a cancellation needs them.
 			ctx, cancel := withGrace(ctx, answerGrace)
 			defer cancel()
-			confirmed, err = r.stage.update(ctx, words.stage(stage))
+			confirmed, err = r.stage.update(ctx, accepted.stage(stage))
 			return err
 		})
 	})
@@ -133,7 +133,7 @@ func (s *remoteStage) listSteps(ctx context.Context) ([]*drone.Step, error) {
 		return s.rpc.call(ctx, request{method: http.MethodGet, path: view.buildPath, answer: &build, anonymous: true})
 	})
 	if status := answerOf(err).Status; status > 0 {
-		// The words of an Error would blame the RPC secret.
+		// The message of an Error would blame the RPC secret.
 		return nil, fmt.Errorf("its API answers %d to a guest who asks for the build", status)
 	} else if err != nil {
 		return nil, err

@@ -25,11 +25,11 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 	stage.Steps = r.unreported(r.withUnknownSteps(ctx, stage.Steps))
 
 	again := func(err error) bool {
-		return isTransient(err) || isStale(err) || isFirmRefusal(err) && len(stage.Steps) > 0
+		return isTransient(err) || isStale(err) || isPermanentRefusal(err) && len(stage.Steps) > 0
 	}
-	tried, patience := false, textPatience{probe: r.stage.probe}
+	tried, timer := false, rewordTimer{probe: r.stage.probe}
 	err := retry.Do(ctx, retry.Backoff(50*time.Millisecond, 5*time.Second), again, func(ctx context.Context) error {
-		// One step that is stale or refused aborts the whole report, so after a failure each goes by itself.
+		// One step that is stale or refused aborts the whole report, so after a failure each is sent by itself.
 		if tried || r.stage.view().isOver() {
 			for _, state := range stage.Steps {
 				r.step(state.Number).reportResult(ctx, *state)
@@ -40,7 +40,7 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 		if len(stage.Steps) > 0 {
 			return r.sendResult(ctx, stage, func(error) bool { return false })
 		}
-		return r.sendResult(ctx, stage, patience.refusals(ctx))
+		return r.sendResult(ctx, stage, timer.nextTry(ctx))
 	})
 	if IsGone(err) {
 		return nil
@@ -50,29 +50,30 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 
 // sendResult makes one try at the last report. If that is stale, it prepares the next.
 func (r *Report) sendResult(ctx context.Context, stage drone.Stage, isRefused func(error) bool) error {
-	err := r.stage.inTurn(ctx, func() error {
+	err := r.stage.withVersionLock(ctx, func() error {
 		switch view := r.stage.view(); {
 		case view.status == stage.Status && !view.ended && !IsOver(view.buildStatus):
-			// The server may have failed between storing this result and ending the build, so it goes again.
+			// The server may have failed between storing this result and ending the build, so it is sent again.
 		case view.isOver():
 			return r.stage.checkGuard(ctx)
 		case r.stage.isStopped() && stage.Status != drone.StatusKilled:
 			// Any other result would replace the build's.
 			stage.Status, stage.Error = drone.StatusKilled, r.StopCause().Cause
 		}
-		tried, err := r.stage.offerStage(ctx, stage, isRefused)
+		tried, err := r.stage.sendStageReworded(ctx, stage, isRefused)
 		r.stage.logRefusedError(tried, err, stage.Error)
 		return err
 	})
 	if err != nil && !isStale(err) {
 		for _, state := range stage.Steps {
-			r.step(state.Number).doubtVersion()
+			r.step(state.Number).markMayLag()
 		}
 	}
 	if !isStale(err) || len(stage.Steps) > 0 || r.stage.view().ended {
 		return err
 	}
-	// An earlier report may have raised the version, with its answer lost. A guess will do for any result but the one that could hide a cancellation.
+	// An earlier report may have raised the version, with its answer lost. The version may be
+	// guessed, except for a success, which could overwrite a cancellation.
 	if why := r.StopCause(); why == nil || why.Reason != failure.Cancelled {
 		_, errDetail := r.Refresh(ctx)
 		if errDetail == nil {
@@ -82,8 +83,8 @@ func (r *Report) sendResult(ctx context.Context, stage drone.Stage, isRefused fu
 			return errDetail
 		}
 		if stage.Status == drone.StatusPassing {
-			retry.Sleep(ctx, longPatience) // each read is work for a Git host or an extension that is failing
-			return r.stage.noteFailure(errDetail)
+			retry.Sleep(ctx, longRetry) // each read is work for a Git host or an extension that is failing
+			return r.stage.warnIfOverdue(errDetail)
 		}
 	}
 	r.stage.learn(func(v *stageView) { v.version++ })
@@ -116,7 +117,7 @@ func (r *Report) withUnknownSteps(ctx context.Context, steps []*drone.Step) (unf
 func (r *Report) unreported(steps []*drone.Step) (left []*drone.Step) {
 	for _, state := range steps {
 		if step := r.step(state.Number); step != nil && !step.isClosed() {
-			left = append(left, new(step.identify(withResult(*state))))
+			left = append(left, new(step.withIDs(withResult(*state))))
 		}
 	}
 	return left

@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// batchEvery and batchBytes bound a live log's rate. The stored log does not depend on it.
-	batchEvery = 100 * time.Millisecond
-	batchBytes = 256 << 10
-	// liveLines is how far a live log may lag. The server keeps no more of it.
-	liveLines = 5000
+	// batchInterval and maxBatchBytes bound a live log's rate. The stored log does not depend on it.
+	batchInterval = 100 * time.Millisecond
+	maxBatchBytes = 256 << 10
+	// maxLiveLines is how far a live log may lag. The server keeps no more of it.
+	maxLiveLines = 5000
 )
 
 // liveLog sends a running step's lines. The server forgets them when it
@@ -35,7 +35,7 @@ type liveLog struct {
 	next   int
 }
 
-// replay makes the log go again from its start.
+// replay has the log sent again from its start.
 func (l *liveLog) replay() {
 	l.isOpen.Store(false)
 	signal(l.wake)
@@ -43,15 +43,16 @@ func (l *liveLog) replay() {
 
 // stream keeps the live log up to date until the step has ended.
 func (l *liveLog) stream(ctx context.Context, ended <-chan struct{}) {
-	fresh := retry.Backoff(batchEvery, 10*time.Second)
+	fresh := retry.Backoff(batchInterval, 10*time.Second)
 	for pauses := fresh; !isClosed(ended) && ctx.Err() == nil; {
 		var wake <-chan struct{}
 		var alarm <-chan time.Time
-		switch sent, ok := l.update(ctx); {
+		sent, ok := l.update(ctx)
+		switch {
 		case !ok:
 			alarm = time.After(pauses.Step())
 		case sent:
-			alarm, pauses = time.After(batchEvery), fresh
+			alarm, pauses = time.After(batchInterval), fresh
 		default:
 			wake = l.wake
 		}
@@ -68,9 +69,11 @@ func (l *liveLog) stream(ctx context.Context, ended <-chan struct{}) {
 }
 
 func (l *liveLog) update(ctx context.Context) (sent, ok bool) {
-	if wasOpen := l.isOpen.Swap(true); !wasOpen {
+	wasOpen := l.isOpen.Swap(true)
+	if !wasOpen {
 		l.next = 0
-		if !l.open(ctx) {
+		opened := l.open(ctx)
+		if !opened {
 			l.isOpen.Store(false)
 			return false, false
 		}
@@ -83,12 +86,12 @@ func (l *liveLog) send(ctx context.Context) (sent, ok bool) {
 		return false, true
 	}
 	err := l.stage.writeInSlot(ctx, l.slots, func() (request, error) {
-		lines, next := l.tail.From(max(l.next, l.tail.End()-liveLines), batchBytes)
+		lines, next := l.tail.From(max(l.next, l.tail.End()-maxLiveLines), maxBatchBytes)
 		l.next = next
 		return request{method: http.MethodPost, path: stepPath(l.stepID) + "/logs/batch", body: encodeLines(slices.Values(lines))}, nil
 	})
 	if err != nil {
-		// Nobody knows how much of a failed batch arrived, so the whole log goes again.
+		// Nobody knows how much of a failed batch arrived, so the whole log is sent again.
 		l.isOpen.Store(false)
 	}
 	return err == nil, err == nil

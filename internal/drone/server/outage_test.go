@@ -196,7 +196,7 @@ func TestAStageThatWaitsForItsGuardWritesNothingAndKeepsNoOtherFromUploading(t *
 	inBubble(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 		r.begin()
 		lapsed, lapsedBuild, renewed := r.report, r.build, make(chan struct{})
-		for range uploadsAtOnce {
+		for range maxUploads {
 			r.client.logs.uploads <- struct{}{}
 		}
 		for step := 1; step <= 2; step++ {
@@ -211,7 +211,7 @@ func TestAStageThatWaitsForItsGuardWritesNothingAndKeepsNoOtherFromUploading(t *
 			}
 			return ctx.Err()
 		})
-		for range uploadsAtOnce {
+		for range maxUploads {
 			<-r.client.logs.uploads
 		}
 
@@ -228,18 +228,28 @@ func TestAStageThatWaitsForItsGuardWritesNothingAndKeepsNoOtherFromUploading(t *
 	})
 }
 
-func TestFewLongLogsAreSentAtOnceAndAllRoomComesBack(t *testing.T) {
+func TestFewLongLogsAreSentAtOnceAndAllDiskIsFreed(t *testing.T) {
 	inBubble(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 		var underWay atomic.Int32
 		r.Before(dronetest.Upload, func(call *dronetest.Call) {
-			if count := underWay.Add(1); count > uploadsAtOnce {
+			if count := underWay.Add(1); count > maxUploads {
 				t.Errorf("%d uploads are under way", count)
 			}
 			time.Sleep(time.Second)
 			underWay.Add(-1)
 		})
+		// The disk has space for just one log of 4 MiB.
+		store := logtail.NewStore(t.TempDir(), logtail.Budget{Disk: 64 * 65 << 10}, func(string) {})
+		r.client.logs.store = store
+		diskIsFree := func() bool {
+			tail := store.NewTail()
+			defer tail.Close()
+			tail.Add(strings.Repeat("x", 65*64<<10), 0)
+			_, err := tail.Text()
+			return err == nil
+		}
 		var reports []*Report
-		for range 3 * uploadsAtOnce {
+		for range 3 * maxUploads {
 			r.begin()
 			r.printKiB(1, 200)
 			r.printKiB(2, 200)
@@ -247,8 +257,8 @@ func TestFewLongLogsAreSentAtOnceAndAllRoomComesBack(t *testing.T) {
 			r.report.Step(*r.step(1, drone.StatusPassing))
 			reports = append(reports, r.report)
 		}
-		if used := r.client.logs.store.Used(); used.Disk == 0 {
-			t.Errorf("the logs use %+v", used)
+		if diskIsFree() {
+			t.Error("the logs use no disk")
 		}
 
 		for _, report := range reports {
@@ -256,8 +266,9 @@ func TestFewLongLogsAreSentAtOnceAndAllRoomComesBack(t *testing.T) {
 			report.Close()
 		}
 
-		if used, uploads := r.client.logs.store.Used(), len(r.Calls(dronetest.Upload)); used != (logtail.Budget{}) || uploads != len(reports) {
-			t.Errorf("after %d uploads the logs use %+v", uploads, used)
+		free, uploads := diskIsFree(), len(r.Calls(dronetest.Upload))
+		if !free || uploads != len(reports) {
+			t.Errorf("after %d uploads, the disk is free: %t", uploads, free)
 		}
 	})
 }
@@ -284,7 +295,7 @@ func TestADatabasesWordsForTooLargeAreNoOutage(t *testing.T) {
 		"database is locked":      false,
 		"the query took too long": false,
 	} {
-		if err := (&Error{Status: http.StatusInternalServerError, Words: words}); isTooLarge(err) != want || isTransient(err) == want {
+		if err := (&Error{Status: http.StatusInternalServerError, Message: words}); isTooLarge(err) != want || isTransient(err) == want {
 			t.Errorf("%q: too large is %v, and transient %v", words, isTooLarge(err), isTransient(err))
 		}
 	}

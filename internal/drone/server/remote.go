@@ -18,10 +18,10 @@ type remoteStage struct {
 	rpc         *rpc
 	id, buildID int64
 
-	// stopped is closed once the server is known to want no more of the stage.
+	// stopped is closed once the build is known to be cancelled, or the stage to be ended by the server.
 	stopped chan struct{}
-	// turn is full during a request that changes the stage or learns its version.
-	turn chan struct{}
+	// versionLock is full during a request that changes the stage or learns its version.
+	versionLock chan struct{}
 	// ending is closed once the stage has its result, which then waits for the steps' reports.
 	ending     chan struct{}
 	warnOfWait sync.Once
@@ -41,10 +41,11 @@ type remoteStage struct {
 // stageView is what the runner knows of the stage on the server.
 type stageView struct {
 	version int64
-	// exact means that no runner can have raised the version since, and ended that the server has.
+	// exact means that no runner can have raised the version since it was learned.
+	// ended means that the server has raised it, which it does only to end a stage.
 	exact, ended bool
-	// row is the stage as its holder last reported it. It is nil while the stage may be another runner's.
-	row *drone.Stage
+	// lastReport is the stage as its holder last reported it. It is nil while the stage may be another runner's.
+	lastReport *drone.Stage
 
 	// The rest is empty until the stage's details are read.
 
@@ -62,7 +63,7 @@ func (v stageView) showsResult() bool { return v.status != "" && IsOver(v.status
 func newRemoteStage(rpc *rpc, stage drone.Stage, log *logrus.Entry) *remoteStage {
 	return &remoteStage{
 		rpc: rpc, id: stage.ID, buildID: stage.BuildID, log: log, keeper: noKeeper{}, known: stageView{version: stage.Version},
-		stopped: make(chan struct{}), turn: make(chan struct{}, 1), ending: make(chan struct{}),
+		stopped: make(chan struct{}), versionLock: make(chan struct{}, 1), ending: make(chan struct{}),
 	}
 }
 
@@ -78,7 +79,7 @@ func (s *remoteStage) learn(edit func(*stageView)) {
 	edit(&s.known)
 }
 
-// stop notes that the server wants no more of the stage. The first reason stands.
+// stop notes that the server has cancelled or ended the stage. Only the first reason is kept.
 func (s *remoteStage) stop(why *failure.Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -152,13 +153,13 @@ func (s *remoteStage) write(ctx context.Context, r request) error {
 	if err := s.checkGuard(ctx); err != nil {
 		return err
 	}
-	return s.noteFailure(s.rpc.call(ctx, r))
+	return s.warnIfOverdue(s.rpc.call(ctx, r))
 }
 
-// noteFailure logs, once, that failures keep the stage's result from the server. It returns err.
-func (s *remoteStage) noteFailure(err error) error {
+// warnIfOverdue logs, once, that failures are delaying the report of the stage's result. It returns err.
+func (s *remoteStage) warnIfOverdue(err error) error {
 	s.mu.Lock()
-	overdue := !s.endingSince.IsZero() && time.Since(s.endingSince) > shortPatience
+	overdue := !s.endingSince.IsZero() && time.Since(s.endingSince) > shortRetry
 	s.mu.Unlock()
 	if overdue && isTransient(err) {
 		s.warnOfWait.Do(func() { s.logger().WithError(err).Error("cannot report the stage's result; trying again") })
@@ -170,26 +171,26 @@ func (s *remoteStage) noteFailure(err error) error {
 // It reports a version that no stage has, so a healthy server changes nothing and answers 409.
 func (s *remoteStage) probe(ctx context.Context) error {
 	stale := drone.Stage{ID: s.id, BuildID: s.buildID, Status: drone.StatusRunning, Version: -1}
-	return s.noteFailure(s.rpc.call(ctx, request{method: http.MethodPut, path: stagePath(s.id), body: encode(stale)}))
+	return s.warnIfOverdue(s.rpc.call(ctx, request{method: http.MethodPut, path: stagePath(s.id), body: encode(stale)}))
 }
 
 // tryBriefly repeats a request while the server is down, and for a moment if only that request fails.
 func (s *remoteStage) tryBriefly(ctx context.Context, try func(context.Context) error) error {
-	return retryWhileDown(ctx, shortPatience, s.probe, try)
+	return retryWhileDown(ctx, shortRetry, s.probe, try)
 }
 
-// mostRefusals is for how many times longPatience one request may keep the stage's result from a healthy server.
-const mostRefusals = 2
+// maxRefusals bounds how long a request that a healthy server refuses may delay the stage's result, in periods of longRetry.
+const maxRefusals = 2
 
 // deliver repeats a request for as long as the stage lives. Each time that a
-// healthy server has refused it for longPatience, fallback is tried, if there is one.
+// healthy server has refused it for longRetry, fallback is tried, if there is one.
 func (s *remoteStage) deliver(ctx context.Context, try, fallback func(context.Context) error) error {
 	for refusals := 1; ; refusals++ {
-		err := retryWhileDown(ctx, longPatience, s.probe, try)
+		err := retryWhileDown(ctx, longRetry, s.probe, try)
 		if isTransient(err) && ctx.Err() == nil && fallback != nil {
 			err = fallback(ctx)
 		}
-		if !isTransient(err) || ctx.Err() != nil || refusals >= mostRefusals && (isClosed(s.ending) || s.retiring.Load()) {
+		if !isTransient(err) || ctx.Err() != nil || refusals >= maxRefusals && (isClosed(s.ending) || s.retiring.Load()) {
 			return err
 		}
 	}

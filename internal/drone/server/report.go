@@ -15,10 +15,10 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
-// Report keeps the server told of one stage, without ever holding the stage up.
+// Report reports one stage to the server in the background, so that the stage never waits for it.
 type Report struct {
 	stage   *remoteStage
-	logs    *logRoom
+	logs    *logLimits
 	watcher *watcher
 	// spawn runs work in the background, until stop.
 	spawn     func(func(context.Context))
@@ -56,19 +56,19 @@ func (r *Report) logPanic() {
 // Accepted takes the stage as it is once accepted.
 func (r *Report) Accepted(stage drone.Stage) {
 	stage.Status = drone.StatusPending
-	r.stage.learn(func(v *stageView) { v.version, v.exact, v.row = stage.Version, true, &stage })
+	r.stage.learn(func(v *stageView) { v.version, v.exact, v.lastReport = stage.Version, true, &stage })
 }
 
-// handBackWithin is short, as a runner hands back only when it is stopping.
-const handBackWithin = 5 * time.Second
+// handBackTimeout is short, as a runner hands back only when it is stopping.
+const handBackTimeout = 5 * time.Second
 
 // HandBack queues the stage again. The server allows that until Begin.
 func (r *Report) HandBack(stage drone.Stage) error {
-	ctx, cancel := context.WithTimeout(context.Background(), handBackWithin)
+	ctx, cancel := context.WithTimeout(context.Background(), handBackTimeout)
 	defer cancel()
 	stage.Status, stage.Machine, stage.Steps = drone.StatusPending, "", nil
-	err := retryWhileDown(ctx, longPatience, r.stage.probe, func(ctx context.Context) error {
-		return r.stage.inTurn(ctx, func() error { _, err := r.stage.update(ctx, stage); return err })
+	err := retryWhileDown(ctx, longRetry, r.stage.probe, func(ctx context.Context) error {
+		return r.stage.withVersionLock(ctx, func() error { _, err := r.stage.update(ctx, stage); return err })
 	})
 	if isStale(err) { // the server has ended it, or has it back by a try whose answer was lost
 		return nil
@@ -87,7 +87,7 @@ func (r *Report) Close() {
 // Stopped is closed once the build is known to be cancelled, or the stage to be ended by the server.
 func (r *Report) Stopped() <-chan struct{} { return r.stage.stopped }
 
-// StopCause says what is known of that. It is nil until Stopped is closed.
+// StopCause says why the stage was stopped. It is nil until Stopped is closed.
 func (r *Report) StopCause() *failure.Failure { return r.stage.stopCause() }
 
 // Confirm asks whether the stage is still alive, with no read of its details, and waits for a server that is down.
@@ -95,15 +95,15 @@ func (r *Report) StopCause() *failure.Failure { return r.stage.stopCause() }
 func (r *Report) Confirm(ctx context.Context) error {
 	err := r.stage.confirm(ctx, failure.EndedUnheard())
 	if err == nil {
-		r.watcher.askAgain()
+		r.watcher.checkAgainLater()
 	}
 	return err
 }
 
-// Refresh reads the stage's details, and heeds its version and its status. Each read can harm this stage and others.
+// Refresh reads the stage's details, and learns its version and its status. Avoid it: version.go says how a read can do harm.
 func (r *Report) Refresh(ctx context.Context) (intake.Job, error) { return r.stage.refresh(ctx) }
 
-// LogTo names the entry for messages about the stage.
+// LogTo sets the logger for messages about the stage.
 func (r *Report) LogTo(log *logrus.Entry) { r.stage.setLogger(log) }
 
 // Guard gives a check that must pass before each request that changes anything. It may block, and may be nil.
@@ -116,7 +116,9 @@ func (r *Report) KeepVersionIn(keeper VersionKeeper) { r.stage.setVersionKeeper(
 func (r *Report) Inherit(state record.State) {
 	// A stage with no steps in its record may never have been that runner's.
 	if len(state.Steps) > 0 {
-		r.stage.learn(func(v *stageView) { v.version, v.exact, v.row = state.Stage.Version, state.ExactVersion, &state.Stage })
+		r.stage.learn(func(v *stageView) {
+			v.version, v.exact, v.lastReport = state.Stage.Version, state.ExactVersion, &state.Stage
+		})
 	}
 	r.setSteps(state.Receipts(), true)
 }
@@ -185,7 +187,7 @@ func (r *Report) Line(number int, text string) {
 	}
 }
 
-// Card takes a step's masked card. The last one stands.
+// Card takes a step's masked card. A later one replaces it.
 func (r *Report) Card(number int, json []byte) {
 	if step := r.step(number); step != nil {
 		step.setCard(json)

@@ -86,7 +86,7 @@ func TestARequestThatFailsSlowlyIsStillMadeAgain(t *testing.T) {
 	onBothServers(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 		r.begin()
 		r.Before(dronetest.Detail, dronetest.Once(func(call *dronetest.Call) {
-			time.Sleep(shortPatience)
+			time.Sleep(shortRetry)
 			call.Status = http.StatusGatewayTimeout
 		}))
 

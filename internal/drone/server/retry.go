@@ -8,25 +8,25 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 )
 
-// How long one request may keep failing before the runner asks whether the fault is that request's.
+// How long one request may keep failing before the runner checks whether the server takes other requests.
 const (
-	shortPatience = 2 * time.Second
-	longPatience  = time.Minute
+	shortRetry = 2 * time.Second
+	longRetry  = time.Minute
 )
 
 // retryWhileDown repeats a request for as long as the server is down. Each time
-// that it has failed for patience, probe shows whether the server takes other
+// that it has failed for a period, probe shows whether the server takes other
 // requests. If it does, the next failure is returned.
-func retryWhileDown(ctx context.Context, patience time.Duration, probe, try func(context.Context) error) error {
+func retryWhileDown(ctx context.Context, period time.Duration, probe, try func(context.Context) error) error {
 	var since time.Time
 	serverIsUp := false
-	err := retry.Do(ctx, retry.Backoff(100*time.Millisecond, max(patience/10, time.Second)), func(err error) bool {
+	err := retry.Do(ctx, retry.Backoff(100*time.Millisecond, max(period/10, time.Second)), func(err error) bool {
 		switch {
 		case !isTransient(err) || serverIsUp:
 			return false
 		case since.IsZero():
 			since = time.Now()
-		case time.Since(since) >= patience:
+		case time.Since(since) >= period:
 			serverIsUp, since = !isTransient(probe(ctx)), time.Now()
 		}
 		return true

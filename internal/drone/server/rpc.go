@@ -88,14 +88,14 @@ func (c *rpc) send(ctx context.Context, r request) error {
 	case err != nil && ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
-		return &Error{Words: err.Error(), server: server}
+		return &Error{Message: err.Error(), server: server}
 	case status != http.StatusOK:
-		return &Error{Status: status, Words: cmp.Or(brief(string(answer)), http.StatusText(status)), server: server}
+		return &Error{Status: status, Message: cmp.Or(brief(string(answer)), http.StatusText(status)), server: server}
 	case r.answer == nil:
 		return nil
 	}
 	if err := json.Unmarshal(answer, r.answer); err != nil {
-		return &Error{Words: "its answer cannot be read: " + err.Error(), server: server}
+		return &Error{Message: "its answer cannot be read: " + err.Error(), server: server}
 	}
 	return nil
 }

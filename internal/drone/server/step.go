@@ -17,14 +17,14 @@ import (
 const (
 	// skipDelay lets steps that are skipped at a stage's end share its last report.
 	skipDelay = 250 * time.Millisecond
-	// mostVersions bounds the versions that are tried for one report.
-	mostVersions = 50
+	// maxVersions bounds the versions that are tried for one report.
+	maxVersions = 50
 )
 
 // stepReport sends one step's states, log and card, in the order that the server needs.
 type stepReport struct {
 	stage     *remoteStage
-	logs      *logRoom
+	logs      *logLimits
 	confirmed chan<- struct{}
 	tail      *logtail.Tail
 	live      *liveLog
@@ -42,7 +42,7 @@ type stepReport struct {
 	discarded bool
 }
 
-func newStepReport(stage *remoteStage, logs *logRoom, confirmed chan<- struct{}, receipt record.Receipt, mayLag bool) *stepReport {
+func newStepReport(stage *remoteStage, logs *logLimits, confirmed chan<- struct{}, receipt record.Receipt, mayLag bool) *stepReport {
 	s := &stepReport{
 		stage: stage, logs: logs, confirmed: confirmed, receipt: receipt, mayLag: mayLag,
 		tail: logs.store.NewTail(), ended: make(chan struct{}), done: make(chan struct{}),
@@ -73,14 +73,14 @@ func (s *stepReport) isClosed() bool {
 	return receipt.Closed
 }
 
-// identify gives a state with what only the step's report knows.
-func (s *stepReport) identify(state drone.Step) drone.Step {
+// withIDs gives a state with the ID, the version and the card's schema, which only the step's report knows.
+func (s *stepReport) withIDs(state drone.Step) drone.Step {
 	latest, receipt := s.current()
 	state.ID, state.Version, state.Schema = receipt.ID, receipt.Version, latest.Schema
 	return state
 }
 
-// setState takes a new state. The first result stands.
+// setState takes a new state. A step that has its result keeps it.
 func (s *stepReport) setState(state drone.Step) {
 	s.edit(func() {
 		if !isClosed(s.ended) {
@@ -114,7 +114,7 @@ func (s *stepReport) setCard(json []byte) {
 	}
 }
 
-// discard gives back the room of the log and the card.
+// discard frees the memory and disk of the log and the card.
 func (s *stepReport) discard() {
 	s.tail.Close()
 	s.edit(func() {
@@ -151,7 +151,7 @@ func (s *stepReport) run(ctx context.Context) {
 func (s *stepReport) store(ctx context.Context, result drone.Step) error {
 	var card *logtail.Tail
 	s.edit(func() { card = s.card })
-	upload := uploader{stage: s.stage, slots: s.logs.uploads, stepID: s.identify(result).ID}
+	upload := uploader{stage: s.stage, slots: s.logs.uploads, stepID: s.withIDs(result).ID}
 	if card != nil {
 		schema, err := upload.card(ctx, card)
 		s.edit(func() { s.state.Schema = schema })
@@ -182,7 +182,7 @@ func (s *stepReport) reportRunning(ctx context.Context) (taken bool) {
 	return err == nil
 }
 
-// reportResult is due even in a cancelled build: a cancellation passes over
+// reportResult is needed even in a cancelled build, as a cancellation misses
 // the steps that were added or reported while it was at work.
 func (s *stepReport) reportResult(ctx context.Context, result drone.Step) {
 	err := s.report(ctx, result, func(ctx context.Context, try func(context.Context) error) error {
@@ -200,14 +200,14 @@ func (s *stepReport) reportResult(ctx context.Context, result drone.Step) {
 // cancellation raises the version too, and the result that it gave is left alone.
 // Only where that cannot be told from a lagging version does the runner's result replace it.
 func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(context.Context, func(context.Context) error) error) (err error) {
-	state = s.identify(state)
-	patience := textPatience{probe: s.stage.probe}
+	state = s.withIDs(state)
+	timer := rewordTimer{probe: s.stage.probe}
 	try := func(ctx context.Context) error {
-		tried, err := offer(state, wording.step, patience.refusals(ctx), func(state drone.Step) error { return s.put(ctx, state) })
+		tried, err := sendReworded(state, wording.step, timer.nextTry(ctx), func(state drone.Step) error { return s.put(ctx, state) })
 		s.stage.logRefusedError(tried, err, state.Error)
 		return err
 	}
-	for range mostVersions {
+	for range maxVersions {
 		err = repeat(ctx, try)
 		if !isStale(err) {
 			return err
@@ -220,25 +220,25 @@ func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(c
 		if s.stage.isStopped() && (!mayLag || !IsOver(state.Status)) {
 			return err
 		}
-		s.doubtVersion()
+		s.markMayLag()
 		state.Version++
 	}
 	return err
 }
 
-// explainConflict finds out whether it was a cancellation that has changed the step. Where that
-// fails a guess will do, as a step's result cannot change its build's.
+// explainConflict finds out whether it was a cancellation that has changed the step. If that
+// fails, the version may be guessed, as a step's result cannot change its build's.
 func (s *stepReport) explainConflict(ctx context.Context) {
 	if !s.stage.isStopped() {
 		_ = s.stage.confirm(ctx, failure.Cancellation()) // the server changes a step for no other reason
 	}
 	if !s.stage.isStopped() {
-		// A cancellation passes over a stage that is reported while it is at work. Then only the build shows it.
+		// A cancellation misses a stage that is reported while it is at work. Then only the build shows it.
 		_, _ = s.stage.refresh(ctx)
 	}
 }
 
-func (s *stepReport) doubtVersion() { s.edit(func() { s.mayLag = true }) }
+func (s *stepReport) markMayLag() { s.edit(func() { s.mayLag = true }) }
 
 func (s *stepReport) put(ctx context.Context, state drone.Step) error {
 	var confirmed drone.Step
@@ -247,7 +247,7 @@ func (s *stepReport) put(ctx context.Context, state drone.Step) error {
 		s.edit(func() { s.receipt.Version, s.mayLag = confirmed.Version, false })
 		signal(s.confirmed)
 	} else if isTransient(err) {
-		s.doubtVersion()
+		s.markMayLag()
 	}
 	return err
 }

@@ -87,47 +87,48 @@ func (w wording) stage(stage drone.Stage) drone.Stage {
 	return stage
 }
 
-// isStoredName reports whether the server may have a step's name so.
+// isStoredName reports whether stored is the name in one of its wordings.
 func isStoredName(stored, name string) bool {
 	return slices.ContainsFunc(wordings, func(w wording) bool { return w.text(name, maxName) == stored })
 }
 
-// refusedTextWords are those of MySQL and PostgreSQL.
-var refusedTextWords = regexp.MustCompile(`(?i)incorrect string value|invalid byte sequence|has no equivalent in encoding|value too long`)
+// refusedTextMessage matches the errors of MySQL and PostgreSQL.
+var refusedTextMessage = regexp.MustCompile(`(?i)incorrect string value|invalid byte sequence|has no equivalent in encoding|value too long`)
 
 // isRefusedText reports whether the server's database says that it cannot store a text.
 func isRefusedText(err error) bool {
-	return answerOf(err).Status == http.StatusInternalServerError && refusedTextWords.MatchString(answerOf(err).Words)
+	return answerOf(err).Status == http.StatusInternalServerError && refusedTextMessage.MatchString(answerOf(err).Message)
 }
 
-// isFirmRefusal reports whether the same request would be refused again, and one with other texts might not.
-func isFirmRefusal(err error) bool {
+// isPermanentRefusal reports whether the same request would be refused again, and one with other texts might not.
+func isPermanentRefusal(err error) bool {
 	return answerOf(err).Status >= http.StatusBadRequest && !isTransient(err) && !isStale(err) && !isDuplicate(err) && !IsGone(err)
 }
 
-// textPatience suspects a report's texts whenever the report has failed for longPatience, with whatever words, on a healthy server.
-type textPatience struct {
+// rewordTimer decides when to try a plainer wording for a failure that does not name the text as its cause:
+// each time that the report has failed for longRetry on a healthy server.
+type rewordTimer struct {
 	probe func(context.Context) error
 	since time.Time
 }
 
-// refusals comes before each try, and gives the errors for which that one goes on to a plainer wording.
-func (p *textPatience) refusals(ctx context.Context) func(error) bool {
-	if p.since.IsZero() {
-		p.since = time.Now()
+// nextTry is called before each try. It gives the test for errors after which that try uses a plainer wording.
+func (t *rewordTimer) nextTry(ctx context.Context) func(error) bool {
+	if t.since.IsZero() {
+		t.since = time.Now()
 	}
-	if time.Since(p.since) < longPatience {
-		return isFirmRefusal
+	if time.Since(t.since) < longRetry {
+		return isPermanentRefusal
 	}
-	p.since = time.Now()
-	if isTransient(p.probe(ctx)) {
-		return isFirmRefusal
+	t.since = time.Now()
+	if isTransient(t.probe(ctx)) {
+		return isPermanentRefusal
 	}
-	return func(err error) bool { return isFirmRefusal(err) || isTransient(err) }
+	return func(err error) bool { return isPermanentRefusal(err) || isTransient(err) }
 }
 
-// offer sends a report in ever plainer wordings, for as long as it is refused. It gives the last that it tried.
-func offer[R drone.Stage | drone.Step](report R, reword func(wording, R) R, isRefused func(error) bool, send func(R) error) (tried wording, err error) {
+// sendReworded sends a report in ever plainer wordings, for as long as it is refused. It gives the last that it tried.
+func sendReworded[R drone.Stage | drone.Step](report R, reword func(wording, R) R, isRefused func(error) bool, send func(R) error) (tried wording, err error) {
 	var last R
 	for _, w := range wordings {
 		if next := reword(w, report); w == anyCharacter || !reflect.DeepEqual(next, last) {
@@ -147,9 +148,9 @@ func (s *remoteStage) logRefusedError(tried wording, err error, text string) {
 	}
 }
 
-// wordingFor finds out how the server takes the texts of a stage's steps. Their announcement cannot be tried twice: the server stores
+// wordingFor finds the wording in which the server takes the texts of a stage's steps. Their announcement cannot be tried twice: the server stores
 // the steps before the one that it refuses, and their IDs are lost. So their characters go first as the stage's error, which the announcement clears.
-// The caller has the turn.
+// The caller holds versionLock.
 func (s *remoteStage) wordingFor(ctx context.Context, stage drone.Stage) (wording, error) {
 	var characters []rune
 	for _, step := range stage.Steps {
@@ -160,12 +161,12 @@ func (s *remoteStage) wordingFor(ctx context.Context, stage drone.Stage) (wordin
 		return anyCharacter, nil
 	}
 	slices.Sort(characters)
-	slices.Reverse(characters) // those that are most often refused stay, where the text is cut
+	slices.Reverse(characters) // if the text is cut, it keeps the high ones, which are most often refused
 	stage.Status, stage.Error, stage.Steps = cmp.Or(s.view().status, drone.StatusPending), string(slices.Compact(characters)), nil
-	return s.offerStage(ctx, stage, isRefusedText)
+	return s.sendStageReworded(ctx, stage, isRefusedText)
 }
 
-// offerStage is offer for a stage. The caller has the turn.
-func (s *remoteStage) offerStage(ctx context.Context, stage drone.Stage, isRefused func(error) bool) (wording, error) {
-	return offer(stage, wording.stage, isRefused, func(stage drone.Stage) error { _, err := s.update(ctx, stage); return err })
+// sendStageReworded is sendReworded for a stage. The caller holds versionLock.
+func (s *remoteStage) sendStageReworded(ctx context.Context, stage drone.Stage, isRefused func(error) bool) (wording, error) {
+	return sendReworded(stage, wording.stage, isRefused, func(stage drone.Stage) error { _, err := s.update(ctx, stage); return err })
 }

@@ -21,10 +21,10 @@ type uploader struct {
 	stepID int64
 }
 
-// log stores the log, or the most of its end that the server takes. It calls
-// refused whenever a healthy server has taken none of it for longPatience.
+// log stores the log, or as much of its end as the server takes. It calls
+// refused whenever a healthy server has taken none of it for longRetry.
 func (u uploader) log(ctx context.Context, tail *logtail.Tail, refused func()) error {
-	limit, failed := int64(logtail.Largest), false
+	limit, failed := int64(logtail.MaxSize), false
 	try := func(ctx context.Context) error {
 		if failed && tail.Size() > smallUpload {
 			// Encoding a long log again is wasted on a server that is down.
@@ -61,7 +61,7 @@ func (u uploader) sendLog(ctx context.Context, tail *logtail.Tail, limit int64) 
 	})
 }
 
-// cardLost is a card for which the runner had no room.
+// cardLost is a card for which the runner had no space.
 type cardLost struct{ error }
 
 func (e cardLost) Error() string { return "a card was left out: " + e.error.Error() }

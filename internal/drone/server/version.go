@@ -22,9 +22,9 @@ import (
 
 // VersionKeeper stores a stage's version for the runner that takes the stage over.
 type VersionKeeper interface {
-	// KeepVersion takes a version that is exact.
+	// KeepVersion stores a version that is known to be the latest.
 	KeepVersion(version int64)
-	// DoubtVersion comes before a report that may raise the version. Once it has succeeded, no successor takes the last one for exact.
+	// DoubtVersion comes before a report that may raise the version. Once it has succeeded, no successor relies on the stored one.
 	DoubtVersion(ctx context.Context) error
 }
 
@@ -37,22 +37,22 @@ func (noKeeper) DoubtVersion(context.Context) error { return nil }
 const (
 	// proxyRetry is how long a request must take for a proxy to have timed out on it, and sent it again.
 	proxyRetry = 5 * time.Second
-	// doubtWithin bounds the time for which a confirmation that waits for its keeper holds the last report up.
-	doubtWithin = 10 * time.Second
+	// keeperTimeout bounds confirm's wait for the VersionKeeper, during which the stage's last report cannot be sent.
+	keeperTimeout = 10 * time.Second
 )
 
-// inTurn lets one request at a time change the stage or learn its version.
-func (s *remoteStage) inTurn(ctx context.Context, request func() error) error {
+// withVersionLock lets one request at a time change the stage or learn its version.
+func (s *remoteStage) withVersionLock(ctx context.Context, request func() error) error {
 	select {
-	case s.turn <- struct{}{}:
+	case s.versionLock <- struct{}{}:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	defer func() { <-s.turn }()
+	defer func() { <-s.versionLock }()
 	return request()
 }
 
-// update reports the stage once, at the known version, with the steps that it carries. The caller has the turn.
+// update reports the stage once, at the known version, with the steps that it carries. The caller holds versionLock.
 func (s *remoteStage) update(ctx context.Context, stage drone.Stage) (confirmed drone.Stage, err error) {
 	if err := s.checkGuard(ctx); err != nil {
 		return confirmed, err
@@ -69,7 +69,7 @@ func (s *remoteStage) update(ctx context.Context, stage drone.Stage) (confirmed 
 	switch {
 	case err == nil:
 		stage.Steps = nil
-		s.learn(func(v *stageView) { v.version, v.exact, v.row = confirmed.Version, true, &stage })
+		s.learn(func(v *stageView) { v.version, v.exact, v.lastReport = confirmed.Version, true, &stage })
 		if !isLast {
 			s.versionKeeper().KeepVersion(confirmed.Version)
 		}
@@ -85,26 +85,26 @@ func (s *remoteStage) update(ctx context.Context, stage drone.Stage) (confirmed 
 var errNotHeld = errors.New("the stage is not known to be this runner's")
 
 // confirm reports the stage again as it is, which succeeds only if the server has not ended it. It waits for a server that is down.
-// If the server has ended the stage, that stops for the given reason.
+// If the server has ended the stage, the stage is stopped with ifEnded as the reason.
 func (s *remoteStage) confirm(ctx context.Context, ifEnded *failure.Failure) error {
 	err := s.tryBriefly(ctx, func(ctx context.Context) error {
 		// A report that is lost in an outage would leave the version in doubt.
 		if err := s.probe(ctx); isTransient(err) {
 			return err
 		}
-		return s.inTurn(ctx, func() error {
+		return s.withVersionLock(ctx, func() error {
 			view := s.view()
-			row := view.row
+			last := view.lastReport
 			// At the version that the details gave, the report would replace the result that they showed.
-			if row == nil || row.Machine == "" || IsOver(row.Status) || view.showsResult() {
+			if last == nil || last.Machine == "" || IsOver(last.Status) || view.showsResult() {
 				return errNotHeld
 			}
-			bounded, cancel := context.WithTimeout(ctx, doubtWithin)
+			bounded, cancel := context.WithTimeout(ctx, keeperTimeout)
 			defer cancel()
 			if err := s.versionKeeper().DoubtVersion(bounded); err != nil {
 				return refusedByGuard{err}
 			}
-			_, err := s.update(ctx, *row)
+			_, err := s.update(ctx, *last)
 			return err
 		})
 	})
@@ -121,7 +121,7 @@ func (s *remoteStage) stopIfEnded(ctx context.Context, why *failure.Failure) {
 		select {
 		case <-s.stopped:
 		case <-ctx.Done():
-		case <-time.After(watchSettles):
+		case <-time.After(watchSetupTime):
 		}
 	}
 	s.stop(why)
@@ -130,10 +130,10 @@ func (s *remoteStage) stopIfEnded(ctx context.Context, why *failure.Failure) {
 // refresh reads the stage's details. It tries again only if the read that failed has not ended the stage.
 func (s *remoteStage) refresh(ctx context.Context) (job intake.Job, err error) {
 	err = s.tryBriefly(ctx, func(ctx context.Context) error {
-		err := s.inTurn(ctx, func() (err error) {
+		err := s.withVersionLock(ctx, func() (err error) {
 			job, err = s.rpc.detail(ctx, s.id)
 			if err == nil {
-				s.heed(job)
+				s.learnFromDetails(job)
 			}
 			return err
 		})
@@ -145,8 +145,9 @@ func (s *remoteStage) refresh(ctx context.Context) (job intake.Job, err error) {
 	return job, err
 }
 
-// heed learns from the stage's details. The caller has the turn, so no report gets their version without knowing of a cancellation.
-func (s *remoteStage) heed(job intake.Job) {
+// learnFromDetails takes the stage's version and status. The caller holds versionLock, so no report can use
+// the new version before a cancellation in the same details has been noted.
+func (s *remoteStage) learnFromDetails(job intake.Job) {
 	if why := endOf(job); why != nil {
 		s.stop(why)
 	}
@@ -157,10 +158,10 @@ func (s *remoteStage) heed(job intake.Job) {
 	})
 }
 
-// endOf gives the reason for which the server wants no more of a stage, or nil.
+// endOf gives the reason for which the server has cancelled or ended a stage, or nil.
 func endOf(job intake.Job) *failure.Failure {
 	stage := job.Stage
-	// A cancellation gives these statuses and no words, unless a runner has heard of it and reported first.
+	// A cancellation gives these statuses and no error text, unless a runner has heard of it and reported first.
 	cancelled := (stage.Status == drone.StatusKilled || stage.Status == drone.StatusSkipped) && (stage.Error == "" || stage.Error == failure.Cancellation().Cause)
 	switch {
 	case IsOver(stage.Status) && !cancelled:

@@ -15,18 +15,18 @@ import (
 const (
 	// firstStagger is the time between two watches' starts, until one has shown how long they last.
 	firstStagger = 600 * time.Millisecond
-	// watchSettles is the time that a new watch is given to reach the server.
-	watchSettles = 200 * time.Millisecond
+	// watchSetupTime is the time that a new watch is given to reach the server.
+	watchSetupTime = 200 * time.Millisecond
 	// limitJitter is how far apart the lengths of watches may be that end at the same time limit.
 	limitJitter = time.Second
-	// cancelWithin is the time that a cancellation is given to reach the stage. The server tells the watchers first, and then the Git host.
-	cancelWithin = 10 * time.Second
+	// cancelDelay is the time that a cancellation is given to reach the stage. The server tells the watchers first, and then the Git host.
+	cancelDelay = 10 * time.Second
 )
 
 // watcher listens for the cancellation of a build. The server tells only those who
 // watch at that moment, so two watches are open, begun at different times. A time
 // limit, the server's or a proxy's, ends them in turn and at the same age, and
-// nothing is missed. A restart ends both at once. After such a gap the watcher asks.
+// nothing is missed. A restart ends both at once. After such a gap the watcher checks that the stage is still alive.
 type watcher struct {
 	stage *remoteStage
 	// replay sends the live logs again.
@@ -36,8 +36,8 @@ type watcher struct {
 	open []time.Time
 	// limit is the age at which watches end here, or 0 while that is unknown.
 	limit time.Duration
-	// gaps asks whether the stage is still alive. wasDown adds that the live logs may be gone.
-	gaps    chan struct{}
+	// checks is signalled to check that the stage is still alive. wasDown means that the live logs must be sent again too.
+	checks  chan struct{}
 	wasDown atomic.Bool
 }
 
@@ -47,7 +47,7 @@ type watchEnd struct {
 }
 
 func newWatcher(stage *remoteStage, replay func()) *watcher {
-	return &watcher{stage: stage, replay: replay, ends: make(chan watchEnd), gaps: make(chan struct{}, 1)}
+	return &watcher{stage: stage, replay: replay, ends: make(chan watchEnd), checks: make(chan struct{}, 1)}
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -65,21 +65,22 @@ func (w *watcher) run(ctx context.Context) {
 		case <-w.nextStart():
 			w.start(ctx)
 			if afterGap {
-				afterGap, settled = false, time.After(watchSettles)
+				afterGap, settled = false, time.After(watchSetupTime)
 			}
 		case <-settled:
 			pauses = fresh
-			signal(w.gaps)
-			w.askAgain()
+			signal(w.checks)
+			w.checkAgainLater()
 		case end := <-w.ends:
 			if end.err == nil {
 				w.stage.stop(failure.Cancellation())
 				return
 			}
-			if gap := w.noteEnd(end); gap {
+			gap := w.noteEnd(end)
+			if gap {
 				afterGap, settled, w.limit = true, nil, 0
 			}
-			if end.length < shortestPoll {
+			if end.length < minPoll {
 				retry.Sleep(ctx, pauses.Step())
 			}
 		}
@@ -90,7 +91,7 @@ func (w *watcher) run(ctx context.Context) {
 func (w *watcher) noteEnd(end watchEnd) (gap bool) {
 	i := slices.Index(w.open, end.began)
 	w.open = slices.Delete(w.open, i, i+1)
-	covered := len(w.open) > 0 && time.Since(w.open[0]) >= watchSettles
+	covered := len(w.open) > 0 && time.Since(w.open[0]) >= watchSetupTime
 	usualAge := w.limit == 0 || (end.length-w.limit).Abs() <= limitJitter
 	switch {
 	case isEmptyPoll(end.err):
@@ -133,7 +134,7 @@ func (w *watcher) watch(ctx context.Context, began time.Time) {
 	// A proxy whose server hangs also ends the watches in turn.
 	if end.mayBeProxy() && w.stage.rpc.ping(ctx) != nil {
 		w.wasDown.Store(true)
-		signal(w.gaps)
+		signal(w.checks)
 	}
 }
 
@@ -143,22 +144,23 @@ func (w *watcher) catchUp(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.gaps:
+		case <-w.checks:
 		}
 		// The live logs wait for the server, but not for the stage's Lease.
 		_ = w.stage.tryBriefly(ctx, w.stage.probe)
-		if w.wasDown.Swap(false) {
+		wasDown := w.wasDown.Swap(false)
+		if wasDown {
 			w.replay()
 		}
-		// Where this fails, the stage's last report meets a missed cancellation.
-		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.ask)
+		// If this fails, a missed cancellation shows as a conflict on the stage's last report.
+		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.checkAlive)
 	}
 }
 
-// askAgain finds a cancellation that began unheard, and had not reached the stage when the runner first asked.
-func (w *watcher) askAgain() { time.AfterFunc(cancelWithin, func() { signal(w.gaps) }) }
+// checkAgainLater finds a cancellation that no watch has heard, and that had not reached the stage at the first check.
+func (w *watcher) checkAgainLater() { time.AfterFunc(cancelDelay, func() { signal(w.checks) }) }
 
-func (w *watcher) ask(ctx context.Context) error {
+func (w *watcher) checkAlive(ctx context.Context) error {
 	if w.stage.isStopped() || isClosed(w.stage.ending) {
 		return nil
 	}

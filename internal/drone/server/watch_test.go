@@ -93,7 +93,7 @@ func TestARestartAtAnyMomentIsNoticedAndThenAllIsQuietAgain(t *testing.T) {
 			time.Sleep(5 * time.Second)
 		}
 
-		time.Sleep(cancelWithin)
+		time.Sleep(cancelDelay)
 		reports := len(r.Calls(dronetest.BeginStage))
 		time.Sleep(3 * time.Minute)
 		if more := len(r.Calls(dronetest.BeginStage)) - reports; more > 0 {

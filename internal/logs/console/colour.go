@@ -11,7 +11,7 @@ const (
 	green ansi = "32"
 )
 
-// stepColour gives no red, which means failure.
+// stepColour never gives red, which is kept for failures.
 func stepColour(number int) ansi {
 	palette := [...]ansi{"36", "33", "35", "34", "32", "96", "93", "95", "94", "92"}
 	return palette[uint(number-1)%uint(len(palette))]

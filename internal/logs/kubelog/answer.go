@@ -26,7 +26,7 @@ func (r *answerReader) line() error {
 	piece, err := r.in.ReadSlice('\n')
 	stamp, text, ok := cutStamp(piece)
 	if !ok {
-		// The kubelet's own words, a stamp that the end of the answer cut short, or the rest
+		// This is the kubelet's error message, a stamp that the end of the answer cut short, or the rest
 		// of a long line that began before the time asked for. Stamped lines follow only the last.
 		if len(piece) > 0 && (piece[0] < '0' || piece[0] > '9') {
 			r.complaint = complaintIn(piece)
@@ -109,7 +109,7 @@ func (r *answerReader) copyRest(text []byte, err error, skip int) (length int, w
 	}
 }
 
-// complaintIn quotes nothing, since a line with no stamp may also be a step's.
+// complaintIn leaves the line's text out of the error, since it may be a step's and hold a secret.
 func complaintIn(line []byte) error {
 	if bytes.HasPrefix(line, []byte("unable to retrieve container logs")) || bytes.HasPrefix(line, []byte("rpc error: code = NotFound")) {
 		return ErrRemoved

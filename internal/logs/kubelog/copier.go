@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	// ErrComplaint means that the kubelet answered with words of its own in place of the log.
+	// ErrComplaint means that the kubelet answered with an error message in place of the log.
 	// It does so for a moment when it tries to rotate the log of a container that has just ended.
 	ErrComplaint = errors.New("the node does not serve it")
 	// ErrRemoved is the complaint that the container is gone, and its log with it.
@@ -40,7 +40,7 @@ type Copier struct {
 
 // progress is how much of a log has been copied.
 type progress struct {
-	seen history
+	seen seenLines
 	// open is the line at which the last answer stopped, and how much of it was copied.
 	open       position
 	openLength int
@@ -64,11 +64,11 @@ func (c *Copier) Since() time.Time {
 	if c.log.openLength > 0 {
 		since = min(since, c.log.open.stamp)
 	}
-	return time.Unix(0, since).Add(-stampDisorder)
+	return time.Unix(0, since).Add(-maxStampDisorder)
 }
 
-// stampDisorder is the most by which a line's stamp may be older than that of the line before.
-const stampDisorder = 250 * time.Millisecond
+// maxStampDisorder is the most by which a line's stamp may be older than that of the line before.
+const maxStampDisorder = 250 * time.Millisecond
 
 // Copy reads one answer, which must have timestamps, to its end. It reports
 // whether it copied anything.
@@ -84,8 +84,8 @@ func (c *Copier) Copy(answer io.Reader) (copied bool, err error) {
 	return r.copied, err
 }
 
-// End says that the last answer was whole, and begun after the container's end.
-// If the kubelet rotated the log after its last line, that answer was empty.
+// End is called after a whole answer that was requested after the container's end. If that
+// answer was empty, the kubelet has rotated the log after its last line, and End notes a gap.
 func (c *Copier) End() {
 	if c.emptied {
 		c.note(endNote)

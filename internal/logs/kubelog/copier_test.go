@@ -119,18 +119,18 @@ func TestABrokenAnswerGivesItsErrorAndWhatCameBefore(t *testing.T) {
 
 func TestTheHistoryStaysBoundedAndStillKnowsOldLines(t *testing.T) {
 	var answer, want strings.Builder
-	for i := range 5 * remembered {
+	for i := range 5 * maxSeen {
 		answer.WriteString(at(i, fmt.Sprintln(i)))
 		fmt.Fprintln(&want, i)
 	}
 	r := newRecorder()
-	for _, text := range []string{answer.String(), answer.String() + at(5*remembered, "new\n")} {
+	for _, text := range []string{answer.String(), answer.String() + at(5*maxSeen, "new\n")} {
 		if _, err := r.Copy(strings.NewReader(text)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if r.String() != want.String()+"new\n" {
-		t.Errorf("got %d lines, want %d", strings.Count(r.String(), "\n"), 5*remembered+1)
+		t.Errorf("got %d lines, want %d", strings.Count(r.String(), "\n"), 5*maxSeen+1)
 	}
 	held := 16 * cap(r.log.seen.latest)
 	for _, p := range r.log.seen.packs {
@@ -143,9 +143,9 @@ func TestTheHistoryStaysBoundedAndStillKnowsOldLines(t *testing.T) {
 
 func TestTheHistoryKnowsExactlyWhichLinesItHasSeen(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	var h history
+	var h seenLines
 	seen := map[int64]int32{}
-	for now := range int64(remembered) {
+	for now := range int64(maxSeen) {
 		// Most lines come in order, and some are far behind.
 		line := position{stamp: 10_000 + 2*now - random.Int64N(2)*random.Int64N(2000)}
 		if last, ok := seen[line.stamp]; ok {

@@ -43,7 +43,7 @@ func (k *kubelet) print(count int) {
 		case kind == 0 && len(k.pieces) > k.file && k.endsWhole():
 			k.pieces = append(k.pieces, piece{k.pieces[len(k.pieces)-1].stamp, text})
 		case kind == 1 && len(k.pieces) > k.file:
-			k.pieces = append(k.pieces, piece{k.now.Add(-time.Duration(1 + k.Int64N(int64(stampDisorder)))), text})
+			k.pieces = append(k.pieces, piece{k.now.Add(-time.Duration(1 + k.Int64N(int64(maxStampDisorder)))), text})
 		case kind == 2:
 			k.pieces = append(k.pieces, piece{k.stamp(), text[:2]}, piece{k.stamp(), text[2:]})
 		default:

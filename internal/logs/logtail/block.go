@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// longestLine is the most that steplog passes on as one line.
-	longestLine = 64 << 10
+	// maxLine is the most that steplog passes on as one line.
+	maxLine = 64 << 10
 	// A run's header has the second in which its lines came, and their length.
 	headerSize = 8
-	blockSize  = headerSize + longestLine
+	blockSize  = headerSize + maxLine
 )
 
 // block is a stretch of a log, as runs of lines that came in the same second.

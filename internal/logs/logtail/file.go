@@ -2,7 +2,7 @@ package logtail
 
 import "os"
 
-// blockFile holds one log's blocks, and uses the place of a dropped one again. It is made on first use.
+// blockFile holds one log's blocks, and reuses the space of dropped ones. It is made on first use.
 type blockFile struct {
 	store *Store
 	file  *os.File
@@ -16,7 +16,7 @@ func (f *blockFile) write(data []byte) (offset int64, err error) {
 			return 0, err
 		}
 	}
-	// The place that was freed last is the one that a full disk still has.
+	// The space that was freed last has been written before, so writing there works on a full disk too.
 	last := len(f.free) - 1
 	offset = f.free[last]
 	if _, err := f.file.WriteAt(data, offset); err != nil {
@@ -36,7 +36,7 @@ func (f *blockFile) grow() (err error) {
 	if err := f.store.reserveDisk(blockSize); err != nil {
 		return err
 	}
-	f.release(f.size)
+	f.markFree(f.size)
 	f.size += blockSize
 	return nil
 }
@@ -47,12 +47,12 @@ func (f *blockFile) read(b block) ([]byte, error) {
 	return data, err
 }
 
-func (f *blockFile) release(offset int64) { f.free = append(f.free, offset) }
+func (f *blockFile) markFree(offset int64) { f.free = append(f.free, offset) }
 
 func (f *blockFile) close() {
 	if f.file != nil {
 		_ = f.file.Close() // nothing in it is wanted any more
 	}
-	f.store.releaseDisk(f.size)
+	f.store.freeDisk(f.size)
 	f.file, f.size, f.free = nil, 0, nil
 }

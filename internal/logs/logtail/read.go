@@ -15,9 +15,9 @@ import (
 
 const (
 	// A line costs about 40 bytes of an upload beside its text.
-	// So only the last mostLines stay apart, and older ones are joined.
-	mostLines     = 50_000
-	longestJoined = 8 << 10
+	// So only the last maxSeparateLines are sent one by one, and older ones are joined.
+	maxSeparateLines = 50_000
+	maxJoined        = 8 << 10
 )
 
 // From gives lines for the live log, from that number or else the oldest held,
@@ -40,7 +40,7 @@ func (t *Tail) Text() (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.dropped > 0 {
-		return "", errors.New(t.whyCut(Largest))
+		return "", errors.New(t.whyCut(MaxSize))
 	}
 	var text strings.Builder
 	text.Grow(int(t.held))
@@ -50,14 +50,14 @@ func (t *Tail) Text() (string, error) {
 	return text.String(), nil
 }
 
-// Stored gives the log to upload, numbered afresh: its last lines that fit limit,
+// Stored gives the log to upload, numbered from 0: its last lines that fit limit,
 // and at least one. If it was cut, a first line says so. The loop must not call the Tail.
 func (t *Tail) Stored(limit int64) iter.Seq[drone.Line] {
 	return func(yield func(drone.Line) bool) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		number := 0
-		for line := range joinBefore(t.lines-mostLines, t.last(limit)) {
+		for line := range joinBefore(t.lines-maxSeparateLines, t.last(limit)) {
 			line.Number = number
 			if !yield(line) {
 				return
@@ -79,7 +79,7 @@ func (t *Tail) last(limit int64) iter.Seq[drone.Line] {
 			if cut {
 				// How much came before is not known: the node may have rotated any amount away unread.
 				note := "this log was cut to its last " + quantity.FormatBytes(min(t.held, limit))
-				if limit < Largest || t.held < Largest {
+				if limit < MaxSize || t.held < MaxSize {
 					note += ", as " + t.whyCut(limit)
 				}
 				if !yield(drone.Line{Number: t.lines, Message: steplog.Noted(note), Timestamp: line.Timestamp}) {
@@ -112,7 +112,7 @@ func joinBefore(end int, lines iter.Seq[drone.Line]) iter.Seq[drone.Line] {
 		}
 		for line := range lines {
 			joins := line.Number < end && strings.HasSuffix(line.Message, "\n")
-			if (!joins || len(text)+len(line.Message) > longestJoined) && !flush() {
+			if (!joins || len(text)+len(line.Message) > maxJoined) && !flush() {
 				return
 			}
 			if len(text) == 0 {

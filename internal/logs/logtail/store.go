@@ -17,7 +17,7 @@ import (
 // Budget is what all logs may take together, in bytes. Each also has its newest block in memory.
 type Budget struct{ Memory, Disk int64 }
 
-// Store accounts for the room that its logs take. It is safe for concurrent use.
+// Store accounts for the memory and disk that its logs use. It is safe for concurrent use.
 type Store struct {
 	dir    string
 	budget Budget
@@ -30,16 +30,9 @@ type Store struct {
 	warned   bool
 }
 
-// NewStore keeps logs in unlinked files of dir. It calls warn once when it begins to cut logs for lack of room.
+// NewStore keeps logs in unlinked files of dir. It calls warn once when it begins to cut logs for lack of space.
 func NewStore(dir string, budget Budget, warn func(message string)) *Store {
 	return &Store{dir: dir, budget: budget, warn: warn, inMemory: map[*Tail]int64{}}
-}
-
-// Used gives how much of the budget is taken.
-func (s *Store) Used() Budget {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.used
 }
 
 // createFile makes a file with no name, which a crash cannot leave behind.
@@ -67,7 +60,7 @@ func (s *Store) reserveDisk(size int64) error {
 	return nil
 }
 
-func (s *Store) releaseDisk(size int64) {
+func (s *Store) freeDisk(size int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.used.Disk -= size
@@ -85,12 +78,12 @@ func (s *Store) chargeMemory(t *Tail, change int64) {
 	s.warned = s.warned && s.used.Memory > 0
 }
 
-// enforceBudget cuts the logs with the most memory, so that a short log never pays for a long one.
+// enforceBudget cuts the logs with the most memory, so that a long log never causes a short one to be cut.
 // The caller must hold no Tail's lock.
 func (s *Store) enforceBudget() {
 	for t := s.largestOverBudget(); t != nil; t = s.largestOverBudget() {
-		if diskErr := t.shrink(); diskErr != nil && s.takeFirstWarning() {
-			s.warn("cutting the start off the longest logs: " + s.explain(diskErr))
+		if diskErr := t.freeMemory(); diskErr != nil {
+			s.warnOfCut(diskErr)
 		}
 	}
 }
@@ -104,11 +97,15 @@ func (s *Store) largestOverBudget() *Tail {
 	return slices.MaxFunc(slices.Collect(maps.Keys(s.inMemory)), func(a, b *Tail) int { return int(s.inMemory[a] - s.inMemory[b]) })
 }
 
-func (s *Store) takeFirstWarning() (first bool) {
+// warnOfCut warns once, and again only after all memory has been freed.
+func (s *Store) warnOfCut(diskErr error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	first, s.warned = !s.warned, true
-	return first
+	warned := s.warned
+	s.warned = true
+	s.mu.Unlock()
+	if !warned {
+		s.warn("cutting the start off the longest logs: " + s.explain(diskErr))
+	}
 }
 
 // explain gives the cause and the cure of a cut.

@@ -45,16 +45,16 @@ func TestWithADiskLongLogsTakeNoMemoryAndLeaveNoFile(t *testing.T) {
 
 	printed := fill(tail, 12<<10)
 
-	same(t, joined(stored(tail)[1:]), printed[len(printed)-Largest:])
-	if used := s.store.Used(); used.Memory != 0 || used.Disk < Largest-blockSize || used.Disk > Largest+3*blockSize {
+	same(t, joined(stored(tail)[1:]), printed[len(printed)-MaxSize:])
+	if used := s.store.usedNow(); used.Memory != 0 || used.Disk < MaxSize-blockSize || used.Disk > MaxSize+3*blockSize {
 		t.Errorf("one long log uses %+v", used)
 	}
 	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 || len(s.warnings) > 0 {
 		t.Errorf("the directory has %v (%v), and the warnings are %q", files, err, s.warnings)
 	}
 	tail.Close()
-	if s.store.Used() != (Budget{}) {
-		t.Errorf("a closed log uses %+v", s.store.Used())
+	if s.store.usedNow() != (Budget{}) {
+		t.Errorf("a closed log uses %+v", s.store.usedNow())
 	}
 }
 
@@ -118,15 +118,21 @@ func TestLogsThatGrowAtOnceStayWithinTheBudgetAndGiveItAllBack(t *testing.T) {
 				t.Errorf("seed %d: log %d is neither whole nor a marked end", seed, i)
 			}
 		}
-		if used := s.store.Used(); used != counted || used.Memory > budget.Memory || used.Disk > budget.Disk {
+		if used := s.store.usedNow(); used != counted || used.Memory > budget.Memory || used.Disk > budget.Disk {
 			t.Errorf("seed %d: the logs have %+v, and the store counts %+v of %+v", seed, counted, used, budget)
 		}
 		for _, tail := range tails {
 			tail.Close()
 			tail.Add(printed[0], 0)
 		}
-		if used := s.store.Used(); used != (Budget{}) {
+		if used := s.store.usedNow(); used != (Budget{}) {
 			t.Errorf("seed %d: closed logs use %+v", seed, used)
 		}
 	}
+}
+
+func (s *Store) usedNow() Budget {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used
 }

@@ -28,7 +28,7 @@ func newTail(t *testing.T) *Tail {
 	return tail
 }
 
-func stored(tail *Tail) []drone.Line { return slices.Collect(tail.Stored(Largest)) }
+func stored(tail *Tail) []drone.Line { return slices.Collect(tail.Stored(MaxSize)) }
 
 func same(t *testing.T, got, want string) {
 	t.Helper()
@@ -70,7 +70,7 @@ func TestALongLogKeepsItsEndAndGivesNoFigureForTheRest(t *testing.T) {
 	for i := range 7 << 10 {
 		tail.Add(line(i), 0)
 	}
-	stored := slices.Collect(tail.Stored(Largest))
+	stored := slices.Collect(tail.Stored(MaxSize))
 	same(t, stored[0].Message, steplog.Noted("this log was cut to its last 5MiB"))
 	same(t, stored[1].Message, line(2<<10))
 	if last := stored[len(stored)-1]; last.Message != line(7<<10-1) || last.Number != 5<<10 {
@@ -86,10 +86,10 @@ func TestMillionsOfTinyLinesMakeASmallUpload(t *testing.T) {
 	for range 5<<19 + 10_000 {
 		tail.Add("y\n", 0)
 	}
-	stored := slices.Collect(tail.Stored(Largest))
+	stored := slices.Collect(tail.Stored(MaxSize))
 	upload, err := json.Marshal(stored)
 	// JSON takes three bytes for each "y\n".
-	if text := joined(stored[1:]); err != nil || len(text) < 5<<20-longestJoined || len(text) > 5<<20 || len(upload) > 10<<20 {
+	if text := joined(stored[1:]); err != nil || len(text) < 5<<20-maxJoined || len(text) > 5<<20 || len(upload) > 10<<20 {
 		t.Errorf("%d bytes of text in %d lines make an upload of %d bytes (%v)", len(text), len(stored), len(upload), err)
 	}
 }
@@ -97,7 +97,7 @@ func TestMillionsOfTinyLinesMakeASmallUpload(t *testing.T) {
 func TestAReaderResumesAtItsLineInAnyBlock(t *testing.T) {
 	tail := newTail(t)
 	var added []string
-	for i := range mostLines + 5000 {
+	for i := range maxSeparateLines + 5000 {
 		text := fmt.Sprintln(i)
 		if i%700 == 0 {
 			text = "a piece "
@@ -105,11 +105,11 @@ func TestAReaderResumesAtItsLineInAnyBlock(t *testing.T) {
 		added = append(added, text)
 		tail.Add(text, 0)
 	}
-	if stored := slices.Collect(tail.Stored(Largest)); len(stored) > mostLines+100 {
+	if stored := slices.Collect(tail.Stored(MaxSize)); len(stored) > maxSeparateLines+100 {
 		t.Errorf("%d lines are apart", len(stored))
 	}
 	same(t, joined(stored(tail)), strings.Join(added, ""))
-	for _, number := range []int{0, 1, 2, 699, 700, 701, 1234, 5000, 6000, 30_000, mostLines + 4999} {
+	for _, number := range []int{0, 1, 2, 699, 700, 701, 1234, 5000, 6000, 30_000, maxSeparateLines + 4999} {
 		lines, next := tail.From(number, 20_000)
 		same(t, joined(lines), strings.Join(added[number:next], ""))
 		if lines[0].Number != number {
@@ -157,7 +157,7 @@ func TestATextOfManyBlocksComesBackUnchanged(t *testing.T) {
 
 func TestABlockThatTheDiskLostIsMarked(t *testing.T) {
 	tail := newTail(t)
-	tail.Add(strings.Repeat("x", longestLine)+"\nend\n", 0)
+	tail.Add(strings.Repeat("x", maxLine)+"\nend\n", 0)
 	if err := tail.file.file.Truncate(0); err != nil {
 		t.Fatal(err)
 	}

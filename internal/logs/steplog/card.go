@@ -16,13 +16,13 @@ const (
 	cardOpening = "\x1b]1338;"
 	cardClosing = "\x1b]0m"
 	escape      = '\x1b'
-	largestCard = 2 << 20 // bytes of base64
+	maxCard     = 2 << 20 // bytes of base64
 	smallCard   = 64 << 10
 )
 
-// largeCards bounds the cards beyond smallCard that all steps are in the middle of.
+// largeCardSlots bounds the cards larger than smallCard that all steps together are printing.
 // Those cannot wait on disk, as they are not masked yet.
-var largeCards = make(chan struct{}, 8)
+var largeCardSlots = make(chan struct{}, 8)
 
 // cardStream takes the cards out of text that comes in parts. What opens as a
 // card and goes on as something else stays in the text.
@@ -34,39 +34,42 @@ type cardStream struct {
 	opened, closed int
 	encoded        []byte
 	tooLarge       bool
-	// release gives back the card's place in largeCards, if it has one.
-	release func()
-	// midLine tells that text precedes on this line. If none does, the end of a card's line is spare.
-	midLine, spareEnd bool
+	// freeSlot gives back the card's slot in largeCardSlots, if it has one.
+	freeSlot func()
+	// midLine tells that text precedes on this line. A card that has a line of its own sets skipLineEnd, so that it leaves no empty line.
+	midLine, skipLineEnd bool
 }
 
 func (s *cardStream) write(p []byte) {
 	for len(p) > 0 {
 		switch {
-		case s.spareEnd && (p[0] == '\r' || p[0] == '\n'):
-			s.spareEnd, p = p[0] == '\r', p[1:]
+		case s.skipLineEnd && (p[0] == '\r' || p[0] == '\n'):
+			s.skipLineEnd, p = p[0] == '\r', p[1:]
 		case s.opened == 0 && p[0] != escape:
 			plain, _, _ := bytes.Cut(p, []byte{escape})
 			s.pass(plain)
 			p = p[len(plain):]
-		case s.take(p[0]):
-			p = p[1:]
 		default:
-			s.flush()
+			taken := s.take(p[0])
+			if taken {
+				p = p[1:]
+			} else {
+				s.flush()
+			}
 		}
 	}
 }
 
 func (s *cardStream) pass(text []byte) {
 	if len(text) > 0 {
-		s.midLine, s.spareEnd = text[len(text)-1] != '\n', false
+		s.midLine, s.skipLineEnd = text[len(text)-1] != '\n', false
 		s.text(text)
 	}
 }
 
-// take reports whether c carries a card on.
-func (s *cardStream) take(c byte) bool {
-	s.spareEnd = false
+// take adds c to the card, unless it cannot be part of one.
+func (s *cardStream) take(c byte) (taken bool) {
+	s.skipLineEnd = false
 	switch {
 	case s.opened < len(cardOpening):
 		if c != cardOpening[s.opened] {
@@ -81,23 +84,23 @@ func (s *cardStream) take(c byte) bool {
 	case s.closed > 0 || !inBase64(c):
 		return false
 	case s.tooLarge:
-	case len(s.encoded) == largestCard:
+	case len(s.encoded) == maxCard:
 		s.leaveOut("it is larger than 2MiB in base64. Put less data in it.")
 	default:
 		s.encoded = append(s.encoded, c)
 		if len(s.encoded) == smallCard {
-			s.takePlace()
+			s.takeSlot()
 		}
 	}
 	return true
 }
 
-func (s *cardStream) takePlace() {
+func (s *cardStream) takeSlot() {
 	select {
-	case largeCards <- struct{}{}:
-		s.release = sync.OnceFunc(func() { <-largeCards })
+	case largeCardSlots <- struct{}{}:
+		s.freeSlot = sync.OnceFunc(func() { <-largeCardSlots })
 		// The Writer of a step that is handed over is never closed.
-		runtime.AddCleanup(s, func(release func()) { release() }, s.release)
+		runtime.AddCleanup(s, func(freeSlot func()) { freeSlot() }, s.freeSlot)
 	default:
 		s.leaveOut("it has 64KiB or more in base64, and the runner is reading too many such cards. Put less data in it.")
 	}
@@ -118,10 +121,10 @@ func (s *cardStream) finish() {
 		s.card(s.encoded)
 	}
 	s.reset()
-	s.spareEnd = !s.midLine
+	s.skipLineEnd = !s.midLine
 }
 
-// flush gives up on a card that has begun.
+// flush passes an unfinished card on as text.
 func (s *cardStream) flush() {
 	if !s.tooLarge {
 		s.pass([]byte(cardOpening[:s.opened]))
@@ -132,10 +135,10 @@ func (s *cardStream) flush() {
 }
 
 func (s *cardStream) reset() {
-	if s.release != nil {
-		s.release()
+	if s.freeSlot != nil {
+		s.freeSlot()
 	}
-	s.opened, s.closed, s.encoded, s.tooLarge, s.release = 0, 0, nil, false, nil
+	s.opened, s.closed, s.encoded, s.tooLarge, s.freeSlot = 0, 0, nil, false, nil
 }
 
 var stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*`)

@@ -51,7 +51,7 @@ func TestACardIsMaskedAndStaysJSON(t *testing.T) {
 func TestABadCardIsLeftOutWithItsReason(t *testing.T) {
 	for reason, card := range map[string]string{
 		"not JSON":         "{",
-		"larger than 2MiB": `"` + strings.Repeat("x", largestCard) + `"`,
+		"larger than 2MiB": `"` + strings.Repeat("x", maxCard) + `"`,
 		"a secret":         `{"data": {"k": "v"}}`,
 	} {
 		r := run(printed(card)+"\nnext\n", 4096, `{"k": "v"}`)
@@ -64,7 +64,7 @@ func TestABadCardIsLeftOutWithItsReason(t *testing.T) {
 func TestOnlyAFewLargeCardsAreReadAtOnce(t *testing.T) {
 	card := printed(`"` + strings.Repeat("x", smallCard) + `"`)
 	var unfinished []*Writer
-	for range cap(largeCards) {
+	for range cap(largeCardSlots) {
 		w, _ := open()
 		write(w, strings.TrimSuffix(card, cardClosing))
 		unfinished = append(unfinished, w)

@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// shortestSecret keeps a lone brace or digit from being masked throughout a log.
-	shortestSecret = 2
-	// shortestEncoded does the same for encoded forms, which occur by chance in hashes.
-	shortestEncoded = 6
-	// shortestValue spares the words inside a JSON secret, such as "production".
-	shortestValue = 12
+	// minSecret keeps a lone brace or digit from being masked throughout a log.
+	minSecret = 2
+	// minEncoded does the same for encoded forms, which occur by chance in hashes.
+	minEncoded = 6
+	// minJSONValue leaves unmasked the ordinary words inside a JSON secret, such as "production".
+	minJSONValue = 12
 	// encodedBudget bounds the bytes of a stage's encoded forms. Each costs the automaton 24.
 	encodedBudget = 1 << 20
 )
@@ -38,20 +38,20 @@ func patterns(secrets []string) []string {
 	return append(found, encodedForms(values)...)
 }
 
-// plainForms gives a secret's lines, but for those that any log is full of. It
+// plainForms gives a secret's lines, except those that any log is full of, such as a lone brace. It
 // gives the whole secret only if they do not cover it: a pattern of several
 // lines can hold a line of the log back.
 func plainForms(secret string) (found []string) {
 	covered := true
 	for line := range strings.Lines(secret) {
 		line = strings.TrimSpace(line)
-		if len(line) >= shortestSecret && strings.ContainsFunc(line, isLetterOrDigit) {
+		if len(line) >= minSecret && strings.ContainsFunc(line, isLetterOrDigit) {
 			found = append(found, line)
 		} else if line != "" {
 			covered = false
 		}
 	}
-	if !covered && len(secret) >= shortestSecret {
+	if !covered && len(secret) >= minSecret {
 		found = append(found, secret)
 	}
 	return found
@@ -67,7 +67,7 @@ func encodedForms(values []string) (found []string) {
 	budget := encodedBudget
 	for _, encode := range []func(string) []string{asBase64(base64.StdEncoding), asCompactJSON, inURL, inJSONString, asBase64(base64.URLEncoding), asWholeBase64} {
 		for _, value := range values {
-			if len(value) < shortestEncoded || len(value) > budget {
+			if len(value) < minEncoded || len(value) > budget {
 				continue
 			}
 			for _, form := range slices.Compact(encode(value)) {
@@ -97,7 +97,7 @@ func asWholeBase64(value string) []string {
 	return []string{base64.StdEncoding.EncodeToString([]byte(value)), base64.StdEncoding.EncodeToString([]byte(value + "\n"))}
 }
 
-// inURL covers the usual opinions on which characters need an escape.
+// inURL gives the forms of the common URL encoders, which differ in the characters that they escape.
 func inURL(value string) []string {
 	form := url.QueryEscape(value)
 	strict := strings.ReplaceAll(form, "+", "%20")
@@ -146,27 +146,27 @@ func valuesInJSON(secret string) (values []string) {
 	if !isDocument(secret) || json.Unmarshal([]byte(secret), &document) != nil {
 		return nil
 	}
-	var walk func(node any, shortest int)
-	walk = func(node any, shortest int) {
+	var walk func(node any, minLength int)
+	walk = func(node any, minLength int) {
 		switch node := node.(type) {
 		case string:
-			if value := strings.TrimSpace(node); len(value) >= shortest {
+			if value := strings.TrimSpace(node); len(value) >= minLength {
 				values = append(values, value)
 			}
 		case []any:
 			for _, item := range node {
-				walk(item, shortest)
+				walk(item, minLength)
 			}
 		case map[string]any:
 			for key, item := range node {
 				if namesCredential.MatchString(key) {
-					walk(item, shortestEncoded)
+					walk(item, minEncoded)
 				} else {
-					walk(item, shortestValue)
+					walk(item, minJSONValue)
 				}
 			}
 		}
 	}
-	walk(document, shortestValue)
+	walk(document, minJSONValue)
 	return values
 }

@@ -11,7 +11,7 @@ const mask = "******"
 // Masker hides secrets in text. It is safe for concurrent use.
 type Masker struct {
 	secrets *automaton
-	// token is nil unless one is lost.
+	// token is nil unless the Masker was made With a LostToken.
 	token *tokenFinder
 }
 
@@ -59,7 +59,8 @@ func (s *maskStream) write(p []byte) {
 	offset := len(s.held)
 	s.held = append(s.held, p...)
 	for i, c := range p {
-		if s.wraps.skip(c) {
+		isWrap := s.wraps.feed(c)
+		if isWrap {
 			continue
 		}
 		s.state = s.secrets.next(s.state, c)
@@ -70,12 +71,12 @@ func (s *maskStream) write(p []byte) {
 	s.coverAll(s.words.scan(s.held, len(p)))
 	depth := s.secrets.depth(s.state)
 	s.wraps.keep(depth)
-	s.release(len(s.held) - max(s.wraps.width(depth), s.words.open))
+	s.emit(len(s.held) - max(s.wraps.width(depth), s.words.open))
 }
 
 func (s *maskStream) flush() {
 	s.coverAll(s.words.end(s.held))
-	s.release(len(s.held))
+	s.emit(len(s.held))
 	s.state = start
 }
 
@@ -100,8 +101,8 @@ func (s *maskStream) coverAll(found []span) {
 	}
 }
 
-// release passes on the first n held bytes.
-func (s *maskStream) release(n int) {
+// emit passes on the first n held bytes.
+func (s *maskStream) emit(n int) {
 	if n == 0 {
 		return
 	}

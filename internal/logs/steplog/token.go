@@ -13,7 +13,7 @@ import (
 // LostToken is a secret that can be recognised but is not known: an OAuth token
 // that has been renewed, and of which only a fingerprint was kept.
 type LostToken struct {
-	// Like is a token from the same issuer. The lost one is taken to be within a quarter of its length, and hexadecimal if that is.
+	// Like is a token from the same issuer. The lost one is taken to be within a quarter of its length, and to be hexadecimal if Like is.
 	Like string
 	// Is tests a guess. It must be safe for concurrent use.
 	Is func(guess []byte) bool
@@ -131,7 +131,7 @@ func unescape(word []byte) (text []byte) {
 	return text
 }
 
-// runs gives the longest parts of a text whose bytes all belong.
+// runs gives the longest parts of a text in which belongs is true of every byte.
 func runs(text []byte, belongs func(byte) bool) iter.Seq[span] {
 	return func(yield func(span) bool) {
 		for start := 0; start < len(text); {
@@ -161,7 +161,9 @@ func (w *wordStream) scan(text []byte, n int) (found []span) {
 		return nil
 	}
 	for i := len(text) - n; i < len(text); i++ {
-		if c := text[i]; w.wraps.skip(c) || inToken(c) || c == '%' {
+		c := text[i]
+		isWrap := w.wraps.feed(c)
+		if isWrap || inToken(c) || c == '%' {
 			w.open++
 		} else {
 			found = append(found, w.end(text[:i])...)
@@ -169,7 +171,7 @@ func (w *wordStream) scan(text []byte, n int) (found []span) {
 	}
 	w.wraps.keep(0)
 	// A word is searched in pieces that overlap by more than the token takes in any encoding.
-	if overlap := 4 * w.finder.maxLen; w.open > longestPiece+overlap {
+	if overlap := 4 * w.finder.maxLen; w.open > maxPiece+overlap {
 		found = append(found, w.end(text)...)
 		w.open = overlap
 	}

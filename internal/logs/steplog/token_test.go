@@ -77,11 +77,11 @@ func TestALostTokenInsideAnEndlessWordIsMaskedInBoundedWork(t *testing.T) {
 	eachIssuer(t, func(t *testing.T, lost, like string) {
 		guesses := 0
 		masker := NewMasker(nil).With(LostToken{Like: like, Is: func(guess []byte) bool { guesses++; return string(guess) == lost }})
-		for _, before := range []int{300, longestPiece - 20, longestPiece + 4*len(like), 2*longestPiece - 20} {
+		for _, before := range []int{300, maxPiece - 20, maxPiece + 4*len(like), 2*maxPiece - 20} {
 			r := &record{}
 			w := NewWriter(masker, r)
-			write(w, strings.Repeat("a", before)+lost+strings.Repeat("b", 2*longestPiece))
-			if held := len(w.masks.held); held > 2*longestPiece {
+			write(w, strings.Repeat("a", before)+lost+strings.Repeat("b", 2*maxPiece))
+			if held := len(w.masks.held); held > 2*maxPiece {
 				t.Errorf("%d bytes are held back", held)
 			}
 			w.Close()

@@ -8,13 +8,13 @@ import "slices"
 type unwrapper struct {
 	// run counts the characters of base64 that the text so far ends with.
 	run int
-	// fed counts the bytes that were not skipped, and skips has its value at each that was.
+	// fed counts the bytes that were not skipped, and skips has the value of fed at each skipped one.
 	fed   int64
 	skips []int64
 }
 
-// skip takes the next byte, and tells whether it ends a line of wrapped base64.
-func (u *unwrapper) skip(c byte) bool {
+// feed takes the next byte, and tells whether to skip it, as it ends a line of wrapped base64.
+func (u *unwrapper) feed(c byte) (isWrap bool) {
 	// These are the widths of Ruby, PEM and MIME.
 	wraps := (c == '\n' || c == '\r') && (u.run == 60 || u.run == 64 || u.run == 76)
 	switch {

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-const longestPiece = 64 << 10
+const maxPiece = 64 << 10
 
 // Sink receives a step's log and cards, in order. It must not call the Writer.
 type Sink interface {
@@ -27,7 +27,7 @@ type Writer struct {
 	sink   Sink
 	cards  cardStream
 	masks  maskStream
-	// line is what the sink has not had of the unfinished line, and begun tells that it has had some.
+	// line is the part of the unfinished line that has not been sent. begun means that an earlier part has.
 	line  []byte
 	begun bool
 	// notes wait for the unfinished line to end.
@@ -48,7 +48,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for rest := p; len(rest) > 0 && !w.closed; {
-		n := min(len(rest), longestPiece)
+		n := min(len(rest), maxPiece)
 		w.cards.write(rest[:n])
 		rest = rest[n:]
 	}
@@ -90,7 +90,7 @@ func (w *Writer) queue(paint func(string) string, text string) {
 	}
 	w.notes.WriteString(paint(w.masker.Hide(text)))
 	// A line that never ends must not make notes pile up.
-	if idle := !w.unfinished() && len(w.masks.held) == 0; idle || w.notes.Len() > longestPiece {
+	if idle := !w.unfinished() && len(w.masks.held) == 0; idle || w.notes.Len() > maxPiece {
 		w.endLine()
 	}
 }
@@ -115,7 +115,7 @@ func (w *Writer) sendNotes() {
 func (w *Writer) split(p []byte) {
 	for part := range bytes.Lines(p) {
 		w.line = append(w.line, part...)
-		for len(w.line) > longestPiece {
+		for len(w.line) > maxPiece {
 			n := pieceLength(w.line)
 			w.send(string(w.line[:n]))
 			w.line, w.begun = append(w.line[:0], w.line[n:]...), true
@@ -128,12 +128,12 @@ func (w *Writer) split(p []byte) {
 	}
 }
 
-// send cuts text again, since mending it can make it longer.
+// send cuts text again, since replacing invalid UTF-8 can make it longer.
 func (w *Writer) send(text string) {
 	if !utf8.ValidString(text) {
 		text = strings.ToValidUTF8(text, string(utf8.RuneError))
 	}
-	for len(text) > longestPiece {
+	for len(text) > maxPiece {
 		n := pieceLength(text)
 		w.sink.Line(text[:n])
 		text = text[n:]
@@ -143,12 +143,12 @@ func (w *Writer) send(text string) {
 
 // pieceLength gives the place to cut a text that is longer than a piece, between characters.
 func pieceLength[T string | []byte](text T) int {
-	for n := longestPiece; n > longestPiece-utf8.UTFMax; n-- {
+	for n := maxPiece; n > maxPiece-utf8.UTFMax; n-- {
 		if utf8.RuneStart(text[n]) {
 			return n
 		}
 	}
-	return longestPiece
+	return maxPiece
 }
 
 func (w *Writer) card(encoded []byte) {

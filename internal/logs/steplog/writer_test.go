@@ -29,10 +29,10 @@ func TestCloseEndsTheLineAndTheLog(t *testing.T) {
 
 func TestALongLineComesInValidPieces(t *testing.T) {
 	for name, c := range map[string]struct{ line, want string }{
-		"exactly one piece":     {strings.Repeat("x", longestPiece), strings.Repeat("x", longestPiece)},
+		"exactly one piece":     {strings.Repeat("x", maxPiece), strings.Repeat("x", maxPiece)},
 		"wide characters":       {"x" + strings.Repeat("€😀", 40_000), "x" + strings.Repeat("€😀", 40_000)},
 		"bytes that grow":       {strings.Repeat("x\xff", 50_000), strings.Repeat("x\uFFFD", 50_000)},
-		"a secret over the cut": {strings.Repeat("x", longestPiece-3) + "secret!", strings.Repeat("x", longestPiece-3) + "******!"},
+		"a secret over the cut": {strings.Repeat("x", maxPiece-3) + "secret!", strings.Repeat("x", maxPiece-3) + "******!"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, size := range []int{1, 4099, 1 << 20} {
@@ -53,7 +53,7 @@ func TestAnEndlessLineIsNotKept(t *testing.T) {
 		for _, letter := range []string{"x", "s"} {
 			w := NewWriter(NewMasker([]string{"sss"}), discard{})
 			write(w, start+strings.Repeat(letter, 3<<20))
-			if kept := cap(w.line) + cap(w.masks.held) + cap(w.masks.spans); kept > 1<<20 || len(w.cards.encoded) > largestCard {
+			if kept := cap(w.line) + cap(w.masks.held) + cap(w.masks.spans); kept > 1<<20 || len(w.cards.encoded) > maxCard {
 				t.Errorf("of %q and 3 MiB of %q, %d and %d bytes are kept", start, letter, kept, len(w.cards.encoded))
 			}
 		}
@@ -75,7 +75,7 @@ func TestANoteIsMarkedDimmedAndMaskedOnEachLine(t *testing.T) {
 }
 
 func TestANoteWaitsForTheEndOfTheStepsLine(t *testing.T) {
-	long := strings.Repeat("x", 3*longestPiece)
+	long := strings.Repeat("x", 3*maxPiece)
 	for _, c := range []struct{ before, after, want string }{
 		{"half", " and half\nnext\n", "half and half\n[runner] note\nnext\n"},
 		{"sec", "ret\n", "******\n[runner] note\n"},

@@ -11,20 +11,20 @@ import (
 var logBudget = logtail.Budget{Memory: 64 << 20, Disk: 2 << 30}
 
 const (
-	uploadsAtOnce = 2
-	batchesAtOnce = 16
+	maxUploads = 2
+	maxBatches = 16
 	// smallUpload needs no slot, so that no short log waits for the long ones.
 	smallUpload = 64 << 10
 )
 
-// logRoom bounds what the logs of all stages take: where they wait, and while they are sent.
-type logRoom struct {
+// logLimits bounds the memory and disk for the logs of all stages, while they are kept and while they are sent.
+type logLimits struct {
 	store            *logtail.Store
 	uploads, batches slots
 }
 
-func newLogRoom(store *logtail.Store) *logRoom {
-	return &logRoom{store: store, uploads: make(slots, uploadsAtOnce), batches: make(slots, batchesAtOnce)}
+func newLogLimits(store *logtail.Store) *logLimits {
+	return &logLimits{store: store, uploads: make(slots, maxUploads), batches: make(slots, maxBatches)}
 }
 
 // slots bounds the requests of one kind that are in memory at once.
@@ -43,10 +43,10 @@ func (s *remoteStage) writeInSlot(ctx context.Context, slots slots, build func()
 	if err != nil {
 		return err
 	}
-	return s.noteFailure(s.rpc.call(ctx, r))
+	return s.warnIfOverdue(s.rpc.call(ctx, r))
 }
 
-// takeSlot returns with a slot and the guard's fresh consent. It waits for the guard without a slot.
+// takeSlot returns with a slot, just after the guard has allowed a write. It holds no slot during a long wait for the guard.
 func (s *remoteStage) takeSlot(ctx context.Context, slots slots) error {
 	for {
 		if err := s.checkGuard(ctx); err != nil {

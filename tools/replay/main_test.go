@@ -99,6 +99,7 @@ func TestABadTraceIsRefusedWithThePlaceAndTheCure(t *testing.T) {
 		header + "ci,\"test,1,5,1,1\n":                "line 2",
 		"task;peak_memory_bytes;seconds\na;5;1,234":   "with commas between the cells",
 		"task\tpeak_memory_bytes\na\t5\n":             "with commas between the cells",
+		strings.ReplaceAll(trace(), "\n", "\r"):       "save it with LF or CRLF",
 		"Our builds\n" + trace():                      "and no title",
 		header + "ci,test,1,5,\"1,234\",1\n":          `line 2: seconds is "1,234"`,
 		header + "ci,test,1,5,NaN,1\n":                `line 2: seconds is "NaN"`,

@@ -76,6 +76,9 @@ func readTrace(data []byte) ([]task, error) {
 func readHeader(reader *csv.Reader) ([]string, error) {
 	columns, err := reader.Read()
 	for i, cell := range columns {
+		if strings.Contains(cell, "\r") {
+			return nil, errors.New("its lines end with a carriage return alone: save it with LF or CRLF")
+		}
 		columns[i] = strings.ToLower(strings.TrimSpace(cell))
 		if columns[i] != "" && slices.Contains(columns[:i], columns[i]) {
 			return nil, fmt.Errorf("it has two columns named %.40q: remove one", columns[i])

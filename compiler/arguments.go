@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
 )
 
-// checkVariable never quotes the value. It holds names to the rule that every
-// supported release of Kubernetes accepts, for variables and for a Secret's keys.
+// checkVariable never quotes the value, which may be a secret.
 func checkVariable(name, value string) error {
-	if len(validation.IsEnvVarName(name)) > 0 || len(name) > validation.DNS1123SubdomainMaxLength {
+	if !validity.IsVariableName(name) {
 		if before, _, ok := strings.Cut(name, "="); ok {
 			name = before + "=..."
 		}

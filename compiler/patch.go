@@ -24,35 +24,23 @@ func applyPatch(d *draft) error {
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	// Outside its user namespace, a confined step's capabilities would be real.
 	pod.Spec.HostUsers = cmp.Or(d.pod.Spec.HostUsers, pod.Spec.HostUsers)
-	pod.Spec.Containers, err = stepsFirst(d, pod.Spec.Containers)
-	if err != nil {
+	// PatchPod keeps the steps' containers first, and in order.
+	steps, added := pod.Spec.Containers[:len(d.steps)], pod.Spec.Containers[len(d.steps):]
+	if err := checkPatchedSteps(d, steps); err != nil {
 		return err
 	}
+	// An added container with no image was meant for a step that this pipeline lacks.
+	sidecars := slices.DeleteFunc(added, func(c corev1.Container) bool { return c.Image == "" })
+	pod.Spec.Containers = slices.Concat(steps, sidecars)
 	d.pod, d.plan.Pod = pod, pod
 	return nil
 }
 
-// stepsFirst restores the order of the steps' containers, since a merge moves
-// those that a patch names to the front. Sidecars follow them.
-func stepsFirst(d *draft, patched []corev1.Container) ([]corev1.Container, error) {
-	numbers := make(map[string]int, len(d.steps))
-	for _, s := range d.steps {
-		numbers[s.Container] = s.Number
-	}
-	ordered := make([]corev1.Container, len(d.steps))
-	var sidecars []corev1.Container
-	for _, c := range patched {
-		if number, isStep := numbers[c.Name]; isStep {
-			ordered[number-1] = c
-		} else if c.Image != "" {
-			// With no image, it was meant for a step that this pipeline lacks.
-			sidecars = append(sidecars, c)
-		}
-	}
+func checkPatchedSteps(d *draft, patched []corev1.Container) error {
 	for i, s := range d.steps {
-		if c := ordered[i]; c.Image != s.container.Image || !slices.Equal(c.Command, s.container.Command) {
-			return nil, d.policy().Patch.PlaceOf(s.Container).Problem("patch", "the patch removes the container of step %q, or sets its image or command, which the runner needs to start it", s.Name)
+		if patched[i].Image != s.container.Image || !slices.Equal(patched[i].Command, s.container.Command) {
+			return d.policy().Patch.PlaceOf(s.Container).Problem("patch", "the patch removes the container of step %q, or sets its image or command, which the runner needs to start it", s.Name)
 		}
 	}
-	return slices.Concat(ordered, sidecars), nil
+	return nil
 }

@@ -90,7 +90,6 @@ type Harness struct {
 type settings struct {
 	alone   bool
 	patient bool
-	noRace  bool
 	server  dronetest.Options
 }
 
@@ -102,9 +101,6 @@ type Option func(*settings)
 // leaves a pod that any test's daemon may remove.
 // Such a test does not call t.Parallel.
 func Alone() Option { return func(s *settings) { s.alone = true } }
-
-// WithoutRaceDetector is for a test that measures the runner's memory, which the detector multiplies.
-func WithoutRaceDetector() Option { return func(s *settings) { s.noRace = true } }
 
 // RenewedToken makes the Drone server renew the clone token at each read of a stage's details.
 func RenewedToken() Option { return func(s *settings) { s.server.RenewedToken = true } }
@@ -121,7 +117,7 @@ func New(t dronetest.T, options ...Option) *Harness {
 	h := &Harness{
 		Namespace: "e2e-" + randomName(),
 		Host:      required(t, hostVariable),
-		Binary:    required(t, binaryVariable),
+		Binary:    cmp.Or(os.Getenv(raceBinaryVariable), required(t, binaryVariable)),
 		t:         t,
 		dir:       t.TempDir(),
 		accounts:  map[string]string{},
@@ -131,9 +127,6 @@ func New(t dronetest.T, options ...Option) *Harness {
 		option(&s)
 	}
 	h.alone = s.alone
-	if !s.noRace {
-		h.Binary = cmp.Or(os.Getenv(raceBinaryVariable), h.Binary)
-	}
 	if !s.patient {
 		h.takeSlot()
 	}

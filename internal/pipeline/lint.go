@@ -6,8 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/validity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
@@ -93,10 +92,8 @@ func (l *linter) checkVariables() {
 	}
 }
 
-// checkVariable applies the rule that every Kubernetes version has, and that
-// also holds for the keys of a Secret.
 func (l *linter) checkVariable(at Place, block, key, name, value string) {
-	if len(validation.IsEnvVarName(name)) > 0 || len(name) > validation.DNS1123SubdomainMaxLength {
+	if !validity.IsVariableName(name) {
 		l.refuse(at, block+"."+key, "%s: Kubernetes refuses \"%s\" as the name of a variable; use up to 253 letters, digits, _, - and ., with no digit first",
 			block, yamldoc.KeyLabel(key))
 	} else if strings.ContainsRune(value, 0) {

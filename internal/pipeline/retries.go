@@ -43,11 +43,10 @@ func decodeStepTimeout(n node) *time.Duration {
 }
 
 func decodeRetries(n node) int {
-	quiet, asCount := n.Reporting()
-	count := quiet.Count()
+	count, isCount := tryCount(n)
 	switch {
 	case isBlank(n), isNo(n):
-	case len(asCount.Errors) == 0:
+	case isCount:
 		return count
 	default:
 		n.Notef("has no effect; write how many times the commands may run again after a failure, as in \"retries: 2\"")

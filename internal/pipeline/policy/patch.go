@@ -60,12 +60,9 @@ func (p *Policy) tryPatch(faults *yamldoc.Problems) {
 }
 
 // PatchPod returns a copy of the pod with the policy's patch applied, or the
-// pod itself if the policy is nil or has no patch. The pod's containers keep
+// pod itself if the policy has no patch. The pod's containers keep
 // their places, and any that the patch adds come after them.
 func (p *Policy) PatchPod(pod *corev1.Pod) (*corev1.Pod, error) {
-	if p == nil {
-		return pod, nil
-	}
 	for _, layer := range p.Patch {
 		var err error
 		pod, err = layer.apply(pod)

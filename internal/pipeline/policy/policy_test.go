@@ -278,9 +278,9 @@ patch:
 	}, got)
 }
 
-func TestWithoutAPolicyThePodIsUnchanged(t *testing.T) {
+func TestWithoutAPatchThePodIsUnchanged(t *testing.T) {
 	pod := new(corev1.Pod)
-	if got, err := Select(nil, manifest.Match{}, false).PatchPod(pod); got != pod || err != nil {
+	if got, err := new(Policy).PatchPod(pod); got != pod || err != nil {
 		t.Errorf("got %v, %v; want the same pod", got, err)
 	}
 }

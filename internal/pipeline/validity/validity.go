@@ -36,6 +36,11 @@ func notAName(name string) error {
 	return fmt.Errorf("%q is not a name in Kubernetes; use lower-case letters, digits and '-'", name)
 }
 
+// IsVariableName reports whether every supported release of Kubernetes accepts the name, both for a variable and for a Secret's key.
+func IsVariableName(name string) bool {
+	return len(name) <= validation.DNS1123SubdomainMaxLength && len(validation.IsEnvVarName(name)) == 0
+}
+
 // IP accepts an IPv4 or IPv6 address.
 func IP(text string) error {
 	if len(validation.IsValidIPForLegacyField(nil, text, false, nil)) > 0 {

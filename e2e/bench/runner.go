@@ -33,9 +33,9 @@ func findRunners() ([]runner, error) {
 	if other.binary == "" {
 		return runners, nil
 	}
-	help, err := exec.Command(other.binary, "--help").CombinedOutput()
+	help, _ := exec.Command(other.binary, "--help").CombinedOutput() // a runner may exit with any code after its help
 	if len(help) == 0 {
-		return nil, fmt.Errorf("%s: %s prints no help (%v): name a runner's program, or a commit", otherVariable, other.binary, err) //nolint:errorlint // It may be nil.
+		return nil, fmt.Errorf("%s: %s prints no help: name a runner's program, or a commit", otherVariable, other.binary)
 	}
 	if !bytes.Contains(help, []byte("explain")) { // a command that the old runner lacks
 		other.isOld, other.role = true, harness.OldRole()

@@ -23,8 +23,9 @@ func registerDaemon(app *kingpin.Application, s streams) {
 
 func runDaemon(s streams, envFile string, flags *settingFlags) error {
 	if envFile != "" {
-		if err := config.LoadEnvFile(envFile); errors.Is(err, fs.ErrNotExist) {
-			// The file may be the one that restricts builds.
+		err := config.LoadEnvFile(envFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			// Starting without it is not safe, as it may hold the settings that restrict builds.
 			return fmt.Errorf("%s is neither a command nor a file of variables: correct the argument, or remove it", envFile)
 		} else if err != nil {
 			return err

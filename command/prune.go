@@ -68,7 +68,10 @@ func (s streams) listPruned(verb string, leftovers []orphans.Leftover, errs []er
 		if errs[i] != nil {
 			s.report("error", fmt.Sprintf("%s stays: %v", leftover.Name, errs[i]))
 			err = errReported
-		} else if _, printErr := fmt.Fprintf(s.out, "%s %s: %s\n", verb, leftover.Name, leftover.Why); printErr != nil {
+			continue
+		}
+		_, printErr := fmt.Fprintf(s.out, "%s %s: %s\n", verb, leftover.Name, leftover.Why)
+		if printErr != nil {
 			return printErr
 		}
 	}

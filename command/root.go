@@ -58,7 +58,8 @@ func run(args []string, s streams) int {
 		parsed = true
 		return nil
 	})
-	switch _, err := app.Parse(args); {
+	_, err := app.Parse(args)
+	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errReported):

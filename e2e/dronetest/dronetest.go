@@ -136,7 +136,7 @@ func Start(t T, options Options) *Server {
 	gitHost.HandleFunc("POST /login/oauth/access_token", s.site.credentials.serveRefresh)
 	gitHost.Handle("POST /convert", s.site.extension)
 	if isReal(options) {
-		s.backend = newGenuine(os.Getenv(BinaryVariable), newDataSource(t), s.site, newGogs(gitHost, gitURL, repo))
+		s.backend = newRealServer(os.Getenv(BinaryVariable), newDataSource(t), s.site, newGogs(gitHost, gitURL, repo))
 	} else {
 		s.backend = newSimulation(s.site, options.Database)
 	}

@@ -35,7 +35,7 @@ type realServer struct {
 	active bool
 }
 
-func newGenuine(binary, dataSource string, site site, gogs *gogs) *realServer {
+func newRealServer(binary, dataSource string, site site, gogs *gogs) *realServer {
 	return &realServer{
 		binary: binary, dataSource: dataSource, token: rand.Text(), site: site, gogs: gogs,
 		client:  &http.Client{Timeout: time.Minute, Transport: &http.Transport{}},

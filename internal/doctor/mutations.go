@@ -88,7 +88,8 @@ func orNone(amount resource.Quantity) string {
 func pairs(sent, stored *corev1.Pod) iter.Seq2[corev1.Container, corev1.Container] {
 	return func(yield func(before, after corev1.Container) bool) {
 		for _, before := range sent.Spec.Containers {
-			if i := slices.IndexFunc(stored.Spec.Containers, named(before.Name)); i >= 0 && !yield(before, stored.Spec.Containers[i]) {
+			i := slices.IndexFunc(stored.Spec.Containers, named(before.Name))
+			if i >= 0 && !yield(before, stored.Spec.Containers[i]) {
 				return
 			}
 		}

@@ -67,3 +67,14 @@ func (c *Cluster) Exit(step string, code int32, signalled bool) {
 		}
 	})
 }
+
+// LauncherError has a held step's launcher report an error.
+func (c *Cluster) LauncherError(step, text string) {
+	c.change(func() {
+		for _, p := range c.processes {
+			if p.step == step && !p.ended {
+				p.launcher("error text=%s", text)
+			}
+		}
+	})
+}

@@ -117,7 +117,7 @@ func TestABrokenAnswerGivesItsErrorAndWhatCameBefore(t *testing.T) {
 	}
 }
 
-func TestTheHistoryStaysBoundedAndStillKnowsOldLines(t *testing.T) {
+func TestTheSeenLinesStayBoundedAndOldOnesAreStillKnown(t *testing.T) {
 	var answer, want strings.Builder
 	for i := range 5 * maxSeen {
 		answer.WriteString(at(i, fmt.Sprintln(i)))
@@ -137,11 +137,11 @@ func TestTheHistoryStaysBoundedAndStillKnowsOldLines(t *testing.T) {
 		held += cap(p.data)
 	}
 	if held > 96<<10 {
-		t.Errorf("the history holds %d bytes", held)
+		t.Errorf("the seen lines take %d bytes", held)
 	}
 }
 
-func TestTheHistoryKnowsExactlyWhichLinesItHasSeen(t *testing.T) {
+func TestExactlyTheLinesThatWereAddedCountAsSeen(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	var h seenLines
 	seen := map[int64]int32{}

@@ -1,19 +1,21 @@
-// Package text lays out tables for a terminal, and makes a pipeline's names safe
+// Package text lays out tables and bars for a terminal, and makes a pipeline's names safe
 // to show in them. It touches nothing outside its arguments.
 package text
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/rivo/uniseg"
 )
 
 const (
-	widestLabel = 40
+	maxLabelWidth = 40
 	// Combining marks have no width, so the width alone bounds nothing.
-	longestLabel = 160
+	maxLabelBytes = 160
 	// The joiner holds emoji together, and is the only invisible rune kept.
 	joiner = '\u200d'
 )
@@ -40,8 +42,8 @@ func Label(name string) string {
 func fitting(clusters []string, divisor int) int {
 	width, length := 0, 0
 	for i, c := range clusters {
-		width, length = width+uniseg.StringWidth(c), length+len(c)
-		if width > widestLabel/divisor || length > longestLabel/divisor {
+		width, length = width+Width(c), length+len(c)
+		if width > maxLabelWidth/divisor || length > maxLabelBytes/divisor {
 			return i
 		}
 	}
@@ -50,45 +52,51 @@ func fitting(clusters []string, divisor int) int {
 
 // Escape spells out the characters that would not show as themselves.
 func Escape(text string) string {
+	return escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
+}
+
+// EscapeJSON is Escape for one line of JSON, whose values it leaves as they are.
+func EscapeJSON(line string) string {
+	return escape(line, func(r rune) (spelled string) {
+		for _, unit := range utf16.AppendRune(nil, r) {
+			spelled += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return spelled
+	})
+}
+
+func escape(text string, spell func(rune) string) string {
+	if isPlain(text) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) || r == joiner {
 			b.WriteRune(r)
 		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+			b.WriteString(spell(r))
 		}
 	}
 	return b.String()
+}
+
+// isPlain reports whether the text is all printable ASCII.
+func isPlain(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+// Width gives the columns that a text takes on a terminal.
+func Width(text string) int {
+	if isPlain(text) {
+		return len(text)
+	}
+	return uniseg.StringWidth(text)
 }
 
 // Quote returns a name's Label in quotation marks, for use in a sentence.
 func Quote(name string) string { return `"` + Label(name) + `"` }
-
-// Table aligns rows in columns by their width on a terminal. Every line starts
-// with indent and ends with a newline.
-func Table(indent string, rows [][]string) string {
-	var widths []int
-	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], uniseg.StringWidth(cell))
-		}
-	}
-	var b strings.Builder
-	for _, row := range rows {
-		b.WriteString(indent + line(row, widths) + "\n")
-	}
-	return b.String()
-}
-
-func line(row []string, widths []int) string {
-	var b strings.Builder
-	for i, cell := range row {
-		if widths[i] > 0 {
-			b.WriteString(cell + strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell)+2))
-		}
-	}
-	return strings.TrimRight(b.String(), " ")
-}

@@ -23,8 +23,8 @@ type rankingPage struct {
 	frame
 	*report.Report
 	at address
-	// longest is the weight that fills a bar.
-	longest float64
+	// fullBar is the weight that fills a bar.
+	fullBar float64
 }
 
 func rankingFrame(at address) frame {
@@ -42,7 +42,7 @@ func rankingFrame(at address) frame {
 }
 
 func newRankingPage(at address, r *report.Report) rankingPage {
-	page := rankingPage{frame: rankingFrame(at), Report: r, at: at, longest: r.MostReserved()}
+	page := rankingPage{frame: rankingFrame(at), Report: r, at: at, fullBar: r.MaxReserved()}
 	page.Subtitle = fmt.Sprintf("%s since %s", report.Counted(r.Pipelines, "pipeline"), r.Since.Format(sinceLayout))
 	return page
 }
@@ -82,7 +82,7 @@ func (p rankingPage) Bar(row *report.Row) (boxes []box) {
 	var start float64
 	add := func(class string, length float64) {
 		if length > 0 {
-			boxes = append(boxes, box{Class: class, X: percentage(start, p.longest), Width: percentage(length, p.longest)})
+			boxes = append(boxes, box{Class: class, X: percentage(start, p.fullBar), Width: percentage(length, p.fullBar)})
 			start += length
 		}
 	}

@@ -134,14 +134,17 @@ func judgeMemory(present *history.Run, n need.Need, recent recent) finding {
 func afterKills(present *history.Run, n need.Need, recent recent) finding {
 	const r = quantity.Memory
 	f := finding{verdict: Killed, request: max(n.Request, recent.worstKill.Need(r).Request, present.Reserved.Memory)}
-	where, when := "at "+r.About(recent.worstKill.TooSmall), "its last build"
-	if recent.killingLimit > 0 {
-		where, f.limit = "at its limit of "+r.Format(recent.killingLimit), need.LimitAfterKill(recent.killingLimit)
+	where, when := "", "its last build"
+	switch worst := recent.worstKill; {
+	case recent.killingLimit > 0:
+		where, f.limit = " at its limit of "+r.Format(recent.killingLimit), need.LimitAfterKill(recent.killingLimit)
+	case worst.Memory >= worst.TooSmall: // else that size is a guess
+		where = " at " + r.About(worst.TooSmall)
 	}
 	if recent.runs > 1 {
 		when = fmt.Sprintf("%d of its last %d builds", recent.kills, recent.runs)
 	}
-	f.why = fmt.Sprintf("It ran out of memory %s in %s.", where, when)
+	f.why = fmt.Sprintf("It ran out of memory%s in %s.", where, when)
 	return f
 }
 

@@ -6,12 +6,10 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 // Report answers a Query. The same history gives the same report, in whatever order it is read.
@@ -70,24 +68,12 @@ func (r *Row) PipelineAndPlatform() string {
 	return r.Pipeline + " (" + r.Platform + ")"
 }
 
-// MostReserved is the weight of the row with the longest bar.
-func (r *Report) MostReserved() (most float64) {
+// MaxReserved is the weight of the row with the longest bar.
+func (r *Report) MaxReserved() (weight float64) {
 	for _, row := range r.Rows {
-		most = max(most, row.Weight.Reserved)
+		weight = max(weight, row.Weight.Reserved)
 	}
-	return most
-}
-
-// visible escapes what encoding/json leaves as it is, and a terminal would obey.
-func visible(text string) string {
-	for {
-		i := strings.IndexFunc(text, func(r rune) bool { return r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) })
-		if i < 0 {
-			return text
-		}
-		r, _ := utf8.DecodeRuneInString(text[i:])
-		text = strings.ReplaceAll(text, string(r), fmt.Sprintf(`\u%04x`, r))
-	}
+	return weight
 }
 
 // WriteJSON writes one object. It encodes a row at a time, as all steps of a large history can take more memory than a daemon has.
@@ -97,17 +83,17 @@ func (r *Report) WriteJSON(w io.Writer) error {
 		return err
 	}
 	out := bufio.NewWriter(w)
-	write := func(text string) { _, _ = out.WriteString(text) } // Flush reports the error
+	write := func(part string) { _, _ = out.WriteString(part) } // Flush reports the error
 	write(string(bytes.TrimSuffix(head, []byte("\n}"))))
 	for i, rows := range [][]*Row{r.Rows, r.AtRisk} {
 		write(",\n  \"" + []string{"rows", "at_risk"}[i] + "\": [")
 		separator := ""
 		for _, row := range rows {
-			text, err := json.Marshal(row)
+			line, err := json.Marshal(row)
 			if err != nil {
 				return err
 			}
-			write(separator + "\n    " + visible(string(text)))
+			write(separator + "\n    " + text.EscapeJSON(string(line)))
 			separator = ","
 		}
 		write("\n  ]")

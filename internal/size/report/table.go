@@ -2,18 +2,15 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"strings"
-
-	"github.com/rivo/uniseg"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
 const (
-	narrowestBar, widestBar = 6, 30
+	minBarWidth, maxBarWidth = 6, 30
 	// A wider line of prose is hard to read.
-	widestProse = 110
+	maxProseWidth = 110
 	// shownAtRisk is how many of the steps at risk a table of owners or repositories names.
 	shownAtRisk = 5
 )
@@ -31,22 +28,26 @@ func (r *Report) Table(width int) string {
 	for _, note := range r.Notes {
 		t.prose("", "Note: "+note)
 	}
-	return strings.TrimRight(t.text.String(), "\n") + "\n"
+	return strings.TrimRight(t.out.String(), "\n") + "\n"
 }
 
 type terminal struct {
 	report *Report
 	width  int
-	text   strings.Builder
+	out    strings.Builder
 }
 
-func (t *terminal) line(text string) { t.text.WriteString(strings.TrimRight(text, " ") + "\n") }
+func (t *terminal) line(lines ...string) {
+	for _, line := range lines {
+		t.out.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+}
 
-// prose wraps text, and indents its further lines a little more.
-func (t *terminal) prose(indent, text string) {
+// prose wraps a paragraph, and indents its further lines a little more.
+func (t *terminal) prose(indent, words string) {
 	line := indent
-	for i, word := range strings.Fields(text) {
-		if i > 0 && uniseg.StringWidth(line+word) > min(t.width, widestProse) {
+	for i, word := range strings.Fields(words) {
+		if i > 0 && text.Width(line+word) > min(t.width, maxProseWidth) {
 			t.line(line)
 			line = indent + "  "
 		}
@@ -58,20 +59,20 @@ func (t *terminal) prose(indent, text string) {
 func (t *terminal) totals() {
 	r, total := t.report, t.report.Total
 	t.prose("", fmt.Sprintf("%s of %s since %s", Counted(total.Builds, "build"), Counted(r.Pipelines, "pipeline"), r.Since.Format("2006-01-02 15:04 MST")))
-	const layout = "  %-10s  %8s  %6s  %6s %-6s  %12s"
-	t.line(fmt.Sprintf(layout, "", "reserved", "used", "waste", "", "not measured"))
-	row := func(unit string, h Hours) {
+	rows := [][]string{{"", "reserved", "  used", " waste", "      ", "not measured"}}
+	add := func(unit string, h Hours) {
 		part := "(" + Percent(h.Waste, h.Reserved) + ")"
 		if h.IsUnknown() {
 			part = ""
 		}
-		t.line(fmt.Sprintf(layout, unit, Number(h.Reserved), h.Known(h.Used), h.Known(h.Waste), part, Number(h.Unmeasured)))
+		rows = append(rows, []string{unit, Number(h.Reserved), h.Known(h.Used), h.Known(h.Waste), part, Number(h.Unmeasured)})
 	}
-	row("core-hours", total.CPU)
-	row("GiB-hours", total.Memory)
+	add("core-hours", total.CPU)
+	add("GiB-hours", total.Memory)
 	if total.Cost != nil {
-		row("cost", *total.Cost)
+		add("cost", *total.Cost)
 	}
+	t.line(text.Align("  <  >  >  > <  >", rows)...)
 	t.line("")
 	for _, c := range total.Changes() {
 		effect := c.CPU + " and " + c.Memory
@@ -89,22 +90,24 @@ func (t *terminal) totals() {
 func (t *terminal) ranking() {
 	r := t.report
 	figures := rankingFigures(r)
-	names, room := t.nameWidth(), t.width-len(figures[0])-len("  []")
-	stacked := r.By == ByStep || names > room-narrowestBar
-	if stacked {
+	names, room := t.nameWidth(), t.width-len(figures[0])-len("  []  ")
+	isStacked := r.By == ByStep || names > room-minBarWidth
+	if isStacked {
 		names = 0
 	}
-	longest, barWidth := r.MostReserved(), min(max(room-names, narrowestBar), widestBar)
-	t.line("")
-	t.line(pad("", names+len("  []")+barWidth) + figures[0])
-	t.line(pad("Most waste", names+len("  []")+barWidth) + figures[1])
+	full, barWidth := r.MaxReserved(), min(max(room-names, minBarWidth), maxBarWidth)
+	bars := make([][]string, len(r.Rows))
 	for i, row := range r.Rows {
-		name := row.label()
-		if stacked {
-			t.prose("", name+row.runs())
-			name = ""
+		h := row.Weight
+		bars[i] = []string{row.labelUnless(isStacked), text.Bar(barWidth, full, "#-?", h.Measured()-h.Waste, h.Measured(), h.Reserved)}
+	}
+	lines := sideBySide("<  <", append([]string{"", "Most waste"}, text.Align("<  <", bars)...), figures)
+	t.line("", lines[0], lines[1])
+	for i, row := range r.Rows {
+		if isStacked {
+			t.prose("", row.label()+row.runs())
 		}
-		t.line(pad(name, names) + "  " + bar(row.Weight, longest, barWidth) + figures[i+2])
+		t.line(lines[i+2])
 		t.advice(row.Step)
 	}
 	t.line("  # used   - waste   ? not measured")
@@ -115,38 +118,32 @@ func (t *terminal) ranking() {
 
 // rankingFigures gives two lines of headings and one for each row, all of one length.
 func rankingFigures(r *Report) []string {
-	cells := [][]string{{"reserved", "used", "waste", "reserved", "used", "waste", "waste"}}
-	last := "% of"
-	for _, row := range r.Rows {
-		var line []string
-		for _, h := range []Hours{row.CPU, row.Memory} {
-			line = append(line, Number(h.Reserved), h.Known(h.Used), h.Known(h.Waste))
-		}
-		cells = append(cells, append(line, row.Rank()))
-	}
+	ranks := []string{"% of", "waste"}
 	if r.Total.Cost != nil {
-		last, cells[0][6] = "waste", "cost"
+		ranks = []string{"waste", "cost"}
 	}
-	var w [7]int
-	for _, line := range cells {
-		for i, cell := range line {
-			w[i] = max(w[i], len(cell), len(last))
-		}
+	headings := []string{"reserved", "used", "waste"}
+	cpu, memory := [][]string{headings}, [][]string{headings}
+	cells := func(h Hours) []string { return []string{Number(h.Reserved), h.Known(h.Used), h.Known(h.Waste)} }
+	for _, row := range r.Rows {
+		cpu, memory, ranks = append(cpu, cells(row.CPU)), append(memory, cells(row.Memory)), append(ranks, row.Rank())
 	}
-	ruled := func(title string, width int) string { return title + " " + strings.Repeat("-", width-len(title)-1) }
-	lines := []string{fmt.Sprintf("  %s  %s  %*s", ruled("core-hours", w[0]+w[1]+w[2]+2), ruled("GiB-hours", w[3]+w[4]+w[5]+2), w[6], last)}
-	for _, c := range cells {
-		lines = append(lines, fmt.Sprintf("  %*s %*s %*s  %*s %*s %*s  %*s", w[0], c[0], w[1], c[1], w[2], c[2], w[3], c[3], w[4], c[4], w[5], c[5], w[6], c[6]))
+	titled := func(title string, rows [][]string) []string {
+		lines := text.Align("> > >", rows)
+		return append([]string{title + " " + strings.Repeat("-", len(lines[0])-len(title)-1)}, lines...)
 	}
-	return lines
+	return sideBySide("<  <  >", titled("core-hours", cpu), titled("GiB-hours", memory), ranks)
 }
 
-func bar(h Hours, longest float64, width int) string {
-	cells := func(n float64) int {
-		return min(int(math.Round(float64(width)*max(n, 0)/max(longest, math.SmallestNonzeroFloat64))), width)
+// sideBySide aligns blocks of as many lines each.
+func sideBySide(layout string, blocks ...[]string) []string {
+	rows := make([][]string, len(blocks[0]))
+	for _, block := range blocks {
+		for i, line := range block {
+			rows[i] = append(rows[i], line)
+		}
 	}
-	used, measured, reserved := cells(h.Measured()-h.Waste), cells(h.Measured()), cells(h.Reserved)
-	return "[" + pad(strings.Repeat("#", used)+strings.Repeat("-", measured-used)+strings.Repeat("?", reserved-measured), width) + "]"
+	return text.Align(layout, rows)
 }
 
 func (t *terminal) advice(step *Step) {
@@ -161,32 +158,32 @@ func (t *terminal) advice(step *Step) {
 
 // changesAndFailures lists as many reasons as the line has room for.
 func (t *terminal) changesAndFailures() {
-	const layout = "  %6s  %6s %9s %5s  %7s  "
-	names, figuresWidth := t.nameWidth(), len(fmt.Sprintf(layout, "", "", "", "", ""))
-	stacked := names+figuresWidth+len("123 step_failed, ...") > t.width
-	if stacked {
-		names = 0
-	}
-	t.line("")
-	t.line(pad("", names) + fmt.Sprintf("  %6s  %22s  %7s", "", "--- reserved under ---", "steps"))
-	t.line(pad("", names) + fmt.Sprintf(layout, "builds", "apply", "unwritten", "peak", "at risk") + "failed")
+	const figures = "  builds  --- reserved under ---  at risk  "
+	isStacked := t.nameWidth()+len(figures+"123 step_failed, ...") > t.width
+	names, builds, risks := []string{"", ""}, []string{"", "builds"}, []string{"steps", "at risk"}
+	changes := [][]string{{" apply", "unwritten", " peak"}}
 	for _, row := range t.report.Rows {
-		name, c := row.label(), row.Changes()
-		if stacked {
-			t.line(name)
-			name = ""
+		c := row.Changes()
+		names, builds, risks = append(names, row.labelUnless(isStacked)), append(builds, Count(row.Builds)), append(risks, Count(row.StepsAtRisk))
+		changes = append(changes, []string{c[0].Percent, c[1].Percent, c[2].Percent})
+	}
+	lines := sideBySide("<  >  >  >", names, builds, append([]string{"--- reserved under ---"}, text.Align("> > >", changes)...), risks)
+	t.line("", lines[0], lines[1]+"  failed")
+	for i, row := range t.report.Rows {
+		if isStacked {
+			t.line(row.label())
 		}
-		line := pad(name, names) + fmt.Sprintf(layout, Count(row.Builds), c[0].Percent, c[1].Percent, c[2].Percent, Count(row.StepsAtRisk))
-		t.line(line + fitted(row.Failures.counted(), t.width-uniseg.StringWidth(line)))
+		line := lines[i+2] + "  "
+		t.line(line + fitted(row.Failures.counted(), t.width-text.Width(line)))
 	}
 }
 
 func fitted(parts []string, room int) string {
-	text := strings.Join(parts, ", ")
-	for n := len(parts) - 1; n >= 0 && uniseg.StringWidth(text) > room; n-- {
-		text = strings.Join(append(parts[:n:n], "..."), ", ")
+	list := strings.Join(parts, ", ")
+	for n := len(parts) - 1; n >= 0 && text.Width(list) > room; n-- {
+		list = strings.Join(append(parts[:n:n], "..."), ", ")
 	}
-	return text
+	return list
 }
 
 func (t *terminal) atRisk() {
@@ -212,13 +209,17 @@ func (t *terminal) atRisk() {
 
 func (t *terminal) nameWidth() (width int) {
 	for _, row := range t.report.Rows {
-		width = max(width, uniseg.StringWidth(row.label()))
+		width = max(width, text.Width(row.label()))
 	}
 	return width
 }
 
-func pad(text string, width int) string {
-	return text + strings.Repeat(" ", max(width-uniseg.StringWidth(text), 0))
+// labelUnless is empty where the label has a line of its own.
+func (r *Row) labelUnless(isStacked bool) string {
+	if isStacked {
+		return ""
+	}
+	return r.label()
 }
 
 func (r *Row) label() string {

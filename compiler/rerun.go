@@ -12,12 +12,12 @@ import (
 
 // allowReruns decides how often the stage may run again, and which steps rule that out.
 func allowReruns(d *draft) error {
-	own, most := d.Pipeline.Reruns, d.Config.Engine.MaxReruns
+	own, maxReruns := d.Pipeline.Reruns, d.Config.Engine.MaxReruns
 	wanted := *cmp.Or(own, d.policy().Reruns, new(0))
-	if own != nil && wanted > most {
-		d.warnf("%s", d.Pipeline.Place.Problem("rerun", "rerun: %d is lowered to %d, the most that the runner's DRONE_ENGINE_MAX_RERUNS allows", wanted, most))
+	if own != nil && wanted > maxReruns {
+		d.warnf("%s", d.Pipeline.Place.Problem("rerun", "rerun: %d is lowered to %d, the most that the runner's DRONE_ENGINE_MAX_RERUNS allows", wanted, maxReruns))
 	}
-	d.plan.Reruns = min(wanted, most)
+	d.plan.Reruns = min(wanted, maxReruns)
 	if d.attempt() > d.plan.Reruns {
 		return nil
 	}

@@ -77,15 +77,14 @@ func (in Input) consultsHistory() bool {
 func (in Input) sizingInput() sizing.Input {
 	policy, own, runner := in.policy().Resources, in.Pipeline.Resources.Requests, in.Config.Resources
 	sizes := sizing.Input{
-		Minimum:         config.FirstSet(policy.MinRequest, runner.Minimum()),
-		Maximum:         config.FirstSet(policy.MaxRequest, runner.Maximum()),
-		Total:           config.FirstSet(policy.Request, own, runner.Total()),
-		ConfiguredTotal: config.FirstSet(policy.Request, own, runner.ConfiguredTotal()),
-		Limit:           config.FirstSet(policy.Limit, runner.Limit()),
-		Reserve:         cmp.Or(onlyIf(in.Peak, sizing.Peak), policy.Reserve, in.Pipeline.Reserve, runner.Reserve),
-		LimitRanges:     in.LimitRanges,
-		Learn:           in.learn(),
-		TooSmall:        in.TooSmall,
+		Minimum:     config.FirstSet(policy.MinRequest, runner.Minimum()),
+		Maximum:     config.FirstSet(policy.MaxRequest, runner.Maximum()),
+		Total:       config.FirstSet(policy.Request, own, runner.Total()),
+		Limit:       config.FirstSet(policy.Limit, runner.Limit()),
+		Reserve:     cmp.Or(onlyIf(in.Peak, sizing.Peak), policy.Reserve, in.Pipeline.Reserve, runner.Reserve),
+		LimitRanges: in.LimitRanges,
+		Learn:       in.learn(),
+		TooSmall:    in.TooSmall,
 	}
 	if in.consultsHistory() {
 		sizes.Disk = in.History.Disk()

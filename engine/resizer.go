@@ -117,7 +117,7 @@ func (r *resizer) run(ctx context.Context) {
 		if ctx.Err() != nil || now.fault != nil || !r.isAllowed() || slices.Equal(steps, done) {
 			continue
 		}
-		switch err := r.resize(ctx, now, wanted.sizes.Release(now.Pod.Pod, steps)); {
+		switch err := r.resize(ctx, now, wanted.sizes.Shrink(now.Pod.Pod, steps)); {
 		case err == nil:
 			done = steps
 			r.pacer.Within(verdictWithin)

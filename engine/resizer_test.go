@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	waiting, running, skipped, ended = sizing.Waiting, sizing.Running, sizing.Skipped, sizing.Ended
+	waiting, running, skipped, ended = sizing.Progress(0), sizing.Running, sizing.Skipped, sizing.Ended
 
 	heavyThenLight = `[{name: heavy, image: alpine, commands: [work], resources: {requests: {cpu: 2000, memory: 900MiB}}},
   {name: held, image: alpine, commands: [work], resources: {requests: {cpu: 100, memory: 300MiB}}},

@@ -33,14 +33,9 @@ type Resources struct {
 	Extended List `envconfig:"DRONE_RESOURCE_EXTENDED"`
 }
 
-// ConfiguredTotal is the part of the stage total that someone set.
-func (r Resources) ConfiguredTotal() quantity.Amounts {
-	return amounts(CPU(r.RequestCPU), r.RequestMemory, r.RequestStorage)
-}
-
 // Total is the least that a pod reserves.
 func (r Resources) Total() quantity.Amounts {
-	return FirstSet(r.ConfiguredTotal(), quantity.Amounts{CPU: 100, Memory: 100 << 20})
+	return FirstSet(amounts(CPU(r.RequestCPU), r.RequestMemory, r.RequestStorage), quantity.Amounts{CPU: 100, Memory: 100 << 20})
 }
 
 // Minimum is the least that a container requests.

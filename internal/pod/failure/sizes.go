@@ -15,7 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
-// This file says whose a figure is, and how to get a higher one.
+// This file words who set a request or a limit, and how to raise it.
 
 func (p Pod) sized(step plan.Step) (sized sizing.Sized, known bool) {
 	i := slices.IndexFunc(p.Sizes.Steps, func(s sizing.Sized) bool { return s.Name == step.Name })
@@ -73,21 +73,21 @@ func (p Pod) raiseLimit(step plan.Step, r quantity.Resource, to int64) string {
 	if !known {
 		return fmt.Sprintf("Raise %s to %s. If the limit is not the step's own, ask the runner's operator.", key(step, "limits", r), r.Format(to))
 	}
-	limit, ceiling := p.limit(step, r), sized.MostLimitFrom.Get(r)
+	limit, boundBy := p.limit(step, r), sized.MaxLimitFrom.Get(r)
 	foreign := sized.Limit.Get(r) != limit
 	sized.Limit.Set(r, limit)
 	proposal, allowed := usage.RaiseLimit(p.Sizes, sized, r, to)
-	switch most := sized.MostLimit.Get(r); {
+	switch maximum := sized.MaxLimit.Get(r); {
 	case allowed && proposal.Limits.Get(r) < to:
-		return fmt.Sprintf("To try %s, the most that %s allows, %s", r.Format(most), ceiling, proposal.Instruction())
+		return fmt.Sprintf("To try %s, the most that %s allows, %s", r.Format(maximum), boundBy, proposal.Instruction())
 	case allowed && foreign:
 		return fmt.Sprintf("To try %s, if the cluster allows it, %s", r.Format(to), proposal.Instruction())
 	case allowed:
 		return fmt.Sprintf("To try %s, %s", r.Format(to), proposal.Instruction())
-	case most == 0 || most > limit:
+	case maximum == 0 || maximum > limit:
 		return fmt.Sprintf("The namespace's LimitRange leaves no room for %s: ask the runner's operator for it.", r.Format(to))
-	case ceiling != sized.LimitFrom.Get(r):
-		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a limit of %s.", ceiling, r.Format(to))
+	case boundBy != sized.LimitFrom.Get(r):
+		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a limit of %s.", boundBy, r.Format(to))
 	}
 	return fmt.Sprintf("Ask the runner's operator for a limit of %s.", r.Format(to))
 }
@@ -98,13 +98,13 @@ func (p Pod) raiseRequest(step plan.Step, r quantity.Resource, to int64) string 
 		return fmt.Sprintf("Raise %s to %s.", key(step, "requests", r), r.Format(to))
 	}
 	proposal, allowed := usage.RaiseRequest(p.Sizes, sized, r, to)
-	switch most := sized.Most.Get(r); {
-	case most > 0 && most <= sized.Unscaled.Get(r):
-		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a request of %s.", sized.MostFrom.Get(r), r.Format(to))
+	switch maximum := sized.MaxRequest.Get(r); {
+	case maximum > 0 && maximum <= sized.Unscaled.Get(r):
+		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a request of %s.", sized.MaxRequestFrom.Get(r), r.Format(to))
 	case usage.IsLearned(p.Sizes, sized, r):
 		return "Restart the build. The size is learned, and grows after this, unless the build is a pull request."
 	case allowed && proposal.Requests.Get(r) < to:
-		return fmt.Sprintf("To reserve %s, the most that %s allows, %s", r.Format(most), sized.MostFrom.Get(r), proposal.Instruction())
+		return fmt.Sprintf("To reserve %s, the most that %s allows, %s", r.Format(maximum), sized.MaxRequestFrom.Get(r), proposal.Instruction())
 	case allowed:
 		return fmt.Sprintf("To reserve %s, %s", r.Format(to), proposal.Instruction())
 	}

@@ -62,12 +62,12 @@ func (s Stage) History() history.Stage {
 	}
 	out.IfApplied = instead(func(in *sizing.Input) { in.Learn = sizing.Apply })
 	out.IfPeak = instead(func(in *sizing.Input) { in.Reserve = sizing.Peak })
-	out.IfUnwritten = instead(unwrite)
+	out.IfUnwritten = instead(removeWritten)
 	return s.withEarlier(out)
 }
 
-// unwrite removes the requests for which the history has a figure.
-func unwrite(in *sizing.Input) {
+// removeWritten removes the requests for which the history has a figure.
+func removeWritten(in *sizing.Input) {
 	in.Learn = sizing.Apply
 	for i, step := range in.Steps {
 		for _, r := range quantity.Resources() {
@@ -78,7 +78,7 @@ func unwrite(in *sizing.Input) {
 	}
 }
 
-// ran is false of a step that was skipped, and of one that showed as running while its pod never began.
+// ran reports whether a step was run. The first step shows as running even while its pod has no node.
 func (s Stage) ran(i int) bool {
 	result := s.Steps[i].Result
 	return result.IsOver() && result.Status != drone.StatusSkipped && !s.Times.Placed.IsZero()

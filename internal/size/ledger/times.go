@@ -47,7 +47,7 @@ func (t *Times) Queued(waits bool, now time.Time) {
 	}
 }
 
-// span takes from the result, which has whole seconds, what an earlier runner saw.
+// span gives a step's start and end. Where an earlier runner saw them, it falls back on the result, which has whole seconds.
 func (t *Times) span(i int, result record.Result) (began, ended time.Time) {
 	began, seen := t.began[i]
 	if !seen {

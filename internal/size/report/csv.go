@@ -17,7 +17,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	for i, c := range columns {
 		line[i] = c.name
 	}
-	_ = out.Write(line) // Error reports it
+	_ = out.Write(line) // out.Error reports a failure
 	for _, row := range r.Rows {
 		for i, c := range columns {
 			line[i] = c.value(row)

@@ -67,8 +67,8 @@ func (b *bound) tighten(from string, list corev1.ResourceList, name corev1.Resou
 
 // thousandths keeps a figure within the range that sizing works in.
 func thousandths(q resource.Quantity, unit int64) int64 {
-	if q.Cmp(*resource.NewMilliQuantity(largest*unit, resource.DecimalSI)) > 0 {
-		return largest * unit
+	if q.Cmp(*resource.NewMilliQuantity(maxAmount*unit, resource.DecimalSI)) > 0 {
+		return maxAmount * unit
 	}
 	return max(q.MilliValue(), 0)
 }
@@ -79,8 +79,8 @@ func ratioHolds(limit, request, ratio int64) bool {
 	return request > 0 && float64(limit)/float64(request)*1000 <= float64(ratio)
 }
 
-// leastRequest returns the smallest request, in whole units, that a limit needs.
-func leastRequest(limit, ratio, unit int64) int64 {
+// minRequestForRatio returns the smallest request, in whole units, that a limit needs.
+func minRequestForRatio(limit, ratio, unit int64) int64 {
 	request := roundUp(mulDiv(limit, 1000, ratio), unit)
 	for request < limit && !ratioHolds(limit, request, ratio) {
 		request += unit
@@ -88,9 +88,9 @@ func leastRequest(limit, ratio, unit int64) int64 {
 	return min(request, limit)
 }
 
-// mostLimit returns the largest limit, in whole units, that a request allows.
-func mostLimit(request, ratio, unit int64) int64 {
-	limit := roundDown(min(mulDiv(request, ratio, 1000), largest), unit)
+// maxLimitForRatio returns the largest limit, in whole units, that a request allows.
+func maxLimitForRatio(request, ratio, unit int64) int64 {
+	limit := roundDown(min(mulDiv(request, ratio, 1000), maxAmount), unit)
 	for limit > request && !ratioHolds(limit, request, ratio) {
 		limit -= unit
 	}

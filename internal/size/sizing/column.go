@@ -8,8 +8,8 @@ import (
 
 // column is one resource of every container. Each resource is sized on its own.
 type column struct {
-	resource                                              quantity.Resource
-	minimum, maximum, total, configuredTotal, runnerLimit int64
+	resource                             quantity.Resource
+	minimum, maximum, total, runnerLimit int64
 	// learnedTotal is a floor for the pod, like total.
 	learnedTotal int64
 	tooSmall     TooSmall
@@ -19,7 +19,7 @@ type column struct {
 	cells          []*cell
 	// filled is set once requests were raised to reach a floor for the pod.
 	filled   bool
-	warnings warnings
+	warnings []string
 }
 
 // cell is one resource of one container.
@@ -28,19 +28,19 @@ type cell struct {
 	ownRequest, ownLimit   int64
 	request, limit         int64
 	requestRule, limitRule Rule
-	// estimate stands in for ownRequest, and firm is the request without it.
-	estimate, firm int64
-	estimateRule   Rule
+	// estimate stands in for a request that the step does not write, and unestimated is the request without it.
+	estimate, unestimated int64
+	estimateRule          Rule
 	// base is the request before it was raised to reach a floor for the pod.
 	base int64
-	// No pass takes the request below least, or the limit above ceiling.
-	least, ceiling int64
+	// No pass takes the request below minRequest, or the limit above maxLimit.
+	minRequest, maxLimit int64
 }
 
 func newColumn(in Input, r quantity.Resource) *column {
 	c := &column{
 		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
-		total: in.Total.Get(r), configuredTotal: in.ConfiguredTotal.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
+		total: in.Total.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
 	}
 	c.from = c.readOrigins(in)
 	if r == quantity.Storage {
@@ -59,7 +59,7 @@ func newColumn(in Input, r quantity.Resource) *column {
 
 func (c *column) setLimits() {
 	for _, cell := range c.cells {
-		cell.ceiling = lower(c.runnerLimit, c.container.max.value)
+		cell.maxLimit = lower(c.runnerLimit, c.container.max.value)
 		cell.capLimit(cell.ownLimit, OwnLimit)
 		cell.capLimit(c.runnerLimit, RunnerLimit)
 		if cell.limit > 0 {
@@ -83,7 +83,7 @@ func (c *column) setRequests() {
 		cell.capRequest(c.container.max.value, RangeMaximum)
 		cell.capRequest(cell.limit, LoweredToLimit)
 		cell.capRequest(c.maximum, LoweredToMaximum)
-		cell.least = min(cell.request, max(c.minimum, c.container.min.value))
+		cell.minRequest = min(cell.request, max(c.minimum, c.container.min.value))
 	}
 }
 
@@ -108,7 +108,7 @@ func (c *column) give(amount int64, rule Rule, takes func(*cell) bool) (left int
 	rooms := make([]int64, len(c.cells))
 	for i, cell := range c.cells {
 		if takes(cell) {
-			rooms[i] = cmp.Or(c.mostRequest(cell), unbounded) - cell.request
+			rooms[i] = cmp.Or(c.maxRequest(cell), unbounded) - cell.request
 		}
 	}
 	for i, share := range spread(amount, rooms, c.unit()) {
@@ -120,7 +120,7 @@ func (c *column) give(amount int64, rule Rule, takes func(*cell) bool) (left int
 }
 
 // scaleTo lowers the requests in proportion until they add up to target, but
-// none below its least.
+// none below its minRequest.
 func (c *column) scaleTo(target int64, rule Rule) {
 	sum := c.requests()
 	if target >= sum {
@@ -128,7 +128,7 @@ func (c *column) scaleTo(target int64, rule Rule) {
 	}
 	scaled, rooms, rest := make([]int64, len(c.cells)), make([]int64, len(c.cells)), target
 	for i, cell := range c.cells {
-		scaled[i] = max(cell.least, roundDown(mulDiv(cell.request, target, sum), c.unit()))
+		scaled[i] = max(cell.minRequest, roundDown(mulDiv(cell.request, target, sum), c.unit()))
 		rooms[i] = min(cell.request-scaled[i], c.unit())
 		rest -= scaled[i]
 	}
@@ -139,7 +139,7 @@ func (c *column) scaleTo(target int64, rule Rule) {
 	}
 }
 
-func (c *column) mostRequest(cell *cell) int64 { return lower(cell.limit, c.maximum) }
+func (c *column) maxRequest(cell *cell) int64 { return lower(cell.limit, c.maximum) }
 
 func (c *column) requests() int64 { return c.sum(func(cell *cell) int64 { return cell.request }) }
 

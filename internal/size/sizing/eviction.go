@@ -17,8 +17,8 @@ type TooSmall struct {
 func (c *column) raiseAfterEviction() {
 	for _, cell := range c.cells {
 		if size := c.tooSmall.Steps[cell.name]; size > 0 && c.resource == quantity.Memory {
-			cell.raiseRequest(lower(need.RequestAfterKill(size), c.mostRequest(cell)), AfterEviction)
-			cell.base, cell.firm = max(cell.base, cell.request), max(cell.firm, cell.request)
+			cell.raiseRequest(lower(need.RequestAfterKill(size), c.maxRequest(cell)), AfterEviction)
+			cell.base, cell.unestimated = max(cell.base, cell.request), max(cell.unestimated, cell.request)
 		}
 	}
 	c.fillTo(c.podAfterEviction(), AfterEviction, AfterEviction)

@@ -62,10 +62,8 @@ type Input struct {
 	// Total is the stage total: a floor for the pod.
 	Total quantity.Amounts
 	// Limit is the runner's limit for each container.
-	Limit quantity.Amounts
-	// ConfiguredTotal is the part of Total that someone set, not a default.
-	ConfiguredTotal quantity.Amounts
-	Reserve         Reserve
+	Limit   quantity.Amounts
+	Reserve Reserve
 	// ReserveFrom is zero unless a policy sets Reserve, which leaves the pipeline no say.
 	ReserveFrom Origin
 	// LimitRanges are those of the pod's namespace.

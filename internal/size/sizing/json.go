@@ -56,23 +56,15 @@ func (r Result) MarshalJSON() ([]byte, error) {
 	for i, s := range r.Steps {
 		steps[i] = stepJSON{
 			Name: s.Name, Request: s.Request, RequestRules: rulesJSON(s.RequestRules), Limit: s.Limit, LimitRules: rulesJSON(s.LimitRules),
-			Extended: withoutZeros(s.Extended), Warnings: s.warnings.inJSON(), Learned: learnedJSON{s.Learned.Request, s.Learned.Builds},
+			Extended: withoutZeros(s.Extended), Warnings: neverNull(s.Warnings), Learned: learnedJSON{s.Learned.Request, s.Learned.Builds},
 		}
 	}
 	return json.Marshal(resultJSON{
 		Reserve: r.Reserve, Steps: steps, Total: r.Total, Sum: r.Sum, Peak: r.Peak,
 		PeakSteps: peakJSON{neverNull(r.PeakCPU), neverNull(r.PeakMemory)},
-		Extended:  withoutZeros(r.Extended), LimitRanges: neverNull(r.LimitRanges), Warnings: r.warnings.inJSON(),
+		Extended:  withoutZeros(r.Extended), LimitRanges: neverNull(r.LimitRanges), Warnings: neverNull(r.Warnings),
 		Learn: r.Learn, LearnedDisk: learnedJSON{r.Disk.Request, r.Disk.Builds}, IfApplied: r.applied().Total,
 	})
-}
-
-func (all warnings) inJSON() []string {
-	texts := make([]string, len(all))
-	for i, w := range all {
-		texts[i] = w.inJSON
-	}
-	return texts
 }
 
 func neverNull(list []string) []string { return append([]string{}, list...) }

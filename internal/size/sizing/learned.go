@@ -8,7 +8,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// Learn says what becomes of a pipeline's history.
+// Learn says whether a pipeline's history is kept, and whether it sizes pods.
 type Learn string
 
 const (
@@ -62,7 +62,7 @@ func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
 	case in.Learn != Apply, learned <= 0, (step.Privileged || step.Learned.mayBeLow(r)) && learned < usual:
 		return usual, ImageDefault
 	}
-	return min(learned, largest), FromHistory
+	return min(learned, maxAmount), FromHistory
 }
 
 // learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
@@ -70,7 +70,7 @@ func learnedDisk(in Input) int64 {
 	if in.Learn != Apply || in.writesStorage() || in.WorkspaceOnClaim {
 		return 0
 	}
-	return min(max(in.Disk.Request.Storage, 0), largest)
+	return min(max(in.Disk.Request.Storage, 0), maxAmount)
 }
 
 func (in Input) writesStorage() bool {
@@ -101,14 +101,14 @@ func (c *column) keepLimitsOfRatio(in Input) {
 // raiseToEstimates comes after the limits are set, so an estimate moves none, and takes no room from a written request.
 func (c *column) raiseToEstimates() {
 	for _, cell := range c.cells {
-		cell.firm = cell.request
+		cell.unestimated = cell.request
 		if cell.estimate > 0 {
-			cell.raiseRequest(lower(cell.estimate, c.mostRequest(cell)), cell.estimateRule)
+			cell.raiseRequest(lower(cell.estimate, c.maxRequest(cell)), cell.estimateRule)
 		}
 	}
 }
 
-// withEstimatesAtPeak gives a copy in which the estimates add only what the peak needs. Nobody asked for their sum.
+// withEstimatesAtPeak gives a copy in which the estimates add only what the peak needs. Only written requests are summed.
 func (c *column) withEstimatesAtPeak(peak int64) *column {
 	if c.filled {
 		return c
@@ -118,12 +118,12 @@ func (c *column) withEstimatesAtPeak(peak int64) *column {
 	for _, original := range c.cells {
 		trimmed.cells = append(trimmed.cells, new(*original))
 	}
-	trimmed.trimTo(max(peak, c.floor()), func(cell *cell) int64 { return max(cell.firm, cell.least) })
+	trimmed.trimTo(max(peak, c.floor()), func(cell *cell) int64 { return max(cell.unestimated, cell.minRequest) })
 	return &trimmed
 }
 
 func (c *column) hasEstimates() bool {
-	return slices.ContainsFunc(c.cells, func(cell *cell) bool { return cell.base > cell.firm })
+	return slices.ContainsFunc(c.cells, func(cell *cell) bool { return cell.base > cell.unestimated })
 }
 
 // trimTo lowers the requests until they add up to target, but none below what it keeps.

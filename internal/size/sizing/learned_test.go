@@ -1,9 +1,7 @@
 package sizing
 
 import (
-	"encoding/json"
 	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -134,17 +132,9 @@ func TestEachFigureKnowsWhoSetIt(t *testing.T) {
 		Steps: []Step{{Name: "a", Limit: amounts(0, 256), Request: amounts(900, 0), Learned: learned(0, 100)}, {Name: "b"}}}
 	in.From.Limit.Memory = policy
 	a, b := mustSize(t, in).Steps[0], mustSize(t, in).Steps[1]
-	same(t, []Origin{a.LimitFrom.Memory, a.MostLimitFrom.Memory, b.LimitFrom.Memory, a.RequestFrom.Memory, a.RequestFrom.CPU},
+	same(t, []Origin{a.LimitFrom.Memory, a.MaxLimitFrom.Memory, b.LimitFrom.Memory, a.RequestFrom.Memory, a.RequestFrom.CPU},
 		[]Origin{{Kind: OfStep}, policy, policy, {Kind: OfHistory}, {OfVariable, "DRONE_RESOURCE_MAX_REQUEST_CPU"}})
 	same(t, b.LimitFrom.CPU.Kind, OfLimitRange)
-}
-
-func TestASmallShareOfTheTotalIsOnlyInTheJSONForm(t *testing.T) {
-	result := mustSize(t, Input{Total: amounts(200, 0), ConfiguredTotal: amounts(200, 0), Steps: []Step{{Name: "a", Request: amounts(900, 0)}, {Name: "b"}}})
-	text, err := json.Marshal(result)
-	same(t, err, nil)
-	mentions(t, string(text), "an equal share of the stage total would be 100m")
-	same(t, strings.Contains(result.Summary()+result.Explain(), "Warning"), false)
 }
 
 func randomLearnedInput(seed uint64) (Input, *rand.Rand) {

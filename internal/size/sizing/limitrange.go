@@ -15,24 +15,24 @@ func (c *column) checkSettingsFitRanges() error {
 				b.max.from, c.format(b.max.value), c.resource, c.neededBy(b.min))
 		}
 	}
-	least := c.container.min
+	minimum := c.container.min
 	for _, setting := range []struct {
 		value int64
 		name  string
 	}{{c.runnerLimit, c.variable("LIMIT")}, {c.maximum, c.variable("MAX_REQUEST")}} {
-		if setting.value > 0 && setting.value < least.value {
+		if setting.value > 0 && setting.value < minimum.value {
 			return fmt.Errorf("no pod fits the namespace: LimitRange %q demands %s of %s for each container, and the runner allows %s. Ask the runner's operator to raise %s (or the policy's value), or to lower the LimitRange's min",
-				least.from, c.format(least.value), c.resource, c.format(setting.value), setting.name)
+				minimum.from, c.format(minimum.value), c.resource, c.format(setting.value), setting.name)
 		}
 	}
 	return nil
 }
 
-func (c *column) neededBy(least bound) string {
-	if !least.set {
+func (c *column) neededBy(minimum bound) string {
+	if !minimum.set {
 		return "any step needs"
 	}
-	return fmt.Sprintf("the %s that LimitRange %q demands", c.format(least.value), least.from)
+	return fmt.Sprintf("the %s that LimitRange %q demands", c.format(minimum.value), minimum.from)
 }
 
 // defaultRequest is for storage alone, the one request that may be left out. A
@@ -63,44 +63,44 @@ func (c *column) applyDefaultLimit() {
 // fitPodMaximum holds the sum of the limits to the maximum for a pod. Each
 // container gets its request and an equal part of what is left.
 func (c *column) fitPodMaximum() error {
-	most := c.pod.max
-	if !most.set {
+	maximum := c.pod.max
+	if !maximum.set {
 		return nil
 	}
-	if err := c.lowerRequestsTo(most); err != nil {
+	if err := c.lowerRequestsTo(maximum); err != nil {
 		return err
 	}
-	starts, rooms, rest := make([]int64, len(c.cells)), make([]int64, len(c.cells)), most.value
+	starts, rooms, rest := make([]int64, len(c.cells)), make([]int64, len(c.cells)), maximum.value
 	for i, cell := range c.cells {
 		starts[i] = max(cell.request, lower(cell.limit, c.unit()))
 		rooms[i] = cmp.Or(cell.limit, unbounded) - starts[i]
 		rest -= starts[i]
 	}
 	if rest < 0 {
-		return c.tooManySteps(most.value - rest)
+		return c.tooManySteps(maximum.value - rest)
 	}
 	for i, share := range spread(rest, rooms, c.unit()) {
 		cell := c.cells[i]
 		cell.capLimit(starts[i]+share, RangePod)
-		cell.ceiling = cell.limit
+		cell.maxLimit = cell.limit
 	}
 	return nil
 }
 
-// lowerRequestsTo shrinks what the steps ask for above their least.
-func (c *column) lowerRequestsTo(most bound) error {
-	start := func(cell *cell) int64 { return max(cell.least, lower(cell.limit, c.unit())) }
+// lowerRequestsTo shrinks what the steps ask for above their minRequest.
+func (c *column) lowerRequestsTo(maximum bound) error {
+	start := func(cell *cell) int64 { return max(cell.minRequest, lower(cell.limit, c.unit())) }
 	needed, asked := c.sum(start), c.sum(func(cell *cell) int64 { return max(cell.request, start(cell)) })
-	if needed > most.value {
+	if needed > maximum.value {
 		return c.tooManySteps(needed)
 	}
-	if asked <= most.value {
+	if asked <= maximum.value {
 		return nil
 	}
 	c.warn("the steps ask for %s of %s together, but LimitRange %q allows a pod %s, so their requests and limits were lowered. Ask for less, or split the pipeline.",
-		c.format(asked), c.resource, most.from, c.format(most.value))
+		c.format(asked), c.resource, maximum.from, c.format(maximum.value))
 	for _, cell := range c.cells {
-		extra := mulDiv(max(cell.request-start(cell), 0), most.value-needed, asked-needed)
+		extra := mulDiv(max(cell.request-start(cell), 0), maximum.value-needed, asked-needed)
 		cell.capRequest(start(cell)+roundDown(extra, c.unit()), RangePod)
 	}
 	return nil
@@ -130,13 +130,13 @@ func (c *column) fitLimitsToPodMinimum() {
 }
 
 func (c *column) fitPodMinimum() error {
-	least := c.pod.min
-	c.fillTo(least.value, RangePod, RangePod)
-	if c.requests() >= least.value {
+	minimum := c.pod.min
+	c.fillTo(minimum.value, RangePod, RangePod)
+	if c.requests() >= minimum.value {
 		return nil
 	}
 	return fmt.Errorf("no pod fits the namespace: LimitRange %q demands %s of %s for a pod, and the steps can request only %s. Raise their limits, or ask the runner's operator to raise %s or %s, or to lower the LimitRange's min",
-		least.from, c.format(least.value), c.resource, c.format(c.requests()), c.variable("LIMIT"), c.variable("MAX_REQUEST"))
+		minimum.from, c.format(minimum.value), c.resource, c.format(c.requests()), c.variable("LIMIT"), c.variable("MAX_REQUEST"))
 }
 
 // fitContainerRatio raises a request rather than lower its limit, which could
@@ -144,20 +144,20 @@ func (c *column) fitPodMinimum() error {
 func (c *column) fitContainerRatio() {
 	ratio := c.container.ratio.value
 	for _, cell := range c.cells {
-		if ratio > 0 && cell.limit > 0 && !ratioHolds(cell.limit, cell.least, ratio) {
-			cell.least = lower(leastRequest(cell.limit, ratio, c.unit()), c.maximum)
+		if ratio > 0 && cell.limit > 0 && !ratioHolds(cell.limit, cell.minRequest, ratio) {
+			cell.minRequest = lower(minRequestForRatio(cell.limit, ratio, c.unit()), c.maximum)
 			if !ratioHolds(cell.limit, cell.request, ratio) {
-				cell.raiseRequest(cell.least, RangeRatio)
+				cell.raiseRequest(cell.minRequest, RangeRatio)
 				c.lowerLimitToRatio(cell, ratio)
 			}
-			cell.least = min(cell.least, cell.request)
+			cell.minRequest = min(cell.minRequest, cell.request)
 		}
 	}
 }
 
 func (c *column) lowerLimitToRatio(cell *cell, ratio int64) {
 	if !ratioHolds(cell.limit, cell.request, ratio) {
-		cell.capLimit(mostLimit(cell.request, ratio, c.unit()), RangeRatio)
+		cell.capLimit(maxLimitForRatio(cell.request, ratio, c.unit()), RangeRatio)
 	}
 }
 
@@ -177,13 +177,12 @@ func (c *column) addLimitsForRatio() error {
 			return fmt.Errorf("step %s does not fit the namespace: the ratio of LimitRange %q demands a request and a limit for %s. Set resources.requests.%[3]s for the step, or ask the runner's operator to set %s",
 				text.Quote(cell.name), ratio.from, c.resource, c.variable("MIN_REQUEST"))
 		}
-		cell.raiseLimit(mostLimit(cell.request, ratio.value, c.unit()), RangeRatio)
+		cell.raiseLimit(maxLimitForRatio(cell.request, ratio.value, c.unit()), RangeRatio)
 		limited = append(limited, cell.name)
 	}
 	if len(limited) > 0 {
-		said := fmt.Sprintf("LimitRange %q demands a %s limit of at most %g times the request, so one was set for %s. If it is too low, set resources.limits.%[2]s",
+		c.warn("LimitRange %q demands a %s limit of at most %g times the request, so one was set for %s. If it is too low, set resources.limits.%[2]s.",
 			ratio.from, c.resource, float64(ratio.value)/1000, nameSteps(limited))
-		c.warnings = append(c.warnings, warning{said + ".", said + ", or " + c.variable("LIMIT") + "."})
 	}
 	return nil
 }
@@ -206,14 +205,14 @@ func (c *column) podFloor() int64 {
 	if c.pod.ratio.value == 0 {
 		return c.pod.min.value
 	}
-	return max(c.pod.min.value, leastRequest(c.limits(), c.pod.ratio.value, c.unit()))
+	return max(c.pod.min.value, minRequestForRatio(c.limits(), c.pod.ratio.value, c.unit()))
 }
 
 // holdRatioWhileScaling covers the limits that were set after fitContainerRatio.
 func (c *column) holdRatioWhileScaling() {
 	if ratio := c.container.ratio.value; ratio > 0 {
 		for _, cell := range c.cells {
-			cell.least = max(cell.least, min(cell.request, leastRequest(cell.limit, ratio, c.unit())))
+			cell.minRequest = max(cell.minRequest, min(cell.request, minRequestForRatio(cell.limit, ratio, c.unit())))
 		}
 	}
 }

@@ -9,25 +9,25 @@ func (r Result) Needed(over []bool) quantity.Amounts {
 	needed := r.Total
 	for _, resource := range []quantity.Resource{quantity.CPU, quantity.Memory} {
 		weights := make([]int64, len(r.Steps))
-		var sum, firm, peak int64
+		var sum, unestimated, peak int64
 		for i, step := range r.Steps {
 			if !over[i] {
 				weights[i] = step.Base.Get(resource)
-				sum, firm = sum+weights[i], firm+step.firm.Get(resource)
+				sum, unestimated = sum+weights[i], unestimated+step.unestimated.Get(resource)
 			}
 		}
 		switch {
-		case r.Reserve == Sum, r.Reserve == Auto && firm == sum:
-			firm = sum
+		case r.Reserve == Sum, r.Reserve == Auto && unestimated == sum:
+			unestimated = sum
 		case r.Reserve == Peak:
-			firm = 0
+			unestimated = 0
 			fallthrough
 		default:
 			for _, i := range heaviestTogether(r.input.Steps, weights) {
 				peak += weights[i]
 			}
 		}
-		needed.Set(resource, min(max(firm, peak, r.floor.Get(resource)), r.Total.Get(resource)))
+		needed.Set(resource, min(max(unestimated, peak, r.floor.Get(resource)), r.Total.Get(resource)))
 	}
 	return needed
 }

@@ -20,7 +20,7 @@ const (
 	OfLimitRange
 )
 
-// Origin says whose figure it is. Name is that of the policy, the variable or the LimitRange.
+// Origin says who set a figure. Name is that of the policy, the variable or the LimitRange.
 type Origin struct {
 	Kind OriginKind
 	Name string
@@ -79,7 +79,7 @@ func (c *column) readOrigins(in Input) origins {
 }
 
 func (c *column) recordOrigins(cell *cell, step Step, sized *Sized) {
-	request, most := c.originOf(cell.requestRule), c.originOfCeiling(cell)
+	request, bound := c.originOf(cell.requestRule), c.originOfMaxLimit(cell)
 	switch cell.requestRule {
 	case LoweredToLimit:
 		request = c.originOf(cell.limitRule)
@@ -89,15 +89,15 @@ func (c *column) recordOrigins(cell *cell, step Step, sized *Sized) {
 	}
 	sized.RequestFrom.Set(c.resource, request)
 	sized.LimitFrom.Set(c.resource, c.originOf(cell.limitRule))
-	sized.MostLimitFrom.Set(c.resource, most)
-	if c.maximum > 0 && c.maximum == lower(c.maximum, cell.ceiling) {
-		most = c.from.maximum
+	sized.MaxLimitFrom.Set(c.resource, bound)
+	if c.maximum > 0 && c.maximum == lower(c.maximum, cell.maxLimit) {
+		bound = c.from.maximum
 	}
-	sized.MostFrom.Set(c.resource, most)
+	sized.MaxRequestFrom.Set(c.resource, bound)
 }
 
-func (c *column) originOfCeiling(cell *cell) Origin {
-	switch cell.ceiling {
+func (c *column) originOfMaxLimit(cell *cell) Origin {
+	switch cell.maxLimit {
 	case 0:
 		return Origin{}
 	case c.runnerLimit:

@@ -48,10 +48,10 @@ func (c *column) scaleToPeak(peak int64) {
 	}
 	target := max(peak, c.floor())
 	c.scaleTo(target, ScaledToPeak)
-	// Steps that stop at their minimum leave the pod above its peak. One that has
-	// only written requests stays so, because an upgrade changes no pod's size.
+	// Steps that stop at their minimum leave the pod above its peak. The others make up for
+	// that only where there are estimates, so that a pod of written requests keeps its documented size.
 	if c.hasEstimates() {
-		c.trimTo(target, func(cell *cell) int64 { return cell.least })
+		c.trimTo(target, func(cell *cell) int64 { return cell.minRequest })
 	}
 }
 

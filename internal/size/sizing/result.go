@@ -31,9 +31,8 @@ type Result struct {
 	Warnings []string
 
 	// input has only the dependencies that no others imply.
-	input    Input
-	floor    quantity.Amounts
-	warnings warnings
+	input Input
+	floor quantity.Amounts
 }
 
 // IsEstimated reports whether the pod is larger for figures that the pipeline does not write: learned ones, or an image's default.
@@ -49,7 +48,7 @@ func (r Result) IsEstimated() bool {
 	})
 }
 
-// applied is the pod with what the history proposes, which is the pod itself unless that is only shown.
+// applied gives the pod under Apply where Learn is Show, and otherwise the pod itself.
 func (r Result) applied() Result {
 	if r.IfApplied == nil {
 		return r
@@ -100,26 +99,25 @@ type Sized struct {
 	// request under Sum. Under Peak the pod still has room for Base while the
 	// step runs, so use is judged against these and never against Request.
 	Base, Unscaled quantity.Amounts
-	// Least and Most bound the request that the pipeline can get for this step
-	// by asking, its own limit aside. A zero in Most means no bound.
-	Least, Most quantity.Amounts
-	// MostLimit is the highest limit that the pipeline can get for this step, or zero.
-	MostLimit quantity.Amounts
-	// These say who set Unscaled, Limit, Most and MostLimit.
-	RequestFrom, LimitFrom, MostFrom, MostLimitFrom Origins
+	// MinRequest and MaxRequest bound the request that the pipeline can get for this step
+	// by asking, its own limit aside. A zero in MaxRequest means no bound.
+	MinRequest, MaxRequest quantity.Amounts
+	// MaxLimit is the highest limit that the pipeline can get for this step, or zero.
+	MaxLimit quantity.Amounts
+	// These say who set Unscaled, Limit, MaxRequest and MaxLimit.
+	RequestFrom, LimitFrom, MaxRequestFrom, MaxLimitFrom Origins
 	// Learned is what the history proposes, whether or not it is applied.
 	Learned Learned
 	// Estimated has FromHistory or ImageDefault where either stands in for a request.
 	Estimated Rules
-	// firm is Base without an estimate.
-	firm quantity.Amounts
+	// unestimated is Base without an estimate.
+	unestimated quantity.Amounts
 	// liftsStorage is set by liftPodStorageLimit.
 	liftsStorage bool
 	// Extended holds a zero where a LimitRange would otherwise fill in its default.
 	Extended map[corev1.ResourceName]int64
 	// Warnings belong in this step's log. Explain includes them, Summary does not.
 	Warnings []string
-	warnings warnings
 }
 
 // Requirements returns the container's resources. CPU and memory requests are
@@ -130,7 +128,7 @@ func (s Sized) Requirements() corev1.ResourceRequirements {
 	for _, r := range quantity.Resources() {
 		name, request, limit := corev1.ResourceName(r), s.Request.Get(r), s.Limit.Get(r)
 		if r == quantity.Storage && s.liftsStorage {
-			limit = largest
+			limit = maxAmount
 		}
 		if r != quantity.Storage || request > 0 || limit > 0 {
 			requests[name] = toKubernetes(name, request)

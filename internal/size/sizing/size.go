@@ -52,7 +52,7 @@ func size(in Input) (Result, error) {
 	return result, nil
 }
 
-// sizeAsSum applies the rules in order. No pass undoes what an earlier one secured.
+// sizeAsSum applies the rules in order. No pass breaks a bound that an earlier one has met.
 func (c *column) sizeAsSum() error {
 	if err := c.checkSettingsFitRanges(); err != nil {
 		return err
@@ -75,7 +75,6 @@ func (c *column) sizeAsSum() error {
 		return err
 	}
 	c.fitPodRatio()
-	c.warnOfSmallShares()
 	return nil
 }
 
@@ -101,21 +100,19 @@ func (c *column) recordSum(result *Result) {
 		*step.LimitRules.field(r) = cell.limitRule
 		step.Base.Set(r, cell.base)
 		step.Unscaled.Set(r, cell.request)
-		step.Least.Set(r, cell.least)
-		step.Most.Set(r, lower(c.maximum, cell.ceiling))
-		step.MostLimit.Set(r, cell.ceiling)
-		step.firm.Set(r, cell.firm)
+		step.MinRequest.Set(r, cell.minRequest)
+		step.MaxRequest.Set(r, lower(c.maximum, cell.maxLimit))
+		step.MaxLimit.Set(r, cell.maxLimit)
+		step.unestimated.Set(r, cell.unestimated)
 		if cell.estimate > 0 && !cell.estimateRule.comesFromRange() {
 			*step.Estimated.field(r) = cell.estimateRule
 		}
 		c.recordOrigins(cell, result.input.Steps[i], step)
-		step.warnings = append(step.warnings, c.stepWarnings(cell)...)
-		step.Warnings = step.warnings.texts()
+		step.Warnings = append(step.Warnings, c.stepWarnings(cell)...)
 	}
 	result.floor.Set(r, max(c.total, c.pod.min.value, c.podAfterEviction()))
 	result.Sum.Set(r, c.requests())
-	result.warnings = append(result.warnings, c.warnings...)
-	result.Warnings = result.warnings.texts()
+	result.Warnings = append(result.Warnings, c.warnings...)
 	c.recordRequests(result)
 }
 

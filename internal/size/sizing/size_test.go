@@ -101,14 +101,14 @@ func TestTheWorkedExample(t *testing.T) {
 }
 
 func TestStepsThatAskForNothingShareTheStageTotal(t *testing.T) {
-	result := mustSize(t, Input{Steps: make([]Step, 5), Minimum: amounts(1, 4), Total: amounts(200, 100), ConfiguredTotal: amounts(200, 100)})
+	result := mustSize(t, Input{Steps: make([]Step, 5), Minimum: amounts(1, 4), Total: amounts(200, 100)})
 	same(t, written(result, "cpu"), "40m 40m 40m 40m 40m")
 	same(t, written(result, "memory"), "20Mi 20Mi 20Mi 20Mi 20Mi")
 	same(t, result.Warnings, nil)
 }
 
 func TestEarlierStepsTakeTheOddUnits(t *testing.T) {
-	result := mustSize(t, Input{Steps: make([]Step, 3), Total: amounts(101, 100), ConfiguredTotal: amounts(101, 100)})
+	result := mustSize(t, Input{Steps: make([]Step, 3), Total: amounts(101, 100)})
 	same(t, written(result, "cpu"), "34m 34m 33m")
 	same(t, written(result, "memory"), "34Mi 33Mi 33Mi")
 	same(t, result.Warnings, nil)
@@ -143,15 +143,14 @@ func TestLoweringTheMinimumToALimitIsNoWarning(t *testing.T) {
 	same(t, result.Steps[0].Warnings, nil)
 }
 
-func TestOnlyAConfiguredTotalWarnsOfSmallSharesAndOnlyInJSON(t *testing.T) {
-	in := example()
-	same(t, len(mustSize(t, in).warnings), 0)
-	in.Total.CPU, in.ConfiguredTotal.CPU = 1000, 1000
-	result := mustSize(t, in)
-	same(t, result.Warnings, nil)
+func TestTheJSONFormHasTheSameWarnings(t *testing.T) {
+	result := mustSize(t, Input{Steps: []Step{{Name: "test", Request: amounts(0, 1024)}}, Maximum: amounts(0, 256)})
 	text, err := json.Marshal(result)
 	same(t, err, nil)
-	mentions(t, string(text), `1m of cpu for steps \"clone\", \"none\"`, "would be 200m", "resources.requests.cpu", "DRONE_RESOURCE_MIN_REQUEST_CPU")
+	var read struct{ Steps []struct{ Warnings []string } }
+	same(t, json.Unmarshal(text, &read), nil)
+	same(t, read.Steps[0].Warnings, result.Steps[0].Warnings)
+	mentions(t, read.Steps[0].Warnings, "lowered to 256MiB")
 }
 
 func TestAStorageLimitHasARequestBesideItAndBindsNoOtherStep(t *testing.T) {
@@ -189,12 +188,12 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestTheLargestInputDoesNotOverflow(t *testing.T) {
-	steps := make([]Step, mostSteps)
+	steps := make([]Step, maxSteps)
 	for i := range steps {
-		steps[i].Request.Memory = largest
+		steps[i].Request.Memory = maxAmount
 	}
 	result := mustSize(t, Input{Steps: chain(steps...), Reserve: Peak})
-	same(t, []int64{result.Sum.Memory, result.Total.Memory}, []int64{mostSteps * largest, largest})
+	same(t, []int64{result.Sum.Memory, result.Total.Memory}, []int64{maxSteps * maxAmount, maxAmount})
 }
 
 func TestReserveIsReadInAnyCase(t *testing.T) {

@@ -29,7 +29,7 @@ func (r Result) Summary() string {
 	return "Reserved for this stage:\n" + r.table() + notes
 }
 
-// needsRow is false of a step whose size its author can tell from the pipeline.
+// needsRow reports whether the step's size differs from what the pipeline says.
 func (s Sized) needsRow() bool {
 	return s.Estimated != Rules{} || len(s.Warnings) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory ||
 		s.RequestRules.Memory == AfterEviction || s.RequestRules.Storage == AfterEviction
@@ -68,11 +68,11 @@ func (r Result) shownNote() string {
 	if would := r.applied().Total; would.CPU == r.Total.CPU && would.Memory == r.Total.Memory && would.Storage-r.Total.Storage < notableDisk {
 		return ""
 	}
-	most := r.Disk
+	source := r.Disk
 	for _, step := range r.Steps {
-		most.Builds = max(most.Builds, step.Learned.Builds)
+		source.Builds = max(source.Builds, step.Learned.Builds)
 	}
-	return fmt.Sprintf("With learn: apply it would be %s (%s).\n", describe(r.IfApplied.Total), most)
+	return fmt.Sprintf("With learn: apply it would be %s (%s).\n", describe(r.IfApplied.Total), source)
 }
 
 func (r Result) table() string {

@@ -66,7 +66,7 @@ Warning: step "train": its memory request of 3GiB was lowered to 2GiB, the limit
 }
 
 func TestTheSummaryOfManyOddStepsIsShortAndPlain(t *testing.T) {
-	in := Input{Steps: make([]Step, 500), Minimum: amounts(1, 4), Total: amounts(5000, 0), ConfiguredTotal: amounts(5000, 0)}
+	in := Input{Steps: make([]Step, 500), Minimum: amounts(1, 4), Total: amounts(5000, 0)}
 	for i := range in.Steps {
 		in.Steps[i].Name = fmt.Sprintf("\x1b[31m🚀\n%s%d", strings.Repeat("x", 500), i)
 	}

@@ -11,18 +11,18 @@ import (
 
 // Within these bounds no sum over a pod overflows.
 const (
-	mostSteps = 4096
-	largest   = quantity.PiB
+	maxSteps  = 4096
+	maxAmount = quantity.PiB
 )
 
 func validate(in Input) error {
-	if len(in.Steps) > mostSteps {
-		return fmt.Errorf("the stage has %d steps, and a pod can be sized for %d at most: split it into several pipelines", len(in.Steps), mostSteps)
+	if len(in.Steps) > maxSteps {
+		return fmt.Errorf("the stage has %d steps, and a pod can be sized for %d at most: split it into several pipelines", len(in.Steps), maxSteps)
 	}
 	if !slices.Contains([]Reserve{"", Sum, Peak, Auto}, in.Reserve) {
 		return fmt.Errorf("%.64q is not a way to reserve: write sum, peak or auto", in.Reserve)
 	}
-	if err := checkRange(in.Minimum, in.Maximum, in.Total, in.Limit, in.ConfiguredTotal); err != nil {
+	if err := checkRange(in.Minimum, in.Maximum, in.Total, in.Limit); err != nil {
 		return fmt.Errorf("the stage's or the runner's resources: %w", err)
 	}
 	for _, step := range in.Steps {
@@ -40,7 +40,7 @@ func checkStep(step Step, steps int) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(step.Extended)) {
-		if n := step.Extended[name]; n < 0 || n > largest {
+		if n := step.Extended[name]; n < 0 || n > maxAmount {
 			return fmt.Errorf("%s of %d is out of range: ask for what one node can hold", text.Label(string(name)), n)
 		}
 	}
@@ -50,8 +50,8 @@ func checkStep(step Step, steps int) error {
 func checkRange(all ...quantity.Amounts) error {
 	for _, amounts := range all {
 		for _, r := range quantity.Resources() {
-			if n := amounts.Get(r); n < 0 || n > largest {
-				return fmt.Errorf("%s of %s is out of range (0 to %s): ask for what one node can hold", r, r.Format(n), r.Format(largest))
+			if n := amounts.Get(r); n < 0 || n > maxAmount {
+				return fmt.Errorf("%s of %s is out of range (0 to %s): ask for what one node can hold", r, r.Format(n), r.Format(maxAmount))
 			}
 		}
 	}

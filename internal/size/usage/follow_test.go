@@ -55,7 +55,7 @@ func newTrial(t *testing.T, seed uint64) *trial {
 	if seed%3 == 0 {
 		in.Minimum, in.Maximum, in.Limit, in.Total = tr.some(), tr.some(), tr.some(), tr.some()
 	}
-	in.ConfiguredTotal, in.Minimum, in.Total = in.Total, in.Minimum.Or(amounts(1, 4)), in.Total.Or(amounts(100, 100))
+	in.Minimum, in.Total = in.Minimum.Or(amounts(1, 4)), in.Total.Or(amounts(100, 100))
 	if seed%5 == 0 {
 		in.LimitRanges = []corev1.LimitRange{tr.limitRange()}
 	}

@@ -54,7 +54,7 @@ func compare(step sizing.Sized, n need.Need) finding {
 
 // allowed gives the nearest request that the step would get by asking.
 func allowed(step sizing.Sized, r quantity.Resource, request int64) int64 {
-	request = within(max(request, step.Least.Get(r)), step.Most.Get(r))
+	request = within(max(request, step.MinRequest.Get(r)), step.MaxRequest.Get(r))
 	// Whoever limits a step's CPU wants it to wait.
 	if r == quantity.CPU {
 		return within(request, step.OwnLimit.CPU)

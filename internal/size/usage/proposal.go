@@ -16,7 +16,7 @@ type Proposal struct {
 	step             sizing.Sized
 }
 
-// asWritten gives a request that its own limit has lowered as it took effect.
+// asWritten gives the step's own resources, with each request lowered to its own limit.
 func asWritten(step sizing.Sized) Proposal {
 	p := Proposal{Requests: step.OwnRequest, Limits: step.OwnLimit, step: step}
 	for _, r := range quantity.Resources() {
@@ -36,11 +36,11 @@ func (p *Proposal) request(r quantity.Resource, amount int64) {
 // RaiseLimit proposes a higher limit for a step that has reached its own, or as much of it as is allowed. It reports whether any is.
 func RaiseLimit(sizes sizing.Result, step sizing.Sized, r quantity.Resource, to int64) (Proposal, bool) {
 	p := asWritten(step)
-	to = within(to, step.MostLimit.Get(r))
+	to = within(to, step.MaxLimit.Get(r))
 	p.Limits.Set(r, to)
 	// The step may be evicted for the memory that it does not request.
 	if r == quantity.Memory && !IsLearned(sizes, step, r) {
-		p.Requests.Memory = within(min(need.RequestAfterKill(step.Limit.Memory), to), step.Most.Memory)
+		p.Requests.Memory = within(min(need.RequestAfterKill(step.Limit.Memory), to), step.MaxRequest.Memory)
 	}
 	pasted, holds := p.applyTo(sizes)
 	return p, holds && to > step.Limit.Get(r) && pasted.Steps[p.index(sizes)].Limit.Get(r) == to
@@ -49,7 +49,7 @@ func RaiseLimit(sizes sizing.Result, step sizing.Sized, r quantity.Resource, to 
 // RaiseRequest proposes a higher request, or as much of it as is allowed. It reports whether any is.
 func RaiseRequest(sizes sizing.Result, step sizing.Sized, r quantity.Resource, to int64) (Proposal, bool) {
 	p := asWritten(step)
-	to = within(to, step.Most.Get(r))
+	to = within(to, step.MaxRequest.Get(r))
 	p.request(r, to)
 	_, holds := p.applyTo(sizes)
 	return p, holds && to > step.Unscaled.Get(r)

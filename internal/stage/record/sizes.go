@@ -5,7 +5,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
-// Sizes stands in for the history in a successor, as the history moves on while the pod stays as it was made.
+// Sizes is what the history proposed when the pod was made. A successor uses it instead of the history, which may have changed since.
 type Sizes struct {
 	Learn sizing.Learn `json:"learn"`
 	// Steps has those that had a history, by name.

@@ -49,7 +49,7 @@ func Name(key history.Key) string {
 type entry struct {
 	name, version string
 	key           history.Key
-	// fault says why nothing in it can be used.
+	// fault, if not nil, says why the entry cannot be used.
 	fault           error
 	updated, taught time.Time
 	// usage is nil where the cache has no room for it.

@@ -17,7 +17,7 @@ import (
 const (
 	sweepEvery = time.Hour
 	// A listing can be large, so the pauses between those that fail grow long.
-	firstPause, longestPause = time.Second, time.Minute
+	firstPause, maxPause = time.Second, time.Minute
 )
 
 // Run keeps the cache up to date, and removes entries that are unused or beyond the
@@ -27,11 +27,11 @@ func (s *Store) Run(ctx context.Context) {
 		s.log.Info(ErrNoNamespace.Error())
 		return
 	}
-	pauses := retry.Backoff(firstPause, longestPause)
+	pauses := retry.Backoff(firstPause, maxPause)
 	for warned := false; ctx.Err() == nil; {
 		version, err := s.load(ctx)
 		if err == nil {
-			pauses, warned = retry.Backoff(firstPause, longestPause), false
+			pauses, warned = retry.Backoff(firstPause, maxPause), false
 			err = s.follow(ctx, version)
 		}
 		s.note(err)

@@ -121,7 +121,7 @@ func (s *Store) fetch(ctx context.Context, name string) (*entry, error) {
 	return s.remember(object), nil
 }
 
-// remember leaves out a ConfigMap that is not the runner's, since the watch would never tell of its end.
+// remember leaves out a ConfigMap that is not the runner's, since the watch would not report its deletion.
 func (s *Store) remember(object *corev1.ConfigMap) *entry {
 	e := entryOf(object, s.clock.Now())
 	if errors.Is(e.fault, errNotOurs) {
@@ -132,7 +132,7 @@ func (s *Store) remember(object *corev1.ConfigMap) *entry {
 	return e
 }
 
-// Add stores a stage, once however often it is told. Without the permission it does nothing.
+// Add stores a stage. Adding it again changes nothing. Without the permission it does nothing.
 func (s *Store) Add(ctx context.Context, stage history.Stage) error {
 	if s.isOff() {
 		return nil
@@ -182,7 +182,7 @@ func (s *Store) change(ctx context.Context, key history.Key, teaches bool, edit 
 	return nil
 }
 
-// errVanished is that of an update, where the same answer to a creation means that the namespace is missing.
+// errVanished means that an update found no entry. A creation gets the same answer where the namespace is missing.
 var errVanished = errors.New("it has been deleted")
 
 func isWorthRepeating(err error) bool {

@@ -15,6 +15,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
+const waiting Progress = 0
+
 var resizable = []quantity.Resource{quantity.CPU, quantity.Memory}
 
 // livePod is a pod whose steps come and go.
@@ -58,10 +60,10 @@ func (p *livePod) qos() corev1.PodQOSClass {
 	return corev1.PodQOSGuaranteed
 }
 
-// released gives the pod after a release.
-func (p *livePod) released() *livePod {
+// shrunk gives the pod after a shrink.
+func (p *livePod) shrunk() *livePod {
 	next := &livePod{p.Result, p.pod.DeepCopy(), p.steps}
-	for _, change := range p.Release(p.pod, p.steps) {
+	for _, change := range p.Shrink(p.pod, p.steps) {
 		i, _ := strconv.Atoi(change.Name)
 		maps.Copy(next.pod.Spec.Containers[i].Resources.Requests, change.Resources.Requests)
 		maps.Copy(next.pod.Spec.Containers[i].Resources.Limits, change.Resources.Limits)
@@ -74,7 +76,7 @@ func (p *livePod) at(r quantity.Resource, progress ...Progress) string {
 	for i, state := range progress {
 		p.steps[i].Progress = state
 	}
-	p.pod = p.released().pod
+	p.pod = p.shrunk().pod
 	var cells []string
 	for i := range p.steps {
 		cell := r.Format(p.request(i, r))
@@ -116,10 +118,10 @@ func TestAGuaranteedPodLowersLimitsTooAndLeavesAnIdleContainerRoomToLive(t *test
 	same(t, p.at(quantity.CPU), "1m/1m 10m/10m 500m/500m")
 }
 
-func TestAReleaseThatFreesNextToNothingIsLeftOut(t *testing.T) {
+func TestAShrinkThatFreesNextToNothingIsLeftOut(t *testing.T) {
 	for _, steps := range [][]Step{{asking(40, 30), asking(100, 100)}, {asking(100, 100), asking(8000, 8000)}} {
 		p := newLivePod(mustSize(t, Input{Reserve: Sum, Steps: chain(steps...)}))
-		same(t, p.Release(p.pod, []Container{{"0", Ended}, {"1", Running}}), nil)
+		same(t, p.Shrink(p.pod, []Container{{"0", Ended}, {"1", Running}}), nil)
 	}
 }
 
@@ -145,10 +147,10 @@ func TestALiveContainerChangesWhereTheSchedulerReadsThePodsCgroup(t *testing.T) 
 	same(t, p.at(quantity.CPU, Ended, Running), "1m 2m 1m")
 }
 
-func TestNothingIsReleasedFromAPodThatTheSizesAreNotOf(t *testing.T) {
+func TestNothingIsFreedFromAPodThatTheSizesAreNotOf(t *testing.T) {
 	p := newLivePod(mustSize(t, Input{Reserve: Sum, Steps: chain(asking(2000, 900), asking(100, 100))}))
-	same(t, Result{}.Release(p.pod, []Container{{"0", Ended}, {"1", Running}}), nil)
-	same(t, p.Release(p.pod, []Container{{"0", Ended}, {"another", Running}}), nil)
+	same(t, Result{}.Shrink(p.pod, []Container{{"0", Ended}, {"1", Running}}), nil)
+	same(t, p.Shrink(p.pod, []Container{{"0", Ended}, {"another", Running}}), nil)
 }
 
 // advance starts, skips or ends one step, and reports whether it could.
@@ -156,10 +158,10 @@ func (p *livePod) advance(random *rand.Rand) bool {
 	for _, i := range random.Perm(len(p.steps)) {
 		blocked := slices.ContainsFunc(p.input.Steps[i].After, func(before int) bool {
 			state := p.steps[before].Progress
-			return state == Waiting || state == Running && !p.input.Steps[before].Detached
+			return state == waiting || state == Running && !p.input.Steps[before].Detached
 		})
 		switch state := &p.steps[i].Progress; {
-		case *state == Waiting && !blocked:
+		case *state == waiting && !blocked:
 			*state = []Progress{Running, Running, Running, Skipped}[random.IntN(4)]
 		case *state == Running && (!p.input.Steps[i].Detached || random.IntN(4) == 0):
 			*state = Ended
@@ -180,14 +182,14 @@ func (p *livePod) needs(r quantity.Resource) int64 {
 			if p.Reserve == Sum || p.Reserve == Auto && step.Estimated.Get(r) == NoRule {
 				sum += weights[i]
 			} else if p.Reserve == Auto {
-				sum += step.firm.Get(r)
+				sum += step.unestimated.Get(r)
 			}
 		}
 	}
 	return min(max(sum, heaviest(p.input.Steps, weights), p.input.Total.Get(r)), p.Total.Get(r))
 }
 
-func releaseFault(before, after *livePod, r quantity.Resource) string {
+func shrinkFault(before, after *livePod, r quantity.Resource) string {
 	for i, step := range after.steps {
 		was, is := before.request(i, r), after.request(i, r)
 		touched := before.pod.Status.Resources != nil && r == quantity.CPU && is == was+1 && after.total(r) < before.total(r)
@@ -196,7 +198,7 @@ func releaseFault(before, after *livePod, r quantity.Resource) string {
 			return fmt.Sprintf("container %d grew", i)
 		case step.Progress == Running && is < was, !step.Progress.IsOver() && after.limit(i, r) != before.limit(i, r):
 			return fmt.Sprintf("step %d lost what it has yet to use", i)
-		case step.Progress == Waiting && is < was && (after.Reserve == Sum || after.Reserve == Auto && is < after.Steps[i].firm.Get(r)):
+		case step.Progress == waiting && is < was && (after.Reserve == Sum || after.Reserve == Auto && is < after.Steps[i].unestimated.Get(r)):
 			return fmt.Sprintf("step %d lost its own request", i)
 		case is == 0 && was > 0, after.limit(i, r) > 0 && is > after.limit(i, r):
 			return fmt.Sprintf("container %d has a request of %d", i, is)
@@ -223,8 +225,8 @@ func releaseFault(before, after *livePod, r quantity.Resource) string {
 	return ""
 }
 
-func TestAReleaseKeepsEveryPromiseAndPassesEveryLimitRange(t *testing.T) {
-	releases := map[corev1.PodQOSClass]int{}
+func TestShrinkingKeepsEveryPromiseAndPassesEveryLimitRange(t *testing.T) {
+	shrinks := map[corev1.PodQOSClass]int{}
 	for seed := range uint64(1500) {
 		in, random := randomLearnedInput(seed)
 		for range random.IntN(3) {
@@ -242,23 +244,23 @@ func TestAReleaseKeepsEveryPromiseAndPassesEveryLimitRange(t *testing.T) {
 			p.pod.Status.Resources = &corev1.ResourceRequirements{}
 		}
 		for p.advance(random) {
-			after := p.released()
+			after := p.shrunk()
 			for _, r := range resizable {
-				if why := releaseFault(p, after, r); why != "" {
+				if why := shrinkFault(p, after, r); why != "" {
 					t.Fatalf("seed %d: under %s at %v, %s: %s", seed, p.Reserve, p.steps, r, why)
 				}
 			}
-			if again := after.Release(after.pod, after.steps); again != nil {
-				t.Fatalf("seed %d: a successor that finds the pod released changes %v", seed, again)
+			if again := after.Shrink(after.pod, after.steps); again != nil {
+				t.Fatalf("seed %d: a successor that finds the pod shrunk changes %v", seed, again)
 			}
 			if after.total(quantity.Memory) < p.total(quantity.Memory) {
-				releases[p.qos()]++
+				shrinks[p.qos()]++
 			}
 			p = after
 		}
 	}
-	if releases[corev1.PodQOSBurstable] < 400 || releases[corev1.PodQOSGuaranteed] < 75 {
-		t.Errorf("too few pods were released to show anything: %v", releases)
+	if shrinks[corev1.PodQOSBurstable] < 400 || shrinks[corev1.PodQOSGuaranteed] < 75 {
+		t.Errorf("too few pods were shrunk to show anything: %v", shrinks)
 	}
 }
 
@@ -270,13 +272,13 @@ func TestAPodComesDownToWhatItsRemainingStepsNeed(t *testing.T) {
 			in.Steps[i].Limit = quantity.Amounts{}
 		}
 		for p := newLivePod(mustSize(t, in)); p.advance(random); {
-			p = p.released()
+			p = p.shrunk()
 			var running int64
 			for i, step := range p.steps {
 				if step.Progress == Running {
 					running += p.request(i, quantity.Memory)
-				} else if step.Progress == Waiting && p.Reserve != Peak {
-					running += min(p.request(i, quantity.Memory), p.Steps[i].firm.Memory)
+				} else if step.Progress == waiting && p.Reserve != Peak {
+					running += min(p.request(i, quantity.Memory), p.Steps[i].unestimated.Memory)
 				}
 			}
 			total := p.total(quantity.Memory)
@@ -288,7 +290,7 @@ func TestAPodComesDownToWhatItsRemainingStepsNeed(t *testing.T) {
 	}
 }
 
-func BenchmarkRelease500Steps(b *testing.B) {
+func BenchmarkShrink500Steps(b *testing.B) {
 	in := Input{Reserve: Peak, Steps: randomGraph(rand.New(rand.NewPCG(1, 1)), 500)}
 	for i := range in.Steps {
 		in.Steps[i].Request = amounts(int64(100+i), int64(100+i))
@@ -302,6 +304,6 @@ func BenchmarkRelease500Steps(b *testing.B) {
 		p.steps[i].Progress = Ended
 	}
 	for b.Loop() {
-		result.Release(p.pod, p.steps)
+		result.Shrink(p.pod, p.steps)
 	}
 }

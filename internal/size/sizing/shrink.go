@@ -12,10 +12,9 @@ import (
 // Progress is how far a step has come.
 type Progress int
 
-// The container of a Skipped step lives on, idle, until the pod ends.
+// The zero value is a step that waits for its turn. The container of a Skipped step lives on, idle, until the pod ends.
 const (
-	Waiting Progress = iota
-	Running
+	Running Progress = iota + 1
 	Skipped
 	Ended
 )
@@ -36,51 +35,51 @@ var (
 	idleLimit = quantity.Amounts{CPU: 10, Memory: 32 * quantity.MiB}
 )
 
-// Release gives the containers to change, with their new CPU and memory, so that the pod as it is now
+// Shrink gives the containers to change, with their new CPU and memory, so that the pod as it is now
 // comes down to what its remaining steps need. It gives none if that would free next to nothing.
 //
 // Kubernetes goes by the sum of a pod's requests, so it does not matter which container holds what a
 // later step needs. A finished one keeps it, because moving it would mean raising a request, which
 // a full quota refuses.
-func (r Result) Release(pod *corev1.Pod, steps []Container) []corev1.Container {
+func (r Result) Shrink(pod *corev1.Pod, steps []Container) []corev1.Container {
 	if len(steps) != len(r.Steps) {
 		return nil
 	}
-	shrink := shrinking{sizes: r, pod: pod, steps: steps, guaranteed: pod.Status.QOSClass == corev1.PodQOSGuaranteed}
+	s := shrinking{sizes: r, pod: pod, steps: steps, guaranteed: pod.Status.QOSClass == corev1.PodQOSGuaranteed}
 	over := make([]bool, len(steps))
 	for i, step := range steps {
 		found := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Name })
 		if found < 0 {
 			return nil
 		}
-		shrink.held, over[i] = append(shrink.held, pod.Spec.Containers[found].Resources), step.Progress.IsOver()
+		s.held, over[i] = append(s.held, pod.Spec.Containers[found].Resources), step.Progress.IsOver()
 	}
 	needed := r.Needed(over)
-	cpu, freesCPU := shrink.lower(quantity.CPU, needed.CPU)
-	memory, freesMemory := shrink.lower(quantity.Memory, needed.Memory+inMemoryVolumes(pod))
+	cpu, freesCPU := s.lower(quantity.CPU, needed.CPU)
+	memory, freesMemory := s.lower(quantity.Memory, needed.Memory+inMemoryVolumes(pod))
 	if !freesCPU && !freesMemory {
 		return nil
 	}
 	if freesCPU {
-		shrink.touchLiveContainer(cpu)
+		s.touchLiveContainer(cpu)
 	}
-	return shrink.changes(cpu, memory)
+	return s.changes(cpu, memory)
 }
 
-// inMemoryVolumes is the most that finished steps can have left in memory.
-func inMemoryVolumes(pod *corev1.Pod) (most int64) {
+// inMemoryVolumes gives the most that finished steps can have left in memory.
+func inMemoryVolumes(pod *corev1.Pod) (size int64) {
 	for _, volume := range pod.Spec.Volumes {
 		if dir := volume.EmptyDir; dir != nil && dir.Medium == corev1.StorageMediumMemory {
 			if dir.SizeLimit == nil || dir.SizeLimit.IsZero() {
-				return largest
+				return maxAmount
 			}
-			most += min(dir.SizeLimit.Value(), largest)
+			size += min(dir.SizeLimit.Value(), maxAmount)
 		}
 	}
-	return most
+	return size
 }
 
-// shrinking is one call of Release.
+// shrinking is one call of Shrink.
 type shrinking struct {
 	sizes Result
 	pod   *corev1.Pod
@@ -109,26 +108,26 @@ func (s shrinking) lower(r quantity.Resource, needed int64) (requests []int64, w
 	for i, step := range s.steps {
 		request, limit := amountIn(s.held[i].Requests, r), amountIn(s.held[i].Limits, r)
 		requests, total, limits = append(requests, request), total+request, limits+limit
-		least := max(unit, container.min.value)
+		minimum := max(unit, container.min.value)
 		if container.ratio.value > 0 && !s.guaranteed {
-			least = max(least, leastRequest(limit, container.ratio.value, unit))
+			minimum = max(minimum, minRequestForRatio(limit, container.ratio.value, unit))
 		}
 		switch sized := s.sizes.Steps[i]; {
 		case step.Progress == Skipped && s.guaranteed:
-			fromOver[i] = request - max(least, idleLimit.Get(r))
+			fromOver[i] = request - max(minimum, idleLimit.Get(r))
 		case step.Progress.IsOver():
-			fromOver[i] = request - least
+			fromOver[i] = request - minimum
 		case request > sized.Request.Get(r):
 			needed += request - sized.Request.Get(r) // a policy's patch or a webhook gave it more
 		case step.Progress == Running, s.guaranteed, r == quantity.CPU && competes.Has(i):
 		case s.sizes.Reserve == Peak:
-			fromWaiting[i] = request - max(least, sized.Least.Get(r))
+			fromWaiting[i] = request - max(minimum, sized.MinRequest.Get(r))
 		default:
-			fromWaiting[i] = request - max(least, sized.firm.Get(r))
+			fromWaiting[i] = request - max(minimum, sized.unestimated.Get(r))
 		}
 	}
 	if pod.ratio.value > 0 && !s.guaranteed {
-		needed = max(needed, leastRequest(limits, pod.ratio.value, unit))
+		needed = max(needed, minRequestForRatio(limits, pod.ratio.value, unit))
 	}
 	freed := cut(requests, fromOver, total-needed, unit)
 	if s.sizes.Reserve != Sum {
@@ -186,11 +185,11 @@ func (s shrinking) touchLiveContainer(requests []int64) {
 	chosen := -1
 	for i, step := range s.steps {
 		request := amountIn(s.held[i].Requests, quantity.CPU)
-		switch most := lower(amountIn(s.held[i].Limits, quantity.CPU), s.sizes.Steps[i].Most.CPU); {
+		switch maximum := lower(amountIn(s.held[i].Limits, quantity.CPU), s.sizes.Steps[i].MaxRequest.CPU); {
 		case step.Progress == Ended:
 		case requests[i] != request:
 			return
-		case (most == 0 || request < most) && (chosen < 0 || step.Progress == Running):
+		case (maximum == 0 || request < maximum) && (chosen < 0 || step.Progress == Running):
 			chosen = i
 		}
 	}

@@ -38,7 +38,7 @@ func compile(ctx context.Context, s streams, f *pipelineFlags, output string) er
 	if err != nil {
 		return err
 	}
-	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, nil))...)
+	s.warn(slices.Concat(cfg.LikelyMistakes(), planWarnings(p, nil))...)
 	s.noteLeftOut(in)
 	s.previewCache(cfg, p)
 	if p.Pod == nil {

@@ -95,7 +95,7 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 	if err := errors.Join(in.CheckChosen(), f.checkTeachable(in)); err != nil {
 		return nil, err
 	}
-	s.warn(cfg.Doubts()...)
+	s.warn(cfg.LikelyMistakes()...)
 	s.warn(serverRefusals(job)...)
 	s.noteLeftOut(in)
 	f.snapshot, err = f.packTree(ctx, s, in)

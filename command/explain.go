@@ -40,7 +40,7 @@ func explain(ctx context.Context, s streams, f *pipelineFlags, output string, cl
 	for _, step := range p.Sizes.Steps {
 		inTable = append(inTable, step.Warnings...)
 	}
-	s.warn(slices.Concat(cfg.Doubts(), planWarnings(p, inTable))...)
+	s.warn(slices.Concat(cfg.LikelyMistakes(), planWarnings(p, inTable))...)
 	s.noteLeftOut(in)
 	s.previewCache(cfg, p)
 	if p.Pod == nil {

@@ -44,7 +44,7 @@ func (l *linter) lint(ctx context.Context, f *pipelineFlags, strict bool) error 
 	if len(refusals) > 0 {
 		verdict = "would run, but the Drone server will refuse this file"
 	}
-	l.warn(slices.Concat(cfg.Doubts(), refusals)...)
+	l.warn(slices.Concat(cfg.LikelyMistakes(), refusals)...)
 	names, faults := []string{job.Stage.Name}, []string{}
 	if f.facts.stage.Name == "" {
 		for _, fault := range file.Faults() {

@@ -55,7 +55,7 @@ func TestTheReferencesPolicyFilesAreClean(t *testing.T) {
 		sample, _, _ = strings.Cut(sample, "```")
 		c := load(t, "DRONE_POLICY_FILE="+write(t, sample))
 		counts = append(counts, len(c.Policies))
-		equal(t, "doubts", c.Doubts(), nil)
+		equal(t, "doubts", c.LikelyMistakes(), nil)
 	}
 	equal(t, "policies", counts, []int{2})
 }
@@ -65,11 +65,11 @@ func TestAPolicyFileWithNoPolicyDrawsAWarning(t *testing.T) {
 		for form, saved := range asSaved(text) {
 			path := write(t, saved)
 			c := load(t, "DRONE_POLICY_FILE="+path)
-			equal(t, form+": doubts", len(c.Doubts()), 1)
+			equal(t, form+": doubts", len(c.LikelyMistakes()), 1)
 			mentions(t, strings.Join(c.Warnings(), "\n"), path+" holds no policy")
 		}
 	}
-	equal(t, "with no file", load(t).Doubts(), nil)
+	equal(t, "with no file", load(t).LikelyMistakes(), nil)
 }
 
 func TestAnInheritedFaultIsToldOnce(t *testing.T) {

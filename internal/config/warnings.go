@@ -9,7 +9,7 @@ import (
 
 // Warnings lists what an operator should hear once, when the daemon starts.
 func (c Config) Warnings() []string {
-	warnings := append(c.Doubts(), c.cacheWarnings()...)
+	warnings := append(c.LikelyMistakes(), c.cacheWarnings()...)
 	if !c.reservesStorage() {
 		warnings = append(warnings, "builds reserve no ephemeral storage by default, so they are the first to be evicted when a node's disk fills: "+
 			"set DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE, for example to 2GiB")
@@ -20,33 +20,33 @@ func (c Config) Warnings() []string {
 	return warnings
 }
 
-// Doubts lists the settings that may not mean what their author meant.
-func (c Config) Doubts() []string {
-	var doubts []string
+// LikelyMistakes lists the settings that may not mean what their author meant.
+func (c Config) LikelyMistakes() []string {
+	var mistakes []string
 	for name, cpu := range map[string]CPU{
 		"DRONE_RESOURCE_REQUEST_CPU":     CPU(c.Resources.RequestCPU),
 		"DRONE_RESOURCE_MAX_REQUEST_CPU": c.Resources.MaxCPU,
 		"DRONE_RESOURCE_LIMIT_CPU":       c.Resources.LimitCPU,
 	} {
 		if cpu.Doubt != "" {
-			doubts = append(doubts, name+": "+cpu.Doubt)
+			mistakes = append(mistakes, name+": "+cpu.Doubt)
 		}
 	}
 	for name := range c.Namespace.Rules {
 		if !isNamespace(name) {
-			doubts = append(doubts, fmt.Sprintf("the namespace rule for %q protects nothing, as no namespace can have that name", name))
+			mistakes = append(mistakes, fmt.Sprintf("the namespace rule for %q protects nothing, as no namespace can have that name", name))
 		}
 	}
-	slices.Sort(doubts)
+	slices.Sort(mistakes)
 	if c.PolicyFile != "" && len(c.Policies) == 0 {
-		doubts = append(doubts, fmt.Sprintf("the policy file %s holds no policy, so none applies to any build; check that it is the right file, or unset DRONE_POLICY_FILE", c.PolicyFile))
+		mistakes = append(mistakes, fmt.Sprintf("the policy file %s holds no policy, so none applies to any build; check that it is the right file, or unset DRONE_POLICY_FILE", c.PolicyFile))
 	}
 	for _, p := range c.Policies {
 		for _, warning := range p.Warnings {
-			doubts = append(doubts, warning.String())
+			mistakes = append(mistakes, warning.String())
 		}
 	}
-	return doubts
+	return mistakes
 }
 
 func (c Config) reservesStorage() bool {

@@ -8,8 +8,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// leastLearned is the least that a learned request is taken to be.
-const leastLearned = float64(100 * quantity.MiB)
+// minLearned is the floor of every learned request.
+const minLearned = float64(100 * quantity.MiB)
 
 // rule sizes the runs of one task.
 type rule interface {
@@ -30,7 +30,7 @@ type learner struct{ window need.Window }
 func newLearner() rule { return &learner{} }
 
 func (l *learner) request(float64) float64 {
-	return max(float64(l.window.Need(quantity.Memory).Request), leastLearned)
+	return max(float64(l.window.Need(quantity.Memory).Request), minLearned)
 }
 
 func (l *learner) observe(r run) {
@@ -75,5 +75,5 @@ func (v *vpa) request(float64) float64 {
 	for ; buckets < len(v.weights) && below < total*vpaPercentile; buckets++ {
 		below += v.weights[buckets]
 	}
-	return max(vpaFirstBucket*(math.Pow(vpaGrowth, float64(buckets))-1)/(vpaGrowth-1)*vpaMargin, leastLearned)
+	return max(vpaFirstBucket*(math.Pow(vpaGrowth, float64(buckets))-1)/(vpaGrowth-1)*vpaMargin, minLearned)
 }

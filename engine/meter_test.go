@@ -76,6 +76,23 @@ func TestContainersWithNoLauncherShareOneListOfMetrics(t *testing.T) {
 	})
 }
 
+func TestAnEvictionsCureGoesByWhatTheRunningStepWasSeenToUse(t *testing.T) {
+	withPod(t, "[{name: held-first, image: plugins/slack}, {name: held, image: plugins/slack}]", func(r *rig) {
+		r.showSteadyUse()
+		r.usedIn(r.t.Context(), 0, 2*time.Minute)
+		time.AfterFunc(2*time.Minute, func() {
+			r.cluster.EditPods(func(pod *corev1.Pod) bool {
+				pod.Status.Reason, pod.Status.Message = "Evicted", "The node was low on resource: memory."
+				return true
+			})
+		})
+		_, err := r.pod.Run(r.t.Context(), Turn{Step: r.steps[1], Log: &textLog{}})
+		if said := fmt.Sprint(err); !strings.Contains(said, `step "held" used 300MiB`) || !strings.Contains(said, "To reserve 450MiB") {
+			r.t.Error(said)
+		}
+	})
+}
+
 func TestScriptsAndShortPluginsCauseNoRequestForMetrics(t *testing.T) {
 	withPod(t, "[{name: held, image: alpine, commands: [work]}, {name: held-plugin, image: plugins/slack}]", func(r *rig) {
 		r.showSteadyUse()
@@ -91,8 +108,8 @@ func TestScriptsAndShortPluginsCauseNoRequestForMetrics(t *testing.T) {
 
 func TestMetricsThatCannotBeHadAreOneLineInTheLog(t *testing.T) {
 	for words, c := range map[string]struct {
-		refuse    kubetest.Rule
-		mostLists int64
+		refuse   kubetest.Rule
+		maxLists int64
 	}{
 		"no permission to list pods.metrics.k8s.io": {kubetest.Forbidden, 3},
 		"the cluster has no metrics.k8s.io":         {nil, 3},
@@ -107,7 +124,7 @@ func TestMetricsThatCannotBeHadAreOneLineInTheLog(t *testing.T) {
 					lines = append(lines, entry.Message)
 				}
 			}
-			if used != nil || len(lines) != 1 || !strings.Contains(lines[0], words) || lists.Load() < 2 || lists.Load() > c.mostLists {
+			if used != nil || len(lines) != 1 || !strings.Contains(lines[0], words) || lists.Load() < 2 || lists.Load() > c.maxLists {
 				r.t.Errorf("%s: the step used %+v, after %d lists and the lines %q", words, used, lists.Load(), lines)
 			}
 		})

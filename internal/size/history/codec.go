@@ -52,6 +52,10 @@ func (c *codec) pass(n, limit int64) int64 {
 		c.data = binary.AppendUvarint(c.data, uint64(n))
 		return n
 	}
+	if len(c.data) > 0 && int64(c.data[0]) <= min(limit, math.MaxInt8) { // most figures take one byte
+		n, c.data = int64(c.data[0]), c.data[1:]
+		return n
+	}
 	read, length := binary.Uvarint(c.data)
 	if length <= 0 || read > uint64(limit) {
 		c.data, c.failed = nil, true

@@ -109,12 +109,17 @@ func (s Stage) Step(number int) usage.Step {
 	return usage.Step{Sized: sized, Use: facts.Use, Run: facts.Run()}
 }
 
-// ranInFull reports whether nothing has cut the stage short. A service passes even if the steps that would have loaded it never ran.
+// ranInFull reports whether the steps are over, and nothing has cut them short.
+// A service passes even if the steps that would have loaded it never ran.
 func (s Stage) ranInFull() bool {
 	return !s.Failed && !slices.ContainsFunc(s.Steps, func(step record.Step) bool {
-		status := step.Result.Status
-		return status == drone.StatusKilled || status == drone.StatusError ||
-			status == drone.StatusFailing && !step.Detached && plan.OnFail(step.OnFail) != plan.FailIgnore
+		switch step.Result.Status {
+		case drone.StatusPassing, drone.StatusSkipped:
+			return false
+		case drone.StatusFailing:
+			return !step.Detached && plan.OnFail(step.OnFail) != plan.FailIgnore
+		}
+		return !step.Detached
 	})
 }
 

@@ -159,11 +159,12 @@ func TestAServiceIsCompleteOnlyIfItsStageRanInFull(t *testing.T) {
 		change func(*Stage)
 		want   need.Quality
 	}{
-		"a stage that passed": {func(*Stage) {}, need.Exact},
-		"a failed step":       {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusFailing }, need.CutShort},
-		"an ignored failure":  {func(s *Stage) { s.Steps[1].Result.Status, s.Steps[1].OnFail = drone.StatusFailing, "ignore" }, need.Exact},
-		"a cancelled step":    {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusKilled }, need.CutShort},
-		"a cancelled stage":   {func(s *Stage) { s.Failed = true }, need.CutShort},
+		"a stage that passed":    {func(*Stage) {}, need.Exact},
+		"a failed step":          {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusFailing }, need.CutShort},
+		"an ignored failure":     {func(s *Stage) { s.Steps[1].Result.Status, s.Steps[1].OnFail = drone.StatusFailing, "ignore" }, need.Exact},
+		"a cancelled step":       {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusKilled }, need.CutShort},
+		"a step that still runs": {func(s *Stage) { s.Steps[1].Result.Status = drone.StatusRunning }, need.CutShort},
+		"a cancelled stage":      {func(s *Stage) { s.Failed = true }, need.CutShort},
 	} {
 		s := inARow(t, sizing.Input{Steps: asking(2, 100*mib)})
 		s.Steps[0].Detached = true

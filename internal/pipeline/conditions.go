@@ -50,7 +50,9 @@ func Allows(c manifest.Condition, value string) bool {
 }
 
 // conditions makes the decoder of a step's when or a pipeline's trigger.
-func conditions(c *manifest.Conditions) func(node) { return nested(conditionFields(c)) }
+func conditions(c *manifest.Conditions) func(node) {
+	return func(n node) { n.Fields(conditionFields(c)) }
+}
 
 // misplaced reads conditions that stand under the other's key: trigger in a step, or when in a pipeline.
 func misplaced(right string, c *manifest.Conditions) func(node) {

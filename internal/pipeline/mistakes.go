@@ -27,14 +27,15 @@ func (p *Pipeline) findMistakes(root node, notes *yamldoc.Problems) yamldoc.Prob
 		consequences["steps"] = "the pipeline would pass with no step"
 	}
 	// At this level, unknown keys are the usual place for anchors.
-	entries := slices.DeleteFunc(root.Combined(), yamldoc.Entry.HoldsAnchors)
+	all := root.Combined()
+	entries := slices.DeleteFunc(slices.Clone(all), yamldoc.Entry.HoldsAnchors)
 	maps.Copy(consequences, podConsequences(entries))
 	refuseMistyped(entries, p.fieldsWithAlias(root), consequences)
 	refuseMistyped(root.Get("concurrency").Combined(), fields{"limit": yamldoc.Ignore}, map[string]string{"limit": atOnce})
 	refuseMistyped(root.Get("platform").Combined(), platformFields(&p.Platform), map[string]string{"os": otherPlatform, "arch": otherPlatform})
-	checkConditions(root, "trigger")
+	checkConditions(all, "trigger")
 	if hasMisplacedTrigger(root) {
-		checkConditions(root, "when")
+		checkConditions(all, "when")
 	}
 
 	isGraph := slices.ContainsFunc(p.allSteps(), func(s *Step) bool { return len(s.DependsOn) > 0 })
@@ -72,21 +73,17 @@ func podConsequences(entries []yamldoc.Entry) map[string]string {
 	return consequences
 }
 
+// stepKeys is only for looking keys up. Its decoders are never called.
+var stepKeys = new(Step).fieldsWithAlias()
+
 func (s *Step) findMistakes(step node, isGraph bool) {
-	const anyBuild, noWork = "the step would run in builds that it is not meant for", "the step would pass without running anything"
 	entries := step.Combined()
-	consequences := podConsequences(entries)
-	consequences["when"], consequences["trigger"], consequences["rerun"] = anyBuild, anyBuild, "the step might run twice"
-	if isGraph {
-		consequences["depends_on"] = "the step would not wait for the others"
+	if hasUnknownKey(entries, stepKeys) {
+		refuseMistyped(entries, stepKeys, s.consequences(entries, isGraph))
 	}
-	if !s.Detach && len(s.Commands)+len(s.Command)+len(s.Entrypoint)+len(s.Settings) == 0 {
-		consequences["commands"], consequences["command"] = noWork, noWork
-	}
-	refuseMistyped(entries, s.fieldsWithAlias(), consequences)
-	checkConditions(step, "when")
+	checkConditions(entries, "when")
 	if step.Get("trigger").IsMapping() {
-		checkConditions(step, "trigger")
+		checkConditions(entries, "trigger")
 	}
 	if len(s.Commands) > 0 && len(s.Entrypoint) > 0 && isBareShell(slices.Concat(s.Entrypoint, s.Command)) {
 		step.Get("entrypoint").Errorf("would run in place of commands, and do nothing; remove it, as commands always run in /bin/sh")
@@ -107,12 +104,33 @@ func (s *Step) findMistakes(step node, isGraph bool) {
 	}
 }
 
+// consequences says, for each of a step's critical keys, what happens if it is mistyped.
+func (s *Step) consequences(entries []yamldoc.Entry, isGraph bool) map[string]string {
+	const anyBuild, noWork = "the step would run in builds that it is not meant for", "the step would pass without running anything"
+	consequences := podConsequences(entries)
+	consequences["when"], consequences["trigger"], consequences["rerun"] = anyBuild, anyBuild, "the step might run twice"
+	if isGraph {
+		consequences["depends_on"] = "the step would not wait for the others"
+	}
+	if !s.Detach && len(s.Commands)+len(s.Command)+len(s.Entrypoint)+len(s.Settings) == 0 {
+		consequences["commands"], consequences["command"] = noWork, noWork
+	}
+	return consequences
+}
+
+func hasUnknownKey(entries []yamldoc.Entry, known fields) bool {
+	return slices.ContainsFunc(entries, func(e yamldoc.Entry) bool { return known[e.Key] == nil })
+}
+
 // maxEntries is far more keys than anyone writes in a step or a pipeline. It bounds the time to compare them.
 const maxEntries = 64
 
 // refuseMistyped refuses each unknown key that is most likely meant for one that has an entry in consequences.
 // An entry that is not among the known keys is one of the pipeline's.
 func refuseMistyped(entries []yamldoc.Entry, known fields, consequences map[string]string) {
+	if !hasUnknownKey(entries, known) {
+		return
+	}
 	critical, keys := slices.Sorted(maps.Keys(consequences)), known.Keys()
 	for _, e := range entries[:min(len(entries), maxEntries)] {
 		// The short list comes first, as most unknown keys resemble none of it.

@@ -17,31 +17,39 @@ var (
 	pluginKeys = []string{"action", "instance", "repo", "target"}
 )
 
-// checkConditions looks at one key of a step or a pipeline. It leaves alone paths,
-// and keys that resemble no condition: conversion extensions have their own.
-func checkConditions(owner node, key string) {
-	known, consequences := conditionFields(new(manifest.Conditions)), map[string]string{}
-	for name := range known {
-		consequences[name] = "the condition would be dropped"
+// conditionKeys is only for looking keys up. Its decoders are never called.
+var conditionKeys = conditionFields(new(manifest.Conditions))
+
+// droppedConditions says what happens if a condition's key is mistyped.
+var droppedConditions = func() map[string]string {
+	consequences := map[string]string{}
+	for key := range conditionKeys {
+		consequences[key] = "the condition would be dropped"
 	}
 	delete(consequences, "paths")
-	conditions := owner.Get(key).Combined()
-	refuseMistyped(conditions, known, consequences)
+	return consequences
+}()
+
+// checkConditions looks at one key among the entries of a step or a pipeline. It leaves alone paths,
+// and keys that resemble no condition: conversion extensions have their own.
+func checkConditions(siblings []yamldoc.Entry, key string) {
+	i := slices.IndexFunc(siblings, func(e yamldoc.Entry) bool { return e.Key == key })
+	if i < 0 {
+		return
+	}
+	conditions := siblings[i].Combined()
+	refuseMistyped(conditions, conditionKeys, droppedConditions)
 	for _, e := range conditions {
 		switch {
-		case consequences[e.Key] != "":
+		case droppedConditions[e.Key] != "":
 			checkCondition(e.Node, knownValues[e.Key])
 		case slices.Contains(listKeys, e.Key):
 			e.Errorf("is outside a condition, so it would be dropped; write it under one, as in \"branch: {%s: [main]}\"", e.Key)
 		}
 	}
-	siblings := owner.Combined()
-	if !slices.ContainsFunc(siblings, func(e yamldoc.Entry) bool { return e.Key == key }) {
-		return
-	}
 	for _, e := range siblings {
 		mayBeSetting := len(conditions) > 0 && slices.Contains(pluginKeys, e.Key)
-		if consequences[e.Key] != "" && !mayBeSetting && !e.HoldsAnchors() {
+		if droppedConditions[e.Key] != "" && !mayBeSetting && !e.HoldsAnchors() {
 			e.Errorf("this condition is outside %s, so it would be dropped; indent it further, or remove it", key)
 		}
 	}

@@ -102,7 +102,7 @@ func (n Node) entries(combine bool) []Entry {
 		return nil
 	}
 	n.noteOverrides()
-	var entries []Entry
+	entries := make([]Entry, 0, len(n.value.Content)/2)
 	index := map[string]int{}
 	n.walk(func(k, v *yaml.Node, _ bool) {
 		e := Entry{Key: k.Value, Node: n.child(k, v), key: k}

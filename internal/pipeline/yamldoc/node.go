@@ -2,6 +2,7 @@ package yamldoc
 
 import (
 	"fmt"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -93,7 +94,7 @@ func (n Node) Items() []Node {
 	}
 	items := make([]Node, len(n.value.Content))
 	for i, item := range n.value.Content {
-		items[i] = Node{doc: n.doc, value: resolve(item), line: n.doc.line(item), subject: n.subject, path: fmt.Sprintf("%s[%d]", n.path, i)}
+		items[i] = Node{doc: n.doc, value: resolve(item), line: n.doc.line(item), subject: n.subject, path: n.path + "[" + strconv.Itoa(i) + "]"}
 	}
 	return items
 }

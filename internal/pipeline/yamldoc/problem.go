@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -95,8 +96,8 @@ func Quote(text string) string {
 	for i := range text {
 		count++
 		if count > maxRunes {
-			return fmt.Sprintf("%q", text[:i]+"…")
+			return strconv.Quote(text[:i] + "…")
 		}
 	}
-	return fmt.Sprintf("%q", text)
+	return strconv.Quote(text)
 }

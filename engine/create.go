@@ -42,7 +42,7 @@ func (p *Pod) Create(ctx context.Context, log Log) error {
 		p.writer.pacer.Writing()
 		p.spawn(p.writer.run)
 		if p.Fault() != nil {
-			return nil // Place reports it
+			return nil // the StartWatch shows it
 		}
 		return c.createSecrets(ctx, made)
 	})

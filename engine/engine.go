@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,29 +22,17 @@ type Engine struct {
 	client       *kube.Client
 	metrics      *metrics.Metrics
 	startTimeout time.Duration
-	cacheWait    time.Duration
 	measure      bool
 	placeholder  string
 	ranges       *cache.Expiring
 	resizing     resizeSupport
 }
 
-// Connect reads the credentials that kubectl would use, or those of the
-// runner's own pod. It sends no request. Metrics may be nil.
-func Connect(settings *config.Config, log *logrus.Entry, counters *metrics.Metrics) (*Engine, error) {
-	client, err := kube.Connect(settings.Kubernetes, log, counters)
-	if err != nil {
-		return nil, err
-	}
-	return New(client, settings, counters), nil
-}
-
-// New is Connect with a client that exists.
+// New sends no request. Metrics may be nil.
 func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics) *Engine {
 	return &Engine{
 		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(),
-		cacheWait: settings.Cache.Wait.Value(),
-		resizing:  resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure, placeholder: settings.Images.Placeholder,
+		resizing: resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure, placeholder: settings.Images.Placeholder,
 	}
 }
 

@@ -102,3 +102,20 @@ func (e *eventLog) eviction(ctx context.Context) (message string, known bool) {
 	}
 	return list.Items[0].Message, true
 }
+
+// ofVolumes gives the warning about a volume that still stands, or says that the kubelet has mounted them all.
+func (e *eventLog) ofVolumes() (warning string, mounted bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, event := range e.list {
+		switch event.Reason {
+		case "FailedAttachVolume", "FailedMount":
+			warning = event.Message
+		case "SuccessfulAttachVolume":
+			warning = ""
+		case "Pulling", "Pulled", "Created", "Started", "FailedCreatePodSandBox":
+			return "", true
+		}
+	}
+	return warning, false
+}

@@ -8,78 +8,85 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // eventsAfter keeps a pod that starts in the usual time from costing a watch of its own.
 const eventsAfter = 3500 * time.Millisecond
 
-// Place waits until the kubelet has dealt with the pod's containers, and keeps
-// the log told of what it waits for. If patience is not zero and the scheduler
-// has found no node by then, the failure says Retry. A pod with learned sizes waits on while others get their nodes.
-func (p *Pod) Place(ctx context.Context, log Log, patience time.Duration) error {
-	began := time.Now()
-	waits, cache := newWaitLog(log), cacheWatch{pod: p}
-	scheduled := p.watcher.view().placed()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	line, learned := line{began: began}, patience > 0 && p.plan.Sizes.IsEstimated()
-	for {
-		now, waited := p.watcher.view(), time.Since(began)
-		now.NoEvents = p.api.lacks(kube.WatchEvents)
-		if !scheduled && now.Spec.NodeName != "" {
-			scheduled = true
-			p.engine.metrics.Scheduled(waited)
-		}
-		if heldUp := cache.check(ctx, now, waited); heldUp != nil {
-			return heldUp
-		}
-		// A smaller pod would not help one that waits for a volume.
-		impatient := patience > 0 && now.SchedulerWords() != "" && now.Slow("", waited).Reason == failure.Unschedulable
-		if impatient && learned {
-			line.watch(ctx, p.engine, now.Namespace)
-		}
-		patience := line.renewed(patience, now)
-		hopeless := cmp.Or(now.NoUserNamespace(p.events.latest()), now.Unmountable(p.events.latest(), waited))
-		switch {
-		case now.fault != nil:
-			return p.retryIfNothingRan(ctx, now.fault)
-		case now.placed():
-			return nil
-		case hopeless != nil:
-			return hopeless
-		case waited >= p.engine.startTimeout || impatient && waited >= patience:
-			slow := now.Slow(p.events.latest(), min(waited, p.engine.startTimeout).Round(time.Second))
-			slow.Retry = impatient
-			return slow
-		case now.SchedulerWords() != "":
-			waits.say(now.Wait(""))
-		case waited >= eventsAfter:
-			p.events.watch()
-			waits.sayIfSlow(now.Wait(p.events.latest()))
-		}
-		if err := now.await(ctx, nextOf(began, eventsAfter, quietWait, failure.MountGrace, patience, p.engine.startTimeout, cache.next(now, waited))); err != nil {
-			return err
-		}
-	}
+// StartWatch follows a pod until it starts. Only one of its methods may run at a time.
+type StartWatch struct {
+	pod   *Pod
+	waits *waitLog
+	began time.Time
+	// last is the view of the last Look.
+	last      view
+	scheduled bool
+	queue     schedulingQueue
+	cache     failure.CacheClocks
 }
 
-// lastStatusWithin is how long the kubelet gets to report a stopped pod, where a build or a cache
-// is lost without that. It takes a few seconds on an idle node, and well over ten on a busy one.
-const lastStatusWithin = 40 * time.Second
+// WatchStart begins the wait for the pod's start.
+func (p *Pod) WatchStart(log Log) *StartWatch {
+	now := p.watcher.view()
+	return &StartWatch{pod: p, waits: newWaitLog(log), began: time.Now(), last: now, scheduled: now.placed()}
+}
 
-// retryIfNothingRan allows a new pod only on proof. A first step starts
-// without the runner, and may run for long before any status shows it.
-func (p *Pod) retryIfNothingRan(ctx context.Context, fault *failure.Failure) *failure.Failure {
-	if slices.Contains([]failure.Reason{failure.StartFailed, failure.Timeout, failure.Refused, failure.Unconfinable}, fault.Reason) {
-		return fault
+// Look tells how the start stands.
+func (w *StartWatch) Look() failure.StartStatus {
+	p := w.pod
+	now, waited, event := p.watcher.view(), time.Since(w.began), p.events.latest()
+	now.NoEvents = p.api.lacks(kube.WatchEvents)
+	w.last = now
+	status := failure.StartStatus{Waited: waited, HasNode: now.Spec.NodeName != "", Started: now.placed(), Fault: now.fault}
+	if !w.scheduled && status.HasNode {
+		w.scheduled = true
+		p.engine.metrics.Scheduled(waited)
 	}
-	now := p.watcher.until(ctx, lastStatusWithin, func(v view) bool {
-		silent := v.Gone || len(v.statuses) == 0 || fault.Reason == failure.NodeLost
-		return silent || v.finished() || slices.ContainsFunc(v.Steps, v.mayHaveRun)
+	if status.Started {
+		w.queue.close()
+		return status
+	}
+	status.Hopeless = cmp.Or(now.NoUserNamespace(event), now.Unmountable(event, waited))
+	status.Slow = now.Slow(event, min(waited, p.engine.startTimeout).Round(time.Second))
+	status.NoRoom = now.SchedulerWords() != "" && now.Slow("", waited).Reason == failure.Unschedulable
+	status.FitsNoNode, status.QueueMoved = now.FitsNoNode(), time.Duration(w.queue.moved.Load())
+	if plan.CacheClaim(now.Pod.Pod) != "" {
+		warning, mounted := p.events.ofVolumes()
+		status.Cache = w.cache.Observe(now.Pod, waited, warning, mounted)
+	}
+	return status
+}
+
+// WatchQueue has later looks tell when the namespace's other pods get their nodes, until this one starts or is left.
+func (w *StartWatch) WatchQueue() { w.queue.watch(w.pod, w.began) }
+
+// Await tells the log what the pod waits for. It returns when another Look may show more, or the pod has waited for until in all.
+func (w *StartWatch) Await(ctx context.Context, until time.Duration) error {
+	now, waited := w.last, time.Since(w.began)
+	switch {
+	case now.SchedulerWords() != "":
+		w.waits.say(now.Wait(""))
+	case waited >= eventsAfter:
+		w.pod.events.watch()
+		w.waits.sayIfSlow(now.Wait(w.pod.events.latest()))
+	}
+	if waited >= until {
+		return nil
+	}
+	moments := []time.Duration{eventsAfter, quietWait, failure.MountGrace, until}
+	if plan.CacheClaim(now.Pod.Pod) != "" {
+		moments = append(moments, waited+time.Second) // the cache's clocks run
+	}
+	return now.await(ctx, nextOf(w.began, moments...))
+}
+
+// NothingRan waits for at most limit for the last status of a pod that is ending. It reports whether that proves that no step has run.
+func (p *Pod) NothingRan(ctx context.Context, limit time.Duration) bool {
+	now := p.watcher.until(ctx, limit, func(v view) bool {
+		return v.Gone || len(v.statuses) == 0 || v.finished() || slices.ContainsFunc(v.Steps, v.mayHaveRun)
 	})
-	retried := *fault
-	retried.Retry = len(now.statuses) == 0 || now.finished() && !slices.ContainsFunc(p.plan.Steps, now.mayHaveRun)
-	return &retried
+	return len(now.statuses) == 0 || now.finished() && !slices.ContainsFunc(now.Steps, now.mayHaveRun)
 }
 
 // nextOf gives an alarm for the nearest of the moments, counted from began, that is still to come.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -94,6 +95,12 @@ func (p *Pod) Fault() *failure.Failure { return p.watcher.view().fault }
 // Started reports whether the kubelet has dealt with any of the pod's containers.
 func (p *Pod) Started() bool { return p.watcher.view().placed() }
 
+// HasRunStep reports whether any step's own container runs or has run.
+func (p *Pod) HasRunStep() bool {
+	now := p.watcher.view()
+	return slices.ContainsFunc(now.Steps, now.started)
+}
+
 // Finished reports whether the step's own container is known to have ended.
 func (p *Pod) Finished(step plan.Step) bool { return p.watcher.view().ended(step) }
 
@@ -115,10 +122,4 @@ func (p *Pod) Flush(ctx context.Context) error { return p.writer.flush(ctx) }
 // Begun reports whether any runner has started the step. It fails where that cannot be known.
 func (p *Pod) Begun(ctx context.Context, step plan.Step) (bool, error) {
 	return p.starter.begun(ctx, step)
-}
-
-// Released reports whether any runner has started the step, or may have.
-func (p *Pod) Released(ctx context.Context, step plan.Step) bool {
-	begun, err := p.Begun(ctx, step)
-	return begun || err != nil
 }

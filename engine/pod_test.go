@@ -96,10 +96,12 @@ func withPod(t *testing.T, steps string, test func(*rig)) {
 		r.pod = New(client, settings, nil).NewPod(p, r.holder, logrus.NewEntry(logger))
 		defer r.pod.Leave()
 		must(r.pod.Create(t.Context(), &textLog{}))
-		must(r.pod.Place(t.Context(), &textLog{}, 0))
+		for start := r.pod.WatchStart(&textLog{}); !start.Look().Started; {
+			must(start.Await(t.Context(), time.Hour))
+		}
 		test(r)
 		r.link.SetRule(nil)
-		must(r.pod.Remove(t.Context(), false))
+		must(r.pod.Remove(t.Context(), 0))
 		if left := r.cluster.Names("pods", "secrets"); len(left) > 0 {
 			t.Errorf("the cluster still has %v", left)
 		}
@@ -194,8 +196,8 @@ func TestAStepWhoseContextHasEndedIsNotStarted(t *testing.T) {
 func TestAStepWhoseLogCannotBeReadMayHaveBegun(t *testing.T) {
 	withPod(t, twoScripts, func(r *rig) {
 		r.forbid("get", "pods/log")
-		if _, err := r.pod.Begun(r.t.Context(), r.steps[1]); err == nil || !r.pod.Released(r.t.Context(), r.steps[1]) {
-			r.t.Errorf("the step counts as not begun (%v)", err)
+		if _, err := r.pod.Begun(r.t.Context(), r.steps[1]); err == nil {
+			r.t.Error("Begun claims to know")
 		}
 	})
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,29 +12,21 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
-// stopWithin bounds the wait for a pod's containers to heed SIGTERM. A pod on a dead node never does.
-const stopWithin = 7 * time.Second
-
-// Remove deletes the pod with all that belongs to it, and leaves it. With
-// gentle, steps that still run get the pod's grace period; without, the
-// kubelet's least, which is two seconds.
-func (p *Pod) Remove(ctx context.Context, gentle bool) error {
+// Remove deletes the pod with all that belongs to it, and leaves it. With a grace that is not zero, its containers get
+// the pod's grace period, and Remove waits that long at most for their end. Without, they get the kubelet's minimum of two seconds.
+func (p *Pod) Remove(ctx context.Context, grace time.Duration) error {
 	defer p.Leave()
 	// No write may find the pod gone, and take that for a fault.
 	if err := p.writer.writing.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer p.writer.writing.Release(1)
-	defer p.Leave() // before the release, or a write that waits would show the lease a pod that is gone
+	defer p.Leave() // before the semaphore is free, or a write that waits would show the lease a pod that is gone
 	var secrets errgroup.Group
 	if now := p.watcher.view(); now.Pod.Pod != nil {
 		secrets.Go(func() error { return p.removeSecrets(ctx) })
-		switch {
-		case !gentle || now.fault != nil:
-		case now.mayUseCache():
-			p.stopGently(ctx, lastStatusWithin)
-		case slices.ContainsFunc(p.plan.Steps, now.started):
-			p.stopGently(ctx, stopWithin)
+		if grace > 0 {
+			p.stopGently(ctx, grace)
 		}
 	}
 	// The pod goes last, since its record is what leads another runner to the rest.
@@ -52,6 +43,15 @@ func (p *Pod) stopGently(ctx context.Context, limit time.Duration) {
 	if p.api.pods().Delete(ctx, p.api.name, metav1.DeleteOptions{}) == nil {
 		p.watcher.until(ctx, limit, func(v view) bool { return v.Gone || v.finished() })
 	}
+}
+
+// Delete asks for the pod's deletion, with its grace period, and goes on watching it.
+func (p *Pod) Delete(ctx context.Context) error {
+	err := kube.Delete(ctx, func(ctx context.Context) error { return p.api.pods().Delete(ctx, p.api.name, metav1.DeleteOptions{}) })
+	if err != nil {
+		return p.api.refusal(err, "the removal of the pod", 0)
+	}
+	return nil
 }
 
 // Keep stops the pod's containers, deletes its Secrets, and leaves it for an operator to look at.

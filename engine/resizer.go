@@ -25,13 +25,13 @@ import (
 // Progress has an entry for each step. With none, the pod stays as it is.
 func (p *Pod) Shrink(sizes sizing.Result, progress []sizing.Progress) {
 	p.resizer.want(sizes, progress)
-	if p.Releases() {
+	if p.IsResizable() {
 		p.resizer.started.Do(func() { p.spawn(p.resizer.run) })
 	}
 }
 
-// Releases reports whether the pod's requests fall as its steps end, as far as is known yet.
-func (p *Pod) Releases() bool {
+// IsResizable reports whether the pod's requests fall as its steps end, as far as is known yet.
+func (p *Pod) IsResizable() bool {
 	spec := p.plan.Pod.Spec
 	onWindows := spec.OS != nil && spec.OS.Name == corev1.Windows || spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows)
 	// A pod with requests of its own reserves those, whatever its containers ask for.

@@ -188,8 +188,8 @@ func TestARefusedResizeIsLoggedOnceAndNotTriedForEachStep(t *testing.T) {
 			r.shrink(time.Minute, ended, skipped)
 			r.expectSize(resizes, 1, c.mebibytes)
 			r.expectOneLine(words)
-			if log, err := r.run(r.t.Context(), 2); err != nil || log != "three runs\n" || r.pod.Releases() {
-				r.t.Errorf("%s: Run gives %q, %v, and Releases %v", words, log, err, r.pod.Releases())
+			if log, err := r.run(r.t.Context(), 2); err != nil || log != "three runs\n" || r.pod.IsResizable() {
+				r.t.Errorf("%s: Run gives %q, %v, and IsResizable %v", words, log, err, r.pod.IsResizable())
 			}
 		})
 	}

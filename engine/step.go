@@ -20,6 +20,8 @@ type Turn struct {
 	Step   plan.Step
 	Status plan.Status
 	Log    Log
+	// Running, if not nil, is called once the step is past its wait, with how long its container has run.
+	Running func(ranFor time.Duration)
 	// Up, if not nil, is called once the step runs and has passed its readiness check.
 	Up func()
 	// CaughtUp, if not nil, is called once all that the step printed before this turn has been copied. It must not block.
@@ -61,8 +63,8 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	if starting {
 		p.starter.start(turn.Step, turn.Status)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	run.awaitNode = p.watchForShutdown(ctx, turn.Step)
 	if err := run.awaitContainer(ctx, p.engine.startTimeout); err != nil {
 		return Exit{}, err
@@ -80,7 +82,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	}
 	follower := p.follow(turn.Step, out, turn.Log, run.backlog)
 	defer follower.stop()
-	p.spawn(func(context.Context) { run.afterStart(ctx, cancel) })
+	p.spawn(func(context.Context) { run.afterStart(ctx) })
 	p.spawn(func(context.Context) { p.meter.poll(ctx, turn.Step) })
 	if p.plan.Tree != nil && turn.Step.Number == 1 {
 		return p.awaitUpload(ctx, run, follower)
@@ -273,8 +275,8 @@ func (r *stepRun) explain(now view) error {
 	return nil
 }
 
-// afterStart does what follows from the step's start, up to its timeout, and fails a service that does not get ready.
-func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) {
+// afterStart does what follows from the step's start, and tells of that start and of the step's readiness.
+func (r *stepRun) afterStart(ctx context.Context) {
 	select {
 	case <-r.running:
 	case <-ctx.Done():
@@ -283,18 +285,14 @@ func (r *stepRun) afterStart(ctx context.Context, fail context.CancelCauseFunc) 
 		return
 	}
 	r.starter.prefetch(r.Step)
-	if r.Step.Timeout > 0 {
-		r.stopInTime(ctx, fail)
+	if r.Running != nil {
+		r.Running(r.ranFor())
 	}
 	if r.Up == nil {
 		return
 	}
-	if limit := r.Step.ReadyWithin; limit > 0 {
-		now := r.watcher.until(ctx, limit, func(v view) bool { return r.isUp(v) || v.ended(r.Step) })
-		if !r.isUp(now) {
-			if !now.ended(r.Step) {
-				fail(failure.SlowService(r.Step, limit))
-			}
+	for now := r.watcher.view(); r.Step.ReadyWithin > 0 && !r.isUp(now); now = r.watcher.view() {
+		if now.ended(r.Step) || now.await(ctx, nil) != nil {
 			return
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 )
 
@@ -17,36 +17,29 @@ import (
 // stopAgain is how soon a stop that the pod does not show is asked for again.
 const stopAgain = time.Second
 
-// stopInTime stops a running step at its deadline, and fails it if the cluster refuses that.
-func (r *stepRun) stopInTime(ctx context.Context, fail context.CancelCauseFunc) {
-	retry.Sleep(ctx, time.Until(r.deadline()))
-	for ; ctx.Err() == nil && r.watcher.view().stoppable(r.Step.Container); retry.Sleep(ctx, stopAgain) {
-		if refused := r.starter.stop(r.Step); refused != nil {
-			fail(failure.Unstoppable(r.Step, refused))
+// Stop ends a running step's container, and returns when the pod shows that or ctx ends. It gives the cluster's refusal, if there is one.
+func (p *Pod) Stop(ctx context.Context, step plan.Step) (refused *failure.Failure) {
+	for ; ctx.Err() == nil && p.watcher.view().stoppable(step.Container); retry.Sleep(ctx, stopAgain) {
+		refused = p.starter.stop(step)
+		if refused != nil {
+			return refused
 		}
 	}
+	return nil
 }
 
-// deadline is asked for once the step runs.
-func (r *stepRun) deadline() time.Time {
-	now, step := time.Now(), r.Step
-	if step.Token != "" {
-		// Only a launcher that the step has hindered gets this far.
-		return now.Add(time.Duration(step.Retries+1) * (step.Timeout + script.MaxTryOverhead))
-	}
-	running := r.watcher.view().own(step).Running
+// ranFor is how long the step's container has run for certain. It is asked for once the step runs.
+func (r *stepRun) ranFor() time.Duration {
+	running := r.watcher.view().own(r.Step).Running
 	if running == nil {
-		return now.Add(step.Timeout)
+		return 0
 	}
 	// The status has whole seconds of the node's clock. What this runner has seen bounds that.
-	started := running.StartedAt.Add(time.Second)
-	if started.After(now) {
-		started = now
+	ran := max(time.Since(running.StartedAt.Add(time.Second)), 0)
+	if r.awaited {
+		return min(ran, time.Since(r.began))
 	}
-	if r.awaited && started.Before(r.began) {
-		started = r.began
-	}
-	return started.Add(step.Timeout)
+	return ran
 }
 
 // blameTimeout gives the timeout as the cause, if it has ended the step. The

@@ -4,21 +4,30 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
+	"github.com/drone/drone-go/drone"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 )
 
-// expectTimeout runs a step that should time out after so long, and gives its log.
+// expectTimeout runs a step and stops it at its timeout, which should come after so long. It gives the step's log.
 func (r *rig) expectTimeout(index int, after time.Duration, words string) string {
 	r.t.Helper()
-	began := time.Now()
-	log, err := r.run(r.t.Context(), index)
+	began, step, out := time.Now(), r.steps[index], &textLog{}
+	ctx, cancel := context.WithCancel(r.t.Context())
+	defer cancel()
+	stop := func(ranFor time.Duration) {
+		retry.Sleep(ctx, step.Timeout-ranFor)
+		if refused := r.pod.Stop(ctx, step); refused != nil {
+			r.t.Error(refused)
+		}
+	}
+	_, err := r.pod.Run(ctx, Turn{Step: step, Log: out, Running: stop, Status: plan.Status{Build: drone.StatusPassing, Stage: drone.StatusPassing}})
 	fault, _ := errors.AsType[*failure.Failure](err)
 	if fault == nil || fault.Reason != failure.StepTimeout || fault.OfPod || !strings.Contains(fault.Cause, words) {
 		r.t.Errorf("Run gives %v, want a timeout with %q", err, words)
@@ -26,7 +35,7 @@ func (r *rig) expectTimeout(index int, after time.Duration, words string) string
 	if took := time.Since(began); took < after || took > after+3*time.Second {
 		r.t.Errorf("it took %s, want %s", took, after)
 	}
-	return log
+	return out.text
 }
 
 func TestAPluginIsStoppedAtItsTimeoutAndKeepsItsLogAndItsCause(t *testing.T) {
@@ -54,41 +63,6 @@ func TestASuccessorCountsAPluginsTimeFromItsStart(t *testing.T) {
 			r.t.Errorf("Run gives %v", err)
 		}
 		r.expectTimeout(0, 10*time.Minute-time.Since(began)-time.Second, "timed out")
-	})
-}
-
-func TestAPluginThatEndsInTimeIsLeftAlone(t *testing.T) {
-	withPod(t, "[{name: held, image: plugins/s3, timeout: 10m}]", func(r *rig) {
-		time.AfterFunc(599*time.Second, func() { r.cluster.Release("held") })
-		_, err := r.run(r.t.Context(), 0)
-		time.Sleep(time.Hour)
-		if pod, _, _ := r.pod.Current(); err != nil || pod.Spec.Containers[0].Image != r.steps[0].Image {
-			r.t.Errorf("Run gives %v, and the image is %s", err, pod.Spec.Containers[0].Image)
-		}
-	})
-}
-
-func TestAScriptWhoseLauncherMissesItsTimeoutIsStoppedLikeAPlugin(t *testing.T) {
-	withPod(t, "[{name: held, image: alpine, commands: [work], timeout: 10m, retries: 1}]", func(r *rig) {
-		r.expectTimeout(0, 2*(10*time.Minute+script.MaxTryOverhead), "timed out")
-	})
-}
-
-func TestAStepFailsAtItsTimeoutEvenIfTheClusterRefusesToStopIt(t *testing.T) {
-	withPod(t, "[{name: held, image: plugins/s3, timeout: 5s}]", func(r *rig) {
-		var refused atomic.Bool
-		time.AfterFunc(3*time.Second, func() {
-			r.link.SetRule(func(request kubetest.Request) error {
-				if request.Verb == "update" && !refused.Swap(true) {
-					return kubetest.Forbidden(request)
-				}
-				return nil
-			})
-		})
-		began := time.Now()
-		if _, err := r.run(r.t.Context(), 0); err == nil || !strings.Contains(err.Error(), "could not be stopped") || r.pod.Fault() != nil || time.Since(began) > time.Minute {
-			r.t.Errorf("Run gives %v, and the pod's fault is %v", err, r.pod.Fault())
-		}
 	})
 }
 

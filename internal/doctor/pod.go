@@ -98,7 +98,7 @@ func judgeRefusal(err error, p *plan.Plan) (verdict, string) {
 		return fault, fmt.Sprintf("the API server does not answer a dry run: %v", err)
 	}
 	refusal := failure.Refusal(err, "it", p.Pod.Namespace, len(p.Secrets))
-	if refusal.Retry {
+	if refusal.QuotaFull {
 		return warning, refusal.Error() + "\nBuilds wait their turn until it has room."
 	}
 	return fault, refusal.Error()

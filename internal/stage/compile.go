@@ -39,10 +39,15 @@ func (r *Runner) WithLimitRanges(ctx context.Context, in compiler.Input) compile
 
 // asRecorded gives the input from which a stage's pod was made, whatever the history says by now.
 func asRecorded(in compiler.Input, state record.State) compiler.Input {
-	in.Peak, in.Unlearned = state.Peak, state.Unlearned
+	in = withFallbacks(in, state.Fallbacks)
 	if state.Sizes != nil {
 		in.History, in.Learn = state.Sizes, state.Sizes.Learn
 	}
+	return in
+}
+
+func withFallbacks(in compiler.Input, taken record.Fallbacks) compiler.Input {
+	in.Peak, in.Unlearned = taken.Has(record.Peak), taken.Has(record.Unlearned)
 	return in
 }
 
@@ -60,6 +65,9 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 		Reruns: p.Reruns, Cautious: p.Cautious,
 	}
 	_, outline.ReserveIsSet = p.Sizes.ReserveFrom()
+	if p.Cache != nil {
+		outline.Cache = &schedule.CacheNeed{Steps: stepsWithCache(p), Unsupported: p.Cache.Unsupported}
+	}
 	for _, step := range p.Steps {
 		outline.Namespace = p.Pod.Namespace
 		outline.Steps = append(outline.Steps, record.StepOf(step, record.Result{Status: drone.StatusPending}, record.Receipt{}))

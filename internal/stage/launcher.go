@@ -4,8 +4,8 @@ import "github.com/sirupsen/logrus"
 
 // launcherErrors gives the function that logs the errors of a step's launcher for the operator.
 // They may quote the step's environment, so they are masked and withheld as its output is.
-func (l *stepLogs) launcherErrors(log *logrus.Entry, step string) func(text string) {
-	masker, withheld := l.masker, l.withheld != ""
+func (l *stepLogs) launcherErrors(step string) func(text string) {
+	log, masker, withheld := l.stage.log, l.stage.masker.Load(), l.stage.withheld != ""
 	return func(text string) {
 		if withheld {
 			text = "withheld, as the step's output is"

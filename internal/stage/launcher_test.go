@@ -16,9 +16,10 @@ func TestALaunchersErrorReachesTheDebugLogWithoutSecrets(t *testing.T) {
 	} {
 		logger, logged := test.NewNullLogger()
 		logger.SetLevel(logrus.DebugLevel)
-		logs := stepLogs{masker: steplog.NewMasker([]string{"open-sesame"}), withheld: withheld}
+		logs := stepLogs{stage: &current{log: logrus.NewEntry(logger), withheld: withheld}}
+		logs.stage.masker.Store(steplog.NewMasker([]string{"open-sesame"}))
 
-		logs.launcherErrors(logrus.NewEntry(logger), "build")("can't cd to /home/open-sesame")
+		logs.launcherErrors("build")("can't cd to /home/open-sesame")
 
 		entry := logged.LastEntry()
 		if entry == nil || entry.Level != logrus.DebugLevel || entry.Data["step"] != "build" || entry.Data[logrus.ErrorKey] != want {

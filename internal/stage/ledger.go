@@ -3,9 +3,11 @@ package stage
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/drone/drone-go/drone"
+	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
@@ -15,91 +17,183 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
-// This file tells the runner's log, its metrics and the history what a stage reserved and used.
+// books tells the runner's log, its metrics and the history how a stage went, and what it reserved and used.
+type books struct {
+	runner *Runner
+	stage  *current
+	pods   *pods
+	// teach adds a stage that has no server to its pipeline's history.
+	hasServer, teach bool
+
+	// result has no status until the stage is known to want one.
+	result Result
+	times  ledger.Times
+	// totals are for the line about the stage's end, and remembering counts the writes of the history.
+	totals      logrus.Fields
+	remembering sync.WaitGroup
+}
+
+func newBooks(runner *Runner, stage *current, pods *pods, hasServer bool) *books {
+	b := &books{runner: runner, stage: stage, pods: pods, hasServer: hasServer}
+	if arrived := stage.state.Record.Arrived; arrived != 0 {
+		b.times.Accepted = time.UnixMilli(arrived)
+	}
+	return b
+}
+
+// open counts a stage that has been loaded, unless there is nothing to do for it or it is counted already.
+func (b *books) open(e schedule.Loaded) {
+	metrics, state := b.runner.Metrics, &b.stage.state
+	if e.Repo != nil {
+		metrics.OwnerSeen(b.stage.details.Repo.Namespace)
+	}
+	switch {
+	case b.result.Status != "" && e.Obsolete:
+		b.setResult(drone.StatusKilled, failure.EndedByServer)
+	case b.result.Status != "", e.Draining:
+	case e.Obsolete && b.pods.live != nil:
+		metrics.OrphanRemoved()
+	case e.Obsolete:
+	case state.IsInherited():
+		b.countTakeover(e)
+		b.begin()
+	default:
+		if e.Stop != nil && !e.Stop.Reason.IsServersOrder() {
+			b.stage.log.WithError(e.Stop).Warn("cannot run the stage")
+		}
+		b.begin()
+	}
+}
+
+func (b *books) countTakeover(e schedule.Loaded) {
+	b.stage.log.Info("taking the stage over")
+	if found := b.stage.state.Record; e.Stop != nil || e.PodGone != nil && found.Rerun.Max == 0 || found.Crashes >= schedule.MaxCrashes {
+		b.runner.Metrics.OrphanRemoved()
+		return
+	}
+	b.runner.Metrics.TakenOver()
+}
+
+func (b *books) begin() {
+	b.runner.Metrics.StageStarted()
+	b.result.Status = drone.StatusRunning
+}
+
+func (b *books) setResult(status string, reason failure.Reason) {
+	if b.result.Status != "" {
+		b.result.Status, b.result.Reason = status, reason
+	}
+}
+
+// close waits for the write of the history.
+func (b *books) close() Result {
+	b.result.Sizes = b.stage.plan.Sizes
+	if b.result.Status != "" {
+		b.runner.Metrics.StageEnded(b.result.Status, string(b.result.Reason))
+		b.remembering.Wait()
+		b.stage.log.WithFields(b.totals).WithFields(logrus.Fields{"result": b.result.Status, "reason": b.result.Reason}).Info("done with the stage")
+	}
+	return b.result
+}
 
 // addWithin bounds a write of the history, which only the process's exit waits for.
 const addWithin = 20 * time.Second
 
 // account follows the actions that the schedule has decided on.
-func (s *Stage) account(holding context.Context, action schedule.Action) {
-	now := s.runner.clock.Now()
+func (b *books) account(holding context.Context, action schedule.Action) {
+	now := b.runner.clock.Now()
 	switch a := action.(type) {
+	case schedule.SetQueue:
+		b.times.Queued(a.Namespace != "", now)
+	case schedule.CountCache:
+		b.runner.Metrics.CacheUsed(string(a.Cause))
+	case schedule.RemovePod:
+		if a.Reason != "" {
+			b.runner.Metrics.Retried(string(a.Reason))
+		}
+	case schedule.DenyRerun:
+		b.runner.Metrics.RerunDenied(string(a.Obstacle))
+	case schedule.Reload:
+		b.runner.Metrics.Rerun(b.stage.state.Record.Rerun.LastLoss().Reason)
+		b.times.Rerun()
+		b.result.Used = nil
 	case schedule.RunStep:
 		if !a.Inherited {
-			s.times.Began(a.Step, now)
+			b.times.Began(a.Step, now)
 		}
-		if s.found == nil {
-			s.times.Started = cmp.Or(s.times.Started, now)
+		if !b.stage.state.IsInherited() {
+			b.times.Started = cmp.Or(b.times.Started, now)
 		}
 	case schedule.ReportStep:
 		if !a.Result.IsOver() {
 			return
 		}
-		if s.found == nil || now.Unix()-a.Result.Stopped <= 1 { // else an earlier runner saw the end
-			s.times.Ended(a.Step, now)
-			s.runner.Metrics.StepEnded(s.state.Record.Steps[a.Step-1].Retried, a.Result.Status == drone.StatusPassing, a.Result.Reason == string(failure.StepTimeout))
+		if !b.stage.state.IsInherited() || now.Unix()-a.Result.Stopped <= 1 { // else an earlier runner saw the end
+			b.times.Ended(a.Step, now)
+			b.runner.Metrics.StepEnded(b.stage.state.Record.Steps[a.Step-1].Retried, a.Result.Status == drone.StatusPassing, a.Result.Reason == string(failure.StepTimeout))
 		}
-		if fields := s.ledger().StepFields(a.Step); fields != nil {
-			s.log.WithFields(fields).Info("done with the step")
+		if fields := b.ledger().StepFields(a.Step); fields != nil {
+			b.stage.log.WithFields(fields).Info("done with the step")
 		}
 	case schedule.ReportStage:
-		books := s.ledger()
-		books.Failed = a.Result.Status != drone.StatusPassing
-		totals := books.History()
+		b.setResult(a.Result.Status, failure.Reason(a.Result.Reason))
+		sums := b.ledger()
+		sums.Failed = a.Result.Status != drone.StatusPassing
+		totals := sums.History()
 		totals.Ended, totals.Reason = now, cmp.Or(a.Result.Reason, string(failure.None))
-		s.totals = books.Fields(totals, now)
-		if s.details != nil {
-			s.runner.Metrics.StageUsed(s.details.Repo.Namespace, a.Result.Status, totals.Reason, totals.Reserved, totals.Used)
-			s.remember(holding, totals)
+		b.totals = sums.Fields(totals, now)
+		if b.stage.details != nil {
+			b.runner.Metrics.StageUsed(b.stage.details.Repo.Namespace, a.Result.Status, totals.Reason, totals.Reserved, totals.Used)
+			b.remember(holding, totals)
 		}
 	}
 }
 
-func (s *Stage) ledger() ledger.Stage {
-	books := ledger.Stage{Steps: s.state.Record.Steps, Sizes: s.plan.Sizes, Times: s.times, Earlier: s.state.Record.Rerun.Costs()}
-	if s.attempt == nil {
-		return books
+func (b *books) ledger() ledger.Stage {
+	sums := ledger.Stage{Steps: b.stage.state.Record.Steps, Sizes: b.stage.plan.Sizes, Times: b.times, Earlier: b.stage.state.Record.Rerun.Costs()}
+	if b.pods.live == nil {
+		return sums
 	}
-	pod, _, _ := s.attempt.pod.Current()
+	pod, _, _ := b.pods.live.Current()
 	if pod == nil {
-		return books
+		return sums
 	}
-	books.Times.Created = pod.CreationTimestamp.Time
+	sums.Times.Created = pod.CreationTimestamp.Time
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionTrue {
-			books.Times.Placed = condition.LastTransitionTime.Time
+			sums.Times.Placed = condition.LastTransitionTime.Time
 		}
 	}
-	if books.Times.Placed.IsZero() && pod.Spec.NodeName != "" {
-		books.Times.Placed = books.Times.Created
+	if sums.Times.Placed.IsZero() && pod.Spec.NodeName != "" {
+		sums.Times.Placed = sums.Times.Created
 	}
-	books.Shrinks, books.Shortage = s.attempt.pod.Releases(), failure.Pod{Pod: pod}.Shortage()
-	if s.found == nil {
-		books.Held = s.attempt.pod.Held()
+	sums.Shrinks, sums.Shortage = b.pods.live.IsResizable(), failure.Pod{Pod: pod}.Shortage()
+	if !b.stage.state.IsInherited() {
+		sums.Held = b.pods.live.Held()
 	}
-	return books
+	return sums
 }
 
 // remember adds the stage to its pipeline's history, in the background.
-func (s *Stage) remember(holding context.Context, stage history.Stage) {
-	job, in := s.details, s.input
+func (b *books) remember(holding context.Context, stage history.Stage) {
+	job, in := b.stage.details, b.stage.input
 	if in == nil {
-		in = new(asRecorded(s.runner.intake.WithoutFile(*job), s.state.Record))
+		in = new(asRecorded(b.runner.intake.WithoutFile(*job), b.stage.state.Record))
 	}
 	key, kept := in.HistoryKey()
-	if !kept || s.server == nil && !s.Teach {
+	if !kept || !b.hasServer && !b.teach {
 		return
 	}
 	stage.Key, stage.FromPullRequest = key, origin.IsPullRequest(job.Build)
-	if s.server != nil {
+	if b.hasServer {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
 	}
-	log := s.log
-	s.remembering.Go(func() {
+	log := b.stage.log
+	b.remembering.Go(func() {
 		defer failure.Recover(log, func(*failure.Failure) {})
 		ctx, cancel := lingering(holding, addWithin)
 		defer cancel()
-		if err := s.runner.History.Add(ctx, stage); err != nil {
+		if err := b.runner.History.Add(ctx, stage); err != nil {
 			log.WithError(err).Warn("cannot add the stage to its pipeline's history")
 		}
 	})

@@ -40,96 +40,14 @@ type loaded struct {
 	input *compiler.Input
 	plan  *plan.Plan
 	masks []string
+	// masker hides masks and lostToken.
+	masker *steplog.Masker
 	// lostToken is a secret of the pod's beyond masks, or nil.
 	lostToken *steplog.LostToken
 	// withheld says why the steps' output cannot be shown, or is empty.
 	withheld string
 	// seal is for a pod that was found without one, or nil.
 	seal *record.Sealed
-}
-
-func (l *loaded) masker() *steplog.Masker {
-	masker := steplog.NewMasker(l.masks)
-	if l.lostToken != nil {
-		return masker.With(*l.lostToken)
-	}
-	return masker
-}
-
-func (s *Stage) loader(found *Found) loader {
-	l := loader{runner: s.runner, server: s.server, record: s.state.Record, found: found, log: s.log}
-	if found != nil && found.Pod != nil {
-		l.sealed = s.runner.Leases.Keeper.Open(l.record.Stage.ID, &found.Pod.ObjectMeta)
-	}
-	return l
-}
-
-func (s *Stage) load(taking context.Context, a schedule.Load) {
-	loader, l := s.loader(s.found), s.prepared
-	s.background(func() answer {
-		if l == nil {
-			l = loader.load(taking, a)
-			l.event.Draining = taking.Err() != nil && (loader.found != nil || loader.server.StopCause() == nil)
-		}
-		masker := l.masker()
-		return func() schedule.Event { return s.keep(l, masker) }
-	})
-}
-
-// take puts what was loaded into the stage.
-func (s *Stage) take(l *loaded, masker *steplog.Masker) schedule.Loaded {
-	event := l.event
-	s.input, s.logs.masker, s.logs.withheld = l.input, masker, l.withheld
-	if l.plan != nil {
-		s.plan = l.plan
-	} else {
-		s.plan = &plan.Plan{Pod: s.plan.Pod, Steps: s.plan.Steps}
-	}
-	if l.job != nil {
-		s.details, s.log = l.job, s.log.WithFields(LogFields(*l.job))
-		s.joinRepo(*l.job)
-		s.runner.Metrics.OwnerSeen(l.job.Repo.Namespace)
-		if s.server != nil {
-			s.server.Describe(*l.job)
-		}
-	}
-	if l.seal != nil && s.attempt.exists() {
-		s.lease.Seal(*l.seal)
-		s.attempt.pod.Save(0)
-	}
-	if event.Stop != nil {
-		event.Stop = s.logs.masked(event.Stop)
-	}
-	event.PodStarted = s.attempt != nil && s.attempt.pod.Started()
-	return event
-}
-
-// keep takes what was loaded, and counts the stage unless there is nothing to do for it.
-func (s *Stage) keep(l *loaded, masker *steplog.Masker) schedule.Event {
-	event := s.take(l, masker)
-	switch {
-	case event.Draining:
-		return event
-	case event.Obsolete:
-		if s.attempt != nil {
-			s.runner.Metrics.OrphanRemoved()
-		}
-		return event
-	case s.found == nil && event.Stop != nil && !event.Stop.Reason.IsServersOrder():
-		s.log.WithError(event.Stop).Warn("cannot run the stage")
-	case s.found == nil:
-	case event.Stop != nil || event.PodGone != nil && s.state.Record.Rerun.Most == 0 || s.state.Record.Crashes >= schedule.MaxCrashes:
-		s.runner.Metrics.OrphanRemoved()
-	default:
-		s.runner.Metrics.TakenOver()
-	}
-	if s.found != nil {
-		s.log.Info("taking the stage over")
-		s.saveNow() // the next successor needs the version that this one has confirmed
-	}
-	s.runner.Metrics.StageStarted()
-	s.result.Status = drone.StatusRunning
-	return event
 }
 
 // LogFields are those of the lines about a stage. The dashboard finds them by stage.id.

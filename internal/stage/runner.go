@@ -4,7 +4,6 @@ package stage
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -102,16 +101,21 @@ func NewRunner(settings *config.Config, client *kube.Client, keeper record.Keepe
 }
 
 func (r *Runner) rules() schedule.Rules {
-	return schedule.Rules{PodRetries: r.Config.Engine.PodRetries, LimitSteps: r.Config.Runner.MaxProcs > 0, ReserveWait: r.Config.Resources.ReserveWait.Value()}
+	c := r.Config
+	return schedule.Rules{
+		PodRetries: c.Engine.PodRetries, LimitSteps: c.Runner.MaxProcs > 0, KeepFailed: c.Engine.KeepFailed.Value(),
+		ReserveWait: c.Resources.ReserveWait.Value(), StartTimeout: c.Engine.StartTimeout.Value(),
+		KeepsCaches: c.Cache.IsOn(), CacheWait: c.Cache.Wait.Value(),
+		// Their leases run out within one renewal of each other, or they are handed over once their reports are through.
+		TakeoverSpread: c.Engine.Lease.Value()/3 + lastChance,
+	}
 }
 
 // Prepare compiles a stage that has no server, and changes nothing anywhere.
 func (r *Runner) Prepare(ctx context.Context, job intake.Job, reporter Reporter, log *logrus.Entry) (*Stage, error) {
-	state, first := schedule.Accept(record.State{Stage: *job.Stage}, r.rules())
-	s := r.newStage(state, first, reporter, log)
-	s.prepared = s.loader(nil).fresh(ctx, job)
-	s.details = &job
-	if why := s.prepared.event.Stop; why != nil {
+	s := r.newStage(schedule.Accept(record.State{Stage: *job.Stage}, r.rules()), reporter, log)
+	s.planner.prepared, s.details = s.planner.loader(nil).fresh(ctx, job), &job
+	if why := s.planner.prepared.event.Stop; why != nil {
 		s.close()
 		return nil, why
 	}
@@ -122,33 +126,12 @@ func (r *Runner) Prepare(ctx context.Context, job intake.Job, reporter Reporter,
 // accepted it. It gives nil if this runner holds the stage already. The caller must Run or Drop the stage.
 func (r *Runner) Reserve(ctx context.Context, row drone.Stage, server Server, log *logrus.Entry) *Stage {
 	row.Machine = r.Config.Runner.Name
-	state, first := schedule.Accept(record.State{Stage: row, Arrived: r.clock.Now().UnixMilli()}, r.rules())
-	s := r.newStage(state, first, server, log)
+	s := r.newStage(schedule.Accept(record.State{Stage: row, Arrived: r.clock.Now().UnixMilli()}, r.rules()), server, log)
 	if s != nil {
 		if row.Updated != 0 {
-			s.times.Offered = time.Unix(row.Updated, 0)
+			s.books.times.Offered = time.Unix(row.Updated, 0)
 		}
 		s.lease.Acquire(ctx)
 	}
 	return s
-}
-
-// Drop undoes Reserve. Unless the server is sure to have refused, the Lease stays for a runner to ask again.
-func (s *Stage) Drop(ctx context.Context, refused bool) {
-	s.close()
-	if refused {
-		s.release(ctx)
-	}
-}
-
-var errDismissed = errors.New("no step needs the service any more")
-
-// lastChance is how long each last act may go on once the runner is stopping.
-const lastChance = 4 * time.Second
-
-// lingering gives a context that ends a while after ctx does, and after limit at the latest.
-func lingering(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(lastChance, cancel) })
-	return later, func() { stop(); cancel() }
 }

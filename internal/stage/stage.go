@@ -2,73 +2,41 @@ package stage
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/utils/clock"
 
-	"github.com/dronerunnerkube/drone-runner-kube/compiler"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/ledger"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
-// Stage is one stage in the hands of this process. Only its loop uses its
-// fields. Work in the background gets what it needs as arguments, and answers with an event.
+// Stage is the loop of one stage in this process: it gives each event to the schedule, and each action to a performer.
+// The performers run in the loop. Their work in the background gets what it needs as arguments, and answers with an event.
 type Stage struct {
 	// Teach adds a stage that has no server to its pipeline's history.
 	Teach bool
 
-	runner   *Runner
-	log      *logrus.Entry
-	reporter Reporter
-	// server is the reporter, or nil if that is no Server.
-	server Server
-	lease  *lease.Lease
-	ticket *admission.Ticket
-	logs   *stepLogs
+	*current
+	clock clock.Clock
+	lease *lease.Lease
+	inbox *inbox
 
-	state   schedule.State
-	first   []schedule.Action
-	answers chan answer
-	stops   chan *failure.Failure
-	// found is nil unless the stage was taken over, and prepared unless it was loaded before Run.
-	found    *Found
-	prepared *loaded
-	// details is nil unless the stage's repository and build are known.
-	details *intake.Job
-	// input is nil if the stage cannot be compiled again.
-	input   *compiler.Input
-	plan    *plan.Plan
-	attempt *attempt
-	// droppedCache is why a pod could not start with a cache's claim. Later ones get none.
-	droppedCache *failure.Failure
-	// spareSlots counts the slots that were granted, and that no step has yet.
-	spareSlots int64
-	// result has no status until the stage is known to want one.
-	result Result
-	times  ledger.Times
-	// totals are for the line about the stage's end, and remembering counts the writes of the history.
-	totals      logrus.Fields
-	remembering sync.WaitGroup
-
-	// unfenced is closed, by unfence, once reports may pass a lapsed lease.
-	unfenced chan struct{}
-	unfence  func()
-	// closed is closed once the loop has ended.
-	closed chan struct{}
+	planner *planner
+	queues  *queues
+	claims  *claims
+	pods    *pods
+	saver   *saver
+	steps   *steps
+	logs    *stepLogs
+	reports *reports
+	books   *books
+	exit    *exit
 }
-
-// answer runs in the loop, where it may keep what its job has made, and gives the event.
-type answer func() schedule.Event
-
-func just(event schedule.Event) answer { return func() schedule.Event { return event } }
 
 // HandedOver is the status of a stage that another runner carries on.
 const HandedOver = "handed_over"
@@ -84,170 +52,126 @@ type Result struct {
 }
 
 // newStage gives nil if the runner holds the stage already.
-func (r *Runner) newStage(state schedule.State, first []schedule.Action, reporter Reporter, log *logrus.Entry) *Stage {
+func (r *Runner) newStage(state schedule.State, reporter Reporter, log *logrus.Entry) *Stage {
 	ticket := r.Admission.Take(state.Record.Stage.ID, state.Record.Arrived)
 	if ticket == nil {
 		return nil
 	}
 	ticket.SetQueue(state.Record.Queue)
-	s := &Stage{
-		runner: r, log: log, reporter: reporter, lease: r.Leases.New(state.Record, log), ticket: ticket, plan: &plan.Plan{},
-		logs:  newStepLogs(reporter, r.Config.Runner.Cards),
-		state: state, first: first, answers: make(chan answer), stops: make(chan *failure.Failure, 1),
-		unfenced: make(chan struct{}), closed: make(chan struct{}),
+	server, _ := reporter.(Server)
+	stage, hold := newCurrent(state, log), r.Leases.New(state.Record, log)
+	inbox := newInbox(stage)
+	claims := &claims{stage: stage, inbox: inbox, pool: r.Caches}
+	if server != nil {
+		claims.host = r.Config.RPC.Host
 	}
-	if arrived := state.Record.Arrived; arrived != 0 {
-		s.times.Accepted = time.UnixMilli(arrived)
+	pods := &pods{stage: stage, inbox: inbox, lease: hold, claims: claims, engine: r.Engine, keeper: r.Leases.Keeper, settings: r.Config, watches: r.Watches}
+	saver := &saver{stage: stage, inbox: inbox, lease: hold, pods: pods, namespace: r.Config.StateNamespace()}
+	books := newBooks(r, stage, pods, server != nil)
+	logs := &stepLogs{stage: stage, pods: pods, books: books, reporter: reporter, settings: r.Config, metrics: r.Metrics, open: map[int]*steplog.Writer{}}
+	return &Stage{
+		current: stage, clock: r.clock, lease: hold, inbox: inbox, claims: claims, pods: pods, saver: saver, books: books, logs: logs,
+		planner: &planner{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, runner: r, server: server},
+		queues:  &queues{stage: stage, inbox: inbox, ticket: ticket},
+		steps:   &steps{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, claims: claims, slots: &slots{all: r.slots}, runs: map[int]stepRun{}},
+		reports: newReports(r, stage, inbox, hold, claims, saver, reporter),
+		exit:    &exit{stage: stage, lease: hold, pods: pods, claims: claims, books: books, server: server},
 	}
-	s.unfence = sync.OnceFunc(func() { close(s.unfenced) })
-	s.server, _ = reporter.(Server)
-	if s.server != nil {
-		s.server.Guard(func(ctx context.Context) error { return s.lease.Valid(ctx, s.unfenced) })
-		s.server.KeepVersionIn(s.lease)
-	}
-	return s
 }
 
 func (s *Stage) close() {
-	close(s.closed)
+	s.inbox.close()
 	s.lease.Stop()
-	s.attempt.leave()
-	s.ticket.Free()
-	s.runner.slots.Release(s.spareSlots) // a stage that is lost ends without a look at its last event
+	s.pods.leave()
+	s.queues.ticket.Free()
+	s.steps.slots.close()
 }
 
 // HasSteps reports whether any step of a prepared stage can run.
-func (s *Stage) HasSteps() bool { return len(s.prepared.plan.Steps) > 0 }
+func (s *Stage) HasSteps() bool { return len(s.planner.prepared.plan.Steps) > 0 }
 
 // Stop ends the stage for the given reason. The first reason stands.
 func (s *Stage) Stop(why *failure.Failure) {
 	select {
-	case s.stops <- why:
+	case s.inbox.stops <- why:
 	default:
+	}
+}
+
+// Drop undoes Reserve. Unless the server is sure to have refused, the Lease stays for a runner to ask again.
+func (s *Stage) Drop(ctx context.Context, refused bool) {
+	s.close()
+	if refused {
+		s.exit.unlock(ctx)
 	}
 }
 
 // Run takes the stage to its end. One that has not begun when taking ends is handed back.
 // When holding ends, it is handed over to another runner, or ended where none would find it.
 func (s *Stage) Run(taking, holding context.Context) Result {
+	s.books.teach = s.Teach
 	s.loop(taking, holding)
-	s.result.Used, s.result.Sizes = s.logs.used, s.plan.Sizes
-	if s.result.Status != "" {
-		s.runner.Metrics.StageEnded(s.result.Status, string(s.result.Reason))
-		s.remembering.Wait()
-		s.log.WithFields(s.totals).WithFields(logrus.Fields{"result": s.result.Status, "reason": s.result.Reason}).Info("done with the stage")
-	}
-	return s.result
+	return s.books.close()
 }
 
 func (s *Stage) loop(taking, holding context.Context) {
 	defer s.close()
-	life, endLife := context.WithCancel(context.Background())
-	defer endLife()
-	work, interrupt := context.WithCancelCause(life)
-	defer interrupt(nil)
-	perform := func(action schedule.Action) {
-		if action == (schedule.Retire{}) {
-			work, interrupt = context.WithCancelCause(life)
-		}
-		s.perform(taking, holding, life, work, interrupt, action)
-		s.account(holding, action)
-	}
-	var stopped, confirmed <-chan struct{}
-	if s.server != nil {
-		stopped, confirmed = s.server.Stopped(), s.server.Confirmed()
-	}
+	spans, end := newSpans(taking, holding)
+	defer end()
+	stopped, confirmed := s.reports.news()
 	leaving, leaseChanged := holding.Done(), s.lease.Standing().Changed
 	var deadline <-chan time.Time
-	for ok := s.step(nil, perform); ok && !s.state.IsDone(); {
+	for ok := s.step(spans, schedule.Began{}); ok && !s.state.IsDone(); {
 		if at, known := s.state.Deadline(); known && deadline == nil {
-			deadline = s.runner.clock.After(at.Sub(s.runner.clock.Now()))
+			deadline = s.clock.After(at.Sub(s.clock.Now()))
 		}
-		next := just(schedule.Changed{})
+		var event schedule.Event = schedule.Changed{}
 		select {
-		case next = <-s.answers:
-		case why := <-s.stops:
-			next = just(schedule.Stopped{Why: why})
+		case event = <-s.inbox.events:
+		case why := <-s.inbox.stops:
+			event = schedule.Stopped{Why: why}
 		case <-stopped:
-			next, stopped = just(schedule.Stopped{Why: s.server.StopCause()}), nil
+			event, stopped = schedule.Stopped{Why: s.reports.server.StopCause()}, nil
 		case <-leaving:
-			next, leaving = just(schedule.Leaving{}), nil
+			event, leaving = schedule.Leaving{}, nil
 		case <-confirmed:
-			s.lease.RenewWithin(lease.SaveSoon)
-			next = just(schedule.Confirmed{Receipts: s.server.Receipts()})
+			event = schedule.Confirmed{Receipts: s.reports.server.Receipts()}
 		case <-deadline:
 		case <-leaseChanged:
 		}
 		leaseChanged = s.lease.Standing().Changed
-		ok = s.step(next, perform)
+		ok = s.step(spans, event)
 	}
 }
 
 // step applies one event. After a panic it aborts the stage. After a second one it
 // gives up, so that the lease lapses and a successor counts a crash.
-func (s *Stage) step(next answer, perform func(schedule.Action)) (ok bool) {
+func (s *Stage) step(spans *spans, event schedule.Event) (ok bool) {
 	defer failure.Recover(s.log, func(why *failure.Failure) {
-		defer failure.Recover(s.log, func(*failure.Failure) { s.setResult(HandedOver, failure.Internal) })
-		s.apply(just(schedule.Aborted{Why: why}), perform)
+		defer failure.Recover(s.log, func(*failure.Failure) { s.books.setResult(HandedOver, failure.Internal) })
+		s.apply(spans, schedule.Aborted{Why: why})
 		ok = true
 	})
-	s.apply(next, perform)
+	s.apply(spans, event)
 	return true
 }
 
-// apply feeds an event to the schedule, and performs its actions. The first actions need no event.
-func (s *Stage) apply(next answer, perform func(schedule.Action)) {
-	actions, queue := s.first, s.state.Record.Queue
-	if next != nil {
-		event := next()
-		s.state, actions = schedule.Next(s.state, event, s.facts())
-	}
+func (s *Stage) apply(spans *spans, event schedule.Event) {
+	var actions []schedule.Action
+	s.state, actions = schedule.Next(s.state, event, s.facts())
 	s.lease.Record(s.state.Record)
-	if s.state.Record.Queue != queue {
-		s.ticket.SetQueue(s.state.Record.Queue)
-		s.times.Queued(s.state.Record.Queue != "", s.runner.clock.Now())
-	}
 	for _, action := range actions {
-		perform(action)
+		s.perform(spans, action)
+		s.books.account(spans.holding, action)
 	}
 }
 
 func (s *Stage) facts() schedule.Facts {
 	now := s.lease.Standing()
 	return schedule.Facts{
-		Now: s.runner.clock.Now().Unix(), Lost: now.Lost, MayReplace: now.MayReplace,
-		Findable: now.HasObject || now.HasPod && s.runner.Watches(s.plan.Pod.Namespace),
+		Now: s.clock.Now().Unix(), Lost: now.Lost, MayReplace: now.MayReplace,
+		Findable:     now.HasObject || now.HasPod && s.pods.isInWatchedNamespace(),
+		PodIsWatched: s.reports.server != nil && !now.ObjectCoversPod,
+		Pod:          s.pods.facts(),
 	}
-}
-
-// background runs work in a goroutine of its own. A panic there aborts this stage, and no other.
-func (s *Stage) background(work func() answer) {
-	log := s.log
-	go func() {
-		defer failure.Recover(log, func(why *failure.Failure) { s.send(just(schedule.Aborted{Why: why})) })
-		if next := work(); next != nil {
-			s.send(next)
-		}
-	}()
-}
-
-// send reports whether the loop has taken the answer.
-func (s *Stage) send(next answer) bool {
-	select {
-	case s.answers <- next:
-		return true
-	case <-s.closed:
-		return false
-	}
-}
-
-// job runs work in the background, and answers with Failed if it fails.
-func (s *Stage) job(work func() (answer, error)) {
-	s.background(func() answer {
-		next, err := work()
-		if err == nil {
-			return next
-		}
-		return func() schedule.Event { return schedule.Failed{Fault: s.logs.masked(err).WithSizes(s.plan.Sizes)} }
-	})
 }

@@ -59,7 +59,7 @@ func TestEveryEndOfAStageIsReportedAndLeavesNothing(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cluster, report := kubetest.New(), &lastReport{}
-				s := prepare(t, newRunner(t, cluster, config.Default()), 1, report, "one", "held", "three")
+				s := prepare(t, newRunner(t, cluster.Link(), config.Default()), 1, report, "one", "held", "three")
 				holding, leave := context.WithCancel(t.Context())
 				defer leave()
 				time.AfterFunc(time.Minute, func() { c.act(scene{cluster, s, leave}) })
@@ -86,7 +86,7 @@ func TestAStageThatIsStoppedGivesItsSlotToAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, settings := kubetest.New(), config.Default()
 		settings.Runner.MaxProcs = 1
-		runner := newRunner(t, cluster, settings)
+		runner := newRunner(t, cluster.Link(), settings)
 		first := prepare(t, runner, 1, &lastReport{}, "held")
 		go first.Run(t.Context(), t.Context())
 		time.Sleep(time.Minute)
@@ -107,9 +107,9 @@ func quietLog() *logrus.Entry {
 	return logrus.NewEntry(logger)
 }
 
-func newRunner(t *testing.T, cluster *kubetest.Cluster, settings *config.Config) *Runner {
+func newRunner(t *testing.T, link *kubetest.Link, settings *config.Config) *Runner {
 	t.Cleanup(func() { time.Sleep(5 * time.Minute) }) // for the timers of what has been stopped
-	client, err := kube.New(cluster.Link().Config(), quietLog(), nil)
+	client, err := kube.New(link.Config(), quietLog(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -118,11 +118,16 @@ func newRunner(t *testing.T, cluster *kubetest.Cluster, settings *config.Config)
 
 // prepare gives a stage of steps that run in turn, with a timeout of five minutes.
 func prepare(t *testing.T, runner *Runner, id int64, reporter Reporter, steps ...string) *Stage {
-	text := "kind: pipeline\ntype: kubernetes\nname: default\nclone: {disable: true}\nsteps:\n"
+	var text string
 	for _, step := range steps {
 		text += "- {image: alpine, commands: [work], name: " + step + "}\n"
 	}
-	job := intake.Job{Stage: &drone.Stage{ID: id, Name: "default"}, Repo: &drone.Repo{Timeout: 5}, Build: &drone.Build{}, File: []byte(text)}
+	return prepareText(t, runner, id, reporter, 5, text)
+}
+
+func prepareText(t *testing.T, runner *Runner, id int64, reporter Reporter, minutes int64, steps string) *Stage {
+	text := "kind: pipeline\ntype: kubernetes\nname: default\nclone: {disable: true}\nsteps:\n" + steps
+	job := intake.Job{Stage: &drone.Stage{ID: id, Name: "default"}, Repo: &drone.Repo{Timeout: minutes}, Build: &drone.Build{}, File: []byte(text)}
 	s, err := runner.Prepare(t.Context(), job, reporter, quietLog())
 	if err != nil {
 		t.Fatal(err)

@@ -34,21 +34,30 @@ type Found struct {
 // Resume takes a stage over, and reads nothing of it before its record has counted the takeover.
 // It fails with lease.ErrLost if another runner was faster, or the holder is back, or it is too early for a suspect.
 func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *logrus.Entry) (*Stage, error) {
-	state, first := schedule.Resume(found.Claim.State, !found.Claim.Lease.HandedOver(), r.rules())
-	s := r.newStage(state, first, server, log)
+	takeover := schedule.Takeover{Record: found.Claim.State, Crashed: !found.Claim.Lease.HandedOver()}
+	hasPod := found.Pod != nil && !found.Gone
+	if hasPod && plan.CacheClaim(found.Pod) != "" {
+		takeover.Claim = schedule.Claim{Namespace: found.Pod.Namespace, Name: plan.CacheClaim(found.Pod), Pod: found.Pod.Name}
+		takeover.ClaimSteps = stepsWithCache(recordedPlan(takeover.Record, found.Pod))
+	}
+	state := schedule.Resume(takeover, r.rules())
+	s := r.newStage(state, server, log)
 	if s == nil {
 		return nil, lease.ErrLost
 	}
-	if state.IsSuspect() && found.End == nil && !s.ticket.Isolate(r.Config.Engine.Lease.Value()) {
-		s.close()
-		return nil, lease.ErrLost
+	if state.IsSuspect() && found.End == nil {
+		alone := s.queues.ticket.Isolate(r.Config.Engine.Lease.Value())
+		if !alone {
+			s.close()
+			return nil, lease.ErrLost
+		}
 	}
-	s.found, s.plan = &found, recordedPlan(state.Record, found.Pod)
+	s.planner.found, s.plan = &found, recordedPlan(state.Record, found.Pod)
 	server.Inherit(state.Record)
 	server.PassOver(state.Record.Rerun.EarlierSteps())
 	err := s.lease.TakeOver(ctx, found.Claim, found.Object)
-	if err == nil && found.Pod != nil && !found.Gone {
-		err = s.adopt(ctx)
+	if err == nil && hasPod {
+		err = r.adopt(ctx, s, &found)
 	}
 	if err != nil {
 		s.close()
@@ -59,20 +68,20 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 
 // adopt takes the pod by writing it. A stage whose pod cannot be written is ended
 // instead: by the holder of its Lease, or by any runner once it has timed out.
-func (s *Stage) adopt(ctx context.Context) error {
-	s.attempt = s.newAttempt(s.plan)
+func (r *Runner) adopt(ctx context.Context, s *Stage, found *Found) error {
+	live := s.pods.follow(s.plan, 0)
 	deadline, _ := s.state.Deadline()
-	bounded, cancel := context.WithTimeout(ctx, max(deadline.Sub(s.runner.clock.Now()), kube.RequestTimeout))
+	bounded, cancel := context.WithTimeout(ctx, max(deadline.Sub(r.clock.Now()), kube.RequestTimeout))
 	defer cancel()
-	err := s.attempt.pod.Adopt(bounded)
+	err := live.Adopt(bounded)
 	if err == nil || ctx.Err() != nil || errors.Is(err, lease.ErrLost) {
 		return err
 	}
-	if s.runner.clock.Now().Before(deadline) && (kube.IsTransient(err) || !s.lease.Standing().HasObject) {
+	if r.clock.Now().Before(deadline) && (kube.IsTransient(err) || !s.lease.Standing().HasObject) {
 		return err
 	}
-	s.found.End = cmp.Or(s.found.End, failure.Orphan(fmt.Sprintf("its pod cannot be updated: %s", kube.WithoutURL(err))))
-	s.unfence()
+	found.End = cmp.Or(found.End, failure.Orphan(fmt.Sprintf("its pod cannot be updated: %s", kube.WithoutURL(err))))
+	s.reports.unfence()
 	return nil
 }
 

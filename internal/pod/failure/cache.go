@@ -10,96 +10,88 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
-// CacheWait is how a pod with a cache's claim has waited to start.
-type CacheWait struct {
-	// Limit is DRONE_CACHE_WAIT.
-	Limit time.Duration
-	// TimedOut means that the pod gets no more time.
-	TimedOut bool
-	// Mounted means that the kubelet is known to be past the pod's volumes. Event is otherwise the last warning about one, if any.
-	Mounted bool
-	Event   string
+// CacheCause is a cause for which a pod with a cache's claim has not started.
+type CacheCause int
 
-	// Each cause has a clock of its own, so that a long wait for a node does not use up the patience with the next cause.
-	shown [cacheDelays]time.Duration
+// The causes.
+const (
+	// Unexplained is any other.
+	Unexplained CacheCause = iota
+	// NodesFull is that of a pod that fits no node even without its claim, and TiedDown that of one which would.
+	NodesFull
+	TiedDown
+	NoVolume
+	NotMounted
+	// ClaimBroken is a trouble that no wait mends.
+	ClaimBroken
+	cacheCauses
+)
+
+// CacheDelay is how a cache's claim may be holding a pod up.
+type CacheDelay struct {
+	Cause CacheCause
+	// For is how long that cause has shown in all. AfterFullNodes means that NodesFull has shown too.
+	For            time.Duration
+	AfterFullNodes bool
+	// Why is the pod's failure if it is given up now. It is nil where the claim cannot be at fault.
+	Why *Failure
+}
+
+// CacheClocks has a clock for each cause, so that a long wait for a node does not use up the patience with the next cause.
+type CacheClocks struct {
+	shown [cacheCauses]time.Duration
 	// cause is the one that has shown since the pod had waited for so long.
-	cause  cacheDelay
+	cause  CacheCause
 	waited time.Duration
 }
 
-// cacheDelay is a cause for which a pod with a claim waits.
-type cacheDelay int
-
-const (
-	otherDelay cacheDelay = iota
-	// nodesFull is that of a pod that fits no node even without its claim, and tiedDown that of one which would.
-	nodesFull
-	tiedDown
-	noVolume
-	notMounted
-	cacheDelays
-)
-
-// A pod waits longer for full nodes, as an autoscaler may be adding one. One that is tied down waits little, as nothing is on its way.
-const crowdedFactor, tiedDivisor = 6, 6
-
-// Observe takes the state of a pod that has waited for so long in all. Mounted and Event must be set first.
-func (w *CacheWait) Observe(p Pod, waited time.Duration) {
-	w.shown[w.cause] += waited - w.waited
-	w.waited = waited
-	switch words, unplaced := p.SchedulerWords(), p.Spec.NodeName == ""; {
-	case unplaced && isTiedDown(words):
-		w.cause = tiedDown
-	case unplaced && (words == "" || containsAny(words, "volume")):
-		w.cause = noVolume
-	case unplaced:
-		w.cause = nodesFull
-	case !w.Mounted && p.isOfCache(w.Event):
-		w.cause = notMounted
-	default:
-		w.cause = otherDelay
-	}
-}
-
-func (w *CacheWait) patience() time.Duration {
-	switch {
-	case w.cause == nodesFull:
-		return w.Limit * crowdedFactor
-	// After full nodes, the one with room may be new, and lack only the labels that its volume driver is about to set.
-	case w.cause == tiedDown && w.shown[nodesFull] == 0:
-		return w.Limit / tiedDivisor
-	}
-	return w.Limit
-}
-
-// HeldUpByCache gives the failure of a pod that is better off without its cache's claim, or nil. The wait has observed it last.
-func (p Pod) HeldUpByCache(w CacheWait) *Failure {
-	shown := w.shown[w.cause].Round(time.Second)
-	switch isOver := w.TimedOut || w.shown[w.cause] >= w.patience(); {
+// Observe takes the state of a pod with a claim that has waited for so long in all. Mounted means
+// that the kubelet is known to be past the pod's volumes. Event is otherwise the last warning about one, if any.
+func (c *CacheClocks) Observe(p Pod, waited time.Duration, event string, mounted bool) CacheDelay {
+	c.shown[c.cause] += waited - c.waited
+	c.cause, c.waited = p.cacheCause(event, mounted), waited
+	delay := CacheDelay{Cause: c.cause, For: c.shown[c.cause], AfterFullNodes: c.shown[NodesFull] > 0}
+	switch shown := delay.For.Round(time.Second); {
 	case p.openerTrouble() != "":
-		return WithoutCache("its new claim could not be prepared: %s", p.openerTrouble())
+		delay.Cause, delay.Why = ClaimBroken, WithoutCache("its new claim could not be prepared: %s", p.openerTrouble())
 	case p.Status.Reason == attachLimitReason && p.isOfCache(p.Status.Message):
-		return WithoutCache("node %s can attach no more volumes", p.Spec.NodeName)
+		delay.Cause, delay.Why = ClaimBroken, WithoutCache("node %s can attach no more volumes", p.Spec.NodeName)
 	case p.Status.Phase == corev1.PodFailed:
-	case w.cause == tiedDown && isOver:
-		return WithoutCache("no node with room can use its claim: %s", p.SchedulerWords())
-	case w.cause == noVolume && isOver:
-		return WithoutCache("its claim got no volume within %s; the events of the claim %s say why", shown, plan.CacheClaim(p.Pod))
-	case w.cause == nodesFull && isOver:
-		return WithoutCache("no node took the pod with its claim within %s: %s", shown, p.SchedulerWords())
-	case w.cause == notMounted && (isOver || p.Unmountable(w.Event, shown) != nil):
-		return WithoutCache("node %s cannot mount its claim: %s", p.Spec.NodeName, w.Event)
-	case w.TimedOut && !w.Mounted && w.Event == "":
-		return WithoutCache("the pod did not start with its claim within %s on node %s", shown, p.Spec.NodeName)
+	case c.cause == TiedDown:
+		delay.Why = WithoutCache("no node with room can use its claim: %s", p.SchedulerWords())
+	case c.cause == NoVolume:
+		delay.Why = WithoutCache("its claim got no volume within %s; the events of the claim %s say why", shown, plan.CacheClaim(p.Pod))
+	case c.cause == NodesFull:
+		delay.Why = WithoutCache("no node took the pod with its claim within %s: %s", shown, p.SchedulerWords())
+	case c.cause == NotMounted:
+		delay.Why = WithoutCache("node %s cannot mount its claim: %s", p.Spec.NodeName, event)
+		if p.Unmountable(event, shown) != nil {
+			delay.Cause = ClaimBroken
+		}
+	case !mounted && event == "":
+		delay.Why = WithoutCache("the pod did not start with its claim within %s on node %s", shown, p.Spec.NodeName)
 	}
-	return nil
+	return delay
+}
+
+func (p Pod) cacheCause(event string, mounted bool) CacheCause {
+	words, unplaced := p.SchedulerWords(), p.Spec.NodeName == ""
+	switch {
+	case unplaced && isTiedDown(words):
+		return TiedDown
+	case unplaced && (words == "" || containsAny(words, "volume")):
+		return NoVolume
+	case unplaced:
+		return NodesFull
+	case !mounted && p.isOfCache(event):
+		return NotMounted
+	}
+	return Unexplained
 }
 
 // WithoutCache makes the failure of a pod whose successor is to have no claim. The cause speaks of the cache as "it".
 func WithoutCache(format string, args ...any) *Failure {
-	fault := New(Cache, "the cache is cold, as "+sentence(format, args...), "")
-	fault.Retry = true
-	return fault
+	return New(Cache, "the cache is cold, as "+sentence(format, args...), "")
 }
 
 // StuckWithCache is the failure of a pod that was to be replaced for heldUp, and cannot safely be.

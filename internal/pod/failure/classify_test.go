@@ -28,8 +28,8 @@ func TestOfSeveralMarksTheMostTellingWins(t *testing.T) {
 	} {
 		got := test.pod.Classify()
 		expectReason(t, name, got, test.want)
-		if got != nil && (!got.OfPod || got.Retry) {
-			t.Errorf("%s: OfPod is %v and Retry %v", name, got.OfPod, got.Retry)
+		if got != nil && (!got.OfPod) {
+			t.Errorf("%s: steps may go on in the pod", name)
 		}
 	}
 }
@@ -115,7 +115,7 @@ func TestOnlyAQuotaThatCouldHoldThePodIsWorthWaitingFor(t *testing.T) {
 		"exceeded quota: q, requested: pods=1, used: pods=0, limited: pods=0":                              false,
 		"failed quota: q: must specify limits.memory for: clone":                                           false,
 	} {
-		if got := refusal(text).Retry; got != want {
+		if got := refusal(text).QuotaFull; got != want {
 			t.Errorf("%s: Retry is %v", text, got)
 		}
 	}

@@ -60,10 +60,8 @@ type Failure struct {
 	Cure string
 	// OfPod means that no further step can run in this pod.
 	OfPod bool
-	// Retry means that no step has begun and a new pod may fare better.
-	Retry bool
-	// Behind means that other stages come first for the quota.
-	Behind bool
+	// QuotaFull means that a quota refused a pod which would fit once others end.
+	QuotaFull bool
 	// TakenAway means that the cluster took the pod, through no fault of the pipeline. Nothing else leads to a rerun.
 	TakenAway bool
 	// TooLarge means that a node refused the pod for its requests.

@@ -312,7 +312,7 @@ func TestEachMessageGivesTheCauseAndTheCureWithinTheServersLimit(t *testing.T) {
 					t.Errorf("%q leaves an operator's variable to the developer", sentence)
 				}
 			}
-			if m.got.Cure == "" && !m.got.Retry && m.reason != Cancelled {
+			if m.got.Cure == "" && !m.got.QuotaFull && m.reason != Cancelled {
 				t.Error("there is no cure")
 			}
 		})

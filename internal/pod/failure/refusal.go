@@ -44,8 +44,15 @@ func overQuota(quota, requested, used, limited string, secrets int) *Failure {
 	}
 	full := New(Quota, fmt.Sprintf("ResourceQuota %s is full (the pod needs %s; in use %s of %s).", quota, requested, used, limited), "")
 	first, _, _ := strings.Cut(requested, "=")
-	full.Retry, full.Scarce = true, scarceOf(first)
+	full.QuotaFull, full.Scarce = true, scarceOf(first)
 	return full
+}
+
+// BehindInQueue explains a pod that is not made yet, as so many stages that came earlier wait for its quota.
+func BehindInQueue(namespace string, ahead int) *Failure {
+	behind := New(Quota, fmt.Sprintf("the quota of namespace %s goes first to stages that came earlier (%d).", namespace, ahead), "")
+	behind.QuotaFull = true
+	return behind
 }
 
 // scarceOf reads a quota's name for a figure, such as limits.memory. A bare cpu is the request.

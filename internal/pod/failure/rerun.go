@@ -36,7 +36,7 @@ const (
 
 // Attempts is where a stage stands when it loses its pod.
 type Attempts struct {
-	This, Most int
+	This, Max int
 	// Step is the one that an obstacle concerns.
 	Step string
 	// Cautious means that all steps run once unless they say otherwise.
@@ -46,7 +46,7 @@ type Attempts struct {
 // WithRerun gives the loss of a pod after which the stage runs again.
 func (f *Failure) WithRerun(a Attempts) *Failure {
 	told := *f
-	told.Cure = fmt.Sprintf("The stage runs again in a new pod, as attempt %d of %d.", a.This+1, a.Most)
+	told.Cure = fmt.Sprintf("The stage runs again in a new pod, as attempt %d of %d.", a.This+1, a.Max)
 	if advice := strings.TrimSpace(strings.TrimPrefix(f.Cure, restartCure)); f.Reason == Evicted && advice != "" {
 		told.Cure += "\n" + advice
 	}
@@ -59,7 +59,7 @@ func (f *Failure) WithoutRerun(obstacle Obstacle, a Attempts) *Failure {
 	var why string
 	switch step := shorten(a.Step, 60); {
 	case obstacle == NoAttemptLeft:
-		why = fmt.Sprintf("That was the stage's last attempt, %d of %d.", a.This, a.Most)
+		why = fmt.Sprintf("That was the stage's last attempt, %d of %d.", a.This, a.Max)
 	case obstacle == StepHasFailed:
 		why = fmt.Sprintf(notAgain+"step %q had failed before.", step)
 	case obstacle == NoLease:

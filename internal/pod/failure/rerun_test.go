@@ -40,12 +40,12 @@ func TestOnlyTheClustersDoingIsAReasonToRunAgain(t *testing.T) {
 }
 
 func TestALostPodsMessageSaysWhatFollows(t *testing.T) {
-	drained, attempts := podWith(disruptedBy("EvictionByEvictionAPI", "")).Classify(), Attempts{This: 1, Most: 3, Step: "deploy"}
+	drained, attempts := podWith(disruptedBy("EvictionByEvictionAPI", "")).Classify(), Attempts{This: 1, Max: 3, Step: "deploy"}
 	evicted := podWith(failedWith("Evicted", "The node was low on resource: ephemeral-storage.")).Classify()
 	for want, got := range map[string]*Failure{
 		"drained.\nThe stage runs again in a new pod, as attempt 2 of 3.$": drained.WithRerun(attempts),
 		"as attempt 2 of 3.\n" + evicted.Cure:                              evicted.WithRerun(attempts),
-		"last attempt, 3 of 3.\nRestart the build.":                        drained.WithoutRerun(NoAttemptLeft, Attempts{This: 3, Most: 3}),
+		"last attempt, 3 of 3.\nRestart the build.":                        drained.WithoutRerun(NoAttemptLeft, Attempts{This: 3, Max: 3}),
 		`step "deploy" has rerun: false`:                                   drained.WithoutRerun(StepHasBegun, attempts),
 		"only steps with rerun: true":                                      drained.WithoutRerun(StepHasBegun, Attempts{Cautious: true}),
 		`step "deploy" had failed`:                                         drained.WithoutRerun(StepHasFailed, attempts),

@@ -150,7 +150,7 @@ func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
 			told.Cause += fmt.Sprintf(" The largest step is %s, with %s.", text.Quote(step.Name), withOrigin(r.Format(figure(step)), from))
 		}
 		// A step can lower any limit, and replace an estimate, but has no say in a minimum.
-		if isFloor := from.IsOperators() && figure(step) > step.OwnRequest.Get(r) && step.Estimated.Get(r) == sizing.NoRule; isFloor && !f.Scarce.Limits && !f.Retry {
+		if isFloor := from.IsOperators() && figure(step) > step.OwnRequest.Get(r) && step.Estimated.Get(r) == sizing.NoRule; isFloor && !f.Scarce.Limits && !f.QuotaFull {
 			told.Cure = "Ask the runner's operator to lower that, or for a larger quota."
 		}
 	}

@@ -61,34 +61,48 @@ func (t *Ticket) ahead(namespace string) int {
 	return n
 }
 
-// Wait gives up the stage's share of the capacity, until it is the first in its queue and may try again.
-func (t *Ticket) Wait(ctx context.Context) error {
-	c := t.control
-	c.change(func() { t.status = waiting })
-	isFirst := func() bool { return t.ahead(t.queue) == 0 }
+// Yield gives up the stage's share of the capacity, until TryTurn or TryRepo succeeds.
+func (t *Ticket) Yield() { t.control.change(func() { t.status = waiting }) }
+
+// TryTurn takes a share of the capacity again, if the stage has come first in its queue and there is one.
+func (t *Ticket) TryTurn() (taken bool) {
+	t.control.mu.Lock()
+	defer t.control.mu.Unlock()
+	return t.advance(t.status != waiting || t.ahead(t.queue) == 0)
+}
+
+// AwaitTurn is outside the capacity until the stage is the first in its queue, and may try again.
+func (t *Ticket) AwaitTurn(ctx context.Context) error {
+	t.Yield()
 	if t.Ahead(t.queue) == 0 {
 		retry.Sleep(ctx, t.pauses.Step())
 	}
-	if err := t.when(ctx, isFirst, func() { t.status = due }); err != nil {
-		return err
+	return t.control.until(ctx, t.TryTurn)
+}
+
+// advance moves a ticket as far as it can go now, and reports whether its stage runs. The caller has the lock.
+func (t *Ticket) advance(isItsTurn bool) (runs bool) {
+	c, next := t.control, waiting
+	switch {
+	case !isItsTurn:
+	case t.status == running || c.count(func(other *Ticket) bool { return other.status == running }) < c.capacity:
+		next = running
+	default:
+		next = due
 	}
-	return t.when(ctx, c.hasFreePlace, func() { t.status = running })
+	if next != t.status {
+		c.changeLocked(func() { t.status = next })
+	}
+	return next == running
 }
 
-func (c *Control) hasFreePlace() bool {
-	return c.count(func(t *Ticket) bool { return t.status == running }) < c.capacity
-}
-
-// when makes a change as soon as a condition holds.
-func (t *Ticket) when(ctx context.Context, allowed func() bool, edit func()) error {
-	for c := t.control; ctx.Err() == nil; {
+// until repeats try after each change, until it succeeds.
+func (c *Control) until(ctx context.Context, try func() bool) error {
+	for ctx.Err() == nil {
 		c.mu.Lock()
-		changed, entered := c.changed, allowed()
-		if entered {
-			c.changeLocked(edit)
-		}
+		changed := c.changed
 		c.mu.Unlock()
-		if entered {
+		if try() {
 			return nil
 		}
 		select {

@@ -26,11 +26,12 @@ const (
 // Claim is one of a cache's PersistentVolumeClaims.
 type Claim struct {
 	Key
-	state
+	State
 	object *corev1.PersistentVolumeClaim
 }
 
-type state struct {
+// State is what a claim stores of its use.
+type State struct {
 	// Holder names the pod that has the claim, if one has.
 	Holder string `json:"holder,omitempty"`
 	// Used is when the claim was last taken or given back.
@@ -49,8 +50,8 @@ type state struct {
 func claimOf(object *corev1.PersistentVolumeClaim) Claim {
 	c := Claim{object: object}
 	// A claim whose annotations are damaged has no key, so no stage takes it, and it expires.
-	if json.Unmarshal([]byte(object.Annotations[annotationKey]), &c.Key) != nil || json.Unmarshal([]byte(object.Annotations[annotationState]), &c.state) != nil {
-		c.Key, c.state = Key{}, state{Used: object.CreationTimestamp.Time}
+	if json.Unmarshal([]byte(object.Annotations[annotationKey]), &c.Key) != nil || json.Unmarshal([]byte(object.Annotations[annotationState]), &c.State) != nil {
+		c.Key, c.State = Key{}, State{Used: object.CreationTimestamp.Time}
 	}
 	return c
 }
@@ -73,7 +74,7 @@ func newClaim(r Request, number int, class string) Claim {
 // stored gives the object with the claim's state.
 func (c Claim) stored() *corev1.PersistentVolumeClaim {
 	object := c.object.DeepCopy()
-	metav1.SetMetaDataAnnotation(&object.ObjectMeta, annotationState, encode(c.state))
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, annotationState, encode(c.State))
 	return object
 }
 
@@ -109,15 +110,16 @@ func warmestFirst(a, b Claim) int {
 	return 1
 }
 
-// standing is whether a claim can be lent.
-type standing int
+// Standing is whether a claim can be lent.
+type Standing int
 
+// The standings.
 const (
-	free standing = iota
-	busy
-	// abandoned is a claim whose pod vanished without giving it back. That pod may still write from a node
+	Free Standing = iota
+	InUse
+	// Abandoned is a claim whose pod vanished without giving it back. That pod may still write from a node
 	// that is cut off, or may have been cut short in a write. So the claim is deleted, and never lent again.
-	abandoned
+	Abandoned
 )
 
 // A claim is taken before its pod is made. Others wait podComesWithin for that pod,
@@ -127,17 +129,36 @@ const (
 	MakePodWithin  = podComesWithin / 2
 )
 
-// standing takes the holder's pod, or nil if there is none.
-func (c Claim) standing(holder *corev1.Pod, now time.Time) standing {
+// HolderPod is what is known of the pod that a claim names as its holder.
+type HolderPod int
+
+// A pod is Using the claim unless it has another, or all its containers have ended.
+const (
+	Missing HolderPod = iota
+	Using
+	Done
+)
+
+// Standing says whether the claim can be lent.
+func (s State) Standing(pod HolderPod, now time.Time) Standing {
 	switch {
-	case c.Holder == "":
-		return free
-	case holder == nil && now.Sub(c.Used) > podComesWithin:
-		return abandoned
-	case holder != nil && (plan.CacheClaim(holder) != c.Name() || HasStopped(holder)):
-		return free
+	case s.Holder == "", pod == Done:
+		return Free
+	case pod == Missing && now.Sub(s.Used) > podComesWithin:
+		return Abandoned
 	}
-	return busy
+	return InUse
+}
+
+// standing takes the holder's pod, or nil if there is none.
+func (c Claim) standing(holder *corev1.Pod, now time.Time) Standing {
+	switch {
+	case holder == nil:
+		return c.Standing(Missing, now)
+	case plan.CacheClaim(holder) != c.Name() || HasStopped(holder):
+		return c.Standing(Done, now)
+	}
+	return c.Standing(Using, now)
 }
 
 // HasStopped reports whether a pod's kubelet has seen all of its containers end. Others fail a lost node's pod, and leave them running.
@@ -161,10 +182,10 @@ type Outcome struct {
 }
 
 // The cache may be why builds fail, and a claim that stages keep missing is on the wrong node.
-const mostFailures, mostMisses = 5, 3
+const maxFailures, maxMisses = 5, 3
 
-// after gives the state in which a pod leaves a claim, or why the claim has to go.
-func (s state) after(o Outcome, now time.Time) (next state, discard string) {
+// After gives the state in which a pod leaves a claim, or why the claim has to go.
+func (s State) After(o Outcome, now time.Time) (next State, discard string) {
 	switch {
 	case o.Missed:
 		s.Misses++
@@ -189,9 +210,9 @@ func (s state) after(o Outcome, now time.Time) (next state, discard string) {
 		return s, "it is full"
 	case o.MayWrite && !o.Kept:
 		return s, "its pod is not known to have stopped"
-	case s.Failures >= mostFailures:
+	case s.Failures >= maxFailures:
 		return s, fmt.Sprintf("%d stages in a row have failed with it", s.Failures)
-	case s.Misses >= mostMisses:
+	case s.Misses >= maxMisses:
 		return s, fmt.Sprintf("%d stages in a row could not start with it", s.Misses)
 	}
 	return s, ""

@@ -47,20 +47,20 @@ type Complaints struct {
 // by itself is no sign, as Node also says it of a lack of file watchers.
 var complaints = [][]byte{[]byte("o space left on device"), []byte("isk quota exceeded")}
 
-const longestComplaint = 32
+const maxComplaint = 32
 
 // Scan takes the next piece of the output.
 func (c *Complaints) Scan(piece []byte) {
-	c.tail = append(c.tail, piece[:min(len(piece), longestComplaint)]...)
+	c.tail = append(c.tail, piece[:min(len(piece), maxComplaint)]...)
 	for _, words := range complaints {
 		if bytes.Contains(c.tail, words) || bytes.Contains(piece, words) {
 			c.heard.Store(true)
 		}
 	}
-	if len(piece) <= longestComplaint {
+	if len(piece) <= maxComplaint {
 		piece = c.tail
 	}
-	c.tail = append(c.tail[:0], piece[max(len(piece)-longestComplaint, 0):]...)
+	c.tail = append(c.tail[:0], piece[max(len(piece)-maxComplaint, 0):]...)
 }
 
 // Heard reports whether the output had such words. It is safe to call during Scan.

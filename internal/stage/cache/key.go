@@ -48,7 +48,7 @@ func (k Key) digest() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func encode[T Key | state](value T) string {
+func encode[T Key | State](value T) string {
 	text, _ := json.Marshal(value) // plain data
 	return string(text)
 }

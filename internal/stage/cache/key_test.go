@@ -48,7 +48,7 @@ func TestAClaimOfTheFirstReleaseIsStillUsed(t *testing.T) {
 		"io.drone.cache.key":   `{"server":"drone","repo":"a/b","repo_id":1,"repo_uid":"2","pull":true,"fork":"c/b","pipeline":"p","platform":"linux/amd64","owners":":"}`,
 		"io.drone.cache.state": `{"holder":"pod","used":"2026-01-02T03:04:05Z","warm":true,"failures":1,"misses":2}`,
 	}}})
-	if want := (Key{"drone", "a/b", 1, "2", true, "c/b", "p", "linux/amd64", ":"}); c.Key != want || c.state != (state{Holder: "pod", Used: c.Used, Warm: true, Failures: 1, Misses: 2}) || c.Used.Unix() != 1767323045 {
+	if want := (Key{"drone", "a/b", 1, "2", true, "c/b", "p", "linux/amd64", ":"}); c.Key != want || c.State != (State{Holder: "pod", Used: c.Used, Warm: true, Failures: 1, Misses: 2}) || c.Used.Unix() != 1767323045 {
 		t.Errorf("read as %+v", c)
 	}
 	if name := plan.CacheClaimName(c.digest(), 1); name != "drone-cache-966f6c1b8a9f476306e2af483c53e6de-1" {

@@ -150,9 +150,9 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 		switch standing, err := p.standingOf(ctx, c); {
 		case err != nil:
 			return Claim{}, err
-		case standing == busy:
+		case standing == InUse:
 			inUse++
-		case standing == abandoned, !t.suits(c), c.TooSmall && !c.isSurelyTooSmall() && p.clock.Since(c.Used) > retrySmall:
+		case standing == Abandoned, !t.suits(c), c.TooSmall && !c.isSurelyTooSmall() && p.clock.Since(c.Used) > retrySmall:
 			if err := p.discard(ctx, c, "its pod has vanished, its size or storage class is out of date, or it gets another try"); err != nil {
 				return Claim{}, err
 			}
@@ -242,7 +242,7 @@ func (t taker) overQuota(ctx context.Context, all []Claim, madeRoom bool, refusa
 	return &Cold{Quota, "a claim for it would exceed the ResourceQuota " + words}
 }
 
-func canNeverFit(refusal error) bool { return !failure.Refusal(refusal, "", "", 0).Retry }
+func canNeverFit(refusal error) bool { return !failure.Refusal(refusal, "", "", 0).QuotaFull }
 
 // Return takes a claim back from a pod, unless another has it by now.
 func (p *Pool) Return(ctx context.Context, namespace, name, pod string, outcome Outcome) error {
@@ -256,7 +256,7 @@ func (p *Pool) Return(ctx context.Context, namespace, name, pod string, outcome 
 			return nil
 		}
 		var why string
-		c.state, why = c.after(outcome, p.clock.Now())
+		c.State, why = c.After(outcome, p.clock.Now())
 		if why != "" {
 			return p.discard(ctx, c, why)
 		}
@@ -297,7 +297,7 @@ func (p *Pool) list(ctx context.Context, namespace, selector string) (claims []C
 	return claims, nil
 }
 
-func (p *Pool) standingOf(ctx context.Context, c Claim) (_ standing, err error) {
+func (p *Pool) standingOf(ctx context.Context, c Claim) (_ Standing, err error) {
 	var holder *corev1.Pod
 	if c.Holder != "" {
 		holder, err = p.client.Core.Pods(c.Namespace()).Get(ctx, c.Holder, metav1.GetOptions{})

@@ -227,11 +227,11 @@ func TestOnlyAKubeletsWordFreesTheClaimOfAPodThatStays(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		pod  *corev1.Pod
-		want standing
+		want Standing
 	}{
-		"kept":                   {ended(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}), free},
-		"on a node that is lost": {ended(corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}), busy},
-		"made without the claim": {&corev1.Pod{}, free},
+		"kept":                   {ended(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}), Free},
+		"on a node that is lost": {ended(corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}), InUse},
+		"made without the claim": {&corev1.Pod{}, Free},
 	} {
 		if got := c.standing(test.pod, time.Now()); got != test.want {
 			t.Errorf("%s: %v, want %v", name, got, test.want)

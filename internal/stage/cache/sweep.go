@@ -43,9 +43,9 @@ func (p *Pool) sweep(ctx context.Context, namespace string) error {
 		standing, err := p.standingOf(ctx, c)
 		switch {
 		case err != nil:
-		case standing == abandoned:
+		case standing == Abandoned:
 			err = p.discard(ctx, c, "its pod has vanished")
-		case standing == free && p.clock.Since(c.Used) > p.settings.Expiry.Value():
+		case standing == Free && p.clock.Since(c.Used) > p.settings.Expiry.Value():
 			err = p.discard(ctx, c, "no build has used it within DRONE_CACHE_EXPIRY")
 		}
 		if err != nil && !apierrors.IsConflict(err) {

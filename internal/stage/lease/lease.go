@@ -59,7 +59,7 @@ type Lease struct {
 	changed chan struct{}
 }
 
-// New prepares a lease for a stage. The caller must Release it or Stop it.
+// New prepares a lease for a stage. The caller must Unlock it or Stop it.
 func (i *Issuer) New(state record.State, log *logrus.Entry) *Lease {
 	// Replicas may share a name, and one process may lose a stage and take it again.
 	holder := i.Runner + "/" + strings.ToLower(rand.Text()[:8])

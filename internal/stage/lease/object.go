@@ -161,8 +161,8 @@ func (l *Lease) write(ctx context.Context) error {
 // Stop ends the renewals, and leaves the Lease as it is.
 func (l *Lease) Stop() { l.stop() }
 
-// Release deletes the Lease of a stage that is over, or was never this runner's.
-func (l *Lease) Release(ctx context.Context) error {
+// Unlock deletes the Lease of a stage that is over, or was never this runner's.
+func (l *Lease) Unlock(ctx context.Context) error {
 	l.Stop()
 	l.writing.Lock()
 	defer l.writing.Unlock()

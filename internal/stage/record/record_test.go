@@ -52,7 +52,8 @@ func plannedSteps(format int) []plan.Step {
 func exampleState() State {
 	state := format1State()
 	state.Pod, state.Masks = &PodName{Namespace: "builds", Name: "drone-a"}, keeper.Masks(42, []string{"hunter2"})
-	state.Arrived, state.Queue, state.Retries, state.Crashes = 1_700_000_000_456, "team", 2, 3
+	state.Arrived, state.Queue, state.Crashes = 1_700_000_000_456, "team", 3
+	state.Fallbacks = Fallbacks{{Kind: Peak}, {Kind: NewPod}, {Kind: NewPod}}
 	return state
 }
 
@@ -65,7 +66,7 @@ func format1State() State {
 			StepOf(steps[0], failed, Receipt{ID: 100, Version: 3, Closed: true}),
 			StepOf(steps[1], Result{Status: "running", Started: 12}, Receipt{ID: 101, Version: 2}),
 		},
-		Secrets: []string{"drone-a-env"}, Timeout: 3600, BuildStatus: "failure", Peak: true,
+		Secrets: []string{"drone-a-env"}, Timeout: 3600, BuildStatus: "failure", Fallbacks: Fallbacks{{Kind: Peak}},
 		Stop: &Result{Status: "killed", ExitCode: 137, Error: "timed out", Reason: "timeout"},
 	}
 }
@@ -99,7 +100,8 @@ func format3Lease() Lease {
 
 func format3State() State {
 	state, learned := exampleState(), sizing.Learned{Request: quantity.Amounts{CPU: 700, Memory: 1 << 29}, Builds: 12, CPUAtLeast: true, MemoryAtLeast: true}
-	state.Unlearned, state.Sizes = true, &Sizes{
+	state.Fallbacks = Fallbacks{{Kind: Unlearned}, {Kind: Peak}, {Kind: NewPod}, {Kind: NewPod}}
+	state.Sizes = &Sizes{
 		Learn: sizing.Apply, Steps: map[string]sizing.Learned{"db": learned},
 		Workspace: sizing.Learned{Request: quantity.Amounts{Storage: 1 << 30}, Builds: 3}, Total: quantity.Amounts{CPU: 701, Memory: 1 << 30, Storage: 1 << 30},
 	}
@@ -108,7 +110,7 @@ func format3State() State {
 	step.Once, step.Timeout, step.TimeoutIsDefault, step.Retries, step.Retried = true, 60, true, 2, 1
 	over := func(n float64) quantity.OverTime { return quantity.OverTime{CoreSeconds: n, ByteSeconds: n * 1e9} }
 	state.Rerun = Rerun{
-		Most: 3, Cautious: true, Barred: "Unit ✓", Due: &Loss{Reason: "drained", Cause: "the node was drained.", Steps: 2},
+		Max: 3, Cautious: true, ForbiddenBy: "Unit ✓", Due: &Loss{Reason: "drained", Cause: "the node was drained.", Steps: 2},
 		Earlier: []Loss{{Reason: "evicted", Cause: "the pod was evicted.", Steps: 2, Cost: &Cost{
 			Total: quantity.Amounts{CPU: 100, Memory: 1 << 28}, Reserved: over(5), Used: over(1), IfApplied: over(2), IfUnwritten: over(3), IfPeak: over(4),
 			Lacked: quantity.Memory, DiskTooSmall: 1 << 29, Evicted: []Evicted{{Name: "clone", Image: "drone/git", Clone: true, Memory: 1 << 30}},
@@ -129,17 +131,30 @@ func format4State() State {
 	return state
 }
 
+func format5Lease() Lease {
+	lease := exampleLease()
+	lease.Format = 5
+	return lease
+}
+
+func format5State() State {
+	state := format4State()
+	state.Fallbacks = Fallbacks{{Kind: NewPod}, {Kind: NoCache, Cause: "the cache is cold, as its claim got no volume."}, {Kind: Unlearned}, {Kind: Peak}}
+	return state
+}
+
 func TestARecordReadsBackWhole(t *testing.T) {
 	pod := examplePod()
-	keeper.Write(pod, format4Lease(), format4State().Pack())
-	expectRecord(t, pod, format4Lease(), format4State())
+	keeper.Write(pod, format5Lease(), format5State().Pack())
+	expectRecord(t, pod, format5Lease(), format5State())
 }
 
 // Each file is what a runner wrote in its format. None may ever be made anew.
 func TestEveryFormatStillOpensWhole(t *testing.T) {
-	leases := []Lease{format1Lease(), exampleLease(), format3Lease(), format4Lease()}
-	states := []State{format1State(), exampleState(), format3State(), format4State()}
-	inputs := []Inputs{{}, {}, {}, {Details: new(exampleDetails()), Secrets: new(exampleSecrets())}}
+	leases := []Lease{format1Lease(), exampleLease(), format3Lease(), format4Lease(), format5Lease()}
+	states := []State{format1State(), exampleState(), format3State(), format4State(), format5State()}
+	sealed := Inputs{Details: new(exampleDetails()), Secrets: new(exampleSecrets())}
+	inputs := []Inputs{{}, {}, {}, sealed, sealed}
 	for i := range Format {
 		pod := readFixture(t, i+1)
 		expectRecord(t, pod, leases[i], states[i])

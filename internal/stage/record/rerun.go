@@ -5,11 +5,11 @@ import "github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 // Rerun is where a stage stands with its attempts. A runner that does not know
 // it drops it from the record, and the stage then never runs again.
 type Rerun struct {
-	// Most is how many attempts may follow the first. Cautious is as in plan.Plan.
-	Most     int  `json:"most,omitempty"`
+	// Max is how many attempts may follow the first. Cautious is as in plan.Plan.
+	Max      int  `json:"most,omitempty"`
 	Cautious bool `json:"cautious,omitempty"`
-	// Barred names a step that must not run twice and may have begun. Every copy of the record has it before that step's turn.
-	Barred string `json:"barred,omitempty"`
+	// ForbiddenBy names a step that must not run twice and may have begun. Every copy of the record has it before that step's turn.
+	ForbiddenBy string `json:"barred,omitempty"`
 	// Due, if not nil, is the loss of this attempt's pod, which another attempt is to follow.
 	Due *Loss `json:"due,omitempty"`
 	// Earlier has a loss for each attempt before this one.
@@ -55,13 +55,16 @@ type Evicted struct {
 func (r Rerun) Attempt() int { return len(r.Earlier) + 1 }
 
 // Attempts is how many there can be in all.
-func (r Rerun) Attempts() int { return max(r.Most+1, r.Attempt()) }
+func (r Rerun) Attempts() int { return max(r.Max+1, r.Attempt()) }
 
 // IsRerun reports whether this attempt follows another.
 func (r Rerun) IsRerun() bool { return len(r.Earlier) > 0 }
 
+// LastLoss is that of the attempt before this one, which must be a rerun.
+func (r Rerun) LastLoss() Loss { return r.Earlier[len(r.Earlier)-1] }
+
 // IsEarlierThan is false of a record from which an older runner has dropped the attempts.
-func (r Rerun) IsEarlierThan(other Rerun) bool { return r.Most > 0 && r.Attempt() < other.Attempt() }
+func (r Rerun) IsEarlierThan(other Rerun) bool { return r.Max > 0 && r.Attempt() < other.Attempt() }
 
 // EarlierSteps counts the steps that the Drone server shows before this attempt's.
 func (r Rerun) EarlierSteps() (steps int) {

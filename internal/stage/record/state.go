@@ -27,8 +27,6 @@ type State struct {
 	BuildStatus string `json:"build_status"`
 	// Stop, if not nil, is the result of a stage that has been cut short.
 	Stop *Result `json:"stop,omitempty"`
-	// Peak means that the pod replaced one that reserved the sum.
-	Peak bool `json:"peak,omitempty"`
 
 	// These are new in format 2.
 
@@ -40,8 +38,6 @@ type State struct {
 	Arrived int64 `json:"arrived,omitempty"`
 	// Queue is the namespace whose quota the stage waits for, if it does.
 	Queue string `json:"queue,omitempty"`
-	// Retries counts the pods that were replaced.
-	Retries int `json:"retries,omitempty"`
 	// Crashes counts the holders that have died since one last caught up with the stage.
 	Crashes int `json:"crashes,omitempty"`
 
@@ -49,8 +45,6 @@ type State struct {
 
 	// Sizes is what the pod was sized with, or nil.
 	Sizes *Sizes `json:"sizes,omitempty"`
-	// Unlearned means that the pod replaced one that was sized from the history, and found no room.
-	Unlearned bool `json:"unlearned,omitempty"`
 	// Rerun is zero in a stage that never runs again. All but Stage, Timeout and Arrived are about its present attempt.
 	Rerun Rerun `json:"rerun,omitzero"`
 
@@ -58,6 +52,11 @@ type State struct {
 
 	// ExactVersion means that no runner has raised the server's version of the stage beyond Stage.Version, except to end the stage.
 	ExactVersion bool `json:"exact_version,omitempty"`
+
+	// This is new in format 5.
+
+	// Fallbacks has what was done about each pod that did not start, in order. It is true of the pod that the record names.
+	Fallbacks Fallbacks `json:"fallbacks,omitempty"`
 }
 
 // PodName names a pod.
@@ -116,15 +115,19 @@ func (s State) Pack() Packed {
 
 // Unpack reads a state. It passes over fields that a later format has added.
 func (p Packed) Unpack() (State, error) {
-	var state State
+	var stored struct {
+		State
+		earlyFallbacks
+	}
 	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(string(p))))
 	if err == nil {
-		err = errors.Join(json.NewDecoder(text).Decode(&state), state.check())
+		err = errors.Join(json.NewDecoder(text).Decode(&stored), stored.check())
 	}
 	if err != nil {
 		return State{}, fmt.Errorf("its record cannot be read: %w", err)
 	}
-	return state, nil
+	stored.Fallbacks = append(stored.list(), stored.Fallbacks...)
+	return stored.State, nil
 }
 
 func (s *State) check() error {

@@ -38,12 +38,16 @@ type Step struct {
 	Retried int `json:"retried,omitempty"`
 }
 
+// Waits reports whether the runner has to start the step.
+func (s Step) Waits() bool { return s.Late || s.Gated }
+
 // StepOf records a planned step.
 func StepOf(s plan.Step, result Result, receipt Receipt) Step {
 	return Step{
 		Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
-		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, ReadyWithin: s.ReadyWithin.Milliseconds(),
-		Late: s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
+		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once,
+		ReadyWithin: (s.ReadyWithin + time.Millisecond - 1).Milliseconds(),
+		Late:        s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
 		Timeout: int64(s.Timeout / time.Second), TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,
 		Result: result, Receipt: receipt,
 	}
@@ -70,13 +74,18 @@ func (s State) WithReceipts(receipts []Receipt) State {
 func (s State) Planned() []plan.Step {
 	steps := make([]plan.Step, len(s.Steps))
 	for i, r := range s.Steps {
-		steps[i] = plan.Step{
-			Number: i + 1, Name: r.Name, Container: r.Container, Image: r.Image, DependsOn: r.DependsOn, After: r.After,
-			When: plan.When(r.When), OnFail: plan.OnFail(r.OnFail), Detached: r.Detached, Once: r.Once,
-			ReadyWithin: time.Duration(r.ReadyWithin) * time.Millisecond,
-			Start:       plan.Start{Late: r.Late, Gated: r.Gated, Prefetch: r.Prefetch}, Token: r.Token,
-			Timeout: time.Duration(r.Timeout) * time.Second, TimeoutIsDefault: r.TimeoutIsDefault, Retries: r.Retries,
-		}
+		steps[i] = r.Planned(i + 1)
 	}
 	return steps
+}
+
+// Planned gives the step as it was planned under that number, but for its warnings.
+func (s Step) Planned(number int) plan.Step {
+	return plan.Step{
+		Number: number, Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
+		When: plan.When(s.When), OnFail: plan.OnFail(s.OnFail), Detached: s.Detached, Once: s.Once,
+		ReadyWithin: time.Duration(s.ReadyWithin) * time.Millisecond,
+		Start:       plan.Start{Late: s.Late, Gated: s.Gated, Prefetch: s.Prefetch}, Token: s.Token,
+		Timeout: time.Duration(s.Timeout) * time.Second, TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,
+	}
 }

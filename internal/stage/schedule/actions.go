@@ -5,7 +5,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
@@ -26,30 +25,49 @@ type (
 	}
 	// Announce tells the server of the steps. It waits for a lapsed lease even after Unfence, as a successor may have announced its own.
 	Announce struct{ action }
-	// CreatePod makes the pod without its Secrets, unless an earlier stage waits for the same quota.
-	CreatePod struct{ action }
+	// CreatePod makes the pod without its Secrets, with a cache's claim unless that is "". News of it carries the number Pod.
+	CreatePod struct {
+		action
+		Pod        int
+		Claim      string
+		ClaimIsNew bool
+	}
 	// Save writes the record to the Lease.
 	Save struct{ action }
-	// PlacePod makes the pod's Secrets and waits for its node: if Impatient, not for long.
-	PlacePod struct {
+	// CreateSecrets makes those that the pod lacks. SaveFirst writes the record to the pod before that.
+	CreateSecrets struct {
 		action
-		Impatient bool
+		SaveFirst bool
 	}
-	// RemovePod removes a pod in which no step has begun. Reason is empty unless that is to be counted.
+	// RemovePod makes way for another pod, After a pause. Reason is empty unless that is to be counted.
 	RemovePod struct {
 		action
+		Removal
 		After  time.Duration
 		Reason failure.Reason
 	}
-	// Replan compiles the stage for a new pod. If the record names a Queue, it first waits for the stage's turn there.
+	// Replan compiles the stage for a new pod, with the record's fallbacks.
 	Replan struct{ action }
 	// Survey asks the pod which steps have begun, because the record lags behind it.
 	Survey struct{ action }
-	// ReportStage gives the server the stage's result.
+	// ReportStage gives the server the stage's result. Return comes first if it can, as the report may start the pipeline's next build.
 	ReportStage struct {
 		action
 		Result record.Result
+		Return ClaimReturn
+		// SaveFirst allows that only once a successor would find the record as it is.
+		SaveFirst bool
 	}
+)
+
+// What is done with the result of a job.
+type (
+	// UseLoaded makes what Load or Reload has found the stage's own.
+	UseLoaded struct{ action }
+	// UsePlan does the same for Replan.
+	UsePlan struct{ action }
+	// ForgetPod lets go of a pod that has been removed.
+	ForgetPod struct{ action }
 )
 
 // What is done for steps.
@@ -68,16 +86,15 @@ type (
 		Status          plan.Status
 		Mode            Mode
 		Slot, Inherited bool
-		// SaveFirst means that the step may begin only once every copy of the record rules out a rerun.
-		SaveFirst bool
+		// Timed asks for a StepRunning.
+		Timed bool
+		// Claim is zero unless the step mounts a cache's claim.
+		Claim Claim
 	}
-	// Release has the pod lowered to what its remaining steps need. Without Progress it withdraws one that has yet to be done.
-	Release struct {
+	// OpenLog writes what a step's log begins with. Any other use of the log does so too.
+	OpenLog struct {
 		action
-		Progress []sizing.Progress
-		// Verdicts counts the steps that are over by this runner's word, which their containers need not show.
-		// A successor could still run them, so the pod may be lowered only once the record has them all.
-		Verdicts int
+		Step int
 	}
 	// Note adds a message to a step's log. Alert marks the cause of a failure.
 	Note struct {
@@ -105,6 +122,8 @@ type (
 	}
 	// SaveSoon says that the record has news which a successor could not get from a pod that is gone.
 	SaveSoon struct{ action }
+	// SaveNow writes the record in the background, where a successor would look for it.
+	SaveNow struct{ action }
 	// Unfence lets reports pass a lapsed lease, because any holder would now end the stage too.
 	Unfence struct{ action }
 )
@@ -124,13 +143,22 @@ const (
 
 // The last action of a stage in one runner is one of these.
 type (
-	// CleanUp removes the pod, and then the Lease. Gentle gives running steps time, and Keep allows a failed pod to stay.
+	// CleanUp removes the pod, and then the Lease.
 	CleanUp struct {
 		action
-		Gentle, Keep bool
+		Removal
+	}
+	// KeepPod stops the pod and leaves it For a while, for an operator to look at. Then it removes the Lease.
+	KeepPod struct {
+		action
+		For    time.Duration
+		Return ClaimReturn
 	}
 	// HandOver leaves the stage to any runner, at once.
-	HandOver struct{ action }
+	HandOver struct {
+		action
+		Return ClaimReturn
+	}
 	// HandBack returns the stage to the server's queue.
 	HandBack struct{ action }
 	// LetGo touches nothing more.

@@ -20,20 +20,14 @@ const MaxCrashes = 4
 const probation = time.Second
 
 type (
-	// StartProbation is answered by ProbationEnded after Length.
-	StartProbation struct {
-		action
-		Length time.Duration
-	}
-	// ClearCrashes says that the stage is no suspect any more. The record has to say so at once.
-	ClearCrashes struct{ action }
+	// EndIsolation says that the stage is no suspect any more.
+	EndIsolation struct{ action }
 )
 
 type (
 	// StepCaughtUp means that an inherited step's log has been read as far as any earlier runner can have.
-	StepCaughtUp struct{ Step int }
-	// ProbationEnded answers StartProbation.
-	ProbationEnded struct{}
+	StepCaughtUp   struct{ Step int }
+	probationEnded struct{}
 )
 
 // IsSuspect reports whether one more crash would end the stage. A runner takes such stages
@@ -63,20 +57,22 @@ func (s State) isCaughtUp() bool {
 func (t *transition) considerProbation() {
 	if t.Record.Crashes > 0 && !t.onProbation && t.isCaughtUp() {
 		t.onProbation = true
-		t.do(StartProbation{Length: probation})
+		t.do(SetAlarm{After: probation, Then: probationEnded{}})
 	}
 }
 
 func (e StepCaughtUp) apply(t *transition) {
+	t.do(SaveNow{})             // the step has been reported again, and a receipt that lags costs the next successor a read
 	if e.Step <= len(t.steps) { // it may come after the attempt's end
 		t.steps[e.Step-1].behind = false
 	}
 }
 
-func (ProbationEnded) apply(t *transition) {
+func (probationEnded) apply(t *transition) {
 	t.onProbation = false
 	if t.Record.Crashes > 0 && t.isCaughtUp() {
 		t.Record.Crashes = 0
-		t.do(ClearCrashes{})
+		t.do(SaveNow{})
+		t.do(EndIsolation{})
 	}
 }

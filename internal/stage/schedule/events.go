@@ -17,28 +17,27 @@ type (
 	Loaded struct {
 		// Stage is the server's row.
 		Stage drone.Stage
+		// Repo is nil if the stage's details are not known.
+		Repo *Repo
 		// Outline is nil if the stage cannot be compiled, or no longer to the steps that were announced.
 		Outline *Outline
 		// Masks, for a stage that has a pod, stands for every secret that the pod may hold once it is complete.
 		Masks *record.Masks
 		// Stop is why the stage must end.
 		Stop *failure.Failure
-		// PodGone is why the recorded pod no longer exists, and PodStarted that its node has dealt with it.
-		PodGone    *failure.Failure
-		PodStarted bool
+		// PodGone is why the recorded pod no longer exists.
+		PodGone *failure.Failure
 		// Obsolete means that the server wants no report, and Draining that the runner takes no more stages.
 		Obsolete, Draining bool
 	}
 	// Announced means that the server has the steps.
 	Announced struct{ Receipts []record.Receipt }
-	// Admitted answers a CreatePod that has only waited for the cap on the repository's stages.
-	Admitted struct{}
 	// PodCreated means that the pod exists. It can start no step without its Secrets.
 	PodCreated struct{ Name record.PodName }
 	// Saved means that a successor would find the record as it was.
 	Saved struct{}
-	// PodPlaced means that the pod's node has dealt with it.
-	PodPlaced struct{}
+	// SecretsCreated means that nothing but the cluster keeps the pod from starting.
+	SecretsCreated struct{}
 	// PodRemoved means that the pod is gone, or going.
 	PodRemoved struct{}
 	// Planned has the outline of a new pod.
@@ -49,7 +48,7 @@ type (
 		// Unknown is why that could not be learned of some step, which then counts as begun.
 		Unknown *failure.Failure
 	}
-	// Failed answers any of the above but Load and Survey.
+	// Failed answers any job but Load, Reload, Survey and ReportStage.
 	Failed struct{ Fault *failure.Failure }
 
 	// SlotGranted lets one more step run.
@@ -66,21 +65,27 @@ type (
 		Used      *usage.Sample
 		// Retried counts the tries after the first.
 		Retried int
+		Cache   CacheReport
 	}
-	// Reported means that the server has the stage's result, unless it Failed.
-	Reported struct{ Failed bool }
+	// Reported means that the server has the stage's result, unless it Failed. Returned means that the claim has gone back.
+	Reported struct{ Failed, Returned bool }
 )
 
 // The events that come unasked.
 type (
+	// Began is a stage's first event in each runner.
+	Began struct{}
 	// Stopped asks for the stage's end, as on a cancellation.
 	Stopped struct{ Why *failure.Failure }
 	// Aborted ends the stage without waiting for any answer.
 	Aborted struct{ Why *failure.Failure }
 	// Leaving means that the runner is about to exit.
 	Leaving struct{}
-	// PodFailed means that no step can go on in the pod.
-	PodFailed struct{ Fault *failure.Failure }
+	// PodFailed means that no step can go on in the pod of that number.
+	PodFailed struct {
+		Pod   int
+		Fault *failure.Failure
+	}
 	// Confirmed has what the server has taken of the steps' reports.
 	Confirmed struct{ Receipts []record.Receipt }
 	// Changed means that the Facts may be new: the time is up, or the lease is lost.
@@ -104,6 +109,8 @@ type Outline struct {
 	Learned bool
 	// Sizes is what the pod was sized with.
 	Sizes *record.Sizes
+	// Cache is nil unless a step mounts one.
+	Cache *CacheNeed
 	// Reruns and Cautious are the plan's.
 	Reruns   int
 	Cautious bool
@@ -119,4 +126,17 @@ type Facts struct {
 	Findable bool
 	// MayReplace means that no other runner can have taken a lost pod for the end of its stage.
 	MayReplace bool
+	// PodIsWatched means that another runner may take the pod's deletion for the loss of the stage.
+	PodIsWatched bool
+	Pod          PodFacts
+}
+
+// PodFacts are the last known state of the stage's pod. They are zero if it has none.
+type PodFacts struct {
+	HasNode bool
+	// IsStarted means that its node has dealt with it, and HasRunStep that a step's own container runs or has run.
+	IsStarted, HasRunStep bool
+	HasFault, IsDeleted   bool
+	// IsResizable is true as long as nothing shows otherwise.
+	IsResizable bool
 }

@@ -28,23 +28,15 @@ type (
 // Retired answers Retire.
 type Retired struct{ Cost *record.Cost }
 
-// NodeLeaving comes unasked. It means that the pod works, on a node that is about to go.
-type NodeLeaving struct{ Why *failure.Failure }
-
-// guard has a step that must not run twice rule out reruns. The record says so before the step can begin.
-func (t *transition) guard(run *RunStep) {
-	switch step := t.step(run.Step); {
-	case !step.Once || run.Mode != Start || t.stop != nil:
-	case t.podFault != nil:
-		t.halt(t.podFault)
-	default:
-		t.Record.Rerun.Barred, run.SaveFirst = cmp.Or(t.Record.Rerun.Barred, step.Name), true
-	}
+// NodeLeaving comes unasked. It means that the pod of that number works, on a node that is about to go.
+type NodeLeaving struct {
+	Pod int
+	Why *failure.Failure
 }
 
 // cannotHaveBegun goes by the record, which never lags for such a step.
 func (s State) cannotHaveBegun(step record.Step) bool {
-	return step.Once && s.Record.Rerun.Barred == ""
+	return step.Once && s.Record.Rerun.ForbiddenBy == ""
 }
 
 // considerRerun comes when a stop first costs the stage a step, so that the step's log can say what follows.
@@ -66,11 +58,11 @@ func (t *transition) considerRerun() {
 // obstacle is what would keep the stage from running again if it lost its pod now, or "".
 func (t *transition) obstacle() (failure.Obstacle, failure.Attempts) {
 	rerun := t.Record.Rerun
-	attempts := failure.Attempts{This: rerun.Attempt(), Most: rerun.Attempts(), Step: rerun.Barred, Cautious: rerun.Cautious}
+	attempts := failure.Attempts{This: rerun.Attempt(), Max: rerun.Attempts(), Step: rerun.ForbiddenBy, Cautious: rerun.Cautious}
 	switch failed := slices.IndexFunc(t.Record.Steps, func(step record.Step) bool { return FailsStage(step.Result) }); {
-	case attempts.This == attempts.Most:
+	case attempts.This == attempts.Max:
 		return failure.NoAttemptLeft, attempts
-	case rerun.Barred != "":
+	case rerun.ForbiddenBy != "":
 		return failure.StepHasBegun, attempts
 	case failed >= 0:
 		attempts.Step = t.Record.Steps[failed].Name
@@ -81,21 +73,25 @@ func (t *transition) obstacle() (failure.Obstacle, failure.Attempts) {
 	return "", attempts
 }
 
-func (e NodeLeaving) apply(t *transition) { t.nodeLeaving = e.Why }
+func (e NodeLeaving) apply(t *transition) {
+	if e.Pod == t.pod.number {
+		t.pod.nodeLeaving = e.Why
+	}
+}
 
 // leaveNode gives up a pod whose node is about to go, if the stage can run again. Any other stage may still end in time.
 func (t *transition) leaveNode() {
-	if t.nodeLeaving == nil || t.stop != nil {
+	if t.pod.nodeLeaving == nil || t.stop != nil {
 		return
 	}
 	if obstacle, _ := t.obstacle(); obstacle == "" {
-		t.halt(t.nodeLeaving)
+		t.halt(t.pod.nodeLeaving)
 	}
 }
 
 // mayRerun reports whether no other runner can rerun or end the stage. Without
 // a Lease, any number of them may have found the last record of a deleted pod.
-func (t *transition) mayRerun() bool { return t.facts.MayReplace && !t.unclaimed }
+func (t *transition) mayRerun() bool { return t.facts.MayReplace && !t.shared }
 
 func (t *transition) deny(obstacle failure.Obstacle, attempts failure.Attempts) {
 	t.stop = t.stop.WithoutRerun(obstacle, attempts)
@@ -127,6 +123,8 @@ func (t *transition) towardsRerun(job Action) {
 	case job == Reload{}:
 		t.State = t.nextAttempt()
 		t.do(job)
+	case job == RemovePod{}:
+		t.removePod("", 0)
 	default:
 		t.do(job)
 	}
@@ -143,11 +141,13 @@ func (e Retired) apply(t *transition) {
 }
 
 // nextAttempt keeps the stage's start, so that the repository's timeout bounds all attempts together.
+// It is sized anew, so of the fallbacks it keeps only that for the cache.
 func (s State) nextAttempt() State {
 	was := s.Record
-	rerun := record.Rerun{Most: was.Rerun.Most, Earlier: append(slices.Clip(was.Rerun.Earlier), *was.Rerun.Due)}
-	return State{
-		Record: record.State{Stage: was.Stage, Timeout: was.Timeout, BuildStatus: was.BuildStatus, Arrived: was.Arrived, Rerun: rerun},
-		rules:  s.rules, inherited: s.inherited,
+	next := record.State{Stage: was.Stage, Timeout: was.Timeout, BuildStatus: was.BuildStatus, Arrived: was.Arrived}
+	next.Rerun = record.Rerun{Max: was.Rerun.Max, Earlier: append(slices.Clip(was.Rerun.Earlier), *was.Rerun.Due)}
+	if dropped, found := was.Fallbacks.Find(record.NoCache); found {
+		next.Fallbacks = record.Fallbacks{dropped}
 	}
+	return State{Record: next, rules: s.rules, inherited: s.inherited, pod: podState{number: s.pod.number}}
 }

@@ -8,10 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/drone/drone-go/drone"
-
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -20,8 +17,15 @@ type Rules struct {
 	PodRetries int
 	// LimitSteps means that each step needs a slot.
 	LimitSteps bool
-	// ReserveWait is how long a stage is the first in a quota's queue before it gives up its learned sizes.
+	// ReserveWait is how long a pod waits for a node, or as the first in a quota's queue, before a smaller one is tried.
 	ReserveWait time.Duration
+	// StartTimeout ends any wait for a pod's start, and CacheWait is the measure of a wait for its cache's claim.
+	StartTimeout, CacheWait time.Duration
+	KeepsCaches             bool
+	// KeepFailed is how long the pod of a failed stage stays.
+	KeepFailed time.Duration
+	// TakeoverSpread is the time within which all the stages of a runner that is gone reach a successor.
+	TakeoverSpread time.Duration
 }
 
 // State is where a stage stands. Next never changes one.
@@ -40,32 +44,40 @@ type State struct {
 	// final is the first reason to stop that rules out a rerun.
 	final *failure.Failure
 	// outline is nil if no new pod can be made.
-	outline *Outline
-	// queued marks a stage that has waited for a quota, and unsaved one whose Lease does not say so yet.
-	queued, unsaved bool
-	// firstSince is when it became the first in that queue, or 0.
-	firstSince int64
+	outline   *Outline
+	admission admission
+	pod       podState
+	// unsaved means that the record has news which must be written before the next pod is planned.
+	unsaved bool
 	// afterSave is the job that waits for the record to be written.
 	afterSave Action
-	// smaller is how the next pod will differ. The record has that only once this pod is gone, so that a successor knows what it finds.
-	smaller fallback
-	// adopted marks a pod that another runner made, and podGone one that no longer exists.
-	adopted, podGone bool
-	// unclaimed marks a stage that was taken over from a deleted pod alone, as other runners may have too.
-	unclaimed bool
-	// podFault is that of the present pod, and lastFault why the one before did not start.
-	podFault, lastFault *failure.Failure
-	// nodeLeaving is set once the pod's node is about to go.
-	nodeLeaving *failure.Failure
-	steps       []progress
+	// shared marks a stage that was taken over from a deleted pod alone, as other runners may have too.
+	shared bool
+	// lastFault is why the last pod did not start.
+	lastFault *failure.Failure
+	steps     []progress
 	// slotAsked means that a step waits for a slot, and slotSpare that one has come.
 	slotAsked, slotSpare bool
 	// deaths are the notes on services that have ended early.
 	deaths []string
-	// released is what the last Release said.
-	released []sizing.Progress
-	// onProbation means that a StartProbation has yet to be answered.
+	// onProbation means that the alarm for its end has been set.
 	onProbation bool
+}
+
+// podState is what a stage knows of its present pod, or of the one that it is about to make.
+type podState struct {
+	// number tells news of this pod from late news of an earlier one.
+	number int
+	// adopted marks a pod that another runner made, and gone one that no longer exists.
+	adopted, gone bool
+	// fault is why no step can go on in it, and nodeLeaving is set once its node is about to go.
+	fault, nodeLeaving *failure.Failure
+	// fallbacks are how the next pod will differ. The record has them only once this pod is gone, so that a successor knows what it finds.
+	fallbacks record.Fallbacks
+	cache     cacheUse
+	// guard is whether every copy of the record rules out a rerun.
+	guard     saving
+	shrinking shrinking
 }
 
 type phase int
@@ -82,25 +94,34 @@ const (
 )
 
 // Accept begins a stage that this runner has accepted.
-func Accept(accepted record.State, rules Rules) (State, []Action) {
-	return State{Record: accepted, rules: rules}, []Action{Load{}}
+func Accept(accepted record.State, rules Rules) State { return State{Record: accepted, rules: rules} }
+
+// Takeover is what a successor finds of a stage.
+type Takeover struct {
+	Record record.State
+	// Crashed means that the stage was not handed over.
+	Crashed bool
+	// Claim is that of the pod, if it exists and has one. ClaimSteps has the numbers of the steps that mount it.
+	Claim      Claim
+	ClaimSteps []int
 }
 
 // Resume begins a stage that another runner has handed over, or held when it crashed.
-func Resume(found record.State, crashed bool, rules Rules) (State, []Action) {
+func Resume(takeover Takeover, rules Rules) State {
+	found := takeover.Record
 	if len(found.Steps) > 0 && found.Steps[0].Receipt.ID == 0 {
 		found.Steps = nil // the server may not have them
 	}
-	s := State{Record: found, rules: rules, inherited: true, adopted: found.Pod != nil, steps: make([]progress, len(found.Steps))}
+	s := State{Record: found, rules: rules, inherited: true, steps: make([]progress, len(found.Steps))}
+	s.pod = podState{adopted: found.Pod != nil, cache: inheritedCache(takeover.Claim, takeover.ClaimSteps, found.Steps)}
 	if stop := found.Stop; stop != nil {
 		s.stop = failure.New(failure.Reason(stop.Reason), stop.Error, "")
 		s.stop.TakenAway = found.Rerun.Due != nil
 	}
-	if crashed {
+	if takeover.Crashed {
 		s.Record.Crashes++
 	}
-	load := s.firstLoad()
-	return s, []Action{load}
+	return s
 }
 
 // Next gives the state after an event, and what to do about it.
@@ -111,13 +132,15 @@ func Next(s State, event Event, facts Facts) (State, []Action) {
 	case s.phase == done:
 	case facts.Lost:
 		t.end(LetGo{})
+	case event == Began{}:
+		event.apply(t) // a stage that is out of time is loaded too, so that it can be ended
 	default:
 		t.checkTimeout()
 		event.apply(t)
 		if t.phase == running {
 			t.run()
 		}
-		t.release()
+		t.shrink()
 		t.considerProbation()
 	}
 	return t.State, t.actions
@@ -125,6 +148,9 @@ func Next(s State, event Event, facts Facts) (State, []Action) {
 
 // IsDone reports whether the last action has been given.
 func (s State) IsDone() bool { return s.phase == done }
+
+// IsInherited reports whether another runner has accepted the stage.
+func (s State) IsInherited() bool { return s.inherited }
 
 // Deadline is when the stage times out. It is not known until the stage is loaded.
 func (s State) Deadline() (at time.Time, known bool) {
@@ -139,6 +165,9 @@ type transition struct {
 }
 
 func (t *transition) do(action Action) { t.actions = append(t.actions, action) }
+
+// tell adds a message about the whole stage to the lead step's log.
+func (t *transition) tell(text string) { t.do(Note{Step: t.Lead(), Text: text}) }
 
 func (t *transition) end(last Action) {
 	t.phase = done
@@ -193,7 +222,7 @@ func (e Aborted) apply(t *transition) {
 		t.Record.Steps, t.steps = nil, nil
 	}
 	t.abort(e.Why)
-	t.phase, t.podGone = running, true
+	t.phase, t.pod.gone = running, true
 	for i := range t.steps {
 		if t.steps[i].followed {
 			t.conclude(StepEnded{Step: i + 1, Fault: t.stop})
@@ -212,41 +241,22 @@ func (Leaving) apply(t *transition) {
 func (t *transition) leave() (handedOver bool) {
 	switch {
 	case t.leaving && t.facts.Findable:
-		t.end(HandOver{})
+		t.end(HandOver{Return: t.pod.cache.giveBackUnused()})
 	case t.leaving:
 		t.halt(failure.StoppedEarly(t.Record.Pod != nil))
 	}
 	return t.phase == done
 }
 
-func (e PodFailed) apply(t *transition) { t.podFault = e.Fault }
+func (e PodFailed) apply(t *transition) {
+	if e.Pod == t.pod.number {
+		t.pod.fault = e.Fault
+	}
+}
 
-func (e Confirmed) apply(t *transition) { t.Record = t.Record.WithReceipts(e.Receipts) }
+func (e Confirmed) apply(t *transition) {
+	t.Record = t.Record.WithReceipts(e.Receipts)
+	t.do(SaveSoon{})
+}
 
 func (Changed) apply(*transition) {}
-
-// finish reports first and cleans up after, so that the record outlives any crash before the report.
-func (t *transition) finish() {
-	if t.Record.Rerun.Due != nil {
-		t.towardsRerun(Retire{})
-		return
-	}
-	t.phase = reporting
-	t.do(ReportStage{Result: t.outcome()})
-}
-
-func (e Reported) apply(t *transition) {
-	if e.Failed && t.leaving && t.facts.Findable {
-		t.end(HandOver{})
-		return
-	}
-	var cut failure.Reason
-	if t.Record.Stop != nil {
-		cut = t.stop.Reason
-	}
-	status := t.outcome().Status
-	t.end(CleanUp{
-		Gentle: cut.IsServersOrder() || cut == failure.Timeout || cut == failure.StepFailed,
-		Keep:   (status == drone.StatusFailing || status == drone.StatusError) && cut != failure.Orphaned,
-	})
-}

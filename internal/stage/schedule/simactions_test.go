@@ -9,7 +9,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
@@ -31,20 +30,35 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			r.meets(t, inFile)
 		}
 		r.job(r.load)
-	case schedule.StartProbation:
+	case schedule.SetAlarm:
 		r.job(func(t *task) schedule.Event {
-			r.w.sleep(t, a.Length)
-			return schedule.ProbationEnded{}
+			r.w.sleep(t, a.After)
+			return a.Then
 		})
-	case schedule.ClearCrashes:
+	case schedule.SaveNow:
 		r.job(func(t *task) schedule.Event {
 			r.write(t, cmp.Or(r.object, r.pod))
 			return nil
 		})
+	case schedule.JoinRepo:
+		r.joinRepo(a)
+	case schedule.AwaitRepo:
+		r.job(func(t *task) schedule.Event { return r.awaitRepo(t, a) })
+	case schedule.CheckQueue:
+		r.job(func(*task) schedule.Event { return r.checkQueue(a) })
+	case schedule.TryPod:
+		r.job(func(*task) schedule.Event { return schedule.PodTried{Refusal: r.refusal(false)} })
+	case schedule.SetQueue:
+		r.setQueue(a.Namespace)
+	case schedule.AwaitTurn:
+		r.job(r.awaitTurn)
+	case schedule.BorrowClaim:
+		r.job(func(*task) schedule.Event { return r.borrowClaim() })
 	case schedule.Announce:
 		r.job(r.announce)
 	case schedule.CreatePod:
-		r.job(r.createPod)
+		r.podNumber = a.Pod
+		r.job(func(t *task) schedule.Event { return r.createPod(t, a) })
 	case schedule.Save:
 		r.job(func(t *task) schedule.Event {
 			if r.w.planted != secretsBeforeRecord {
@@ -52,20 +66,17 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			}
 			return schedule.Saved{}
 		})
-	case schedule.PlacePod:
-		r.job(func(t *task) schedule.Event { return r.placePod(t, a.Impatient && r.w.planted != waitsForLearnedPod) })
+	case schedule.CreateSecrets:
+		r.job(func(t *task) schedule.Event { return r.createSecrets(t, a) })
+	case schedule.WatchPod:
+		r.job(func(t *task) schedule.Event { return r.watchPod(t, a) })
+	case schedule.AwaitLastStatus:
+		r.job(func(t *task) schedule.Event { return r.awaitLastStatus(t, a) })
 	case schedule.RemovePod:
-		r.job(func(t *task) schedule.Event {
-			r.w.sleep(t, a.After)
-			if r.interrupted || !r.may(t, "replaces the pod", &r.interrupted) {
-				return r.failed()
-			}
-			r.removePod(t, true)
-			return schedule.PodRemoved{}
-		})
+		r.job(func(t *task) schedule.Event { return r.makeWay(t, a) })
 	case schedule.Replan:
 		r.job(func(t *task) schedule.Event {
-			r.w.sleep(t, r.w.upTo(3*time.Second))
+			r.w.sleep(t, pick(r.w, 0, time.Second))
 			return schedule.Planned{Outline: *r.outline()}
 		})
 	case schedule.Survey:
@@ -76,11 +87,19 @@ func (r *runner) perform(t *task, action schedule.Action) {
 			return schedule.SlotGranted{}
 		})
 	case schedule.RunStep:
-		r.hasRun, r.w.attempt.barred = true, r.w.attempt.barred || a.SaveFirst
+		r.hasRun = true
 		r.job(func(t *task) schedule.Event { return r.runStep(t, a) })
-	case schedule.Release:
-		r.released = a
-		r.job(r.release)
+	case schedule.StopStep:
+		r.stopStep(a)
+	case schedule.SaveGuard:
+		r.w.attempt.guarded = true
+		r.job(r.saveGuard)
+	case schedule.Shrink:
+		r.shrunk = a.Progress
+		r.job(r.shrink)
+	case schedule.SaveVerdicts:
+		r.verdictSaves++
+		r.job(func(t *task) schedule.Event { return r.saveVerdicts(t, a) })
 	case schedule.ReportStep:
 		r.unreported++
 		r.job(func(t *task) schedule.Event {
@@ -105,24 +124,39 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.unfenced = true
 	case schedule.ReportStage:
 		r.reporting = true
-		r.job(func(t *task) schedule.Event { return r.reportStage(t, a.Result) })
+		r.job(func(t *task) schedule.Event {
+			returned := r.returnEarly(t, a)
+			return schedule.Reported{Failed: !r.reportStage(t, a.Result), Returned: returned}
+		})
 	case schedule.CleanUp:
-		r.removePod(t, r.object == nil)
-		if !r.fence.Lost() {
-			r.delete(t, r.object)
-		}
+		r.removePod(t, a.Removal)
+		r.unlock(t)
+	case schedule.KeepPod:
+		r.keepPod(t, a)
+		r.unlock(t)
 	case schedule.HandOver:
+		r.giveBack(t, a.Return)
 		r.fence.HandOver()
 		r.write(t, r.pod)
 		r.write(t, r.object)
-		if r.w.planted == releasesBeforePod {
+		if r.w.planted == unlocksAtHandover {
 			r.delete(t, r.object)
 		}
 	case schedule.HandBack:
 		if r.may(t, "hands the stage back", new(bool)) {
 			r.w.stage.machine = ""
-			r.delete(t, r.object)
+			r.unlock(t)
 		}
+	}
+}
+
+func (r *runner) unlock(t *task) {
+	if r.fence.Lost() {
+		return
+	}
+	r.delete(t, r.object)
+	if r.w.ticketHolder == r {
+		r.w.freeTicket()
 	}
 }
 
@@ -131,9 +165,14 @@ func (r *runner) failed() schedule.Event {
 }
 
 func (r *runner) outline() *schedule.Outline {
-	outline := &schedule.Outline{Namespace: "builds", Timeout: r.w.timeout, CanShrink: !r.state.Record.Peak && len(r.w.steps) > 3}
-	r.sizes = (&record.Sizes{})
-	if r.w.learned && !r.state.Record.Unlearned {
+	taken := r.state.Record.Fallbacks
+	outline := &schedule.Outline{Namespace: namespace, Timeout: r.w.timeout, CanShrink: !taken.Has(record.Peak) && len(r.w.steps) > 3}
+	if len(r.w.cacheSteps) > 0 {
+		outline.Cache = &schedule.CacheNeed{Steps: r.w.cacheSteps}
+	}
+	r.nameNextPod()
+	r.sizes = &record.Sizes{}
+	if r.w.learned && !taken.Has(record.Unlearned) {
 		r.sizes, outline.Learned = learnedSizes, true
 	}
 	outline.Sizes, outline.Reruns = r.sizes, r.w.reruns
@@ -147,7 +186,7 @@ func (r *runner) load(*task) schedule.Event {
 	w, row := r.w, r.state.Record.Stage
 	row.Started = cmp.Or(row.Started, w.stage.started, w.now.Unix())
 	loaded := schedule.Loaded{
-		Stage: row, Outline: r.outline(), PodGone: r.podGone, PodStarted: r.pod != nil && r.pod.placed, Draining: r.leaving,
+		Stage: row, Outline: r.outline(), PodGone: r.podGone, Repo: &schedule.Repo{Slug: repo, MaxStages: w.maxStages}, Draining: r.leaving,
 		Obsolete: row.Machine != w.stage.machine || w.isOver() && r.pod == nil,
 	}
 	if w.stage.cancelled {
@@ -175,60 +214,6 @@ func (r *runner) announce(t *task) schedule.Event {
 	return schedule.Announced{Receipts: r.receipts(0)}
 }
 
-func (r *runner) createPod(t *task) schedule.Event {
-	w := r.w
-	if !r.may(t, "makes a pod", &r.interrupted) || r.interrupted {
-		return r.failed()
-	}
-	if w.hinders(r.sizes, failure.Refused) || w.hinders(r.sizes, failure.Quota) {
-		// A quota is too small, or never has that much room.
-		return schedule.Failed{Fault: &failure.Failure{Reason: w.obstacle, Cause: "the pod is too large.", OfPod: true, Retry: w.obstacle == failure.Quota && len(w.steps)%2 == 0}}
-	}
-	if w.now.Before(w.quotaFull) {
-		return schedule.Failed{Fault: &failure.Failure{Reason: failure.Quota, Cause: "the quota is full.", OfPod: true, Retry: true}}
-	}
-	r.pod = r.create(t, lease.Pod)
-	return schedule.PodCreated{Name: record.PodName{Name: r.pod.name}}
-}
-
-func (r *runner) placePod(t *task, impatient bool) schedule.Event {
-	pod := r.pod
-	if !r.may(t, "makes the Secrets", &r.interrupted) || r.interrupted {
-		return r.failed()
-	}
-	pod.hasSecrets = true
-	until := r.w.now.Add(map[bool]time.Duration{true: reserveWait, false: startTimeout}[impatient])
-	waitedInVain := func() bool { return r.w.hinders(pod.sizes, failure.Unschedulable) && !r.w.now.Before(until) }
-	t.await(func() bool { return pod.placed || pod.fault != nil || pod.gone || r.interrupted || waitedInVain() })
-	r.observe(pod)
-	switch {
-	case pod.fault != nil:
-		fault := *pod.fault
-		fault.Retry = !pod.placed || r.w.planted == retriesAnyLostPod
-		return schedule.Failed{Fault: &fault}
-	case pod.placed:
-		return schedule.PodPlaced{}
-	case waitedInVain():
-		return schedule.Failed{Fault: &failure.Failure{Reason: failure.Unschedulable, Cause: "no node took the pod.", OfPod: true, Retry: impatient}}
-	}
-	return r.failed()
-}
-
-func (r *runner) removePod(t *task, mark bool) {
-	if r.pod == nil {
-		return
-	}
-	r.removing = mark
-	if mark {
-		r.write(t, r.pod)
-	}
-	if !r.fence.Lost() {
-		r.delete(t, r.pod)
-		r.fence.Drop(lease.Pod)
-		r.pod, r.removing = nil, false
-	}
-}
-
 func (r *runner) survey(*task) schedule.Event {
 	w, pod := r.w, r.pod
 	survey := schedule.Surveyed{Begun: make([]bool, len(w.steps)), Finished: make([]bool, len(w.steps))}
@@ -246,9 +231,6 @@ func (r *runner) survey(*task) schedule.Event {
 
 func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	w, pod, i := r.w, r.pod, a.Step-1
-	if a.SaveFirst {
-		r.saveFirst(t)
-	}
 	if a.Mode == schedule.Start && r.may(t, "starts a step", &r.interrupted) && !r.interrupted {
 		w.begin(pod, i)
 	}
@@ -259,6 +241,9 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	if w.steps[i].Detached && !pod.ends[i].IsZero() && !stopped() {
 		r.send(schedule.StepReady{Step: a.Step})
 	}
+	if a.Timed {
+		r.timeStep(pod, a.Step)
+	}
 	r.readLog(t, a, stopped)
 	t.await(func() bool { return w.hasEnded(pod, i) || stopped() })
 	ended := schedule.StepEnded{Step: a.Step}
@@ -268,32 +253,35 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 		ended.Fault = cmp.Or(pod.fault, failure.New(failure.Deleted, "the pod was deleted.", ""))
 	case !w.hasEnded(pod, i):
 		ended.Fault, ended.Dismissed = r.why, r.why == nil
-		pod.released[i] = pod.released[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
+		pod.shrunk[i] = pod.shrunk[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
 	case !a.Inherited || w.planted != forgetsExitCode:
-		// Every other step that fails does so at its timeout, which has to come to the same.
 		ended.ExitCode = w.steps[i].exitCode
-		if ended.ExitCode == 1 && i%2 == 1 && !w.steps[i].Detached {
+		if w.steps[i].Timeout > 0 {
 			ended.ExitCode, ended.Fault = 0, failure.StepTimedOut(plan.Step{Name: w.steps[i].Name})
 		}
 	}
 	return ended
 }
 
-// release comes at any later time, and from a runner that may have lost the stage.
-func (r *runner) release(t *task) schedule.Event {
-	w, pod, progress := r.w, r.pod, r.released.Progress
-	if r.released.Verdicts > 0 && w.planted != releasesUnsavedSkip {
-		r.write(t, cmp.Or(r.object, pod))
-		if r.fence.Lost() {
-			return nil
-		}
+func (r *runner) saveVerdicts(t *task, a schedule.SaveVerdicts) schedule.Event {
+	if r.w.planted != shrinksUnsavedSkip {
+		r.write(t, cmp.Or(r.object, r.pod))
 	}
+	if r.fence.Lost() {
+		return nil
+	}
+	return a.Then
+}
+
+// shrink comes at any later time, and from a runner that may have lost the stage.
+func (r *runner) shrink(t *task) schedule.Event {
+	w, pod, progress := r.w, r.pod, r.shrunk
 	w.sleep(t, pick(w, 0, time.Second))
 	for i, state := range progress {
-		if !state.IsOver() && (state != sizing.Running || w.planted != releasesRunningStep) || pod.gone || pod.fault != nil || pod.released[i] {
+		if !state.IsOver() && (state != sizing.Running || w.planted != shrinksRunningStep) || pod.gone || pod.fault != nil || pod.shrunk[i] {
 			continue
 		}
-		pod.released[i] = true
+		pod.shrunk[i] = true
 		if !pod.ends[i].IsZero() && !w.hasEnded(pod, i) {
 			w.violate("%s runs without its request", w.steps[i].Name)
 		}
@@ -315,13 +303,27 @@ func (r *runner) reportStep(t *task, a schedule.ReportStep) schedule.Event {
 	return schedule.Confirmed{Receipts: r.receipts(a.Step)}
 }
 
-func (r *runner) reportStage(t *task, result record.Result) schedule.Event {
+func (r *runner) returnEarly(t *task, a schedule.ReportStage) (returned bool) {
+	if a.Return.Claim.Name == "" || !r.fence.Valid(r.w.now) {
+		return false
+	}
+	if a.SaveFirst && r.w.planted != returnsUnsavedSkip {
+		r.write(t, cmp.Or(r.object, r.pod))
+	}
+	if r.fence.Lost() {
+		return false
+	}
+	r.giveBack(t, a.Return)
+	return true
+}
+
+func (r *runner) reportStage(t *task, result record.Result) (taken bool) {
 	w := r.w
 	if !r.may(t, "reports the stage", &r.unfenced) {
-		return schedule.Reported{Failed: true}
+		return false
 	}
 	if w.isOver() {
-		return schedule.Reported{}
+		return true
 	}
 	w.stage.status, w.stage.reason = result.Status, failure.Reason(result.Reason)
 	for i, step := range r.state.Record.Steps {
@@ -332,5 +334,5 @@ func (r *runner) reportStage(t *task, result record.Result) schedule.Event {
 			w.steps[i].reported = step.Result
 		}
 	}
-	return schedule.Reported{}
+	return true
 }

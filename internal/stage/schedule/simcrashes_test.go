@@ -63,6 +63,7 @@ func (r *runner) readLog(t *task, a schedule.RunStep, stopped func() bool) {
 // withLongStep gives a world with no faults of its own, whose first step takes long.
 func withLongStep(seed int) *world {
 	w := newWorld(rand.New(rand.NewPCG(uint64(seed), 0)), noBug, false)
+	w.cacheTrouble = noTrouble
 	w.faults, w.reruns, w.timeout, w.obstacle = 0, 0, 3600, ""
 	for _, step := range w.steps {
 		step.Once, step.OnFail = false, "fail"

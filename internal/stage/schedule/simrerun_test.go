@@ -18,8 +18,10 @@ type simAttempt struct {
 	number int
 	// lost means that a pod of it was taken away, and failedFirst that the server had a step's failure by then.
 	lost, failedFirst bool
-	// barred means that a step with rerun: false has had its turn.
-	barred, retired bool
+	// guarded means that a step with rerun: false has had its turn.
+	guarded, retired bool
+	// fallbacks are the most that any record has had.
+	fallbacks record.Fallbacks
 }
 
 // losePod deletes the pod, stops it where it stands, or has it pass its own disk limit.
@@ -28,6 +30,7 @@ func (w *world) losePod(pod *object) {
 	switch kind := pick(w, failure.Deleted, failure.Deleted, failure.NodeLost, failure.Preempted, failure.Evicted); {
 	case kind == failure.Deleted || kind == failure.NodeLost:
 		pod.gone, pod.cutOff, pod.lastTrace = true, kind == failure.NodeLost, !w.hasLeases
+		pod.stopped = pod.stopped || !pod.cutOff
 		pod.fault = cmp.Or(pod.fault, failure.PodLost(kind, "the pod is gone."))
 		if pod.lastTrace && w.oneIn(2) {
 			pod.state = pod.firstState // a watch may miss the last changes
@@ -35,9 +38,9 @@ func (w *world) losePod(pod *object) {
 	case !pod.placed || pod.fault != nil:
 		return
 	case kind == failure.Preempted:
-		pod.fault = failure.PodLost(kind, "the pod was preempted.")
+		pod.fault, pod.stopped = failure.PodLost(kind, "the pod was preempted."), true
 	default:
-		pod.fault = failure.New(kind, "the pod passed its own disk limit.", "")
+		pod.fault, pod.stopped = failure.New(kind, "the pod passed its own disk limit.", ""), true
 		pod.fault.TakenAway = w.planted == rerunsOwnEviction
 		w.log("%s is evicted for its own limit", pod.name)
 		return
@@ -71,12 +74,12 @@ func (w *world) reclaim(pod *object) func(*task) {
 
 func (r *runner) attempt() int { return r.state.Record.Rerun.Attempt() }
 
-// saveFirst is what comes before the turn of a step that must not run twice.
-func (r *runner) saveFirst(t *task) {
+func (r *runner) saveGuard(t *task) schedule.Event {
 	if r.w.planted != startsBeforeSave {
 		r.write(t, r.object)
 		r.write(t, r.pod)
 	}
+	return schedule.GuardSaved{}
 }
 
 func (r *runner) retire(t *task) schedule.Event {
@@ -134,7 +137,7 @@ func (w *world) judgeReruns() {
 	failed := slices.ContainsFunc(w.steps, func(s *simStep) bool {
 		return s.runs > 0 && s.exitCode == 1 && !s.Detached && plan.OnFail(s.OnFail) != plan.FailIgnore
 	})
-	if lost && w.hasLeases && w.attempt.number <= w.reruns && !w.attempt.barred && !failed {
+	if lost && w.hasLeases && w.attempt.number <= w.reruns && !w.attempt.guarded && !failed {
 		w.violate("the stage does not run again after attempt %d of %d", w.attempt.number, w.reruns+1)
 	}
 	if w.attempt.number > 1 && w.stage.status == drone.StatusPassing {

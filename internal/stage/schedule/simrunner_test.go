@@ -9,6 +9,8 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
@@ -26,9 +28,17 @@ type runner struct {
 	events      []schedule.Event
 	// podGone is why the pod that it found no longer exists.
 	podGone *failure.Failure
-	// sizes are those of its plan, and released what it last told its pod.
-	sizes    *record.Sizes
-	released schedule.Release
+	// sizes and podName are those of its plan, and podNumber is the schedule's.
+	sizes     *record.Sizes
+	podName   string
+	podNumber int
+	// watchedFrom is when the wait for its pod's start began.
+	watchedFrom time.Time
+	// shrunk is what it last told its pod, and verdictSaves counts the SaveVerdicts whose answer it has yet to hear.
+	shrunk       []sizing.Progress
+	verdictSaves int
+	ticket       *admission.Ticket
+	queued       bool
 	// unreported counts the steps' reports that are under way.
 	unreported int
 
@@ -50,13 +60,12 @@ func (w *world) poll(t *task) {
 	for {
 		t.await(func() bool { return w.stage.machine == "" && !w.isOver() })
 		r := w.newRunner()
-		var first []schedule.Action
-		r.state, first = schedule.Accept(record.State{Stage: drone.Stage{ID: 1, Machine: r.name}}, w.rules)
+		r.state = schedule.Accept(record.State{Stage: drone.Stage{ID: 1, Machine: r.name}}, w.rules)
 		accepted := false
 		w.spawn(r, func(t *task) {
 			late := w.planted == acceptsBeforeLease
 			if w.hasLeases && !late {
-				r.object = r.create(t, lease.Object)
+				r.object = r.create(t, lease.Object, nil)
 			}
 			t.pause()
 			if w.stage.machine != "" || w.isOver() {
@@ -68,10 +77,10 @@ func (w *world) poll(t *task) {
 			w.stage.machine, w.holder, accepted = r.name, r, true
 			if w.hasLeases && late {
 				t.pause()
-				r.object = r.create(t, lease.Object)
+				r.object = r.create(t, lease.Object, nil)
 			}
 			r.fence.FixPodLength()
-			r.run(t, first)
+			r.run(t)
 		})
 		t.await(func() bool { return accepted || r.exited || w.now.Before(r.frozenUntil) })
 	}
@@ -110,23 +119,29 @@ func (w *world) named(name string) *object {
 
 func (r *runner) takeOver(t *task, claim lease.Claim) {
 	w := r.w
-	var first []schedule.Action
-	r.state, first = schedule.Resume(claim.State, !claim.Lease.HandedOver(), w.rules)
+	takeover := schedule.Takeover{Record: claim.State, Crashed: !claim.Lease.HandedOver()}
+	if w.planted == forgetsFallbacks {
+		takeover.Record.Fallbacks = nil
+	}
 	switch {
 	case claim.Pod != nil && !claim.Pod.Gone:
 		r.pod = w.named(claim.Pod.Name)
 		r.fence.TakeFrom(lease.Pod, claim.Pod.Lease)
-		if made := isLearned(r.pod.sizes); claim.State.Pod != nil && claim.State.Pod.Name == r.pod.name && (isLearned(claim.State.Sizes) != made || claim.State.Unlearned && made) {
+		if r.pod.claim != nil {
+			takeover.Claim, takeover.ClaimSteps = schedule.Claim{Name: r.pod.claim.name, Pod: r.pod.name}, w.cacheSteps
+		}
+		if made := isLearned(r.pod.sizes); claim.State.Pod != nil && claim.State.Pod.Name == r.pod.name && (isLearned(claim.State.Sizes) != made || claim.State.Fallbacks.Has(record.Unlearned) && made) {
 			w.violate("the record does not have the sizes that %s was made with", r.pod.name)
 		}
 	case claim.State.Pod != nil:
 		r.podGone = failure.PodLost(failure.Deleted, "the pod was deleted.")
 		// Nothing tells it from one that the last runner was replacing, before any step began.
 		w.attempt.lost = w.attempt.lost || !w.named(claim.State.Pod.Name).placed
-		w.excused, w.reached = true, append(w.reached, "takeover of a deleted pod")
+		w.excused, w.claimsExcused, w.reached = true, true, append(w.reached, "takeover of a deleted pod")
 	default:
 		w.reached = append(w.reached, "takeover without a pod")
 	}
+	r.state = schedule.Resume(takeover, w.rules)
 	if claim.Object != nil {
 		r.object = w.named(claim.Object.Name)
 		r.fence.TakeFrom(lease.Object, claim.Object.Lease)
@@ -141,7 +156,7 @@ func (r *runner) takeOver(t *task, claim lease.Claim) {
 		return
 	}
 	w.log("%s has taken the stage over", r.name)
-	r.run(t, first)
+	r.run(t)
 }
 
 func (r *runner) stamp(o *object) (header record.Lease, ok bool) {
@@ -153,11 +168,14 @@ func (r *runner) stamp(o *object) (header record.Lease, ok bool) {
 	return header, err == nil
 }
 
-func (r *runner) create(t *task, store lease.Store) *object {
+func (r *runner) create(t *task, store lease.Store, claim *simClaim) *object {
 	w := r.w
-	w.names++
-	o := &object{store: store, name: fmt.Sprint([]string{"lease ", "pod "}[store], w.names), ends: make([]time.Time, len(w.steps))}
-	o.sizes, o.released = r.sizes, make([]bool, len(w.steps))
+	o := &object{store: store, name: r.podName, claim: claim, ends: make([]time.Time, len(w.steps))}
+	if store == lease.Object {
+		w.names++
+		o.name = fmt.Sprint("lease ", w.names)
+	}
+	o.sizes, o.shrunk = r.sizes, make([]bool, len(w.steps))
 	o.firstState, o.attempt = r.state.Record, r.attempt()
 	o.header, _ = r.stamp(o)
 	o.state, w.objects = r.state.Record, append(w.objects, o)
@@ -194,6 +212,9 @@ func (r *runner) write(t *task, o *object) {
 			r.w.holder = r
 		}
 		o.header, o.state, o.version = header, state, version+1
+		if attempt := &r.w.attempt; state.Rerun.Attempt() == attempt.number && len(state.Fallbacks) > len(attempt.fallbacks) {
+			attempt.fallbacks = state.Fallbacks
+		}
 		r.observe(o)
 		return
 	}
@@ -218,7 +239,7 @@ func (r *runner) leave() {
 }
 
 // run is the stage's loop.
-func (r *runner) run(t *task, actions []schedule.Action) {
+func (r *runner) run(t *task) {
 	w := r.w
 	for store, held := range []**object{lease.Object: &r.object, lease.Pod: &r.pod} {
 		w.spawn(r, func(t *task) {
@@ -234,7 +255,7 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 		at, known := r.state.Deadline()
 		return known && !heardTimeout && !w.now.Before(at)
 	}
-	for {
+	for actions := r.hear(schedule.Began{}); ; {
 		for _, action := range actions {
 			if name := reflect.TypeOf(action).Name(); !slices.Contains(w.reached, name) {
 				w.reached = append(w.reached, name)
@@ -246,7 +267,7 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 		if r.exited {
 			return
 		}
-		r.checkReleased()
+		r.checkShrunk()
 		t.await(func() bool { return len(r.events) > 0 || r.fence.Lost() || cancelled() || timedOut() })
 		var event schedule.Event = schedule.Changed{}
 		switch {
@@ -257,19 +278,31 @@ func (r *runner) run(t *task, actions []schedule.Action) {
 		default:
 			heardTimeout = timedOut()
 		}
-		w.log("%s hears %T", r.name, event)
-		r.state, actions = schedule.Next(r.state, event, schedule.Facts{
-			Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now),
-			Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod) || w.planted == rerunsFromLastTrace && r.podGone != nil,
-		})
+		actions = r.hear(event)
 	}
 }
 
-// checkReleased checks that a stage whose steps go on has told its pod of each that is over.
-func (r *runner) checkReleased() {
+func (r *runner) hear(event schedule.Event) (actions []schedule.Action) {
+	w := r.w
+	if _, saved := event.(schedule.VerdictsSaved); saved {
+		r.verdictSaves--
+	}
+	w.log("%s hears %T", r.name, event)
+	r.state, actions = schedule.Next(r.state, event, schedule.Facts{
+		Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now), PodIsWatched: !r.fence.ObjectCoversPod(), Pod: r.podFacts(),
+		Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod) || w.planted == rerunsFromLastTrace && r.podGone != nil,
+	})
+	return actions
+}
+
+// checkShrunk checks that a stage whose steps go on has told its pod of each that is over, unless it is saving the record for that.
+func (r *runner) checkShrunk() {
+	if !r.hasRun || r.interrupted || r.reporting || r.verdictSaves > 0 {
+		return
+	}
 	for i, step := range r.state.Record.Steps {
-		if r.hasRun && !r.interrupted && !r.reporting && step.Result.IsOver() && (r.released.Progress == nil || !r.released.Progress[i].IsOver()) {
-			r.w.violate("%s is not released", step.Name)
+		if step.Result.IsOver() && (r.shrunk == nil || !r.shrunk[i].IsOver()) {
+			r.w.violate("%s keeps its request", step.Name)
 		}
 	}
 }

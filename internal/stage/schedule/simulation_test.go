@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// The simulation runs one stage through the real schedule and the real rules of
-// the lease, in a model of the server, the cluster and the runners. A seed decides
+// The simulation runs one stage through the real schedule and the real rules of the lease,
+// of admission and of a cache's claims, in a model of the server, the cluster and the runners. A seed decides
 // the steps, the faults, and the order of everything that could happen in either order.
 
 var (
@@ -53,14 +53,22 @@ const (
 	ignoresVersion      bug = "a takeover does not check the resource version"
 	unreadMeansUnbegun  bug = "a log that cannot be read counts as a step that never began"
 	retriesAnyLostPod   bug = "a lost pod is replaced though a step may have run"
-	releasesBeforePod   bug = "a handover deletes the Lease"
+	unlocksAtHandover   bug = "a handover deletes the Lease"
 	forgetsExitCode     bug = "an inherited step's exit code is lost"
-	releasesRunningStep bug = "a step is released when it begins"
-	releasesUnsavedSkip bug = "a skipped step is released before the record has it"
+	shrinksRunningStep  bug = "a step loses its request when it begins"
+	shrinksUnsavedSkip  bug = "a skipped step loses its request before the record has it"
 	waitsForLearnedPod  bug = "a pod with learned sizes waits for a node like any other"
 	startsBeforeSave    bug = "a step with rerun: false begins before the record says so"
 	rerunsFromLastTrace bug = "a successor without a Lease trusts the last record of a deleted pod"
 	rerunsOwnEviction   bug = "an eviction for a limit of the pipeline's own leads to a rerun"
+	ignoresCap          bug = "a stage does not wait for its repository's cap"
+	jumpsQueue          bug = "a new stage does not look at the quota's queue"
+	forgetsQueue        bug = "a stage that waits for a quota is not put in its queue"
+	forgetsFallbacks    bug = "a successor does not read the record's fallbacks"
+	keepsClaim          bug = "a pod that is replaced keeps its claim"
+	assumesPodStopped   bug = "a pod that was removed counts as stopped"
+	returnsUnsavedSkip  bug = "a claim goes back before the record has a skipped step that mounts it"
+	neverStopsStep      bug = "a step is not stopped at its timeout"
 )
 
 func TestTheSimulationFindsPlantedFaults(t *testing.T) {
@@ -68,9 +76,11 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 	first := map[bug]int{unreadMeansUnbegun: 5602, rerunsFromLastTrace: 4541}
 	for planted, want := range map[bug]string{
 		acceptsBeforeLease: "stranded", secretsBeforeRecord: "ran twice", ignoresLapse: "acted after", ignoresVersion: "acted after",
-		unreadMeansUnbegun: "untrue", retriesAnyLostPod: "ran twice", releasesBeforePod: "stranded", forgetsExitCode: "untrue",
-		releasesRunningStep: "without its request", waitsForLearnedPod: "learning failed",
+		unreadMeansUnbegun: "untrue", retriesAnyLostPod: "ran twice", unlocksAtHandover: "stranded", forgetsExitCode: "untrue",
+		shrinksRunningStep: "without its request", waitsForLearnedPod: "learning failed",
 		startsBeforeSave: "rerun: false", rerunsFromLastTrace: "rerun: false", rerunsOwnEviction: "without cause",
+		ignoresCap: "beyond a cap", jumpsQueue: "passes an earlier one", forgetsQueue: "a later stage passes", forgetsFallbacks: "are repeated",
+		keepsClaim: "not given back", assumesPodStopped: "writes to it", neverStopsStep: "untrue",
 	} {
 		t.Run(string(planted), func(t *testing.T) {
 			t.Parallel()
@@ -88,7 +98,7 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 // Few seeds have a successor hear of two steps' ends in the other order, and so run a step that was skipped.
 func TestASkippedStepKeepsItsRequestUntilTheRecordHasIt(t *testing.T) {
 	for _, seed := range []int{45597} {
-		if got := simulate(seed, releasesUnsavedSkip, false).violation; !strings.Contains(got, "without its request") {
+		if got := simulate(seed, shrinksUnsavedSkip, false).violation; !strings.Contains(got, "without its request") {
 			t.Errorf("seed %d gives %q with the fault planted; if the simulation has changed, look for a seed that finds it", seed, got)
 		}
 		if got := simulate(seed, noBug, false).violation; got != "" {
@@ -99,8 +109,10 @@ func TestASkippedStepKeepsItsRequestUntilTheRecordHasIt(t *testing.T) {
 
 func TestTheSimulationReachesEveryEnd(t *testing.T) {
 	missing := []string{
-		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Release", "takeover without a pod", "takeover of a deleted pod",
+		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Shrink", "takeover without a pod", "takeover of a deleted pod",
 		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
+		"AwaitRepo", "AwaitTurn", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
+		"new_pod", "unlearned", "peak", "no_cache", "a claim is given back", "a claim is discarded",
 	}
 	for seed := 1; seed <= 10_000 && len(missing) > 0; seed++ {
 		reached := simulate(seed, noBug, false).reached
@@ -154,7 +166,7 @@ func (w *world) sleep(t *task, length time.Duration) {
 	t.await(func() bool { return !w.now.Before(until) })
 }
 
-const mostTurns = 20_000
+const maxTurns = 20_000
 
 func simulate(seed int, planted bug, traced bool) *world {
 	w := newWorld(rand.New(rand.NewPCG(uint64(seed), 0)), planted, traced)
@@ -165,7 +177,7 @@ func simulate(seed int, planted bug, traced bool) *world {
 func (w *world) run() {
 	var runnable []*task
 	for turn := 0; w.violation == "" && !w.isQuiet(); turn++ {
-		if turn == mostTurns {
+		if turn == maxTurns {
 			w.violate("the stage hangs as %s", w.stage.status)
 		}
 		w.tasks = slices.DeleteFunc(w.tasks, func(t *task) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
@@ -43,6 +44,17 @@ type world struct {
 	learned  bool
 	obstacle failure.Reason
 	runners  []*runner
+	// maxStages is the repository's cap, or 0. The ticket is nil until the stage is loaded, and its holder once it is freed.
+	maxStages    int
+	control      *admission.Control
+	neighbours   []*neighbour
+	ticket       *admission.Ticket
+	ticketHolder *runner
+	// cacheSteps has the numbers of the steps that mount a cache. claimsExcused means that a claim may stay lent.
+	cacheSteps    []int
+	cacheTrouble  cacheTrouble
+	claims        []*simClaim
+	claimsExcused bool
 	// holder is the last runner to have taken the stage.
 	holder *runner
 	names  int
@@ -91,11 +103,13 @@ type object struct {
 	attempt    int
 	cutOff     bool
 
-	hasSecrets, placed bool
-	// sizes is what the pod was made with, and released marks the steps whose requests it has given up.
-	sizes    *record.Sizes
-	released []bool
-	fault    *failure.Failure
+	// placed means that its containers have started, and stopped that they have all ended.
+	hasSecrets, hasNode, placed, stopped bool
+	claim                                *simClaim
+	// sizes is what the pod was made with, and shrunk marks the steps whose requests it has given up.
+	sizes  *record.Sizes
+	shrunk []bool
+	fault  *failure.Failure
 	// ends has the moment of each step's end, and is zero for one that has not begun.
 	ends []time.Time
 }
@@ -103,7 +117,11 @@ type object struct {
 func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	w := &world{
 		random: random, planted: planted, traced: traced, now: time.Unix(1_000_000, 0), stage: simStage{status: drone.StatusPending},
-		hasLeases: random.IntN(4) > 0, rules: schedule.Rules{PodRetries: 2, ReserveWait: reserveWait, LimitSteps: random.IntN(5) == 0},
+		hasLeases: random.IntN(4) > 0, control: newControl(),
+		rules: schedule.Rules{
+			PodRetries: 2, ReserveWait: reserveWait, StartTimeout: startTimeout, KeepsCaches: true, CacheWait: cacheWait, TakeoverSpread: leaseLength,
+			LimitSteps: random.IntN(5) == 0, KeepFailed: time.Duration(random.IntN(6)/5) * leaseLength,
+		},
 		reruns: max(0, random.IntN(4)-1), attempt: simAttempt{number: 1},
 		timeout: 3600, faults: random.IntN(7), calm: []int{6, 15, 40}[random.IntN(3)],
 	}
@@ -112,6 +130,9 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	}
 	if w.oneIn(4) {
 		w.quotaFull = w.now.Add(w.upTo(20 * time.Second))
+		w.addQuotaNeighbours()
+	} else if w.oneIn(5) {
+		w.addRepoNeighbours()
 	}
 	w.learned = w.oneIn(3)
 	if w.learned {
@@ -119,6 +140,9 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	}
 	for i := range 1 + random.IntN(6) {
 		w.steps = append(w.steps, w.drawStep(i))
+	}
+	if w.oneIn(3) {
+		w.addCache()
 	}
 	w.spawn(nil, w.poll)
 	w.spawn(nil, w.reconcile)
@@ -128,8 +152,8 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 
 func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
 
-func (w *world) upTo(most time.Duration) time.Duration {
-	return time.Duration(w.random.Int64N(int64(most)))
+func (w *world) upTo(limit time.Duration) time.Duration {
+	return time.Duration(w.random.Int64N(int64(limit)))
 }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
@@ -147,6 +171,10 @@ func (w *world) drawStep(earlier int) *simStep {
 	s.Detached = w.oneIn(6)
 	if s.Detached {
 		s.length = pick(w, time.Hour, time.Hour, s.length)
+	}
+	// Every other step that fails does so at its timeout, which has to come to the same.
+	if s.exitCode == 1 && earlier%2 == 1 && !s.Detached {
+		s.Timeout, s.length = 2, 2*time.Hour
 	}
 	s.Once = w.reruns > 0 && w.oneIn(4)
 	s.Gated = s.Once || len(s.After) > 0 || plan.When(s.When) == plan.OnFailure || w.rules.LimitSteps
@@ -230,30 +258,6 @@ func (w *world) hinders(sizes *record.Sizes, obstacle failure.Reason) bool {
 	return isLearned(sizes) && w.obstacle == obstacle
 }
 
-// kubelet starts the steps that do not wait, as soon as the pod has its Secrets.
-func (w *world) kubelet(pod *object) func(*task) {
-	return func(t *task) {
-		t.await(func() bool { return pod.hasSecrets && !w.hinders(pod.sizes, failure.Unschedulable) || pod.gone })
-		w.sleep(t, pick(w, 0, w.upTo(2*time.Second)))
-		if pod.gone {
-			return
-		}
-		if w.oneIn(8) {
-			pod.fault, w.excused = failure.New(failure.Rejected, "the node refused the pod.", ""), true
-			return
-		}
-		pod.placed = true
-		if w.reruns > 0 {
-			w.spawn(nil, w.reclaim(pod))
-		}
-		for i, step := range w.steps {
-			if !step.Gated {
-				w.begin(pod, i)
-			}
-		}
-	}
-}
-
 // begin lets a step's container pass its gate, which it can do once.
 func (w *world) begin(pod *object, i int) {
 	step := w.steps[i]
@@ -262,6 +266,7 @@ func (w *world) begin(pod *object, i int) {
 	}
 	w.log("%s runs in %s", step.Name, pod.name)
 	w.countRun(pod, step)
+	w.checkLent(pod, i+1)
 	if pod.attempt != w.attempt.number {
 		return
 	}
@@ -270,7 +275,7 @@ func (w *world) begin(pod *object, i int) {
 		w.violate("%s ran twice", step.Name)
 	}
 	pod.ends[i] = w.now.Add(step.length)
-	if pod.released[i] {
+	if pod.shrunk[i] {
 		w.violate("%s runs without its request", step.Name)
 	}
 	for _, number := range step.After {
@@ -293,6 +298,7 @@ func (w *world) hasEnded(pod *object, i int) bool {
 func (w *world) judge() {
 	w.reached = append(w.reached, w.stage.status)
 	w.judgeReruns()
+	w.judgeClaims()
 	var failed, endedEarly, failedFast bool
 	for _, s := range w.steps {
 		fails := s.runs > 0 && !s.Detached && s.exitCode == 1 && plan.OnFail(s.OnFail) != plan.FailIgnore

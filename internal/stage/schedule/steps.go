@@ -22,6 +22,8 @@ type progress struct {
 	behind bool
 	// ready marks a detached step that runs and has passed its check.
 	ready bool
+	// held is the RunStep of a followed step that waits for a SaveGuard.
+	held *RunStep
 }
 
 func (s State) step(number int) record.Step { return s.Record.Steps[number-1] }
@@ -32,8 +34,8 @@ func (t *transition) run() {
 		return
 	}
 	followed := func(p progress) bool { return p.followed }
-	if t.podFault != nil && t.slotAsked && !slices.ContainsFunc(t.steps, followed) {
-		t.halt(t.podFault) // a step that ran would notice by itself
+	if t.pod.fault != nil && t.slotAsked && !slices.ContainsFunc(t.steps, followed) {
+		t.halt(t.pod.fault) // no step runs that would report the fault
 	}
 	t.leaveNode()
 	blocked := t.advance()
@@ -104,12 +106,18 @@ func (t *transition) launch(run RunStep) {
 	if t.step(run.Step).Result.Status == drone.StatusPending && run.Mode == Start {
 		t.setResult(run.Step, record.Result{Status: drone.StatusRunning, Started: t.facts.Now})
 	}
-	if t.Record.Pod == nil || t.podGone {
+	if t.Record.Pod == nil || t.pod.gone {
 		t.conclude(StepEnded{Step: run.Step, Fault: t.stop})
 		return
 	}
-	t.guard(&run)
 	t.steps[run.Step-1].followed, run.Status = true, t.status(t.facts.Now)
+	run.Timed = run.Mode == Start && isTimed(t.step(run.Step))
+	t.lendCache(&run)
+	held := t.guard(run)
+	if held {
+		t.steps[run.Step-1].held = new(run)
+		return
+	}
 	t.do(run)
 }
 
@@ -134,6 +142,7 @@ func (e StepReady) apply(t *transition) {
 
 func (e StepEnded) apply(t *transition) {
 	if t.steps[e.Step-1].followed {
+		t.assessCache(e)
 		t.conclude(e)
 	}
 }

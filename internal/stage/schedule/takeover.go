@@ -9,7 +9,7 @@ import (
 
 // carryOn picks up a stage whose steps another runner has announced.
 func (t *transition) carryOn(e Loaded) {
-	t.outline, t.podGone, t.unclaimed = e.Outline, e.PodGone != nil, e.PodGone != nil && !t.facts.Findable
+	t.outline, t.pod.gone, t.shared = e.Outline, e.PodGone != nil, e.PodGone != nil && !t.facts.Findable
 	for i := range t.steps {
 		t.failFast(i + 1)
 	}
@@ -25,13 +25,13 @@ func (t *transition) carryOn(e Loaded) {
 		t.abort(failure.Orphan("its pipeline no longer compiles to the steps that it began with"))
 		t.inherit(Surveyed{})
 	case t.Record.Pod == nil && mayStart:
-		t.adopt(*e.Outline)
-		t.startPod(CreatePod{})
-	case t.Record.Pod == nil, t.podGone:
+		t.useOutline(*e.Outline)
+		t.startPod(t.admit())
+	case t.Record.Pod == nil, t.pod.gone:
 		t.inherit(Surveyed{})
-	case mayStart && !e.PodStarted:
+	case mayStart && !t.facts.Pod.IsStarted:
 		// The pod may still get its Secrets from this runner, which the record has to say first.
-		t.Record.Masks, t.afterSave = e.Masks, t.placePod()
+		t.Record.Masks, t.afterSave = e.Masks, CreateSecrets{SaveFirst: true}
 		t.startPod(Save{})
 	default:
 		t.survey()

@@ -1,0 +1,30 @@
+package failure
+
+import "time"
+
+// StartStatus is how the start of a pod stands at one moment.
+type StartStatus struct {
+	// Waited counts from the first look at the pod.
+	Waited time.Duration
+	// Started means that the kubelet has started a container, or has said why it cannot.
+	HasNode, Started bool
+	// Fault is why no step can go on in the pod, and Hopeless why its node will never start it. Either may be nil.
+	Fault, Hopeless *Failure
+	// Slow is the pod's failure if the wait ends now. It is nil once the pod has started.
+	Slow *Failure
+	// NoRoom means that the scheduler has refused the pod, and not for a volume. FitsNoNode means that it would on empty nodes too.
+	NoRoom, FitsNoNode bool
+	// QueueMoved is how long this pod had waited when another that waited last got a node.
+	QueueMoved time.Duration
+	Cache      CacheDelay
+}
+
+// Reworded gives the status with each of its failures passed through reword.
+func (s StartStatus) Reworded(reword func(*Failure) *Failure) StartStatus {
+	for _, fault := range []**Failure{&s.Fault, &s.Hopeless, &s.Slow, &s.Cache.Why} {
+		if *fault != nil {
+			*fault = reword(*fault)
+		}
+	}
+	return s
+}

@@ -1,0 +1,92 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/engine"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+)
+
+// claims borrows a cache's claim, measures it, and gives it back.
+type claims struct {
+	stage *current
+	inbox *inbox
+	pool  *cache.Pool
+	// host is the Drone server's, or empty for a stage that has none.
+	host string
+}
+
+func (c *claims) borrow(ctx context.Context) {
+	p, in := c.stage.plan, c.stage.input
+	// Each pipeline has claims of its own, as those of one build run at once.
+	key := cache.KeyOf(c.host, in.Repo, in.Build)
+	key.Pipeline, key.Owners = in.Pipeline.Name, p.Cache.Owners
+	key.Platform = cmp.Or(in.Pipeline.Platform.OS, "linux") + "/" + cmp.Or(in.Pipeline.Platform.Arch, "amd64")
+	request := cache.Request{Key: key, Namespace: p.Pod.Namespace, Pod: p.Pod.Name, Size: p.Cache.Size}
+	c.inbox.background(func() schedule.Event {
+		claim, cold := c.pool.Take(ctx, request)
+		if cold != nil {
+			return schedule.ClaimDenied{Cold: *cold}
+		}
+		return schedule.ClaimLent{
+			Claim: schedule.Claim{Namespace: request.Namespace, Name: claim.Name(), Pod: request.Pod, Volume: volumeOf(claim)},
+			Warm:  claim.Warm, Size: claim.Size(), Builds: claim.Builds(),
+		}
+	})
+}
+
+func volumeOf(claim cache.Claim) schedule.Volume {
+	return schedule.Volume{Capacity: claim.Capacity(), First: claim.First}
+}
+
+// stepsWithCache gives the numbers of the plan's steps that mount any part of the cache.
+func stepsWithCache(p *plan.Plan) (numbers []int) {
+	for _, step := range p.Steps {
+		if slices.ContainsFunc(p.Pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Container && plan.MountsCache(c) }) {
+			numbers = append(numbers, step.Number)
+		}
+	}
+	return numbers
+}
+
+// measure reads a claim that had no volume yet when it was lent, or that another runner borrowed.
+func (c *claims) measure(ctx context.Context, claim schedule.Claim, log *logrus.Entry) schedule.Volume {
+	found, err := c.pool.Get(ctx, claim.Namespace, claim.Name)
+	if err != nil {
+		log.WithError(err).Debug("cannot read the cache's claim, so it is not known how full this step has left it")
+		return schedule.Volume{}
+	}
+	return volumeOf(found)
+}
+
+func (c *claims) giveBack(ctx context.Context, r schedule.ClaimReturn) error {
+	if r.Claim.Name == "" {
+		return nil
+	}
+	return c.pool.Return(ctx, r.Claim.Namespace, r.Claim.Name, r.Claim.Pod, r.Outcome)
+}
+
+// giveBackAfter comes once the pod, which may be nil, is removed, or is kept and stopping.
+func (c *claims) giveBackAfter(ctx context.Context, pod *livePod, r schedule.ClaimReturn, log *logrus.Entry) {
+	if err := c.giveBack(ctx, r.Given(pod.hasStopped())); err != nil {
+		log.WithError(err).Warn("cannot give the cache's claim back, so it will be replaced by an empty one")
+	}
+}
+
+// scannedLog looks in a step's output for the words of a full disk.
+type scannedLog struct {
+	engine.Log
+	complaints cache.Complaints
+}
+
+func (s *scannedLog) Write(p []byte) (int, error) {
+	s.complaints.Scan(p)
+	return s.Log.Write(p)
+}

@@ -1,0 +1,254 @@
+package schedule
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+)
+
+// This file borrows a cache's claim for a pod, follows what the steps do to it, and gives it back.
+
+// CacheNeed is what a plan asks of a cache.
+type CacheNeed struct {
+	// Steps has the numbers of those that mount it.
+	Steps []int
+	// Unsupported says why the stage can have no claim, if it cannot.
+	Unsupported string
+}
+
+// Claim is a cache's PersistentVolumeClaim, as it is lent to a pod. The zero Claim is none.
+type Claim struct {
+	Namespace, Name, Pod string
+	Volume               Volume
+}
+
+// Volume is what is known of the room in a claim.
+type Volume struct {
+	// Capacity is in bytes, or 0 if it is not known. First is the part that the claim's first build filled.
+	Capacity int64
+	First    float64
+}
+
+// ClaimReturn gives a claim back. It does nothing if the Claim is zero.
+type ClaimReturn struct {
+	Claim   Claim
+	Outcome cache.Outcome
+}
+
+// Given completes the return with whether the pod's last state shows that none of its containers runs.
+func (r ClaimReturn) Given(podHasStopped bool) ClaimReturn {
+	r.Outcome.MayWrite = r.Outcome.MayWrite && !podHasStopped
+	return r
+}
+
+// CacheReport is what a step has shown of the cache.
+type CacheReport struct {
+	Disk script.Filesystem
+	// Volume is zero unless it has been read anew.
+	Volume Volume
+	// NoSpace means that the step's output spoke of a full disk.
+	NoSpace bool
+}
+
+type (
+	// BorrowClaim is a job. It asks for a claim for the plan's pod.
+	BorrowClaim struct{ action }
+	// CountCache counts a pod that has started with a warm cache, or with a cold one.
+	CountCache struct {
+		action
+		Cause cache.Cause
+	}
+)
+
+// The answers to BorrowClaim.
+type (
+	// ClaimLent means that no other pod gets the claim. Size is in bytes, and Builds says in words whose cache it is.
+	ClaimLent struct {
+		Claim  Claim
+		Warm   bool
+		Size   int64
+		Builds string
+	}
+	// ClaimDenied means that the pod has to do without one.
+	ClaimDenied struct{ Cold cache.Cold }
+)
+
+// cacheUse is one pod's use of a cache.
+type cacheUse struct {
+	claim Claim
+	// unused means that no pod with the claim can exist.
+	unused bool
+	// askedAt is when the claim was asked for, in Unix seconds.
+	askedAt int64
+	// steps has the numbers of those that mount the claim, and writers those of them that may be running.
+	steps, writers []int
+	// cause and note are for the metrics and the log. They are empty for a pod that another runner made.
+	cause   cache.Cause
+	note    string
+	outcome cache.Outcome
+}
+
+func (c cacheUse) hasClaim() bool { return c.claim.Name != "" }
+
+func (c cacheUse) mayWrite() bool { return c.hasClaim() && len(c.writers) > 0 }
+
+func (c cacheUse) isMountedBy(step int) bool { return c.hasClaim() && slices.Contains(c.steps, step) }
+
+func (c cacheUse) giveBack() ClaimReturn {
+	c.outcome.MayWrite = c.mayWrite()
+	return ClaimReturn{Claim: c.claim, Outcome: c.outcome}
+}
+
+// giveBackUnused is for a handover, as no pod would tell a successor of such a claim.
+func (c cacheUse) giveBackUnused() ClaimReturn {
+	if !c.unused {
+		return ClaimReturn{}
+	}
+	return c.giveBack()
+}
+
+// hasSkippedCacheStep reports whether a successor with a record that lags might still run a step with the claim.
+func (s State) hasSkippedCacheStep() bool {
+	isSkipped := func(number int) bool { return s.step(number).Result.Status == drone.StatusSkipped }
+	return s.pod.cache.hasClaim() && s.Record.Pod != nil && slices.ContainsFunc(s.pod.cache.steps, isSkipped)
+}
+
+// inheritedCache takes every step that has not exited for a writer, as the record lags.
+func inheritedCache(claim Claim, mountedBy []int, steps []record.Step) cacheUse {
+	use := cacheUse{claim: claim}
+	for i, step := range steps {
+		if !slices.Contains(mountedBy, i+1) {
+			continue
+		}
+		use.steps = append(use.steps, i+1)
+		status := step.Result.Status
+		exited := status == drone.StatusPassing || status == drone.StatusFailing
+		use.outcome.Ran = use.outcome.Ran || exited
+		if status != drone.StatusSkipped && (!exited || step.Detached) {
+			use.writers = append(use.writers, i+1)
+		}
+	}
+	return use
+}
+
+// provideCache gives the job that gets a new pod its claim, or makes the pod if it is to have none.
+func (t *transition) provideCache() Action {
+	dropped, wasDropped := t.Record.Fallbacks.Find(record.NoCache)
+	switch need := t.outline.Cache; {
+	case need == nil:
+	case !t.rules.KeepsCaches:
+		t.goCold(cache.Cold{Cause: cache.Off, Words: "this runner keeps none; its operator can set DRONE_CACHE_STORAGE_CLASS"})
+	case need.Unsupported != "":
+		t.goCold(cache.Cold{Cause: cache.Unsupported, Words: need.Unsupported})
+	case wasDropped:
+		t.pod.cache = cacheUse{cause: cache.Unavailable, note: dropped.Cause}
+	default:
+		t.pod.cache = cacheUse{askedAt: t.facts.Now, steps: need.Steps}
+		return BorrowClaim{}
+	}
+	return CreatePod{Pod: t.pod.number}
+}
+
+func (t *transition) goCold(cold cache.Cold) {
+	t.pod.cache = cacheUse{cause: cold.Cause, note: "the cache is cold, as " + cold.Words + "."}
+}
+
+func (e ClaimDenied) apply(t *transition) {
+	t.goCold(e.Cold)
+	t.proceed(CreatePod{Pod: t.pod.number})
+}
+
+func (e ClaimLent) apply(t *transition) {
+	use := &t.pod.cache
+	use.claim, use.cause, use.note = e.Claim, cache.New, "the cache is cold, as it is new"
+	if e.Warm {
+		use.cause, use.note = cache.None, "the cache is warm"
+	}
+	use.note += fmt.Sprintf(" (%s, for %s).", quantity.FormatBytes(e.Size), e.Builds)
+	use.unused = true
+	t.proceed(CreatePod{Pod: t.pod.number, Claim: e.Claim.Name, ClaimIsNew: !e.Warm})
+	use.unused = t.phase != starting // else the pod is being made
+}
+
+// isClaimOverdue reports whether other runners may have stopped waiting for the claim's pod.
+func (t *transition) isClaimOverdue() bool {
+	return t.pod.cache.hasClaim() && time.Duration(t.facts.Now-t.pod.cache.askedAt)*time.Second >= cache.MakePodWithin
+}
+
+// expectFirstWriters comes before a new pod gets its Secrets, as its first steps then start by themselves.
+func (t *transition) expectFirstWriters() {
+	waits := func(number int) bool { return t.step(number).Waits() }
+	t.pod.cache.writers = slices.DeleteFunc(slices.Clone(t.pod.cache.steps), waits)
+}
+
+// missCache replaces a pod that could not start with its claim.
+func (t *transition) missCache(why *failure.Failure) {
+	t.pod.cache.outcome.Missed, t.pod.cache.writers = true, nil
+	t.notStarted(cacheUnusable, why)
+}
+
+func (t *transition) tellOfCache() {
+	if use := t.pod.cache; use.note != "" {
+		t.tell(use.note)
+		t.do(CountCache{Cause: use.cause})
+	}
+}
+
+// lendCache gives a step that is about to run the pod's claim, if it mounts that.
+func (t *transition) lendCache(run *RunStep) {
+	use := &t.pod.cache
+	if !use.isMountedBy(run.Step) {
+		return
+	}
+	run.Claim, use.outcome.Ran = use.claim, true
+	if !slices.Contains(use.writers, run.Step) {
+		use.writers = append(slices.Clip(use.writers), run.Step)
+	}
+}
+
+// assessCache learns what a step has done to the cache, and warns once if it is full.
+func (t *transition) assessCache(e StepEnded) {
+	use, step := &t.pod.cache, t.step(e.Step)
+	if !use.isMountedBy(e.Step) {
+		return
+	}
+	exited := e.Fault == nil && !e.Dismissed
+	endedWith := func(reason failure.Reason) bool { return e.Fault != nil && e.Fault.Reason == reason }
+	if exited || endedWith(failure.OutOfMemory) {
+		use.writers = slices.DeleteFunc(slices.Clone(use.writers), func(number int) bool { return number == e.Step })
+	}
+	if e.Cache.Volume != (Volume{}) {
+		use.claim.Volume = e.Cache.Volume
+	}
+	failed := e.ExitCode != 0 && e.ExitCode != plan.ExitEarly || endedWith(failure.StartFailed)
+	part, before, now := cache.Fullness(e.Cache.Disk, use.claim.Volume.Capacity), use.outcome, &use.outcome
+	now.Failed = before.Failed || failed && plan.OnFail(step.OnFail) != plan.FailIgnore
+	now.CutShort = before.CutShort || !exited && !step.Detached
+	now.Part, now.Overflowed = max(before.Part, part), before.Overflowed || failed && e.Cache.NoSpace
+	now.Full = before.Full || now.Overflowed || cache.IsFull(part, use.claim.Volume.First)
+	if warning := use.warning(before, part); warning != "" {
+		t.do(Note{Step: e.Step, Text: "warning: " + warning})
+	}
+}
+
+func (c cacheUse) warning(before cache.Outcome, part float64) string {
+	const afresh = ", so the next build starts with an empty cache. If that happens often, raise the cache's size."
+	switch {
+	case c.outcome.Overflowed && !before.Overflowed && c.cause == cache.New:
+		return "the step ran out of disk space, perhaps in the cache. That was empty, so the next builds do without it. Restart this one."
+	case before.Full || !c.outcome.Full:
+		return ""
+	case cache.IsFull(part, c.claim.Volume.First):
+		return fmt.Sprintf("the cache is %.0f%% full", 100*part) + afresh
+	}
+	return "the step ran out of disk space, perhaps in the cache" + afresh
+}

@@ -1,0 +1,123 @@
+package schedule
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+)
+
+func unschedulableFor(words string) corev1.PodStatus {
+	return corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: words}}}
+}
+
+func TestHowLongAPodWaitsForItsCache(t *testing.T) {
+	const never = time.Hour
+	for name, test := range map[string]struct {
+		// full is how long all nodes are full first.
+		full                   time.Duration
+		scheduler, node, event string
+		mounted, timedOut      bool
+		after                  time.Duration
+		words                  string
+	}{
+		"its node is full":   {scheduler: "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't match PersistentVolume's node affinity.", after: 5 * time.Second, words: "no node with room"},
+		"its zone is full":   {scheduler: "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) had volume node affinity conflict.", after: 5 * time.Second, words: "no node with room"},
+		"it was cleared":     {scheduler: `0/2 nodes are available: persistentvolumeclaim "x" is being deleted.`, after: 5 * time.Second, words: "being deleted"},
+		"no provisioner":     {after: 30 * time.Second, words: "got no volume within 30s"},
+		"no such class":      {scheduler: "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims.", after: 30 * time.Second, words: "got no volume"},
+		"all are full":       {scheduler: "0/2 nodes are available: 2 Insufficient cpu.", after: 3 * time.Minute, words: "Insufficient cpu"},
+		"a new node":         {full: 70 * time.Second, scheduler: "0/3 nodes are available: 1 node(s) didn't match PersistentVolume's node affinity.", after: 100 * time.Second, words: "no node with room"},
+		"its volume is gone": {scheduler: "0/2 nodes are available: 2 node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s).", after: 5 * time.Second, words: "non-existent"},
+		"no driver":          {scheduler: "0/2 nodes are available: 1 Insufficient cpu, 1 ebs.csi.aws.com CSI driver is not installed on the node.", after: 5 * time.Second, words: "not installed"},
+		"a late warning":     {full: 70 * time.Second, node: "a", event: `AttachVolume.Attach failed for volume "pvc-1"`, after: 100 * time.Second, words: "cannot mount"},
+		"attached away":      {node: "a", event: `Multi-Attach error for volume "pvc-1"`, after: 30 * time.Second, words: "Multi-Attach"},
+		"never mounted":      {node: "a", event: "Unable to attach or mount volumes: unmounted volumes=[runner-cache], unattached", after: 30 * time.Second, words: "cannot mount"},
+		"another volume":     {node: "a", event: `MountVolume.SetUp failed for volume "volume-keys" : secret "keys" not found`, timedOut: true, after: never},
+		"a slow pull":        {node: "a", mounted: true, timedOut: true, after: never},
+		"no events":          {node: "a", after: never},
+		"no events, late":    {node: "a", timedOut: true, words: "did not start with its claim"},
+	} {
+		p := failure.Pod{Pod: &corev1.Pod{Spec: corev1.PodSpec{NodeName: test.node, Volumes: []corev1.Volume{{Name: "volume-keys"}, {Name: plan.CacheVolume}}}}}
+		if test.scheduler != "" {
+			p.Status = unschedulableFor(test.scheduler)
+		}
+		s := State{rules: Rules{CacheWait: 30 * time.Second, StartTimeout: 2 * never}}
+		if test.timedOut {
+			s.rules.StartTimeout = 0
+		}
+		var clocks failure.CacheClocks
+		clocks.Observe(failure.Pod{Pod: &corev1.Pod{Status: unschedulableFor("0/2 nodes are available: 2 Insufficient cpu.")}}, 0, "", false)
+		waited, cause := test.full, ""
+		for ; waited < never; waited += time.Second {
+			status := failure.StartStatus{Waited: waited, Cache: clocks.Observe(p, waited, test.event, test.mounted)}
+			if s.isHeldUpByCache(status) {
+				cause = status.Cache.Why.Cause
+				break
+			}
+		}
+		if waited != test.after || !strings.Contains(cause, test.words) {
+			t.Errorf("%s: after %s it is %q, want %q after %s", name, waited, cause, test.words, test.after)
+		}
+	}
+}
+
+// withClaim is a stage whose steps "build" and "test" mount a warm claim of 1000 bytes, and whose pod is about to be made.
+func withClaim() State {
+	claim := Claim{Name: "claim", Volume: Volume{Capacity: 1000, First: 0.1}}
+	s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{2, 3}}}), 0, ClaimLent{Claim: claim, Warm: true})
+	return s
+}
+
+func TestAPodThatTookTooLongToMakeDoesWithoutItsClaim(t *testing.T) {
+	s, actions := feed(withClaim(), 30, PodCreated{})
+	if removals := actionsOf[RemovePod](actions); len(removals) != 1 || removals[0].Return != (ClaimReturn{Claim: withClaim().pod.cache.claim}) {
+		t.Fatalf("the actions are %+v", actions)
+	}
+	s, actions = feed(s, 30, PodRemoved{}, Saved{}, Planned{*s.outline}, QueueChecked{})
+	if made := actionsOf[CreatePod](actions); len(made) != 1 || made[0].Claim != "" || !s.Record.Fallbacks.Has(record.NoCache) {
+		t.Errorf("the actions are %+v, with the fallbacks %v", actions, s.Record.Fallbacks)
+	}
+}
+
+func TestAFullCacheIsToldOnceAndGoesBackAsFull(t *testing.T) {
+	full := CacheReport{Disk: script.Filesystem{Bytes: 1000, FreeBytes: 100}}
+	s, first := feed(withClaim(), 0, append(started(), StepReady{Step: 1}, StepEnded{Step: 2, Cache: full})...)
+	s, second := feed(s, 0, StepEnded{Step: 3, Cache: full})
+	if notes := actionsOf[Note](append(first, second...)); len(notes) != 1 || notes[0].Step != 2 || !strings.Contains(notes[0].Text, "90% full") {
+		t.Errorf("the notes are %+v", notes)
+	}
+	_, last := feed(s, 0, StepEnded{Step: 1, Dismissed: true})
+	if reports := actionsOf[ReportStage](last); len(reports) != 1 || reports[0].Return.Outcome != (cache.Outcome{Ran: true, Full: true, Part: 0.9}) {
+		t.Errorf("the actions are %+v", last)
+	}
+}
+
+func TestHowLongARemovalWaitsForThePodsContainers(t *testing.T) {
+	runs := PodFacts{HasNode: true, HasRunStep: true}
+	for name, c := range map[string]struct {
+		stage State
+		why   *failure.Failure
+		pod   PodFacts
+		want  time.Duration
+	}{
+		"a cancellation":               {announced(Outline{}), failure.Cancellation(), runs, stopWithin},
+		"one before any step has run":  {announced(Outline{}), failure.Cancellation(), PodFacts{HasNode: true}, 0},
+		"another end":                  {announced(Outline{}), failure.Orphan("no reason"), runs, 0},
+		"a step may write to a cache":  {withClaim(), failure.Orphan("no reason"), runs, lastStatusWithin},
+		"the same, but the pod failed": {withClaim(), failure.Cancellation(), PodFacts{HasNode: true, HasRunStep: true, HasFault: true}, 0},
+	} {
+		s, _ := feed(c.stage, 0, append(started(), Stopped{c.why}, StepEnded{Step: 1, Fault: c.why}, StepEnded{Step: 2, Fault: c.why})...)
+		_, actions := Next(s, Reported{}, Facts{Pod: c.pod})
+		if last := actionsOf[CleanUp](actions); len(last) != 1 || last[0].Grace != c.want {
+			t.Errorf("%s: the actions are %+v, want a grace of %s", name, actions, c.want)
+		}
+	}
+}

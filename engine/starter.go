@@ -37,10 +37,10 @@ const (
 	// swapsGather lets steps whose turn comes together share a write. The kubelet
 	// would take a second write only a second later.
 	swapsGather = 3 * time.Millisecond
-	// mostPolling bounds the waiting steps that read the annotation ten times a second.
-	mostPolling = 4
-	// mostStreamsAhead bounds the attach streams that one step opens for those after it.
-	mostStreamsAhead = 16
+	// maxPolling bounds the waiting steps that read the annotation ten times a second.
+	maxPolling = 4
+	// maxStreamsAhead bounds the attach streams that one step opens for those after it.
+	maxStreamsAhead = 16
 )
 
 func (s *starter) start(step plan.Step, status plan.Status) {
@@ -126,9 +126,9 @@ func (s *starter) begun(ctx context.Context, step plan.Step) (bool, error) {
 func (s *starter) prepareFollowers(step plan.Step) {
 	gated := slices.DeleteFunc(s.followers(step), func(next plan.Step) bool { return !next.Start.Gated })
 	for i, next := range gated {
-		if noAttach := s.api.lacks(kube.AttachPods); noAttach && i < mostPolling {
+		if noAttach := s.api.lacks(kube.AttachPods); noAttach && i < maxPolling {
 			s.writer.with(func(d *desired) { d.next.Insert(next.Number) })
-		} else if !noAttach && i < mostStreamsAhead {
+		} else if !noAttach && i < maxStreamsAhead {
 			s.streams.to(next, s.attachFailed)
 		}
 	}
@@ -144,7 +144,7 @@ func (s *starter) firstSignal() string {
 	signal := script.StartSignal{Status: plan.Status{Build: drone.StatusPassing, Stage: drone.StatusPassing}}
 	for _, step := range s.steps {
 		second := step.Start.Gated && !slices.ContainsFunc(step.After, func(number int) bool { return s.steps[number-1].Start.Waits() })
-		if second && len(signal.Next) < mostPolling && s.api.lacks(kube.AttachPods) {
+		if second && len(signal.Next) < maxPolling && s.api.lacks(kube.AttachPods) {
 			signal.Next = append(signal.Next, step.Number)
 		}
 	}

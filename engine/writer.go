@@ -166,12 +166,12 @@ func (w *writer) draft(now view, batch int) (pod *corev1.Pod, swaps []string) {
 
 // swapImages notes each old container's ID in the same write, because nothing
 // else in a status tells the two containers apart.
-func (d *desired) swapImages(now view, pod *corev1.Pod, most int) (swapped []string) {
+func (d *desired) swapImages(now view, pod *corev1.Pod, limit int) (swapped []string) {
 	swap := func(images map[string]string, allowed func(string) bool, annotation string, noted url.Values) {
 		before, ids := len(swapped), maps.Clone(noted)
 		for i, container := range pod.Spec.Containers {
 			name := container.Name
-			if images[name] != "" && len(swapped) < most && d.refused[name] == nil && allowed(name) {
+			if images[name] != "" && len(swapped) < limit && d.refused[name] == nil && allowed(name) {
 				pod.Spec.Containers[i].Image, swapped = images[name], append(swapped, name)
 				ids.Set(name, shortID(now.statuses[name].ContainerID))
 			}

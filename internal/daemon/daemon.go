@@ -115,8 +115,8 @@ func (d *Daemon) connect(ctx context.Context) error {
 
 // resume takes a stage over, and gives the function that runs it.
 func (d *Daemon) resume(ctx context.Context, found stage.Found) (run func(taking, holding context.Context) stage.Result, err error) {
-	report := d.newReport(found.Claim.State.Stage)
-	s, err := d.runner.Resume(ctx, found, report, d.log.WithField("stage.id", found.Claim.Lease.Stage))
+	report := d.newReport(found.Latest.State.Stage)
+	s, err := d.runner.Resume(ctx, found, report, d.log.WithField("stage.id", found.Latest.Lease.Stage))
 	if err != nil {
 		report.Close()
 		return nil, err

@@ -68,7 +68,7 @@ const idsReusedAfter = time.Minute
 // wasHeldLately is false of a stage whose details must be read before any report. The server checks
 // only a report's ID and version, and would apply it, and the steps' logs, to whatever has those now.
 func (l loader) wasHeldLately() bool {
-	return l.runner.clock.Since(l.found.Claim.Lease.Until) < idsReusedAfter
+	return l.runner.clock.Since(l.found.Latest.Lease.Until) < idsReusedAfter
 }
 
 func (l loader) hasPod() bool { return l.found.Pod != nil && !l.found.Gone }
@@ -89,7 +89,7 @@ func (l loader) isObsolete(job intake.Job) bool {
 	switch now, was := job.Stage, l.record.Stage; {
 	case l.found == nil:
 		return false
-	case l.found.Claim.Unreadable != nil:
+	case l.found.Latest.Unreadable != nil:
 		return server.IsOver(now.Status)
 	case now.BuildID != was.BuildID || now.Created != was.Created:
 		return true // the server has a new database

@@ -21,7 +21,7 @@ import (
 
 // Found is a stage that no runner holds.
 type Found struct {
-	Claim lease.Claim
+	Latest lease.Latest
 	// Object is nil if the stage has no Lease, and Pod if it has had no pod.
 	Object *coordinationv1.Lease
 	Pod    *corev1.Pod
@@ -34,7 +34,7 @@ type Found struct {
 // Resume takes a stage over, and reads nothing of it before its record has counted the takeover.
 // It fails with lease.ErrLost if another runner was faster, or the holder is back, or it is too early for a suspect.
 func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *logrus.Entry) (*Stage, error) {
-	takeover := schedule.Takeover{Record: found.Claim.State, Crashed: !found.Claim.Lease.HandedOver()}
+	takeover := schedule.Takeover{Record: found.Latest.State, Crashed: !found.Latest.Lease.HandedOver()}
 	hasPod := found.Pod != nil && !found.Gone
 	if hasPod && plan.CacheClaim(found.Pod) != "" {
 		takeover.Claim = schedule.Claim{Namespace: found.Pod.Namespace, Name: plan.CacheClaim(found.Pod), Pod: found.Pod.Name}
@@ -55,7 +55,7 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 	s.planner.found, s.plan = &found, recordedPlan(state.Record, found.Pod)
 	server.Inherit(state.Record)
 	server.PassOver(state.Record.Rerun.EarlierSteps())
-	err := s.lease.TakeOver(ctx, found.Claim, found.Object)
+	err := s.lease.TakeOver(ctx, found.Latest, found.Object)
 	if err == nil && hasPod {
 		err = r.adopt(ctx, s, &found)
 	}

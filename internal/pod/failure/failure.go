@@ -86,22 +86,22 @@ func From(err error, otherwise Reason) *Failure {
 func (f *Failure) Error() string { return strings.TrimSpace(f.Cause + "\n" + f.Cure) }
 
 const (
-	// longestError is what the Drone server keeps of an error, in bytes.
-	longestError = 500
-	// shortestCause is what a long cure has to leave of a long cause.
-	shortestCause = 170
+	// maxError is what the Drone server keeps of an error, in bytes.
+	maxError = 500
+	// minCause is what a long cure has to leave of a long cause.
+	minCause = 170
 )
 
 // Brief gives the failure as the Drone server can keep it. It shortens the
 // cause before the cure. Hide is applied first, so that a cut cannot leave
 // half of a secret.
 func (f *Failure) Brief(hide func(string) string) string {
-	cause := shorten(hide(f.Cause), longestError)
+	cause := shorten(hide(f.Cause), maxError)
 	if f.Cure == "" {
 		return cause
 	}
-	cure := shorten(hide(f.Cure), longestError-min(len(cause), shortestCause)-1)
-	return shorten(cause, longestError-len(cure)-1) + "\n" + cure
+	cure := shorten(hide(f.Cure), maxError-min(len(cause), minCause)-1)
+	return shorten(cause, maxError-len(cure)-1) + "\n" + cure
 }
 
 func shorten(text string, size int) string {

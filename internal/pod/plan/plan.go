@@ -10,7 +10,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
-// Plan is one attempt at a stage. It has no pod if no step would run.
+// Plan is one pod of a stage, and its steps. It has no pod if no step would run.
 type Plan struct {
 	// Namespace is made before the pod and deleted with it. It is nil unless
 	// each stage gets a namespace of its own.

@@ -15,10 +15,10 @@ import (
 )
 
 // arrive takes a stage of a capped repository. The channel gets the end of its wait.
-func arrive(ctx context.Context, c *Control, stage int64, repo string, most int) (*Ticket, chan error) {
+func arrive(ctx context.Context, c *Control, stage int64, repo string, limit int) (*Ticket, chan error) {
 	ticket, done := c.Take(stage, stage), make(chan error, 1)
 	ticket.SetRepo(repo, true)
-	go func() { done <- ticket.AwaitRepo(ctx, most, func(int) {}) }()
+	go func() { done <- ticket.AwaitRepo(ctx, limit, func(int) {}) }()
 	synctest.Wait()
 	return ticket, done
 }

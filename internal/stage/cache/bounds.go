@@ -15,7 +15,7 @@ const idleAfter = 24 * time.Hour
 
 // bound is the most claims that there may be of some kind.
 type bound struct {
-	most   int
+	limit  int
 	counts func(Claim) bool
 	words  string
 }
@@ -31,7 +31,7 @@ func boundsOn(key Key, settings config.Cache) []bound {
 		return bounds
 	}
 	half := func(b bound) bound {
-		return bound{b.most / 2, func(c Claim) bool { return c.rank() != ofBranches && b.counts(c) }, b.words + " for pull requests and exec"}
+		return bound{b.limit / 2, func(c Claim) bool { return c.rank() != ofBranches && b.counts(c) }, b.words + " for pull requests and exec"}
 	}
 	return []bound{half(bounds[0]), bounds[0], half(bounds[1]), bounds[1]}
 }
@@ -40,9 +40,9 @@ func boundsOn(key Key, settings config.Cache) []bound {
 func makeRoom(key Key, claims []Claim, settings config.Cache, now time.Time) (victims []Claim, _ *Cold) {
 	for _, b := range boundsOn(key, settings) {
 		counted := slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { return !b.counts(c) })
-		surplus, candidates := max(len(counted)+1-b.most, 0), yieldTo(key, counted, now)
+		surplus, candidates := max(len(counted)+1-b.limit, 0), yieldTo(key, counted, now)
 		if surplus > len(candidates) {
-			return nil, &Cold{Limit, fmt.Sprintf("%s (%d)", b.words, b.most)}
+			return nil, &Cold{Limit, fmt.Sprintf("%s (%d)", b.words, b.limit)}
 		}
 		victims = append(victims, candidates[:surplus]...)
 		claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool {

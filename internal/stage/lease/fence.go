@@ -26,8 +26,8 @@ const (
 	Pod
 )
 
-// Fence is one runner's claim on a stage. A runner that cannot read Leases takes
-// over by the pod alone, so the claim is good only while it is good in both stores.
+// Fence is one runner's hold on a stage. A runner that cannot read Leases takes
+// over by the pod alone, so the hold is good only while it is good in both stores.
 type Fence struct {
 	holder           string
 	lengths          [2]time.Duration
@@ -37,7 +37,7 @@ type Fence struct {
 	replaceBy time.Time
 }
 
-// term is the claim in one store. It is zero where the store has no record.
+// term is the hold in one store. It is zero where the store has no record.
 type term struct {
 	// until is the end of the last lease that the store is known to have taken, or of the first that it may have.
 	until time.Time
@@ -49,7 +49,7 @@ type term struct {
 	namesObject bool
 }
 
-// NewFence makes a claim for a holder whose name no other has.
+// NewFence makes a hold for a holder whose name no other has.
 func NewFence(holder string, length time.Duration) *Fence {
 	return &Fence{holder: holder, lengths: [2]time.Duration{length, length}}
 }
@@ -68,7 +68,7 @@ func (f *Fence) FixPodLength() {
 // RenewEvery lets two renewals fail before the lease in a store lapses.
 func (f *Fence) RenewEvery(store Store) time.Duration { return f.lengths[store] / 3 }
 
-// TakeFrom prepares to replace another runner's lease. The claim is not valid until the store has taken it.
+// TakeFrom prepares to replace another runner's lease. The hold is not valid until the store has taken it.
 func (f *Fence) TakeFrom(store Store, from record.Lease) {
 	f.terms[store] = term{from: &from, until: time.Unix(0, 0)}
 }
@@ -113,7 +113,7 @@ func (f *Fence) Observe(store Store, found record.Lease, readable bool) {
 	}
 }
 
-// Vanish notes that someone else has deleted a store. If the claim had lapsed
+// Vanish notes that someone else has deleted a store. If the hold had lapsed
 // there, and no Lease says otherwise, that may have been a successor.
 func (f *Fence) Vanish(store Store, now time.Time) {
 	switch t := &f.terms[store]; {
@@ -129,7 +129,7 @@ func (f *Fence) Vanish(store Store, now time.Time) {
 	}
 }
 
-// HandOver ends the claim, and has later writes say that any runner may take the stage.
+// HandOver ends the hold, and has later writes say that any runner may take the stage.
 func (f *Fence) HandOver() { f.handedOver = true }
 
 // Drop forgets a store that is known to have no record that another runner would take.

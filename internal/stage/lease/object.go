@@ -64,17 +64,17 @@ func (l *Lease) Acquire(ctx context.Context) {
 	l.keepRenewing()
 }
 
-// TakeOver claims another runner's stage, and takes its Lease, which is nil if it has none.
+// TakeOver takes another runner's stage, and its Lease, which is nil if it has none.
 // It fails with ErrLost if another runner was faster. The pod is taken by its first write.
-func (l *Lease) TakeOver(ctx context.Context, claim Claim, object *coordinationv1.Lease) error {
-	if claim.Pod != nil && !claim.Pod.Gone {
-		l.fence.TakeFrom(Pod, claim.Pod.Lease)
+func (l *Lease) TakeOver(ctx context.Context, latest Latest, object *coordinationv1.Lease) error {
+	if latest.Pod != nil && !latest.Pod.Gone {
+		l.fence.TakeFrom(Pod, latest.Pod.Lease)
 	}
 	if object == nil {
 		return nil
 	}
 	l.object, l.objectName = object, object.Name
-	l.fence.TakeFrom(Object, claim.Object.Lease)
+	l.fence.TakeFrom(Object, latest.Object.Lease)
 	if err := l.Renew(ctx); err != nil {
 		return err
 	}

@@ -57,8 +57,8 @@ func isAnnounced(state record.State) bool {
 	return len(state.Steps) > 0 && state.Steps[0].Receipt.ID != 0
 }
 
-// Claim is what a successor takes over.
-type Claim struct {
+// Latest is the newest record among a stage's traces, and where it is. A successor takes that over.
+type Latest struct {
 	// Object and Pod may each be nil, but not both.
 	Object, Pod *Trace
 	// Lease and State are the record to go by. If that cannot be read, Unreadable says why.
@@ -67,34 +67,34 @@ type Claim struct {
 	Unreadable error
 }
 
-// Claim picks the records to take over. Every runner picks the same, so that they compete for one object.
-func (ts Traces) Claim() (claim Claim) {
+// Latest picks the records to take over. Every runner picks the same, so that they compete for one object.
+func (ts Traces) Latest() (latest Latest) {
 	for _, t := range slices.SortedFunc(slices.Values(ts), compareTraces) {
 		if t.Store == Object {
-			claim.Object = &t
+			latest.Object = &t
 		} else {
-			claim.Pod = &t
+			latest.Pod = &t
 		}
 	}
-	if claim.Object != nil {
-		claim.Lease = claim.Object.Lease
-		claim.State, claim.Unreadable = claim.Object.State.Unpack()
-		if claim.Pod != nil && claim.Pod.Gone && (claim.State.Pod == nil || claim.State.Pod.Name != claim.Pod.Name) {
-			claim.Pod = nil // it never had its Secrets, or has been replaced
+	if latest.Object != nil {
+		latest.Lease = latest.Object.Lease
+		latest.State, latest.Unreadable = latest.Object.State.Unpack()
+		if latest.Pod != nil && latest.Pod.Gone && (latest.State.Pod == nil || latest.State.Pod.Name != latest.Pod.Name) {
+			latest.Pod = nil // it never had its Secrets, or has been replaced
 		}
-		if claim.Pod != nil && claim.State.Rerun.IsRerun() {
-			if state, _ := claim.Pod.State.Unpack(); state.Rerun.IsEarlierThan(claim.State.Rerun) {
-				claim.Pod = nil // it lingers from an earlier attempt
+		if latest.Pod != nil && latest.State.Rerun.IsRerun() {
+			if state, _ := latest.Pod.State.Unpack(); state.Rerun.IsEarlierThan(latest.State.Rerun) {
+				latest.Pod = nil // it lingers from an earlier attempt
 			}
 		}
 	}
 	// The Lease has the record, unless it does not know the pod yet, or a runner without Leases has written that.
-	if pod := claim.Pod; pod != nil && (claim.State.Pod == nil || claim.State.Pod.Name != pod.Name || pod.Lease.Object != claim.Object.Name) {
-		claim.Lease = pod.Lease
-		claim.State, claim.Unreadable = pod.State.Unpack()
-		claim.State.Pod = &record.PodName{Namespace: pod.Namespace, Name: pod.Name}
+	if pod := latest.Pod; pod != nil && (latest.State.Pod == nil || latest.State.Pod.Name != pod.Name || pod.Lease.Object != latest.Object.Name) {
+		latest.Lease = pod.Lease
+		latest.State, latest.Unreadable = pod.State.Unpack()
+		latest.State.Pod = &record.PodName{Namespace: pod.Namespace, Name: pod.Name}
 	}
-	return claim
+	return latest
 }
 
 // compareTraces puts last the trace that knows most.

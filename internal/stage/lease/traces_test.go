@@ -9,11 +9,11 @@ import (
 func TestAPodThatLingersFromAnEarlierAttemptDoesNotSpeakForItsStage(t *testing.T) {
 	second := record.State{Pod: &record.PodName{Name: "second"}, Rerun: record.Rerun{Max: 2, ForbiddenBy: "deploy", Earlier: make([]record.Loss, 1)}}
 	first := record.State{Rerun: record.Rerun{Max: 2}}
-	claim := Traces{
+	latest := Traces{
 		{Store: Object, Name: "lease", State: second.Pack()},
 		{Store: Pod, Name: "first", Lease: record.Lease{Object: "lease"}, State: first.Pack()},
-	}.Claim()
-	if claim.Pod != nil || claim.State.Rerun.ForbiddenBy != "deploy" {
-		t.Errorf("the claim has the pod %+v, and %+v", claim.Pod, claim.State.Rerun)
+	}.Latest()
+	if latest.Pod != nil || latest.State.Rerun.ForbiddenBy != "deploy" {
+		t.Errorf("the successor finds the pod %+v, and %+v", latest.Pod, latest.State.Rerun)
 	}
 }

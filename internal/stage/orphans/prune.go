@@ -81,15 +81,15 @@ var errHeld = errors.New("a runner holds it again")
 // leftoverOf leaves a stage that was handed over alone until its lease is up, so that a successor has time to start.
 func (c *Controller) leftoverOf(under key, needsPod bool) []Leftover {
 	now, traces := c.runner.Leases.Clock.Now(), c.index.get(under).traces()
-	claim := traces.Claim()
-	kind, shown := "pod", claim.Pod
+	latest := traces.Latest()
+	kind, shown := "pod", latest.Pod
 	if shown == nil {
-		kind, shown = "lease", claim.Object
+		kind, shown = "lease", latest.Object
 	}
-	if needsPod && claim.Pod == nil || !claim.Lease.Lapsed(now) || traces.FreeAt().After(now) {
+	if needsPod && latest.Pod == nil || !latest.Lease.Lapsed(now) || traces.FreeAt().After(now) {
 		return nil
 	}
-	why := fmt.Sprintf("its lease ran out %s ago", now.Sub(claim.Lease.Until).Round(time.Second))
+	why := fmt.Sprintf("its lease ran out %s ago", now.Sub(latest.Lease.Until).Round(time.Second))
 	return []Leftover{{kind + " " + shown.Namespace + "/" + shown.Name, why, func(ctx context.Context) error {
 		for range 2 {
 			again, err := c.reconcile(ctx, under, failure.Orphan("an operator pruned it"))

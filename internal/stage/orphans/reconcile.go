@@ -85,8 +85,8 @@ func (c *Controller) reread(ctx context.Context, under key, known entry) (curren
 			return entry{}, nil, err
 		}
 	}
-	if claim := fresh.get(under).traces().Claim(); claim.Pod == nil && claim.State.Pod != nil {
-		unsigned, err = c.runner.Engine.Pod(ctx, claim.State.Pod.Namespace, claim.State.Pod.Name)
+	if latest := fresh.get(under).traces().Latest(); latest.Pod == nil && latest.State.Pod != nil {
+		unsigned, err = c.runner.Engine.Pod(ctx, latest.State.Pod.Namespace, latest.State.Pod.Name)
 		if unsigned != nil {
 			if _, _, signed := c.runner.Leases.Keeper.Read(&unsigned.ObjectMeta); signed {
 				fresh.putPod(unsigned, false)
@@ -110,19 +110,19 @@ func (c *Controller) rereadObject(ctx context.Context, into *index, name string)
 }
 
 func foundOf(e entry, unsigned *corev1.Pod, end *failure.Failure) stage.Found {
-	claim := e.traces().Claim()
-	found := stage.Found{Claim: claim, Object: e.find(claim.Object).object, Pod: unsigned, End: end}
-	switch named := claim.State.Pod; {
-	case claim.Pod != nil:
-		found.Pod, found.Gone = e.find(claim.Pod).pod, claim.Pod.Gone
+	latest := e.traces().Latest()
+	found := stage.Found{Latest: latest, Object: e.find(latest.Object).object, Pod: unsigned, End: end}
+	switch named := latest.State.Pod; {
+	case latest.Pod != nil:
+		found.Pod, found.Gone = e.find(latest.Pod).pod, latest.Pod.Gone
 	case named != nil && unsigned == nil:
 		found.Pod, found.Gone = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: named.Namespace, Name: named.Name}}, true
 	}
 	switch {
-	case claim.Unreadable != nil:
-		found.Claim.State.Stage.ID, found.End = claim.Lease.Stage, failure.Orphan(claim.Unreadable.Error())
-	case claim.Lease.Format > record.Format:
-		found.End = failure.Orphan(fmt.Sprintf("its record has format %d, and this older runner knows %d", claim.Lease.Format, record.Format))
+	case latest.Unreadable != nil:
+		found.Latest.State.Stage.ID, found.End = latest.Lease.Stage, failure.Orphan(latest.Unreadable.Error())
+	case latest.Lease.Format > record.Format:
+		found.End = failure.Orphan(fmt.Sprintf("its record has format %d, and this older runner knows %d", latest.Lease.Format, record.Format))
 	}
 	return found
 }

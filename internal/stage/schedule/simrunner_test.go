@@ -108,8 +108,8 @@ func (w *world) reconcile(t *task) {
 		for i, o := range seen {
 			traces[i].State, o.lastTrace = o.state.Pack(), false
 		}
-		r, claim := w.newRunner(), traces.Claim()
-		w.spawn(r, func(t *task) { r.takeOver(t, claim) })
+		r, latest := w.newRunner(), traces.Latest()
+		w.spawn(r, func(t *task) { r.takeOver(t, latest) })
 	}
 }
 
@@ -117,34 +117,34 @@ func (w *world) named(name string) *object {
 	return w.objects[slices.IndexFunc(w.objects, func(o *object) bool { return o.name == name })]
 }
 
-func (r *runner) takeOver(t *task, claim lease.Claim) {
+func (r *runner) takeOver(t *task, latest lease.Latest) {
 	w := r.w
-	takeover := schedule.Takeover{Record: claim.State, Crashed: !claim.Lease.HandedOver()}
+	takeover := schedule.Takeover{Record: latest.State, Crashed: !latest.Lease.HandedOver()}
 	if w.planted == forgetsFallbacks {
 		takeover.Record.Fallbacks = nil
 	}
 	switch {
-	case claim.Pod != nil && !claim.Pod.Gone:
-		r.pod = w.named(claim.Pod.Name)
-		r.fence.TakeFrom(lease.Pod, claim.Pod.Lease)
+	case latest.Pod != nil && !latest.Pod.Gone:
+		r.pod = w.named(latest.Pod.Name)
+		r.fence.TakeFrom(lease.Pod, latest.Pod.Lease)
 		if r.pod.claim != nil {
 			takeover.Claim, takeover.ClaimSteps = schedule.Claim{Name: r.pod.claim.name, Pod: r.pod.name}, w.cacheSteps
 		}
-		if made := isLearned(r.pod.sizes); claim.State.Pod != nil && claim.State.Pod.Name == r.pod.name && (isLearned(claim.State.Sizes) != made || claim.State.Fallbacks.Has(record.Unlearned) && made) {
+		if made := isLearned(r.pod.sizes); latest.State.Pod != nil && latest.State.Pod.Name == r.pod.name && (isLearned(latest.State.Sizes) != made || latest.State.Fallbacks.Has(record.Unlearned) && made) {
 			w.violate("the record does not have the sizes that %s was made with", r.pod.name)
 		}
-	case claim.State.Pod != nil:
+	case latest.State.Pod != nil:
 		r.podGone = failure.PodLost(failure.Deleted, "the pod was deleted.")
 		// Nothing tells it from one that the last runner was replacing, before any step began.
-		w.attempt.lost = w.attempt.lost || !w.named(claim.State.Pod.Name).placed
+		w.attempt.lost = w.attempt.lost || !w.named(latest.State.Pod.Name).placed
 		w.excused, w.claimsExcused, w.reached = true, true, append(w.reached, "takeover of a deleted pod")
 	default:
 		w.reached = append(w.reached, "takeover without a pod")
 	}
 	r.state = schedule.Resume(takeover, w.rules)
-	if claim.Object != nil {
-		r.object = w.named(claim.Object.Name)
-		r.fence.TakeFrom(lease.Object, claim.Object.Lease)
+	if latest.Object != nil {
+		r.object = w.named(latest.Object.Name)
+		r.fence.TakeFrom(lease.Object, latest.Object.Lease)
 	}
 	r.write(t, r.object)
 	r.fence.FixPodLength()

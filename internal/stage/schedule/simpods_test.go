@@ -64,6 +64,9 @@ func (r *runner) createPod(t *task, a schedule.CreatePod) schedule.Event {
 	}
 	w.checkOrder()
 	r.checkFallbacks(a)
+	if !w.hasLeases && r.state.Record.Rerun.IsRerun() {
+		w.holder = r // a successor that found only a deleted pod has written nothing so far
+	}
 	r.pod = r.create(t, lease.Pod, w.claimNamed(a.Claim))
 	return schedule.PodCreated{Name: record.PodName{Name: r.pod.name}}
 }

@@ -56,9 +56,7 @@ func (w *world) losePod(pod *object) {
 func (w *world) reclaim(pod *object) func(*task) {
 	return func(t *task) {
 		begun := 1 + w.random.IntN(len(w.steps))
-		t.await(func() bool {
-			return pod.gone || len(slices.DeleteFunc(slices.Clone(pod.ends), time.Time.IsZero)) >= begun
-		})
+		t.await(func() bool { return pod.gone || pod.begun() >= begun })
 		w.sleep(t, pick(w, 0, 0, time.Second))
 		if w.livePod() != pod {
 			return

@@ -136,7 +136,7 @@ func (r *runner) takeOver(t *task, latest lease.Latest) {
 	case latest.State.Pod != nil:
 		r.podGone = failure.PodLost(failure.Deleted, "the pod was deleted.")
 		// Nothing tells it from one that the last runner was replacing, before any step began.
-		w.attempt.lost = w.attempt.lost || !w.named(latest.State.Pod.Name).placed
+		w.attempt.lost = w.attempt.lost || w.named(latest.State.Pod.Name).begun() == 0
 		w.excused, w.claimsExcused, w.reached = true, true, append(w.reached, "takeover of a deleted pod")
 	default:
 		w.reached = append(w.reached, "takeover without a pod")

@@ -61,6 +61,8 @@ type world struct {
 
 	// faults is how many are still to come, and calm makes them rare.
 	faults, calm int
+	// faultsAfter is how many steps have to begin before any fault, or the way to a pod would use them all up.
+	faultsAfter int
 	// excused means that something has happened for which a stage may end in an error.
 	excused   bool
 	crashes   int
@@ -114,6 +116,16 @@ type object struct {
 	ends []time.Time
 }
 
+// begun counts the steps that have begun in a pod.
+func (o *object) begun() (count int) {
+	for _, end := range o.ends {
+		if !end.IsZero() {
+			count++
+		}
+	}
+	return count
+}
+
 func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	w := &world{
 		random: random, planted: planted, traced: traced, now: time.Unix(1_000_000, 0), stage: simStage{status: drone.StatusPending},
@@ -144,6 +156,7 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	if w.oneIn(3) {
 		w.addCache()
 	}
+	w.faultsAfter = pick(w, 0, 0, 1, 1+random.IntN(len(w.steps)))
 	w.spawn(nil, w.poll)
 	w.spawn(nil, w.reconcile)
 	w.spawn(nil, w.reconcile)
@@ -216,7 +229,7 @@ func (w *world) livePod() *object {
 
 // disturb may cause a fault, after any turn of any task.
 func (w *world) disturb() {
-	if w.faults == 0 || !w.oneIn(w.calm) {
+	if w.faults == 0 || w.faultsAfter > 0 || !w.oneIn(w.calm) {
 		return
 	}
 	var victim *runner
@@ -265,6 +278,7 @@ func (w *world) begin(pod *object, i int) {
 		return
 	}
 	w.log("%s runs in %s", step.Name, pod.name)
+	w.faultsAfter--
 	w.countRun(pod, step)
 	w.checkLent(pod, i+1)
 	if pod.attempt != w.attempt.number {

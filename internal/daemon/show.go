@@ -32,7 +32,7 @@ func (d *Daemon) newReport(row drone.Stage) *shownReport {
 }
 
 func (r *shownReport) Describe(job intake.Job) {
-	r.LogTo(r.log.WithFields(stage.LogFields(job)))
+	r.SetLogger(r.log.WithFields(stage.LogFields(job)))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.repo, r.build = *job.Repo, *job.Build

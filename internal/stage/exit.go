@@ -59,7 +59,7 @@ func (e *exit) handOver(unused schedule.ClaimReturn) {
 	settling, cancel := context.WithTimeout(context.Background(), lastChance)
 	defer cancel()
 	e.claims.giveBackAfter(settling, nil, unused, e.stage.log)
-	e.server.Settle(settling)
+	e.server.Flush(settling)
 	e.lease.Record(e.stage.state.Record.WithReceipts(e.server.Receipts()))
 
 	ctx, cancel := context.WithTimeout(context.Background(), lastChance)

@@ -54,7 +54,7 @@ func (p *planner) reload(ctx context.Context) {
 	rerun := p.stage.state.Record.Rerun
 	p.stage.log.WithFields(logrus.Fields{"attempt": rerun.Attempt(), "reason": rerun.LastLoss().Reason}).Info("running the stage again")
 	if p.server != nil {
-		p.server.PassOver(rerun.EarlierSteps())
+		p.server.SetEarlierSteps(rerun.EarlierSteps())
 	}
 	loader, job := p.loader(nil), p.stage.details
 	p.inbox.background(func() schedule.Event {

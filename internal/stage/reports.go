@@ -41,8 +41,8 @@ func newReports(runner *Runner, stage *current, inbox *inbox, hold *lease.Lease,
 	}
 	r.server, _ = reporter.(Server)
 	if r.server != nil {
-		r.server.Guard(func(ctx context.Context) error { return hold.Valid(ctx, unfenced) })
-		r.server.KeepVersionIn(hold)
+		r.server.SetGuard(func(ctx context.Context) error { return hold.Valid(ctx, unfenced) })
+		r.server.SetVersionKeeper(hold)
 	}
 	return r
 }
@@ -52,7 +52,7 @@ func (r *reports) news() (stopped, confirmed <-chan struct{}) {
 	if r.server == nil {
 		return nil, nil
 	}
-	return r.server.Stopped(), r.server.Confirmed()
+	return r.server.Stopped(), r.server.ReceiptsChanged()
 }
 
 // announce outlasts an interruption for a moment, as its answer is the only one with the steps' IDs.

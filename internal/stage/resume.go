@@ -21,7 +21,7 @@ import (
 
 // resume loads a stage whose steps have been announced.
 func (l loader) resume(ctx context.Context, bare bool) *loaded {
-	isAlive := l.wasHeldLately() && l.server.Confirm(ctx) == nil
+	isAlive := l.wasHeldLately() && l.server.CheckAlive(ctx) == nil
 	hasEnded := !isAlive && l.server.StopCause() != nil
 	if hasEnded && !l.hasPod() {
 		return obsolete()
@@ -37,7 +37,7 @@ func (l loader) resume(ctx context.Context, bare bool) *loaded {
 		case err == nil:
 			out.job, hasSecrets = &job, true
 			if inDoubt && l.server.StopCause() == nil {
-				_ = l.server.Confirm(ctx) // this records the version, without which the next successor would read too
+				_ = l.server.CheckAlive(ctx) // this records the version, without which the next successor would read too
 			}
 		case l.found.Pod == nil:
 			out.event.Stop = failure.NoDetails(err)

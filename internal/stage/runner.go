@@ -44,26 +44,26 @@ type Server interface {
 	Refresh(ctx context.Context) (intake.Job, error)
 	// Describe tells of the stage's repository and build, wherever the runner has them from.
 	Describe(job intake.Job)
-	// Confirm succeeds if the server still has the stage as running. It reads no details.
-	Confirm(ctx context.Context) error
+	// CheckAlive succeeds if the server still has the stage as running. It reads no details.
+	CheckAlive(ctx context.Context) error
 	// Stopped is closed once the server wants no more of the stage, and StopCause then says why.
 	Stopped() <-chan struct{}
 	StopCause() *failure.Failure
-	// Receipts has an entry for each step, and Confirmed signals a change of them.
+	// Receipts has an entry for each step, and ReceiptsChanged signals a change of them.
 	Receipts() []record.Receipt
-	Confirmed() <-chan struct{}
+	ReceiptsChanged() <-chan struct{}
 	Inherit(state record.State)
 	// TrustReceipt comes before the report of a step that no other runner has reported since its receipt.
 	TrustReceipt(step int)
-	KeepVersionIn(keeper server.VersionKeeper)
-	// Guard gives a check that must pass before each request that changes anything.
-	Guard(check func(context.Context) error)
-	// Settle waits until the steps that have ended are reported.
-	Settle(ctx context.Context)
+	SetVersionKeeper(keeper server.VersionKeeper)
+	// SetGuard gives a check that must pass before each request that changes anything.
+	SetGuard(check func(context.Context) error)
+	// Flush waits until the steps that have ended are reported.
+	Flush(ctx context.Context)
 	HandBack(stage drone.Stage) error
-	// Retire gives the steps of a lost attempt their last state. PassOver says how many such steps come before the next Begin's.
+	// Retire gives the steps of a lost attempt their last state. SetEarlierSteps says how many such steps come before the next Begin's.
 	Retire(ctx context.Context, steps []*drone.Step) error
-	PassOver(steps int)
+	SetEarlierSteps(steps int)
 }
 
 // Runner is what all stages share.

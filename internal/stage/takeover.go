@@ -54,7 +54,7 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 	}
 	s.planner.found, s.plan = &found, recordedPlan(state.Record, found.Pod)
 	server.Inherit(state.Record)
-	server.PassOver(state.Record.Rerun.EarlierSteps())
+	server.SetEarlierSteps(state.Record.Rerun.EarlierSteps())
 	err := s.lease.TakeOver(ctx, found.Latest, found.Object)
 	if err == nil && hasPod {
 		err = r.adopt(ctx, s, &found)

@@ -21,7 +21,7 @@ func (r *Report) End(ctx context.Context, stage drone.Stage) error {
 			step.setState(withResult(*state))
 		}
 	}
-	r.Settle(ctx)
+	r.Flush(ctx)
 	stage.Steps = r.unreported(r.withUnknownSteps(ctx, stage.Steps))
 
 	again := func(err error) bool {

@@ -85,7 +85,7 @@ func (r *fixture) begin(options ...dronetest.PushOption) {
 
 func (r *fixture) newReport(stage drone.Stage) *Report {
 	report := r.client.Report(stage, r.client.rpc.log)
-	report.KeepVersionIn(&r.keeper)
+	report.SetVersionKeeper(&r.keeper)
 	r.t.Cleanup(report.Close)
 	return report
 }

@@ -156,7 +156,7 @@ func TestEndStopsForTheGuardAFirmRefusalOrItsContext(t *testing.T) {
 			inBubble(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 				r.begin()
 				r.Before(dronetest.EndStage, failFor(forever, c.status))
-				time.AfterFunc(time.Minute, func() { r.report.Guard(func(context.Context) error { return c.guard }) })
+				time.AfterFunc(time.Minute, func() { r.report.SetGuard(func(context.Context) error { return c.guard }) })
 				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 				defer cancel()
 				r.stage.Status = drone.StatusFailing
@@ -204,7 +204,7 @@ func TestAStageThatWaitsForItsGuardWritesNothingAndKeepsNoOtherFromUploading(t *
 			lapsed.Step(*r.step(step, drone.StatusPassing))
 		}
 		synctest.Wait()
-		lapsed.Guard(func(ctx context.Context) error {
+		lapsed.SetGuard(func(ctx context.Context) error {
 			select {
 			case <-renewed:
 			case <-ctx.Done():
@@ -262,7 +262,7 @@ func TestFewLongLogsAreSentAtOnceAndAllDiskIsFreed(t *testing.T) {
 		}
 
 		for _, report := range reports {
-			report.Settle(t.Context())
+			report.Flush(t.Context())
 			report.Close()
 		}
 

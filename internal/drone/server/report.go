@@ -21,9 +21,9 @@ type Report struct {
 	logs    *logLimits
 	watcher *watcher
 	// spawn runs work in the background, until stop.
-	spawn     func(func(context.Context))
-	stop      func()
-	confirmed chan struct{}
+	spawn           func(func(context.Context))
+	stop            func()
+	receiptsChanged chan struct{}
 	// announced means that Begin has sent the steps, whether or not an answer came.
 	announced atomic.Bool
 
@@ -34,7 +34,7 @@ type Report struct {
 // Report begins to watch for the stage's cancellation. The caller must Close it.
 func (c *Client) Report(stage drone.Stage, log *logrus.Entry) *Report {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &Report{stage: newRemoteStage(c.rpc, stage, log), logs: c.logs, stop: cancel, confirmed: make(chan struct{}, 1)}
+	r := &Report{stage: newRemoteStage(c.rpc, stage, log), logs: c.logs, stop: cancel, receiptsChanged: make(chan struct{}, 1)}
 	r.spawn = func(work func(context.Context)) {
 		go func() {
 			defer r.logPanic()
@@ -90,10 +90,10 @@ func (r *Report) Stopped() <-chan struct{} { return r.stage.stopped }
 // StopCause says why the stage was stopped. It is nil until Stopped is closed.
 func (r *Report) StopCause() *failure.Failure { return r.stage.stopCause() }
 
-// Confirm asks whether the stage is still alive, with no read of its details, and waits for a server that is down.
+// CheckAlive asks whether the stage is still alive, with no read of its details, and waits for a server that is down.
 // It succeeds if so. After an error, StopCause is set if the server has ended the stage. Otherwise only Refresh can tell.
-func (r *Report) Confirm(ctx context.Context) error {
-	err := r.stage.confirm(ctx, failure.EndedUnheard())
+func (r *Report) CheckAlive(ctx context.Context) error {
+	err := r.stage.checkAlive(ctx, failure.EndedUnheard())
 	if err == nil {
 		r.watcher.checkAgainLater()
 	}
@@ -103,14 +103,14 @@ func (r *Report) Confirm(ctx context.Context) error {
 // Refresh reads the stage's details, and learns its version and its status. Avoid it: version.go says how a read can do harm.
 func (r *Report) Refresh(ctx context.Context) (intake.Job, error) { return r.stage.refresh(ctx) }
 
-// LogTo sets the logger for messages about the stage.
-func (r *Report) LogTo(log *logrus.Entry) { r.stage.setLogger(log) }
+// SetLogger sets the logger for messages about the stage.
+func (r *Report) SetLogger(log *logrus.Entry) { r.stage.setLogger(log) }
 
-// Guard gives a check that must pass before each request that changes anything. It may block, and may be nil.
-func (r *Report) Guard(check func(context.Context) error) { r.stage.setGuard(check) }
+// SetGuard sets a check that must pass before each request that changes anything. It may block, and may be nil.
+func (r *Report) SetGuard(check func(context.Context) error) { r.stage.setGuard(check) }
 
-// KeepVersionIn names where a successor finds the stage's version.
-func (r *Report) KeepVersionIn(keeper VersionKeeper) { r.stage.setVersionKeeper(keeper) }
+// SetVersionKeeper sets where a successor finds the stage's version.
+func (r *Report) SetVersionKeeper(keeper VersionKeeper) { r.stage.setVersionKeeper(keeper) }
 
 // Inherit starts from what the server has confirmed to an earlier runner.
 func (r *Report) Inherit(state record.State) {
@@ -134,7 +134,7 @@ func (r *Report) TrustReceipt(number int) {
 func (r *Report) setSteps(receipts []record.Receipt, mayLag bool) {
 	steps := make([]*stepReport, len(receipts))
 	for i, receipt := range receipts {
-		steps[i] = newStepReport(r.stage, r.logs, r.confirmed, receipt, mayLag)
+		steps[i] = newStepReport(r.stage, r.logs, r.receiptsChanged, receipt, mayLag)
 	}
 	r.mu.Lock()
 	replaced := r.steps
@@ -143,7 +143,7 @@ func (r *Report) setSteps(receipts []record.Receipt, mayLag bool) {
 	for _, step := range replaced {
 		step.discard()
 	}
-	signal(r.confirmed)
+	signal(r.receiptsChanged)
 }
 
 func (r *Report) allSteps() []*stepReport {
@@ -169,8 +169,8 @@ func (r *Report) Receipts() (receipts []record.Receipt) {
 	return receipts
 }
 
-// Confirmed is signalled whenever the result of Receipts has changed. Signals that are not read are merged.
-func (r *Report) Confirmed() <-chan struct{} { return r.confirmed }
+// ReceiptsChanged is signalled whenever the result of Receipts has changed. Signals that are not read are merged.
+func (r *Report) ReceiptsChanged() <-chan struct{} { return r.receiptsChanged }
 
 // Step takes a step's new state.
 func (r *Report) Step(state drone.Step) {
@@ -200,8 +200,8 @@ func (r *Report) replayLiveLogs() {
 	}
 }
 
-// Settle waits until the steps that have ended are reported.
-func (r *Report) Settle(ctx context.Context) {
+// Flush waits until the steps that have ended are reported.
+func (r *Report) Flush(ctx context.Context) {
 	for _, step := range r.allSteps() {
 		if isClosed(step.ended) {
 			select {

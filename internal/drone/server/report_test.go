@@ -140,11 +140,11 @@ func TestConfirmedIsSignalledWhenTheReceiptsChange(t *testing.T) {
 				r.report.Step(*r.step(1, status))
 			}
 			time.Sleep(time.Second)
-			signals, receipt := len(r.report.Confirmed()), r.report.Receipts()[0]
+			signals, receipt := len(r.report.ReceiptsChanged()), r.report.Receipts()[0]
 			if signals != 1 || receipt.Version != int64(i+1) || receipt.Closed != (status == drone.StatusPassing) {
 				t.Fatalf("at %q there are %d signals, and the receipt is %+v", status, signals, receipt)
 			}
-			<-r.report.Confirmed()
+			<-r.report.ReceiptsChanged()
 		}
 	})
 }

@@ -14,7 +14,7 @@ import (
 func (r *Report) Retire(ctx context.Context, steps []*drone.Step) error {
 	r.stage.retiring.Store(true)
 	defer r.stage.retiring.Store(false)
-	r.Settle(ctx)
+	r.Flush(ctx)
 	for _, state := range steps {
 		if step := r.step(state.Number); step != nil && ctx.Err() == nil {
 			step.reportResult(ctx, *state)
@@ -27,8 +27,8 @@ func (r *Report) Retire(ctx context.Context, steps []*drone.Step) error {
 	return err
 }
 
-// PassOver says how many of the stage's steps on the server are those of earlier attempts. The caller's still count from 1.
-func (r *Report) PassOver(steps int) { r.stage.earlierSteps.Store(int64(steps)) }
+// SetEarlierSteps says how many of the stage's steps on the server are those of earlier attempts. The caller's still count from 1.
+func (r *Report) SetEarlierSteps(steps int) { r.stage.earlierSteps.Store(int64(steps)) }
 
 // renumbered gives copies of the steps, with their numbers moved.
 func renumbered(steps []*drone.Step, by int) (moved []*drone.Step) {

@@ -23,12 +23,12 @@ const (
 
 // stepReport sends one step's states, log and card, in the order that the server needs.
 type stepReport struct {
-	stage     *remoteStage
-	logs      *logLimits
-	confirmed chan<- struct{}
-	tail      *logtail.Tail
-	live      *liveLog
-	start     sync.Once
+	stage           *remoteStage
+	logs            *logLimits
+	receiptsChanged chan<- struct{}
+	tail            *logtail.Tail
+	live            *liveLog
+	start           sync.Once
 	// ended is closed once the step has its result, and done once that is dealt with.
 	ended, done chan struct{}
 
@@ -42,9 +42,9 @@ type stepReport struct {
 	discarded bool
 }
 
-func newStepReport(stage *remoteStage, logs *logLimits, confirmed chan<- struct{}, receipt record.Receipt, mayLag bool) *stepReport {
+func newStepReport(stage *remoteStage, logs *logLimits, receiptsChanged chan<- struct{}, receipt record.Receipt, mayLag bool) *stepReport {
 	s := &stepReport{
-		stage: stage, logs: logs, confirmed: confirmed, receipt: receipt, mayLag: mayLag,
+		stage: stage, logs: logs, receiptsChanged: receiptsChanged, receipt: receipt, mayLag: mayLag,
 		tail: logs.store.NewTail(), ended: make(chan struct{}), done: make(chan struct{}),
 	}
 	s.live = &liveLog{stage: stage, slots: logs.batches, stepID: receipt.ID, tail: s.tail, open: s.reportRunning, wake: make(chan struct{}, 1)}
@@ -190,7 +190,7 @@ func (s *stepReport) reportResult(ctx context.Context, result drone.Step) {
 	})
 	if err == nil || isStale(err) && s.stage.isStopped() {
 		s.edit(func() { s.receipt.Closed = true })
-		signal(s.confirmed)
+		signal(s.receiptsChanged)
 		return
 	}
 	s.warn(ctx, "report the step as "+result.Status, err)
@@ -230,7 +230,7 @@ func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(c
 // fails, the version may be guessed, as a step's result cannot change its build's.
 func (s *stepReport) explainConflict(ctx context.Context) {
 	if !s.stage.isStopped() {
-		_ = s.stage.confirm(ctx, failure.Cancellation()) // the server changes a step for no other reason
+		_ = s.stage.checkAlive(ctx, failure.Cancellation()) // the server changes a step for no other reason
 	}
 	if !s.stage.isStopped() {
 		// A cancellation misses a stage that is reported while it is at work. Then only the build shows it.
@@ -245,7 +245,7 @@ func (s *stepReport) put(ctx context.Context, state drone.Step) error {
 	err := s.stage.write(ctx, request{method: http.MethodPut, path: stepPath(state.ID), body: encode(state), answer: &confirmed})
 	if err == nil {
 		s.edit(func() { s.receipt.Version, s.mayLag = confirmed.Version, false })
-		signal(s.confirmed)
+		signal(s.receiptsChanged)
 	} else if isTransient(err) {
 		s.markMayLag()
 	}

@@ -37,7 +37,7 @@ func (noKeeper) DoubtVersion(context.Context) error { return nil }
 const (
 	// proxyRetry is how long a request must take for a proxy to have timed out on it, and sent it again.
 	proxyRetry = 5 * time.Second
-	// keeperTimeout bounds confirm's wait for the VersionKeeper, during which the stage's last report cannot be sent.
+	// keeperTimeout bounds checkAlive's wait for the VersionKeeper, during which the stage's last report cannot be sent.
 	keeperTimeout = 10 * time.Second
 )
 
@@ -84,9 +84,9 @@ func (s *remoteStage) update(ctx context.Context, stage drone.Stage) (confirmed 
 
 var errNotHeld = errors.New("the stage is not known to be this runner's")
 
-// confirm reports the stage again as it is, which succeeds only if the server has not ended it. It waits for a server that is down.
+// checkAlive reports the stage again as it is, which succeeds only if the server has not ended it. It waits for a server that is down.
 // If the server has ended the stage, the stage is stopped with ifEnded as the reason.
-func (s *remoteStage) confirm(ctx context.Context, ifEnded *failure.Failure) error {
+func (s *remoteStage) checkAlive(ctx context.Context, ifEnded *failure.Failure) error {
 	err := s.tryBriefly(ctx, func(ctx context.Context) error {
 		// A report that is lost in an outage would leave the version in doubt.
 		if err := s.probe(ctx); isTransient(err) {
@@ -137,7 +137,7 @@ func (s *remoteStage) refresh(ctx context.Context) (job intake.Job, err error) {
 			}
 			return err
 		})
-		if isTransient(err) && isStale(s.confirm(ctx, failure.NoDetails(err))) && s.view().ended {
+		if isTransient(err) && isStale(s.checkAlive(ctx, failure.NoDetails(err))) && s.view().ended {
 			return s.stopCause()
 		}
 		return err

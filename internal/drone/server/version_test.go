@@ -25,7 +25,7 @@ func TestConfirmingAStageChangesOnlyItsVersion(t *testing.T) {
 		r.begin()
 		before := r.build.Stage()
 
-		r.must(r.report.Confirm(t.Context()))
+		r.must(r.report.CheckAlive(t.Context()))
 
 		after := r.build.Stage()
 		before.Version, before.Updated = before.Version+1, after.Updated
@@ -55,7 +55,7 @@ func TestASuccessorLearnsWhatBecameOfAStageWithNoRead(t *testing.T) {
 				c.meanwhile(r)
 				r.inherit(r.recorded())
 
-				err := r.report.Confirm(t.Context())
+				err := r.report.CheckAlive(t.Context())
 
 				if c.status == "running" {
 					r.must(err)
@@ -73,14 +73,14 @@ func TestASuccessorLearnsWhatBecameOfAStageWithNoRead(t *testing.T) {
 }
 
 func TestAConflictAtAVersionInDoubtEndsNoStage(t *testing.T) {
-	for name, confirm := range map[string]func(*fixture) error{
+	for name, checkAlive := range map[string]func(*fixture) error{
 		"the answer was lost": func(r *fixture) error {
 			r.After(dronetest.BeginStage, func(call *dronetest.Call) {
 				if call.Status == http.StatusOK {
 					call.Drop()
 				}
 			})
-			return r.report.Confirm(r.t.Context())
+			return r.report.CheckAlive(r.t.Context())
 		},
 		"a proxy sent the report twice": func(r *fixture) error {
 			r.After(dronetest.BeginStage, func(call *dronetest.Call) {
@@ -89,22 +89,22 @@ func TestAConflictAtAVersionInDoubtEndsNoStage(t *testing.T) {
 					call.Status = http.StatusConflict
 				}
 			})
-			return r.report.Confirm(r.t.Context())
+			return r.report.CheckAlive(r.t.Context())
 		},
 		"its runner died with the answer": func(r *fixture) error {
 			last := r.recorded()
 			r.After(dronetest.BeginStage, func(*dronetest.Call) { last = r.recorded() })
-			r.must(r.report.Confirm(r.t.Context()))
+			r.must(r.report.CheckAlive(r.t.Context()))
 			r.inherit(last)
-			return r.report.Confirm(r.t.Context())
+			return r.report.CheckAlive(r.t.Context())
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, dronetest.Options{}, func(t *testing.T, r *fixture) {
 				r.begin()
 
-				if err := confirm(r); !isStale(err) || r.isStopped() {
-					t.Fatalf("Confirm = %v, and the stage has stopped for %v", err, r.report.StopCause())
+				if err := checkAlive(r); !isStale(err) || r.isStopped() {
+					t.Fatalf("CheckAlive = %v, and the stage has stopped for %v", err, r.report.StopCause())
 				}
 
 				r.pass()
@@ -194,7 +194,7 @@ func TestAConfirmationThatWaitedForAReadRevivesNoCancelledStage(t *testing.T) {
 		r.inherit(r.recorded())
 		confirmed := make(chan error)
 		r.Before(dronetest.Detail, func(*dronetest.Call) {
-			go func() { confirmed <- r.report.Confirm(t.Context()) }()
+			go func() { confirmed <- r.report.CheckAlive(t.Context()) }()
 			time.Sleep(time.Second)
 		})
 

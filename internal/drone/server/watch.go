@@ -153,18 +153,18 @@ func (w *watcher) catchUp(ctx context.Context) {
 			w.replay()
 		}
 		// If this fails, a missed cancellation shows as a conflict on the stage's last report.
-		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.checkAlive)
+		_ = retry.Do(ctx, retry.Backoff(5*time.Second, time.Minute), func(err error) bool { return isTransient(err) || isRefusedByGuard(err) }, w.check)
 	}
 }
 
 // checkAgainLater finds a cancellation that no watch has heard, and that had not reached the stage at the first check.
 func (w *watcher) checkAgainLater() { time.AfterFunc(cancelDelay, func() { signal(w.checks) }) }
 
-func (w *watcher) checkAlive(ctx context.Context) error {
+func (w *watcher) check(ctx context.Context) error {
 	if w.stage.isStopped() || isClosed(w.stage.ending) {
 		return nil
 	}
-	err := w.stage.confirm(ctx, failure.EndedUnheard())
+	err := w.stage.checkAlive(ctx, failure.EndedUnheard())
 	if isStale(err) && !w.stage.isStopped() {
 		_, err = w.stage.refresh(ctx) // the version was in doubt
 	}

@@ -96,7 +96,8 @@ func (m *meter) finish(step plan.Step) *usage.Sample {
 	m.mu.Unlock()
 	now := m.watcher.view()
 	sample, ok := m.reported(step)
-	switch kills := m.kills(now, step); {
+	kills := m.kills(now, step)
+	switch {
 	case kills > max(sample.Kills, 0):
 		sample.Kills, sample.PeakMemory = kills, -1 // the launcher read its peak before the kill
 	case !ok:

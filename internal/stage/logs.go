@@ -121,7 +121,8 @@ func (l *stepLogs) alertOfKill(log *steplog.Writer, step plan.Step) {
 	if l.pods.live == nil {
 		return
 	}
-	if lost := l.pods.live.LostProcess(step); lost != nil {
+	lost := l.pods.live.LostProcess(step)
+	if lost != nil {
 		log.Alert(lost.Error())
 	}
 }

@@ -103,12 +103,14 @@ func (p Pod) shortOfMemory() (whose, cure string) {
 		}
 	}
 	step := p.stepWithMost(func(s plan.Step) int64 {
-		if run := runs[s.Container]; run.TooSmall > 0 {
+		run := runs[s.Container]
+		if run.TooSmall > 0 {
 			return run.TooSmall - run.Reserved.Memory
 		}
 		return math.MinInt64
 	})
-	switch run := runs[step.Container]; {
+	run := runs[step.Container]
+	switch {
 	case run.TooSmall == 0:
 		return fmt.Sprintf("The pod requested %s memory, and no step is known to have used more than its own request.", p.requested(corev1.ResourceMemory)), restartCure
 	case run.Quality == need.KilledByNode && run.Memory >= run.TooSmall:

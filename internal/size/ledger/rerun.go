@@ -62,7 +62,8 @@ func (s Stage) withEarlier(out history.Stage) history.Stage {
 			if i < 0 { // the last attempt did not get so far
 				i, out.Steps = len(out.Steps), append(out.Steps, s.evictedRun(step))
 			}
-			if run := &out.Steps[i]; step.Memory > run.TooSmall {
+			run := &out.Steps[i]
+			if step.Memory > run.TooSmall {
 				run.Quality, run.TooSmall = need.KilledByNode, step.Memory
 			}
 		}

@@ -42,7 +42,7 @@ type Facts struct {
 	Reserved, Limit quantity.Amounts
 	// Privileged means that the step can start containers, which run outside its cgroup.
 	Privileged bool
-	// Completed means that the step passed, and for a service that no other step failed.
+	// Completed means that the step passed, and for a service that its stage ran in full.
 	Completed bool
 	// OOMKilled means that Kubernetes says so. A launcher counts the kills that it outlives in Use.
 	OOMKilled bool

@@ -135,7 +135,8 @@ func afterKills(present *history.Run, n need.Need, recent recent) finding {
 	const r = quantity.Memory
 	f := finding{verdict: Killed, request: max(n.Request, recent.worstKill.Need(r).Request, present.Reserved.Memory)}
 	where, when := "", "its last build"
-	switch worst := recent.worstKill; {
+	worst := recent.worstKill
+	switch {
 	case recent.killingLimit > 0:
 		where, f.limit = " at its limit of "+r.Format(recent.killingLimit), need.LimitAfterKill(recent.killingLimit)
 	case worst.Memory >= worst.TooSmall: // else that size is a guess
@@ -151,7 +152,8 @@ func afterKills(present *history.Run, n need.Need, recent recent) finding {
 func judge(present *history.Run, n need.Need) finding {
 	r := n.Resource
 	reserved, written := present.Reserved.Get(r), present.Written.Get(r)
-	switch fit := n.Fit(reserved); {
+	fit := n.Fit(reserved)
+	switch {
 	case n.Request == 0:
 		return finding{verdict: Unknown, why: "No run shows how much " + r.Noun() + " it needs."}
 	case fit == need.TooLow:
@@ -173,7 +175,8 @@ func raise(present *history.Run, n need.Need) finding {
 		f.verdict, f.why = TooSmall, compare(present, n)+", so it is slow on a busy node."
 		f.request = min(f.request, cmp.Or(present.Limit.CPU, f.request))
 	}
-	switch written := present.Written.Get(r); {
+	written := present.Written.Get(r)
+	switch {
 	case written > present.Reserved.Get(r):
 		f.why, f.request = f.why+fmt.Sprintf(" It requests %s, which a maximum or a limit lowers.", r.Format(written)), 0
 	case f.request <= present.Reserved.Get(r):

@@ -39,7 +39,8 @@ func compare(step sizing.Sized, n need.Need) finding {
 	}
 	n.Request = allowed(step, r, n.Request)
 	asked, held := step.Base.Get(r), step.Unscaled.Get(r)
-	switch fit := n.Fit(asked); {
+	fit := n.Fit(asked)
+	switch {
 	case fit == need.TooHigh, fit == need.SlightlyHigh:
 		return finding{r, fit, n.Request}
 	case fit != need.TooLow && fit != need.SlightlyLow, n.Request <= asked:

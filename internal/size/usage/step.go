@@ -17,7 +17,8 @@ type Step struct {
 
 // describe writes what the step was seen to need of a resource, or "" if that was not measured.
 func (s Step) describe(r quantity.Resource) string {
-	switch reading := s.Run.Reading(r); {
+	reading := s.Run.Reading(r)
+	switch {
 	case reading.Amount < 0:
 		return ""
 	case reading.IsLowerBound():

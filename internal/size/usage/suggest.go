@@ -82,7 +82,8 @@ func edits(steps []Step, sizes sizing.Result) string {
 func afterKill(step Step, sizes sizing.Result) string {
 	var proposal Proposal
 	var isAllowed bool
-	switch quality := step.Run.Quality; {
+	quality := step.Run.Quality
+	switch {
 	case quality == need.KilledAtLimit:
 		proposal, isAllowed = RaiseLimit(sizes, step.Sized, quantity.Memory, need.LimitAfterKill(step.Run.Limit.Memory))
 	case quality == need.KilledByNode && !IsLearned(sizes, step.Sized, quantity.Memory):

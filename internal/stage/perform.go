@@ -1,84 +1,85 @@
 package stage
 
 import (
+	"context"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
 // perform gives an action to its performer. Only a stage's last may block. Those that are only counted go to the books alone.
-func (s *Stage) perform(spans *spans, action schedule.Action) {
+// Life ends with the loop, and work also at an Interrupt.
+func (s *Stage) perform(taking, holding, life, work context.Context, action schedule.Action) {
 	switch a := action.(type) {
 	case schedule.Load:
-		s.planner.load(spans.taking, a)
+		s.planner.load(taking, a)
 	case schedule.Reload:
-		s.planner.reload(spans.work)
+		s.planner.reload(work)
 	case schedule.UseLoaded:
 		s.books.open(s.planner.useLoaded())
 	case schedule.Replan:
-		s.planner.replan(spans.work)
+		s.planner.replan(work)
 	case schedule.UsePlan:
 		s.planner.usePlan()
 
 	case schedule.JoinRepo:
 		s.queues.ticket.SetRepo(a.Slug, a.Capped)
 	case schedule.AwaitRepo:
-		s.queues.awaitRepo(spans.work, a)
+		s.queues.awaitRepo(work, a)
 	case schedule.CheckQueue:
 		s.queues.checkQueue(a)
 	case schedule.SetQueue:
 		s.queues.ticket.SetQueue(a.Namespace)
 	case schedule.AwaitTurn:
-		s.queues.awaitTurn(spans.work)
+		s.queues.awaitTurn(work)
 	case schedule.EndIsolation:
 		s.queues.ticket.EndIsolation()
 	case schedule.BorrowClaim:
-		s.claims.borrow(spans.work)
+		s.claims.borrow(work)
 
 	case schedule.TryPod:
-		s.pods.try(spans.work)
+		s.pods.try(work)
 	case schedule.CreatePod:
-		s.pods.create(spans.work, a, s.logs.lead())
+		s.pods.create(work, a, s.logs.lead())
 	case schedule.CreateSecrets:
-		s.pods.createSecrets(spans.work, a, s.logs.lead())
+		s.pods.createSecrets(work, a, s.logs.lead())
 	case schedule.WatchPod:
-		s.pods.watch(spans.work, a, s.logs.lead())
+		s.pods.watch(work, a, s.logs.lead())
 	case schedule.AwaitLastStatus:
-		s.pods.awaitLastStatus(spans.work, a)
+		s.pods.awaitLastStatus(work, a)
 	case schedule.Survey:
-		s.pods.survey(spans.work)
+		s.pods.survey(work)
 	case schedule.Shrink:
 		s.pods.live.Shrink(s.plan.Sizes, a.Progress)
 	case schedule.RemovePod:
-		s.pods.makeWay(spans.work, a)
+		s.pods.makeWay(work, a)
 	case schedule.ForgetPod:
 		s.pods.forget()
 
 	case schedule.Save:
-		s.saver.save(spans.work)
+		s.saver.save(work)
 	case schedule.SaveSoon:
 		s.lease.RenewWithin(lease.SaveSoon)
 	case schedule.SaveNow:
 		s.saver.saveNow()
 	case schedule.SaveGuard:
-		s.saver.saveGuard(spans.work)
+		s.saver.saveGuard(work)
 	case schedule.SaveVerdicts:
-		s.saver.saveVerdicts(spans.work, a)
+		s.saver.saveVerdicts(work, a)
 
 	case schedule.AwaitSlot:
-		s.steps.awaitSlot(spans.work, a)
+		s.steps.awaitSlot(work, a)
 	case schedule.FreeSlot:
 		s.steps.slots.free()
 	case schedule.RunStep:
-		s.steps.run(spans, a)
+		s.steps.run(life, work, a)
 	case schedule.StopStep:
-		s.steps.stop(a)
+		s.steps.stop(work, a)
 	case schedule.FailStep:
 		s.steps.fail(a)
 	case schedule.SetAlarm:
-		s.inbox.setAlarm(spans.life, a)
-	case schedule.Interrupt:
-		spans.interrupt(a.Why)
+		s.inbox.setAlarm(life, a)
 
 	case schedule.OpenLog:
 		s.logs.of(a.Step)
@@ -88,25 +89,24 @@ func (s *Stage) perform(spans *spans, action schedule.Action) {
 		s.logs.close(a)
 
 	case schedule.Announce:
-		s.reports.announce(spans.work)
+		s.reports.announce(work)
 	case schedule.ReportStep:
 		s.reports.step(a)
 	case schedule.Retire:
-		spans.resumeWork()
-		s.reports.retire(spans.work, s.books.ledger().Cost())
+		s.reports.retire(work, s.books.ledger().Cost())
 	case schedule.Unfence:
 		s.reports.unfence()
 	case schedule.ReportStage:
-		s.reports.end(spans.holding, a)
+		s.reports.end(holding, a)
 
 	case schedule.CleanUp:
-		s.exit.cleanUp(spans.holding, a)
+		s.exit.cleanUp(holding, a)
 	case schedule.KeepPod:
-		s.exit.keepPod(spans.holding, a)
+		s.exit.keepPod(holding, a)
 	case schedule.HandOver:
 		s.exit.handOver(a.Return)
 	case schedule.HandBack:
-		s.exit.handBack(spans.holding)
+		s.exit.handBack(holding)
 	case schedule.LetGo:
 		s.books.setResult(HandedOver, failure.None)
 	}

@@ -73,7 +73,7 @@ func (r *Runner) newStage(state schedule.State, reporter Reporter, log *logrus.E
 		current: stage, clock: r.clock, lease: hold, inbox: inbox, claims: claims, pods: pods, saver: saver, books: books, logs: logs,
 		planner: &planner{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, runner: r, server: server},
 		queues:  &queues{stage: stage, inbox: inbox, ticket: ticket},
-		steps:   &steps{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, claims: claims, slots: &slots{all: r.slots}, runs: map[int]stepRun{}},
+		steps:   &steps{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, claims: claims, slots: &slots{all: r.slots}, ends: map[int]context.CancelCauseFunc{}},
 		reports: newReports(r, stage, inbox, hold, claims, saver, reporter),
 		exit:    &exit{stage: stage, lease: hold, pods: pods, claims: claims, books: books, server: server},
 	}
@@ -116,12 +116,24 @@ func (s *Stage) Run(taking, holding context.Context) Result {
 
 func (s *Stage) loop(taking, holding context.Context) {
 	defer s.close()
-	spans, end := newSpans(taking, holding)
-	defer end()
+	life, endLife := context.WithCancel(context.Background())
+	defer endLife()
+	work, interrupt := context.WithCancelCause(life)
+	defer interrupt(nil)
+	perform := func(action schedule.Action) {
+		switch a := action.(type) {
+		case schedule.Interrupt:
+			interrupt(causeOf(a))
+		case schedule.Retire:
+			work, interrupt = context.WithCancelCause(life)
+		}
+		s.perform(taking, holding, life, work, action)
+		s.books.account(holding, action)
+	}
 	stopped, confirmed := s.reports.news()
 	leaving, leaseChanged := holding.Done(), s.lease.Standing().Changed
 	var deadline <-chan time.Time
-	for ok := s.step(spans, schedule.Began{}); ok && !s.state.IsDone(); {
+	for ok := s.step(schedule.Began{}, perform); ok && !s.state.IsDone(); {
 		if at, known := s.state.Deadline(); known && deadline == nil {
 			deadline = s.clock.After(at.Sub(s.clock.Now()))
 		}
@@ -140,29 +152,35 @@ func (s *Stage) loop(taking, holding context.Context) {
 		case <-leaseChanged:
 		}
 		leaseChanged = s.lease.Standing().Changed
-		ok = s.step(spans, event)
+		ok = s.step(event, perform)
 	}
+}
+
+func causeOf(a schedule.Interrupt) error {
+	if a.Why == nil {
+		return errDismissed
+	}
+	return a.Why
 }
 
 // step applies one event. After a panic it aborts the stage. After a second one it
 // gives up, so that the lease lapses and a successor counts a crash.
-func (s *Stage) step(spans *spans, event schedule.Event) (ok bool) {
+func (s *Stage) step(event schedule.Event, perform func(schedule.Action)) (ok bool) {
 	defer failure.Recover(s.log, func(why *failure.Failure) {
 		defer failure.Recover(s.log, func(*failure.Failure) { s.books.setResult(HandedOver, failure.Internal) })
-		s.apply(spans, schedule.Aborted{Why: why})
+		s.apply(schedule.Aborted{Why: why}, perform)
 		ok = true
 	})
-	s.apply(spans, event)
+	s.apply(event, perform)
 	return true
 }
 
-func (s *Stage) apply(spans *spans, event schedule.Event) {
+func (s *Stage) apply(event schedule.Event, perform func(schedule.Action)) {
 	var actions []schedule.Action
 	s.state, actions = schedule.Next(s.state, event, s.facts())
 	s.lease.Record(s.state.Record)
 	for _, action := range actions {
-		s.perform(spans, action)
-		s.books.account(spans.holding, action)
+		perform(action)
 	}
 }
 

@@ -22,15 +22,12 @@ type steps struct {
 	claims *claims
 	slots  *slots
 
-	// runs has the last run of each step, by its number.
-	runs map[int]stepRun
+	// ends has the means to end the last run of each step, by its number.
+	ends map[int]context.CancelCauseFunc
 }
 
-// stepRun is how a RunStep can be reached while it lasts.
-type stepRun struct {
-	ctx context.Context
-	end context.CancelCauseFunc
-}
+// errDismissed is the cause of an Interrupt that has no failure.
+var errDismissed = errors.New("no step needs the service any more")
 
 func (s *steps) awaitSlot(ctx context.Context, a schedule.AwaitSlot) {
 	free := s.slots.all.TryAcquire(1)
@@ -48,7 +45,7 @@ func (s *steps) awaitSlot(ctx context.Context, a schedule.AwaitSlot) {
 	})
 }
 
-func (s *steps) run(spans *spans, a schedule.RunStep) {
+func (s *steps) run(life, work context.Context, a schedule.RunStep) {
 	live, turn, log := s.pods.live, s.turn(a), s.stage.log
 	holdsSlot := a.Slot
 	if a.Slot {
@@ -56,15 +53,15 @@ func (s *steps) run(spans *spans, a schedule.RunStep) {
 	} else if a.Inherited && !turn.Step.Detached {
 		holdsSlot = s.slots.all.TryAcquire(1)
 	}
-	parent := spans.work
+	parent := work
 	if a.Mode == schedule.Collect {
-		parent = spans.life
+		parent = life
 	}
 	ctx, end := context.WithCancelCause(parent)
 	if a.Mode == schedule.ReadLog {
 		end(nil) // the engine then starts nothing
 	}
-	s.runs[a.Step] = stepRun{ctx, end}
+	s.ends[a.Step] = end
 	s.inbox.background(func() schedule.Event {
 		defer end(nil)
 		if holdsSlot {
@@ -114,10 +111,10 @@ func (s *steps) follow(ctx context.Context, live *livePod, turn engine.Turn, cla
 	}
 }
 
-func (s *steps) stop(a schedule.StopStep) {
-	live, run := s.pods.live, s.runs[a.Step]
+func (s *steps) stop(ctx context.Context, a schedule.StopStep) {
+	live := s.pods.live
 	s.inbox.background(func() schedule.Event {
-		refused := live.Stop(run.ctx, live.steps[a.Step-1])
+		refused := live.Stop(ctx, live.steps[a.Step-1])
 		if refused == nil {
 			return nil
 		}
@@ -127,6 +124,6 @@ func (s *steps) stop(a schedule.StopStep) {
 
 func (s *steps) fail(a schedule.FailStep) {
 	if live := s.pods.live; !live.Finished(live.steps[a.Step-1]) {
-		s.runs[a.Step].end(a.Why)
+		s.ends[a.Step](a.Why)
 	}
 }

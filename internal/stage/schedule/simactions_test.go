@@ -135,6 +135,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.keepPod(t, a)
 		r.unlock(t)
 	case schedule.HandOver:
+		r.w.claimsExcused = r.w.claimsExcused || r.podInDoubt
 		r.giveBack(t, a.Return)
 		r.fence.HandOver()
 		r.write(t, r.pod)

@@ -56,7 +56,7 @@ func (r *runner) nameNextPod() {
 func (r *runner) createPod(t *task, a schedule.CreatePod) schedule.Event {
 	w := r.w
 	if !r.may(t, "makes a pod", &r.interrupted) || r.interrupted {
-		w.claimsExcused = w.claimsExcused || r.leaving // the runner cannot know that its request was not sent
+		r.podInDoubt = true
 		return r.failed()
 	}
 	if refusal := r.refusal(a.Claim != ""); refusal != nil {

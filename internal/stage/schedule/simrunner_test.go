@@ -32,6 +32,8 @@ type runner struct {
 	sizes     *record.Sizes
 	podName   string
 	podNumber int
+	// podInDoubt means that the making of a pod was cut short, so for all it knows that pod exists and has its claim.
+	podInDoubt bool
 	// watchedFrom is when the wait for its pod's start began.
 	watchedFrom time.Time
 	// shrunk is what it last told its pod, and verdictSaves counts the SaveVerdicts whose answer it has yet to hear.

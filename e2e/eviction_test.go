@@ -63,6 +63,15 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	node := h.FaultNode(harness.PressureNode)
 	daemon, stages := h.Daemon(), 0
 	histories, _ := runStore(t, h, harness.FullRole())
+	lastTooSmall := func() int64 {
+		t.Helper()
+		stored, err := histories.Read(t.Context(), history.KeyOf(testRepo, "", "", ""))
+		if err != nil || stored == nil {
+			t.Fatalf("the shortage has left no history: %v", err)
+		}
+		runs := stored.Steps[0].Runs
+		return runs[len(runs)-1].TooSmall
+	}
 
 	// The kubelet looks every 10 s, and now and then catches the step in the moment before the kernel kills it.
 	var atOnce *dronetest.Build
@@ -74,8 +83,15 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 			break
 		}
 	}
-	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out", "requests: {memory: ")
+	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out")
 	awaitStages(h, daemon, stages)
+	// The figure depends on the last sample before the kill. The cure is half as much again.
+	killedAt := lastTooSmall()
+	if killedAt < 160*quantity.MiB || killedAt > quantity.GiB {
+		t.Errorf("a node of 1GiB is said to have killed the step at %s", quantity.FormatBytes(killedAt))
+	}
+	cure := "requests: {memory: " + quantity.FormatBytes(quantity.Memory.RoundUp(killedAt*3/2)) + "}"
+	expectFailure(t, h, atOnce, "failure", "work", cure)
 	if forget := h.Start("history", "forget", testRepo); forget.Wait() != 0 {
 		t.Fatal(forget.Output())
 	}
@@ -90,12 +106,8 @@ steps:
 	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", `step "work" used`, "100MiB from the runner's DRONE_RESOURCE_REQUEST_MEMORY", "requests: {memory: ")
 	awaitStages(h, daemon, stages+1)
 	next := explained(t, h, unsized)
-	stored, err := histories.Read(t.Context(), history.KeyOf(testRepo, "", "", ""))
-	if err != nil || stored == nil {
-		t.Fatalf("the eviction has left no history: %v", err)
-	}
 	// What the step was seen to use would raise the figure too, so the run itself has to show the eviction.
-	if at := stored.Steps[0].Runs[0].TooSmall; at < 800*quantity.MiB || next.Memory < at*3/2 || next.Storage > 100*quantity.MiB {
+	if at := lastTooSmall(); at < 800*quantity.MiB || next.Memory < at*3/2 || next.Storage > 100*quantity.MiB {
 		t.Errorf("after an eviction at %s of memory, the next pod would reserve %+v", quantity.FormatBytes(at), next)
 	}
 

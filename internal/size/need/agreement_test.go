@@ -121,6 +121,8 @@ func TestAKillGivesOneSizeEverywhere(t *testing.T) {
 		"unmeasured, near its limit":     {build{request: 1024, limit: 2048, seen: -1}, 3072, 4096, "at its limit of 2GiB"},
 		"by the node, at 1500MiB":        {build{request: 100, seen: 1500}, 2250, 0, "last seen at 1500MiB"},
 		"by the node, before any sample": {build{request: 4, seen: 1}, 240, 0, "the node ran out"},
+		"by the node, barely seen":       {build{request: 100, seen: 5, peak: 900}, 240, 0, "the node ran out"},
+		"by the node, at a low peak":     {build{request: 20, seen: 5, peak: 100}, 150, 0, "the node ran out"},
 		"by the node, under 8GiB":        {build{request: 100, limit: 8192, seen: 300}, 450, 8192, "the node ran out of memory. It was last seen at 300MiB, well below its limit of 8GiB"},
 		"by the node, under 880MiB":      {build{request: 100, limit: 880, seen: 300}, 450, 880, "the node ran out"},
 		"by the node, by the peak":       {build{request: 100, limit: 400, seen: 200, peak: 210}, 300, 400, "the node ran out"},

@@ -97,7 +97,9 @@ func (f Facts) blameKill(seen int64) (_ Quality, tooSmall int64) {
 	var reach int64
 	switch {
 	case peak > 0:
-		reach, isReliable = peak+peakError, isReliable || peak <= reserved
+		// The peak includes page cache, so it only bounds what the step held.
+		reach, held = peak+peakError, max(held, min(peak, minVictim))
+		isReliable = isReliable || peak <= reserved
 	case isReliable:
 		reach = seen + max(seen/2, unseenGrowth)
 	default:

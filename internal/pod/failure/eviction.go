@@ -96,27 +96,28 @@ func (p Pod) diskTooSmall() int64 {
 // shortOfMemory names the running step that was furthest beyond its request.
 func (p Pod) shortOfMemory() (whose, cure string) {
 	const memory = quantity.Memory
-	runs := map[string]need.Run{}
+	running := map[string]need.Facts{}
 	for _, step := range p.Steps {
 		if p.Meter == nil || !p.Meter.HasEnded(step) {
-			runs[step.Container] = p.runOf(step, p.isOOMKilled(step))
+			running[step.Container] = p.factsOf(step, p.isOOMKilled(step))
 		}
 	}
 	step := p.stepWithMost(func(s plan.Step) int64 {
-		run := runs[s.Container]
+		run := running[s.Container].Run()
 		if run.TooSmall > 0 {
 			return run.TooSmall - run.Reserved.Memory
 		}
 		return math.MinInt64
 	})
-	run := runs[step.Container]
+	facts := running[step.Container]
+	run := facts.Run()
 	switch {
 	case run.TooSmall == 0:
 		return fmt.Sprintf("The pod requested %s memory, and no step is known to have used more than its own request.", p.requested(corev1.ResourceMemory)), restartCure
 	case run.Quality == need.KilledByNode && run.Memory >= run.TooSmall:
-		return fmt.Sprintf("At the time %s used %s, with %s.", subject(step), memory.About(run.Memory), p.requestOf(step, memory)), p.memoryCure(step, run)
+		return fmt.Sprintf("At the time %s used %s, with %s.", subject(step), memory.About(run.Memory), p.requestOf(step, memory)), p.memoryCure(step, facts)
 	default:
-		return fmt.Sprintf("Before that %s was killed: %s", subject(step), p.killCause(step, run)), p.memoryCure(step, run)
+		return fmt.Sprintf("Before that %s was killed: %s", subject(step), p.killCause(step, facts)), p.memoryCure(step, facts)
 	}
 }
 

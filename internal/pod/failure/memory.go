@@ -22,8 +22,8 @@ func (p Pod) use(step plan.Step) need.Use {
 	return p.Meter.Use(step)
 }
 
-// runOf judges a step that has run short of memory, as the history will.
-func (p Pod) runOf(step plan.Step, oomKilled bool) need.Run {
+// factsOf describes a step that has run short of memory, as the history will.
+func (p Pod) factsOf(step plan.Step, oomKilled bool) need.Facts {
 	const memory = quantity.Memory
 	sized, _ := p.sized(step)
 	short := p.Shortage()
@@ -31,7 +31,7 @@ func (p Pod) runOf(step plan.Step, oomKilled bool) need.Run {
 		Use: p.use(step), Privileged: sized.Privileged, OOMKilled: oomKilled,
 		Reserved: quantity.Amounts{Memory: p.reserved(step, memory)}, Limit: quantity.Amounts{Memory: p.limit(step, memory)},
 		Evicted: short.Resource == memory, EvictedAt: short.Using[step.Container],
-	}.Run()
+	}
 }
 
 // OutOfMemory explains a step that failed after the kernel had killed one of its processes.
@@ -47,33 +47,43 @@ func (p Pod) LostProcess(step plan.Step) *Failure {
 }
 
 func (p Pod) outOfMemory(step plan.Step, what string) *Failure {
-	run := p.runOf(step, true)
-	return &Failure{Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + p.killCause(step, run), Cure: p.memoryCure(step, run)}
+	facts := p.factsOf(step, true)
+	return &Failure{Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + p.killCause(step, facts), Cure: p.memoryCure(step, facts)}
 }
 
-func (p Pod) killCause(step plan.Step, run need.Run) string {
-	const memory, byNode = quantity.Memory, "the node ran out of memory. "
+func (p Pod) killCause(step plan.Step, facts need.Facts) string {
+	const memory = quantity.Memory
+	run, doubt := facts.Run(), ""
+	if facts.IsCauseGuessed() {
+		doubt = "most likely "
+	}
+	byNode := doubt + "the node ran out of memory. "
 	seen, request := memory.About(run.Memory), p.requestOf(step, memory)
 	switch {
 	case run.Quality == need.KilledAtLimit:
-		return fmt.Sprintf("it ran out of memory at %s.", p.limitOf(step, memory))
+		return doubt + fmt.Sprintf("it ran out of memory at %s.", p.limitOf(step, memory))
 	case run.Quality == need.KilledUnexplained:
 		return fmt.Sprintf("it ran out of memory, either on a full node or at %s. Too little of its use was measured to tell which. It has %s.", p.limitOf(step, memory), request)
 	case run.Quality == need.Bystander:
-		return fmt.Sprintf(byNode+"It was last seen at %s, with %s, so another step or pod most likely took too much.", seen, request)
+		return byNode + fmt.Sprintf("It was last seen at %s, with %s, so another step or pod most likely took too much.", seen, request)
 	case run.Limit.Memory > 0:
-		return fmt.Sprintf(byNode+"It was last seen at %s, well below its limit of %s, and has %s.", seen, memory.Format(run.Limit.Memory), request)
+		return byNode + fmt.Sprintf("It was last seen at %s, well below its limit of %s, and has %s.", seen, memory.Format(run.Limit.Memory), request)
 	case run.Memory >= run.TooSmall:
-		return fmt.Sprintf(byNode+"It has no limit, and %s. It was last seen at %s.", request, seen)
+		return byNode + fmt.Sprintf("It has no limit, and %s. It was last seen at %s.", request, seen)
 	}
-	return fmt.Sprintf(byNode+"It has no limit, and %s.", request)
+	return byNode + fmt.Sprintf("It has no limit, and %s.", request)
 }
 
-func (p Pod) memoryCure(step plan.Step, run need.Run) string {
+func (p Pod) memoryCure(step plan.Step, facts need.Facts) string {
 	const memory = quantity.Memory
+	run := facts.Run()
 	switch run.Quality {
 	case need.KilledAtLimit:
-		return "It needs more than that. " + p.raiseLimit(step, memory, need.LimitAfterKill(run.Limit.Memory))
+		verdict := "It needs more than that. "
+		if facts.IsCauseGuessed() {
+			verdict = "A full node would look the same. "
+		}
+		return verdict + p.raiseLimit(step, memory, need.LimitAfterKill(run.Limit.Memory))
 	case need.KilledByNode:
 		return p.raiseRequest(step, memory, run.Need(memory).Request)
 	case need.KilledUnexplained:

@@ -165,3 +165,33 @@ func TestAnEvictionsLogHasOneCure(t *testing.T) {
 		t.Errorf("a step beyond its request is told:\n%s", log)
 	}
 }
+
+func TestAGuessAtWhatKilledAStepIsWordedAsOne(t *testing.T) {
+	const atLimit, byNode = "it ran out of memory at its limit", "the node ran out of memory"
+	for name, c := range map[string]struct {
+		build
+		cause   string
+		isGuess bool
+	}{
+		"seen near its limit":              {build{request: 100, limit: 2048, seen: 1900}, atLimit, false},
+		"a small limit, in one go":         {build{request: 4, limit: 500, seen: 1}, atLimit, false},
+		"a small limit, unmeasured":        {build{request: 4, limit: 32, seen: -1}, atLimit, false},
+		"a small limit, half seen":         {build{request: 4, limit: 400, seen: 200}, atLimit, false},
+		"seen at 300MiB of 512MiB":         {build{request: 100, limit: 512, seen: 300}, atLimit, true},
+		"seen at 300MiB of 812MiB":         {build{request: 100, limit: 812, seen: 300}, atLimit, true},
+		"a large limit, unmeasured":        {build{request: 1024, limit: 2048, seen: -1}, atLimit, true},
+		"a peak that may be page cache":    {build{request: 100, limit: 880, seen: 300, peak: 880}, atLimit, true},
+		"no limit":                         {build{request: 100, seen: 300}, byNode, false},
+		"a peak below its limit":           {build{request: 100, limit: 880, seen: 300, peak: 310}, byNode, false},
+		"seen at 300MiB of 880MiB":         {build{request: 100, limit: 880, seen: 300}, byNode, true},
+		"seen within its request, limited": {build{request: 256, limit: 1024, seen: 200}, byNode, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.reason, c.elapsed = failure.OutOfMemory, time.Minute
+			if c.isGuess {
+				c.cause = "most likely " + c.cause
+			}
+			says(t, ask(t, c.build).cure, "was killed: "+c.cause)
+		})
+	}
+}

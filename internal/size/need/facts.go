@@ -62,7 +62,7 @@ func (f Facts) Run() Run {
 		run.Memory = max(run.Memory, f.EvictedAt)
 	}
 	switch {
-	case f.OOMKilled || f.Use.Kills > 0:
+	case f.wasKilled():
 		run.Quality, run.TooSmall = f.blameKill(max(run.Memory, 0))
 	case f.Evicted && run.Memory > f.Reserved.Memory:
 		run.Quality, run.TooSmall = KilledByNode, run.Memory
@@ -75,6 +75,8 @@ func (f Facts) Run() Run {
 	}
 	return run
 }
+
+func (f Facts) wasKilled() bool { return f.OOMKilled || f.Use.Kills > 0 }
 
 func (f Facts) isPartial() bool { return f.Use.MemoryAtLeast || f.Privileged }
 
@@ -115,6 +117,22 @@ func (f Facts) blameKill(seen int64) (_ Quality, tooSmall int64) {
 	}
 	return KilledByNode, held
 }
+
+// IsCauseGuessed reports whether the step was killed, and the figures make its limit or its node only the likelier cause.
+func (f Facts) IsCauseGuessed() bool {
+	run, limit := f.Run(), f.Limit.Memory
+	switch {
+	case !f.wasKilled() || limit == 0:
+		return false
+	case run.Quality == KilledAtLimit: // a peak proves nothing here, as page cache can fill any limit
+		return limit >= unseenGrowth && !IsNearLimit(run.Memory, limit)
+	default:
+		return f.Use.PeakAtKill == 0
+	}
+}
+
+// IsNearLimit reports whether an amount is within a fifth of a limit that is set.
+func IsNearLimit(amount, limit int64) bool { return limit > 0 && amount >= limit-limit/5 }
 
 // minDiskTooSmall lets a pod that reserved no disk get some after an eviction.
 const minDiskTooSmall = 512 * quantity.MiB

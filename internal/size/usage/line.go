@@ -3,6 +3,7 @@ package usage
 import (
 	"strings"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -45,10 +46,10 @@ func line(step Step) string {
 	return said
 }
 
-// bounds shows the limit only where the step came within a fifth of it.
+// bounds shows the limit only where the step came near it.
 func bounds(step Step, r quantity.Resource) string {
 	said, limit := "reserved "+r.Format(step.Run.Reserved.Get(r)), step.Run.Limit.Get(r)
-	if limit > 0 && step.Run.Reading(r).Amount >= limit-limit/5 {
+	if need.IsNearLimit(step.Run.Reading(r).Amount, limit) {
 		return said + ", limit " + r.Format(limit)
 	}
 	return said

@@ -69,6 +69,7 @@ func TestAStepIsToldWhatToWrite(t *testing.T) {
 		"short of memory":         {runs{run(size(500, 100), size(500, 800))}, AtRisk, "{requests: {memory: 1264MiB}}", "may be evicted"},
 		"short and capped":        {runs{run(size(500, 100), size(500, 800), writes(size(500, 1024)))}, AtRisk, "", "which a maximum or a limit lowers"},
 		"no longer short":         {runs{run(snug, size(500, 2000), longAgo), run(snug, size(500, 400))}, Fine, "", ""},
+		"perhaps no longer short": {runs{run(snug, size(500, 2000), partly, longAgo), run(snug, size(500, -1))}, Unknown, "", "at least 2000MiB"},
 		"short of CPU":            {runs{run(size(100, 512), size(1000, 400))}, TooSmall, "{requests: {cpu: 1000}}", "slow on a busy node"},
 		"under a CPU limit":       {runs{run(size(100, 512), size(1000, 400), limited(size(400, 0)))}, TooSmall, "{requests: {cpu: 400}}", ""},
 		"busy for a second":       {runs{run(size(100, 512), size(1000, 400), brief)}, Fine, "", ""},

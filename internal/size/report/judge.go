@@ -122,10 +122,10 @@ func judgeMemory(present *history.Run, n need.Need, recent recent) finding {
 	f := judge(present, n)
 	lately := n
 	lately.Amount = min(n.Amount, recent.memory)
-	switch {
-	case f.verdict == AtRisk && lately.Fit(present.Reserved.Memory) != need.TooLow:
-		return finding{verdict: Fine}
-	case f.verdict == Fine && n.IsLowerBound:
+	if f.verdict == AtRisk && lately.Fit(present.Reserved.Memory) != need.TooLow {
+		f = finding{verdict: Fine}
+	}
+	if f.verdict == Fine && n.IsLowerBound {
 		return inDoubt(present, n)
 	}
 	return f

@@ -98,6 +98,11 @@ func (p Pod) raiseRequest(step plan.Step, r quantity.Resource, to int64) string 
 		return fmt.Sprintf("Raise %s to %s.", key(step, "requests", r), r.Format(to))
 	}
 	proposal, allowed := usage.RaiseRequest(p.Sizes, sized, r, to)
+	// A limit that the cluster added would be added again, and a pod whose request is above it is refused.
+	added, request := p.limit(step, r), proposal.Requests.Get(r)
+	if sized.Limit.Get(r) == 0 && added > 0 && request > added {
+		proposal.Limits.Set(r, request)
+	}
 	switch maximum := sized.MaxRequest.Get(r); {
 	case maximum > 0 && maximum <= sized.Unscaled.Get(r):
 		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a request of %s.", sized.MaxRequestFrom.Get(r), r.Format(to))

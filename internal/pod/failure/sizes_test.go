@@ -83,7 +83,11 @@ func evictionMessages() map[string]message {
 		"the sum of disk limits": evicted("Pod ephemeral local storage usage exceeds the total limit of containers 15Mi. ",
 			sizedAs(func(in *sizing.Input, _ *sizing.Step) { in.Steps[0].Limit.Storage = 5 * mib }),
 			words(`step "Unit tests"`, "the step itself sets", "ephemeral-storage: 25MiB}}"), nil),
-		"a written request":    evicted(lowOnMemory, roomy, words(`"Unit tests" used 888MiB, with a request of 250MiB from the step itself`, "limits: {memory: 1333MiB"), nil),
+		"a written request": evicted(lowOnMemory, roomy, words(`"Unit tests" used 888MiB, with a request of 250MiB from the step itself`, "limits: {memory: 1333MiB"), nil),
+		"a limit that admission added, below the cure": evicted(lowOnMemory, func(p *Pod) {
+			silent(p)
+			p.Spec.Containers[1].Resources.Limits = amounts("memory=1000Mi")
+		}, words("resources: {requests: {memory: 1333MiB}, limits: {memory: 1333MiB}}"), nil),
 		"a learned request":    evicted(lowOnMemory, learned, words("from the history", "is learned"), noYAML),
 		"no step's fault":      evicted("The node was low on resource: memory. ", asWritten, words("no step is known", "Restart"), noYAML),
 		"no request for disk":  evicted(lowOnDisk, silent, words("no disk", `step "Unit tests" has no request set`, "  resources: {requests: {ephemeral-storage: 768MiB}}"), nil),

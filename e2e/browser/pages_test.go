@@ -104,7 +104,7 @@ func leadToAChart(t *testing.T, b *Browser) {
 	says(t, b, "cpu 4000m → 500m")
 	b.Follow("#ranking tbody a")
 	shows(t, b, "h1, .choice [aria-current]", "test", "30 days")
-	says(t, b, "at its limit of 1GiB", "resources: {requests: {cpu: 500, memory: 1920MiB}, limits: {memory: 1920MiB}}")
+	says(t, b, "at its limit of 1GiB", "resources: {requests: {cpu: 500, memory: 1536MiB}, limits: {memory: 2GiB}}")
 
 	// These are measured on the screen, as parts of the chart's height.
 	heights := Evaluate[[]float64](b, `[...document.querySelectorAll('#memory .plot :is(.used, .unknown)')].map(e =>

@@ -80,7 +80,8 @@ func (t *transition) smallerAfter(how setback) (smaller record.Fallbacks) {
 	if t.outline.CanShrink && slices.Contains([]setback{overQuota, quotaFull, behindInQueue, noRoom, unscheduled}, how) {
 		smaller = append(smaller, record.Fallback{Kind: record.Peak})
 	}
-	return smaller
+	// The outline is still the last pod's if the record could not be written since.
+	return slices.DeleteFunc(smaller, func(fallback record.Fallback) bool { return t.Record.Fallbacks.Has(fallback.Kind) })
 }
 
 func (s State) describe(smaller record.Fallbacks) (lines string) {

@@ -138,3 +138,23 @@ func TestAPipelineIsToldToAskForThePeakOnlyWhereItMay(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedSaveDoesNotRepeatTheFallbackThatItWasFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		outline Outline
+		reason  failure.Reason
+	}{
+		"unlearned": {Outline{Learned: true}, failure.Refused},
+		"peak":      {Outline{CanShrink: true}, failure.Quota},
+	} {
+		refused := Failed{failure.New(c.reason, "it is refused.", "")}
+		s, actions := feed(announced(c.outline), 0, refused, PodRemoved{})
+		if len(actionsOf[Save](actions)) != 1 || len(s.Record.Fallbacks) != 1 {
+			t.Fatalf("%s: the actions are %+v, with the fallbacks %v", name, actions, s.Record.Fallbacks)
+		}
+		_, actions = feed(s, 0, refused)
+		if reports := actionsOf[ReportStage](actions); len(reports) != 1 || reports[0].Result.Reason != string(c.reason) {
+			t.Errorf("%s: the actions are %+v, want the stage's end", name, actions)
+		}
+	}
+}

@@ -236,3 +236,24 @@ func TestACacheIsFullOnlyByAFilesystemOfItsClaimsOwnSize(t *testing.T) {
 		})
 	}
 }
+
+func TestAStageWhoseLeaseHasLapsedBorrowsNoClaimUntilItIsRenewed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.start(nil, cacheIsOn, w.oneAtATime)
+		held, waiting := w.push("", "held"), w.pushCached("test")
+		r.link.SetRule(func(request kubetest.Request) error {
+			if request.Verb == "update" && request.Resource == "leases" {
+				return kubetest.ErrDown
+			}
+			return nil
+		})
+		time.Sleep(takeover)
+		held.Cancel()
+		time.Sleep(time.Minute)
+		if lent := w.Names(claims); len(lent) > 0 {
+			t.Errorf("a stage that another runner may hold has borrowed %v", lent)
+		}
+		r.link.SetRule(nil)
+		w.expectCache(waiting, "test", "it is new")
+	})
+}

@@ -7,10 +7,12 @@ import (
 
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
@@ -18,6 +20,8 @@ import (
 type claims struct {
 	stage *current
 	inbox *inbox
+	lease *lease.Lease
+	clock clock.PassiveClock
 	pool  *cache.Pool
 	// host is the Drone server's, or empty for a stage that has none.
 	host string
@@ -30,15 +34,19 @@ func (c *claims) borrow(ctx context.Context) {
 	key.Pipeline, key.Owners = in.Pipeline.Name, p.Cache.Owners
 	key.Platform = cmp.Or(in.Pipeline.Platform.OS, "linux") + "/" + cmp.Or(in.Pipeline.Platform.Arch, "amd64")
 	request := cache.Request{Key: key, Namespace: p.Pod.Namespace, Pod: p.Pod.Name, Size: p.Cache.Size}
-	c.inbox.background(func() schedule.Event {
+	c.inbox.job(func() (schedule.Event, error) {
+		if err := c.lease.Valid(ctx, nil); err != nil {
+			return nil, err
+		}
+		asked := c.clock.Now()
 		claim, cold := c.pool.Take(ctx, request)
 		if cold != nil {
-			return schedule.ClaimDenied{Cold: *cold}
+			return schedule.ClaimDenied{Cold: *cold}, nil
 		}
 		return schedule.ClaimLent{
 			Claim: schedule.Claim{Namespace: request.Namespace, Name: claim.Name(), Pod: request.Pod, Volume: volumeOf(claim)},
-			Warm:  claim.Warm, Size: claim.Size(), Builds: claim.Builds(),
-		}
+			Warm:  claim.Warm, Size: claim.Size(), Builds: claim.Builds(), AskedAt: asked.Unix(),
+		}, nil
 	})
 }
 

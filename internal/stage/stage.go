@@ -61,7 +61,7 @@ func (r *Runner) newStage(state schedule.State, reporter Reporter, log *logrus.E
 	server, _ := reporter.(Server)
 	stage, hold := newCurrent(state, log), r.Leases.New(state.Record, log)
 	inbox := newInbox(stage)
-	claims := &claims{stage: stage, inbox: inbox, pool: r.Caches}
+	claims := &claims{stage: stage, inbox: inbox, lease: hold, clock: r.clock, pool: r.Caches}
 	if server != nil {
 		claims.host = r.Config.RPC.Host
 	}

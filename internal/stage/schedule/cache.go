@@ -60,7 +60,7 @@ type CacheReport struct {
 }
 
 type (
-	// BorrowClaim is a job. It asks for a claim for the plan's pod.
+	// BorrowClaim is a job. It waits for a lapsed lease, and then asks for a claim for the plan's pod.
 	BorrowClaim struct{ action }
 	// CountCache counts a pod that has started with a warm cache, or with a cold one.
 	CountCache struct {
@@ -77,6 +77,8 @@ type (
 		Warm   bool
 		Size   int64
 		Builds string
+		// AskedAt is when the claim was asked for, in Unix seconds.
+		AskedAt int64
 	}
 	// ClaimDenied means that the pod has to do without one.
 	ClaimDenied struct{ Cold cache.Cold }
@@ -87,7 +89,7 @@ type cacheUse struct {
 	claim Claim
 	// unused means that no pod with the claim can exist.
 	unused bool
-	// askedAt is when the claim was asked for, in Unix seconds.
+	// askedAt is that of ClaimLent.
 	askedAt int64
 	// steps has the numbers of those that mount the claim, and writers those of them that may be running.
 	steps, writers []int
@@ -152,7 +154,7 @@ func (t *transition) provideCache() Action {
 	case wasDropped:
 		t.pod.cache = cacheUse{cause: cache.Unavailable, note: dropped.Cause}
 	default:
-		t.pod.cache = cacheUse{askedAt: t.facts.Now, steps: need.Steps}
+		t.pod.cache = cacheUse{steps: need.Steps}
 		return BorrowClaim{}
 	}
 	return CreatePod{Pod: t.pod.number}
@@ -169,7 +171,8 @@ func (e ClaimDenied) apply(t *transition) {
 
 func (e ClaimLent) apply(t *transition) {
 	use := &t.pod.cache
-	use.claim, use.cause, use.note = e.Claim, cache.New, "the cache is cold, as it is new"
+	use.claim, use.askedAt = e.Claim, e.AskedAt
+	use.cause, use.note = cache.New, "the cache is cold, as it is new"
 	if e.Warm {
 		use.cause, use.note = cache.None, "the cache is warm"
 	}

@@ -53,7 +53,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 	case schedule.AwaitTurn:
 		r.job(r.awaitTurn)
 	case schedule.BorrowClaim:
-		r.job(func(*task) schedule.Event { return r.borrowClaim() })
+		r.job(r.borrowClaim)
 	case schedule.Announce:
 		r.job(r.announce)
 	case schedule.CreatePod:

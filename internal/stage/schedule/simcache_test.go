@@ -54,13 +54,16 @@ func (w *world) holderOf(claim *simClaim) cache.HolderPod {
 	return cache.Using
 }
 
-func (r *runner) borrowClaim() schedule.Event {
+func (r *runner) borrowClaim(t *task) schedule.Event {
+	if !r.may(t, "borrows a claim", &r.interrupted) {
+		return r.failed()
+	}
 	w, inUse := r.w, 0
 	lend := func(claim *simClaim) schedule.Event {
 		w.checkIdle(claim)
 		claim.Holder, claim.Used = r.podName, w.now
 		w.log("%s is lent to %s", claim.name, r.podName)
-		return schedule.ClaimLent{Claim: schedule.Claim{Name: claim.name, Pod: r.podName}, Warm: claim.Warm}
+		return schedule.ClaimLent{Claim: schedule.Claim{Name: claim.name, Pod: r.podName}, Warm: claim.Warm, AskedAt: w.now.Unix()}
 	}
 	for _, claim := range w.claims {
 		switch standing := claim.Standing(w.holderOf(claim), w.now); {

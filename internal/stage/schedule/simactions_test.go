@@ -135,7 +135,9 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.keepPod(t, a)
 		r.unlock(t)
 	case schedule.HandOver:
-		r.w.claimsExcused = r.w.claimsExcused || r.podInDoubt
+		if claim := r.claimInDoubt; claim != nil {
+			claim.leftWith = r.podName
+		}
 		r.giveBack(t, a.Return)
 		r.fence.HandOver()
 		r.write(t, r.pod)

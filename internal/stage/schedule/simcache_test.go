@@ -21,6 +21,8 @@ type simClaim struct {
 	cache.State
 	name      string
 	discarded bool
+	// leftWith names a pod that may not exist, and that had the claim when its stage was handed over.
+	leftWith string
 }
 
 // cacheTrouble is what a pod with a claim runs into.
@@ -136,7 +138,7 @@ func (w *world) checkLent(pod *object, number int) {
 // judgeClaims allows a claim to stay lent only where no runner could know what became of its pod. The pool then replaces it.
 func (w *world) judgeClaims() {
 	for _, claim := range w.claims {
-		if claim.Holder != "" && !claim.discarded && w.crashes == 0 && !w.claimsExcused {
+		if claim.Holder != "" && claim.Holder != claim.leftWith && !claim.discarded && w.crashes == 0 && !w.claimsExcused {
 			w.violate("%s is not given back", claim.name)
 		}
 	}

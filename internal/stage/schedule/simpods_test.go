@@ -56,7 +56,7 @@ func (r *runner) nameNextPod() {
 func (r *runner) createPod(t *task, a schedule.CreatePod) schedule.Event {
 	w := r.w
 	if !r.may(t, "makes a pod", &r.interrupted) || r.interrupted {
-		r.podInDoubt = true
+		r.claimInDoubt = w.claimNamed(a.Claim)
 		return r.failed()
 	}
 	if refusal := r.refusal(a.Claim != ""); refusal != nil {

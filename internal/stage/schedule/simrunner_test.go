@@ -32,8 +32,8 @@ type runner struct {
 	sizes     *record.Sizes
 	podName   string
 	podNumber int
-	// podInDoubt means that the making of a pod was cut short, so for all it knows that pod exists and has its claim.
-	podInDoubt bool
+	// claimInDoubt is that of a pod whose making was cut short. For all it knows, that pod exists and has the claim.
+	claimInDoubt *simClaim
 	// watchedFrom is when the wait for its pod's start began.
 	watchedFrom time.Time
 	// shrunk is what it last told its pod, and verdictSaves counts the SaveVerdicts whose answer it has yet to hear.
@@ -137,8 +137,10 @@ func (r *runner) takeOver(t *task, latest lease.Latest) {
 		}
 	case latest.State.Pod != nil:
 		r.podGone = failure.PodLost(failure.Deleted, "the pod was deleted.")
-		// Nothing tells it from one that the last runner was replacing, before any step began.
-		w.attempt.lost = w.attempt.lost || w.named(latest.State.Pod.Name).begun() == 0
+		// Nothing tells it from one that the last runner was replacing, before any step began. A pod that its
+		// claim holds up may start just as it is given up, and goes without proof if all of its steps wait.
+		gone := w.named(latest.State.Pod.Name)
+		w.attempt.lost = w.attempt.lost || !gone.placed || gone.claim != nil && gone.begun() == 0
 		w.excused, w.claimsExcused, w.reached = true, true, append(w.reached, "takeover of a deleted pod")
 	default:
 		w.reached = append(w.reached, "takeover without a pod")

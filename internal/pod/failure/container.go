@@ -34,7 +34,7 @@ const killedExitCode = 137
 // reports it as a plain error.
 func (p Pod) EndedWithoutClosing(step plan.Step, end *corev1.ContainerStateTerminated) *Failure {
 	if end.ExitCode == killedExitCode && end.Reason == "Error" {
-		return p.outOfMemory(step, "was killed (exit code 137): most likely")
+		return p.outOfMemory(step, "was killed (exit code 137):", true)
 	}
 	return p.Ended(step, end)
 }

@@ -117,7 +117,7 @@ func (p Pod) shortOfMemory() (whose, cure string) {
 	case run.Quality == need.KilledByNode && run.Memory >= run.TooSmall:
 		return fmt.Sprintf("At the time %s used %s, with %s.", subject(step), memory.About(run.Memory), p.requestOf(step, memory)), p.memoryCure(step, facts)
 	default:
-		return fmt.Sprintf("Before that %s was killed: %s", subject(step), p.killCause(step, facts)), p.memoryCure(step, facts)
+		return fmt.Sprintf("Before that %s was killed: %s", subject(step), hedged(facts.IsCauseGuessed(), p.killCause(step, run))), p.memoryCure(step, facts)
 	}
 }
 

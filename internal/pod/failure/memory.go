@@ -35,33 +35,37 @@ func (p Pod) factsOf(step plan.Step, oomKilled bool) need.Facts {
 }
 
 // OutOfMemory explains a step that failed after the kernel had killed one of its processes.
-func (p Pod) OutOfMemory(step plan.Step) *Failure { return p.outOfMemory(step, "was killed:") }
+func (p Pod) OutOfMemory(step plan.Step) *Failure { return p.outOfMemory(step, "was killed:", false) }
 
 // LostProcess explains a step or service that outlived a kill.
 func (p Pod) LostProcess(step plan.Step) *Failure {
-	fault := p.outOfMemory(step, "lost a process:")
+	fault := p.outOfMemory(step, "lost a process:", false)
 	if p.Shortage().Resource == quantity.Memory {
 		fault.Cure = "" // the eviction's is in the same log
 	}
 	return fault
 }
 
-func (p Pod) outOfMemory(step plan.Step, what string) *Failure {
+// outOfMemory takes isGuess where nothing but the exit code speaks of memory.
+func (p Pod) outOfMemory(step plan.Step, what string, isGuess bool) *Failure {
 	facts := p.factsOf(step, true)
-	return &Failure{Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + p.killCause(step, facts), Cure: p.memoryCure(step, facts)}
+	cause := hedged(isGuess || facts.IsCauseGuessed(), p.killCause(step, facts.Run()))
+	return &Failure{Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + cause, Cure: p.memoryCure(step, facts)}
 }
 
-func (p Pod) killCause(step plan.Step, facts need.Facts) string {
-	const memory = quantity.Memory
-	run, doubt := facts.Run(), ""
-	if facts.IsCauseGuessed() {
-		doubt = "most likely "
+func hedged(isGuess bool, cause string) string {
+	if isGuess {
+		return "most likely " + cause
 	}
-	byNode := doubt + "the node ran out of memory. "
+	return cause
+}
+
+func (p Pod) killCause(step plan.Step, run need.Run) string {
+	const memory, byNode = quantity.Memory, "the node ran out of memory. "
 	seen, request := memory.About(run.Memory), p.requestOf(step, memory)
 	switch {
 	case run.Quality == need.KilledAtLimit:
-		return doubt + fmt.Sprintf("it ran out of memory at %s.", p.limitOf(step, memory))
+		return fmt.Sprintf("it ran out of memory at %s.", p.limitOf(step, memory))
 	case run.Quality == need.KilledUnexplained:
 		return fmt.Sprintf("it ran out of memory, either on a full node or at %s. Too little of its use was measured to tell which. It has %s.", p.limitOf(step, memory), request)
 	case run.Quality == need.Bystander:

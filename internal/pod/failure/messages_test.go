@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // The words of Kubernetes 1.34 with containerd 2.2.
@@ -130,6 +131,11 @@ func containerMessages() map[string]message {
 		"a kill with no reason and no closing line": {
 			pod.EndedWithoutClosing(testStep, exit(137, "Error", "")), OutOfMemory, "most likely it ran out of memory",
 			words("limit of 256MiB", "to 512MiB"), nil,
+		},
+		"such a kill, at a limit that is a guess too": {
+			podWith(sizedAs(func(_ *sizing.Input, test *sizing.Step) { test.Request.Memory, test.Limit.Memory = 1024*mib, 2048*mib })).
+				EndedWithoutClosing(testStep, exit(137, "Error", "")),
+			OutOfMemory, "(exit code 137): most likely it ran out of memory", words("limit of 2GiB"), nil,
 		},
 		"no shell, under CRI-O": {
 			pod.Hopeless(testStep, waitingFor("CreateContainerError", crunNoProgram)), StartFailed, "could not start in image", words("or an entrypoint needs /bin/sh"), nil,

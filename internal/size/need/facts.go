@@ -122,7 +122,7 @@ func (f Facts) blameKill(seen int64) (_ Quality, tooSmall int64) {
 func (f Facts) IsCauseGuessed() bool {
 	run, limit := f.Run(), f.Limit.Memory
 	switch {
-	case !f.wasKilled() || limit == 0:
+	case !f.wasKilled() || limit == 0 || run.Quality == KilledUnexplained:
 		return false
 	case run.Quality == KilledAtLimit: // a peak proves nothing here, as page cache can fill any limit
 		return limit >= unseenGrowth && !IsNearLimit(run.Memory, limit)

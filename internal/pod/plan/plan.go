@@ -71,6 +71,8 @@ type Step struct {
 	Detached bool
 	// Once means that the step rules out a rerun from its turn on. Such a step always waits for that.
 	Once bool
+	// Repeatable means that the stage would run again if it lost its pod at any time before this step's end.
+	Repeatable bool
 	// ReadyWithin is how long a detached step has to pass its container's
 	// startup probe. It is zero if the step declares no readiness check.
 	ReadyWithin time.Duration

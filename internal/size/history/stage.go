@@ -48,6 +48,8 @@ type Stage struct {
 	Disk int64
 	// DiskTooSmall, if not 0, is the disk that the pod had when it was evicted for using more.
 	DiskTooSmall int64
+	// Ceiling, in the figures that are not 0, is what the pod was cut down to before a node took it.
+	Ceiling quantity.Amounts
 	// Steps has those that ran.
 	Steps []Step
 }

@@ -77,4 +77,7 @@ type Input struct {
 	WorkspaceOnClaim bool
 	// TooSmall is zero unless the stage runs again after an eviction.
 	TooSmall TooSmall
+	// Ceiling is the most that the pod should reserve, where a larger one has fitted no node or quota. A zero figure is none.
+	// It takes from what is learned or guessed, and never from what is written.
+	Ceiling quantity.Amounts
 }

@@ -40,7 +40,28 @@ type Learned struct {
 	CPUAtLeast bool `json:"cpu_at_least,omitempty"`
 	// MemoryAtLeast means that no run of the step has passed, so it may need more.
 	MemoryAtLeast bool `json:"memory_at_least,omitempty"`
+	// Source says whose runs the figures come from.
+	Source Source `json:"source,omitempty"`
+	// Measured is the memory, with no margin, that the step's own complete runs have needed. It is 0 for a guess.
+	Measured int64 `json:"measured,omitempty"`
 }
+
+// Source is the evidence for a size, from the nearest to the farthest. A stage's record stores it.
+type Source string
+
+// All but OwnRuns and FormerName make a size a guess.
+const (
+	OwnRuns    Source = ""
+	FormerName Source = "former_name"
+	// OtherBuilds is the same step in builds of another kind.
+	OtherBuilds    Source = "other_builds"
+	ImageInRepo    Source = "image_in_repository"
+	ImageElsewhere Source = "image_elsewhere"
+	BuiltIn        Source = "built_in"
+)
+
+// IsGuess reports whether the step itself has not been measured in such a build.
+func (s Source) IsGuess() bool { return s != OwnRuns && s != FormerName }
 
 func (l Learned) String() string {
 	if l.Builds == 1 {

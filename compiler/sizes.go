@@ -42,6 +42,7 @@ func sizeContainers(d *draft) error {
 		d.estimate(s, &next)
 		in.Steps = append(in.Steps, next)
 	}
+	d.addHistory(&in)
 	sizes, err := sizing.Size(in)
 	if err != nil {
 		return err
@@ -54,23 +55,8 @@ func sizeContainers(d *draft) error {
 	return nil
 }
 
-// estimate gives a step what stands in for the requests that it does not write.
-func (in Input) estimate(s *step, sized *sizing.Step) {
-	if in.consultsHistory() {
-		sized.Learned = in.History.Step(s.Name, s.image.Repository)
-	}
-	p := in.policy()
-	if !in.Unlearned {
-		sized.Default, sized.DefaultFrom = p.Resources.DefaultFor(s.image.Full), sizing.Origin{Kind: sizing.OfPolicy, Name: p.SetsDefault(s.image.Full)}
-	}
-}
-
 func (in Input) learn() sizing.Learn {
 	return cmp.Or(in.Learn, in.policy().Resources.Learn, in.Pipeline.Learn, in.Config.Resources.Learn)
-}
-
-func (in Input) consultsHistory() bool {
-	return in.History != nil && !in.Unlearned && in.learn() != sizing.Off
 }
 
 // sizingInput takes each figure from the policy, else the pipeline, else the runner.
@@ -85,9 +71,6 @@ func (in Input) sizingInput() sizing.Input {
 		LimitRanges: in.LimitRanges,
 		Learn:       in.learn(),
 		TooSmall:    in.TooSmall,
-	}
-	if in.consultsHistory() {
-		sizes.Disk = in.History.Disk()
 	}
 	in.nameOrigins(&sizes)
 	return sizes

@@ -17,6 +17,7 @@ func TestTheSimulationAndTheRealServerKeepOneContract(t *testing.T) {
 		"a wrong secret is refused":                           wrongSecret,
 		"a poll gets only stages that match":                  pollMatches,
 		"details hold the push and no steps":                  details,
+		"a tag names no branch":                               tag,
 		"a pull request names its source, and has no commit":  pullRequest,
 		"the repository can be cloned":                        clone,
 		"some files are refused before a runner sees them":    refusedFiles,
@@ -98,6 +99,11 @@ func pullRequest(t *testing.T, r runner) {
 		want(t, "the build", []string{build.Trigger, build.Event, build.Action, build.Ref, build.Fork, build.Source, build.Target, build.After},
 			[]string{"@hook", "pull_request", "opened", fmt.Sprintf("refs/pull/%d/head", i+1), from, "topic", "master", ""})
 	}
+}
+
+func tag(t *testing.T, r runner) {
+	build := r.Push(pipeline, dronetest.Tag("v1.0")).Show()
+	want(t, "the build", []string{build.Event, build.Action, build.Ref, build.Source, build.Target}, []string{"tag", "create", "refs/tags/v1.0", "", ""})
 }
 
 func clone(t *testing.T, r runner) {

@@ -64,9 +64,9 @@ func (g *gogs) hook(p push) ([]byte, http.Header) {
 		return g.pullHook(p)
 	}
 	message, _ := json.Marshal(p.message)
-	body := fmt.Appendf(nil, `{"ref": "refs/heads/main", "before": %q, "after": %[2]q, "pusher": %[3]s, "sender": %[3]s,
+	body := fmt.Appendf(nil, `{"ref": %[6]q, "before": %[1]q, "after": %[2]q, "pusher": %[3]s, "sender": %[3]s,
 		"commits": [{"id": %[2]q, "message": %[4]s, "author": %[3]s, "committer": %[3]s}], "repository": %[5]s}`,
-		p.before, p.after, gogsUser, message, g.repo)
+		p.before, p.after, gogsUser, message, g.repo, p.ref())
 	return g.sign("push", body)
 }
 

@@ -16,6 +16,14 @@ type push struct {
 	minutes       int64
 	before, after string
 	pull          pull
+	tag           string
+}
+
+func (p push) ref() string {
+	if p.tag != "" {
+		return "refs/tags/" + p.tag
+	}
+	return "refs/heads/main"
 }
 
 // A PushOption changes a push. Trust, secrets and the timeout belong to the
@@ -36,6 +44,9 @@ func Secret(name, value string) PushOption { return func(p *push) { p.secrets[na
 
 // Message sets the commit's message.
 func Message(text string) PushOption { return func(p *push) { p.message = text } }
+
+// Tag makes the build that of a new tag of the commit.
+func Tag(name string) PushOption { return func(p *push) { p.tag = name } }
 
 // File adds a file to the commit.
 func File(path, text string) PushOption { return func(p *push) { p.files[path] = text } }
@@ -64,6 +75,9 @@ func (s *Server) Push(pipeline string, options ...PushOption) *Build {
 		err = s.repo.openPull(p)
 	} else {
 		p.before, p.after, err = s.repo.commit(p.message, p.files)
+	}
+	if err == nil && p.tag != "" {
+		_, err = s.repo.git("", "update-ref", p.ref(), p.after)
 	}
 	s.must("commit", err)
 	number, err := s.backend.push(p)

@@ -109,10 +109,13 @@ func (s *simulation) addBuild(p push) *drone.Build {
 	s.repo.Counter++
 	build := &drone.Build{
 		ID: s.repo.Counter, Number: s.repo.Counter, RepoID: s.repo.ID, Status: drone.StatusPending,
-		Trigger: "@hook", Event: drone.EventPush, Ref: "refs/heads/main", Source: "main", Target: "main",
+		Trigger: "@hook", Event: drone.EventPush, Ref: p.ref(), Source: "main", Target: "main",
 		Message: p.message, Before: p.before, After: p.after,
 		Author: Owner, AuthorName: Owner, AuthorEmail: authorEmail, Sender: Owner,
 		Created: now(), Updated: now(), Version: 1,
+	}
+	if p.tag != "" {
+		build.Event, build.Action, build.Source, build.Target = drone.EventTag, "create", "", ""
 	}
 	if p.pull.from != "" {
 		build.Event, build.Action, build.Title = drone.EventPullRequest, "opened", p.message

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
@@ -44,5 +41,5 @@ func (b *bench) cache(r runner) {
 		b.settle()
 	}
 	daemon.Stop()
-	b.must(b.h.Core.PersistentVolumeClaims(b.h.Namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	b.deleteClaims()
 }

@@ -1,128 +1,107 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"os"
 	"time"
 
-	"github.com/drone/drone-go/drone"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
 
 const (
-	// teachingBuilds is how many builds of each pipeline the history has before the measured ones.
-	teachingBuilds = 5
-	// copies is how many builds of each pipeline are offered to the small node at once.
-	copies = 4
-	// A build with nothing to wait for that has not ended after hangsAfter is lost.
-	hangsAfter, maxQueueWait = 3 * time.Minute, 20 * time.Minute
+	// standstill is how long another workload fills the nodes, half-way through the fleet.
+	standstill = 2 * time.Minute
+	// leftFreeMiB is the memory that it leaves on each node: enough for a pod that has given up its size.
+	leftFreeMiB = 150
+	// onSmallNodes is the one policy of every runner. It writes no size.
+	onSmallNodes = "{kind: policy, name: default, node_selector: {lab/size: small}, tolerations: [{key: lab/faults, operator: Exists}]}"
 )
 
-// fleetRun is what became of builds that were offered at once.
-type fleetRun struct {
-	offered, passed int
-	took            time.Duration
-	// reserved and used are memory-time, in byte-seconds.
-	reserved, used float64
-}
+func smallNodes() []string { return []string{harness.PressureNode, harness.MortalNode} }
 
-func (r fleetRun) overUse() float64 { return r.reserved / r.used }
-
-func (r fleetRun) perMinute() float64 { return float64(r.passed) / r.took.Minutes() }
-
-// fleet offers a small node builds with no number written. This runner first learns their sizes, which the old one cannot.
+// fleet gives the small nodes builds with no number written and no history.
 func (b *bench) fleet(r runner) {
-	limit, env := hangsAfter, []string(nil)
-	if !r.isOld {
-		b.teach(r)
-		limit, env = maxQueueWait, []string{"DRONE_RESOURCE_LEARN=apply"}
+	if os.Getenv(dronetest.BinaryVariable) != "" {
+		b.t.Logf("the fleet is left out: the real server would give every pull request the pipeline of the first")
+		return
 	}
-	run := b.offer(r, fleetOf(copies, b.smallNode()), limit, env...)
-	b.results.add(figure{label: fmt.Sprintf("the fleet: builds lost, of %d", run.offered)}, r.column, float64(run.offered-run.passed))
-	b.results.add(figure{label: "the fleet: stages that pass in a minute", moreIsBetter: true}, r.column, run.perMinute())
-	if !r.isOld { // the builds that the old runner loses use an unknown part of their memory-time
-		b.results.add(figure{label: "the fleet: memory-time reserved over used"}, r.column, run.overUse())
+	b.h.Kubectl(append([]string{"label", "--overwrite", "nodes"}, append(smallNodes(), "lab/size=small")...)...)
+	b.addFleet("the fleet", r, b.offerFleet(r, ""))
+	if r.column == theirs && !r.isOld {
+		b.addFleet("the fleet under `learn: apply`", r, b.offerFleet(r, ", DRONE_RESOURCE_LEARN: apply"))
 	}
 }
 
-// offering is the pipelines of some builds, and the memory-time that they use.
-type offering struct {
-	pipelines []string
-	used      float64
+func (b *bench) addFleet(label string, r runner, run fleetResult) {
+	add := func(f figure, value float64) {
+		f.label = label + ": " + f.label
+		b.results.add(f, r.column, value)
+	}
+	add(figure{label: fmt.Sprintf("builds lost, of %d", run.offered)}, float64(run.lost))
+	add(figure{label: "builds that ran again"}, float64(run.reran))
+	add(figure{label: "those of them that had stayed within their size"}, float64(run.reranWithinSize))
+	add(figure{label: "stages that pass in a minute", moreIsBetter: true}, float64(run.offered-run.lost)/run.took.Minutes())
+	add(figure{label: "memory-time reserved over used, from a pipeline's sixth build"}, run.reserved/run.used)
 }
 
-func fleetOf(copies int, placement string) (o offering) {
-	for range copies {
-		for _, w := range workloads() {
-			o.pipelines, o.used = append(o.pipelines, w.yaml(placement)), o.used+w.byteSeconds()
-		}
+func (b *bench) offerFleet(r runner, env string) fleetResult {
+	b.deleteClaims()
+	b.must(b.h.Core.ConfigMaps(b.h.Namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "io.drone.history"}))
+	for _, node := range smallNodes() {
+		b.h.AwaitHealth(node)
 	}
-	return o
+	uninstall := b.install(r, env)
+	queue, builds := newFleetQueue(b, r), fleetBuilds()
+	queue.run(builds[:len(builds)/2])
+	b.deletePods()
+	b.deleteClaims()
+	b.fillSmallNodes()
+	queue.run(builds[len(builds)/2:])
+	result := queue.result()
+	uninstall()
+	b.deletePods()
+	return result
 }
 
-// teach runs the first builds on the large node, as under the default of learn: show.
-func (b *bench) teach(r runner) {
-	b.command("history", "forget", "--all", "--yes") // what the other runner has learned
-	daemon := b.daemon(r, 8)
-	var builds []*dronetest.Build
-	for _, pipeline := range fleetOf(teachingBuilds, "").pipelines {
-		builds = append(builds, b.h.Push(pipeline))
+// install follows docs/deploying.md, and adds a storage class for the cache. The old runner has no chart here, and no cache.
+func (b *bench) install(r runner, env string) (uninstall func()) {
+	if r.isOld {
+		daemon := b.h.DaemonAs(r.role, "DRONE_POLICY_FILE="+b.h.WriteFile("small.yml", onSmallNodes))
+		return func() { daemon.Stop() }
 	}
-	for _, build := range builds {
-		b.h.Expect(build, "success")
+	release := b.h.ReleaseOf(cmp.Or(r.source, "."), r.binary)
+	release.Upgrade(fmt.Sprintf("rbac: {resize: true, metrics: true}\npolicies: [%s]\nenv: {DRONE_CACHE_STORAGE_CLASS: %s, DRONE_CACHE_SIZE: 100MiB%s}\n",
+		onSmallNodes, b.storage().Class, env))
+	b.h.Until("the runner to be ready", func() bool {
+		names, settled := release.Replicas()
+		return len(names) > 0 && settled
+	})
+	return release.Uninstall
+}
+
+// fillSmallNodes starts a pod on each that reserves nearly all of it, uses most of that, and ends after the standstill.
+func (b *bench) fillSmallNodes() {
+	for _, name := range smallNodes() {
+		node, err := b.h.Core.Nodes().Get(context.Background(), name, metav1.GetOptions{})
+		b.must(err)
+		mib := node.Status.Allocatable.Memory().Value()>>20 - leftFreeMiB
+		b.h.AwaitHealth(name)
+		b.h.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: other-workload-%[1]s}, spec: {nodeName: %[1]s, restartPolicy: Never, tolerations: [{operator: Exists}],
+  containers: [{name: hold, image: alpine, command: [sh, -c, %[2]q], resources: {requests: {memory: %[3]dMi}}}]}}`, name, hold(mib*4/5, int64(standstill.Seconds())), mib))
 	}
-	b.h.Until("the history to be written", func() bool { return strings.Count(daemon.Output(), "done with the stage") == len(builds) })
-	daemon.Stop()
+}
+
+func (b *bench) deleteClaims() {
+	b.must(b.h.Core.PersistentVolumeClaims(b.h.Namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+}
+
+// deletePods is for those that the old runner leaves, and the other workload's.
+func (b *bench) deletePods() {
+	b.must(b.h.Core.Pods(b.h.Namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	b.settle()
-}
-
-// offer queues the fleet, and follows it through the API server, so that no figure is the runner's own.
-func (b *bench) offer(r runner, fleet offering, limit time.Duration, env ...string) (run fleetRun) {
-	var builds []*dronetest.Build
-	for _, pipeline := range fleet.pipelines {
-		builds = append(builds, b.h.Push(pipeline))
-	}
-	daemon := b.daemon(r, len(builds), append(env, fmt.Sprintf("DRONE_ENGINE_CONTAINER_START_TIMEOUT=%.0f", maxQueueWait.Seconds()))...)
-	run.offered, run.used = len(builds), fleet.used
-	began := time.Now()
-	for last := began; len(builds) > 0 && run.took < limit; run.took = time.Since(began) {
-		time.Sleep(250 * time.Millisecond)
-		held, now := b.reservedMemory(), time.Now()
-		run.reserved, last = run.reserved+float64(held)*now.Sub(last).Seconds(), now
-		var unfinished []*dronetest.Build
-		for _, build := range builds {
-			switch build.Show().Status {
-			case drone.StatusPassing:
-				run.passed++
-			case drone.StatusPending, drone.StatusRunning:
-				unfinished = append(unfinished, build)
-			}
-		}
-		builds = unfinished
-	}
-	b.t.Logf("the fleet under %s: %d of %d passed in %s, and %d hung", r.binary, run.passed, run.offered, run.took.Round(time.Second), len(builds))
-	b.cancel(builds)
-	daemon.Stop()
-	b.settle()
-	b.h.AwaitHealth(harness.PressureNode)
-	return run
-}
-
-// reservedMemory counts as the scheduler does.
-func (b *bench) reservedMemory() (sum int64) {
-	pods, err := b.h.Core.Pods(b.h.Namespace).List(context.Background(), metav1.ListOptions{})
-	b.must(err)
-	for _, pod := range pods.Items {
-		if pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			requests := resource.PodRequests(&pod, resource.PodResourcesOptions{UseStatusResources: true})
-			sum += requests.Memory().Value()
-		}
-	}
-	return sum
 }

@@ -40,7 +40,7 @@ func scenarios() []scenario {
 		{name: "sampling", about: "the CPU of measuring a running step", every: 3, run: (*bench).sampling},
 		{name: "measured", about: "from step to step, with and without measuring", every: 1, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
-		{name: "fleet", about: "builds with no number written, on a small node", every: 100, oldToo: true, needsLab: true, run: (*bench).fleet},
+		{name: "fleet", about: "60 builds with no number written and no history, on two small nodes", every: 100, oldToo: true, needsLab: true, run: (*bench).fleet},
 		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 1, oldToo: true, needsLab: true, run: (*bench).cache},
 		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, run: (*bench).history},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, run: (*bench).compile},

@@ -2,9 +2,11 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -14,60 +16,132 @@ type work struct {
 	mib, seconds int64
 }
 
-// workload is a pipeline whose use is known: heavy early steps, and a long light tail.
+// workload is a pipeline whose use is known.
 type workload struct {
 	name string
 	// serviceMiB, if not 0, is held by a service throughout.
 	serviceMiB int64
 	// Each phase waits for the one before, and its steps run together.
-	phases [][]work
+	phases                    [][]work
+	forPullRequests, isCached bool
 }
 
 func workloads() []workload {
 	return []workload{
-		{"backend", 40, [][]work{{{"compile", 280, 4}}, {{"test", 220, 4}}, {{"package", 160, 3}}, {{"rollout", 40, 40}}}},
-		{"frontend", 0, [][]work{{{"install", 180, 3}}, {{"bundle", 260, 4}}, {{"lint", 160, 3}}, {{"browser-tests", 80, 40}}}},
-		{"library", 0, [][]work{{{"build", 240, 4}}, {{"unit", 130, 4}, {"race", 150, 4}}, {{"docs", 120, 2}}, {{"soak", 80, 35}}}},
+		{name: "backend", serviceMiB: 40, phases: [][]work{{{"compile", 210, 12}}, {{"test", 160, 12}}, {{"package", 90, 10}}}},
+		{name: "frontend", phases: [][]work{{{"install", 150, 10}}, {{"bundle", 250, 12}}, {{"browser-tests", 120, 12}}}},
+		{name: "library", isCached: true, phases: [][]work{{{"build", 120, 16}}, {{"docs", 100, 16}}}},
+		{name: "review", forPullRequests: true, phases: [][]work{{{"unit", 110, 16}, {"race", 130, 16}}, {{"coverage", 140, 16}}}},
+		{name: "lint", forPullRequests: true, phases: [][]work{{{"lint", 240, 30}}}},
 	}
 }
 
-// byteSeconds is the memory-time that the steps use.
-func (w workload) byteSeconds() (sum float64) {
-	for _, phase := range w.phases {
-		var longest int64
-		for _, step := range phase {
-			sum += step.held()
-			longest = max(longest, step.seconds)
+const (
+	// buildsEach is how many builds each pipeline has, and the queue stands still after the first half.
+	buildsEach = 12
+	// inFlightEach is how many builds the fleet has under way, for each of its pipelines.
+	inFlightEach = 2
+	// These say how many times its usual memory a build needs.
+	lightest, heaviest                 = 0.8, 1.2
+	heavyFactor, coldFactor, tagFactor = 3, 3, 2
+)
+
+// fleetBuild is one build of a workload.
+type fleetBuild struct {
+	workload
+	// number counts the pipeline's builds from 1.
+	number int
+	factor float64
+	isTag  bool
+}
+
+// fleetBuilds gives the same builds each time, with the pipelines taking turns.
+func fleetBuilds() (builds []fleetBuild) {
+	random := rand.New(rand.NewPCG(1, 1))
+	var ordinary []int
+	for number := 1; number <= buildsEach; number++ {
+		for i, w := range workloads() {
+			build := fleetBuild{workload: w, number: number, factor: lightest + (heaviest-lightest)*random.Float64()}
+			switch {
+			case i == 0 && number == buildsEach:
+				build.isTag, build.factor = true, tagFactor
+			case w.isCached && (number-1)%(buildsEach/2) < inFlightEach: // each half begins with no claim
+				build.factor = coldFactor
+			default:
+				ordinary = append(ordinary, len(builds))
+			}
+			builds = append(builds, build)
 		}
-		sum += work{mib: w.serviceMiB, seconds: longest}.held()
 	}
-	return sum
+	for _, i := range random.Perm(len(ordinary))[:len(builds)/10] {
+		builds[ordinary[i]].factor = heavyFactor
+	}
+	return builds
 }
 
-func (w work) held() float64 {
-	return quantity.Amounts{Memory: w.mib * quantity.MiB}.For(time.Duration(w.seconds) * time.Second).ByteSeconds
+func (b fleetBuild) mib(step work) int64 { return int64(float64(step.mib) * b.factor) }
+
+// memory gives the most that the build holds at once, in bytes, and its memory-time, in byte-seconds.
+func (b fleetBuild) memory() (peak int64, used float64) {
+	held := func(mib, seconds int64) float64 {
+		return quantity.Amounts{Memory: mib * quantity.MiB}.For(time.Duration(seconds) * time.Second).ByteSeconds
+	}
+	for _, phase := range b.phases {
+		together, longest := b.serviceMiB, int64(0)
+		for _, step := range phase {
+			together, longest, used = together+b.mib(step), max(longest, step.seconds), used+held(b.mib(step), step.seconds)
+		}
+		peak, used = max(peak, together*quantity.MiB), used+held(b.serviceMiB, longest)
+	}
+	return peak, used
 }
 
-// yaml returns the pipeline, which writes no request.
-func (w workload) yaml(placement string) string {
-	entry := func(step work, after []string) string {
-		// dd keeps its buffer while the pipe is full. More than a pipe's worth shows that it was
-		// not killed. To read it all would take time, and so use more than the known amount.
-		command := fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (head -c1 >/dev/null; sleep %d; head -c200000 | wc -c) | grep -x 200000", step.mib, step.seconds)
-		return fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s]}\n", step.name, command, strings.Join(after, ", "))
+func (b fleetBuild) options() []dronetest.PushOption {
+	switch {
+	case b.isTag:
+		return []dronetest.PushOption{dronetest.Tag("v1.0.0")}
+	case b.forPullRequests:
+		return []dronetest.PushOption{dronetest.PullRequest(dronetest.Slug)}
 	}
-	text := "kind: pipeline\ntype: kubernetes\nname: " + w.name + "\nclone: {disable: true}\n" + placement
-	if w.serviceMiB > 0 {
-		text += "services:\n" + entry(work{"database", w.serviceMiB, 3600}, nil)
+	return nil
+}
+
+// hold takes all its memory at once, which gives a pod no time to grow. dd keeps its buffer while the pipe is full.
+// More than a pipe's worth shows that it was not killed. To read it all would take time, and so use more than the known amount.
+func hold(mib, seconds int64) string {
+	return fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (head -c1 >/dev/null; sleep %d; head -c200000 | wc -c) | grep -x 200000", mib, seconds)
+}
+
+// yaml returns the pipeline, which writes no request. Volume is the kind of its cache's volume.
+func (b fleetBuild) yaml(volume string) string {
+	text, mounts := "kind: pipeline\ntype: kubernetes\nname: "+b.name+"\nclone: {disable: true}\n", ""
+	if b.isCached {
+		text, mounts = text+"volumes: [{name: cache, "+volume+": {}}]\n", "{name: cache, path: /cache}"
+	}
+	entry := func(name, command string, after []string) string {
+		return fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s], volumes: [%s]}\n", name, command, strings.Join(after, ", "), mounts)
+	}
+	if b.serviceMiB > 0 {
+		text += "services:\n" + entry("database", hold(b.serviceMiB, 3600), nil)
 	}
 	text += "steps:\n"
 	var before []string
-	for _, phase := range w.phases {
+	for _, phase := range b.phases {
 		after := before
 		before = nil
 		for _, step := range phase {
-			text, before = text+entry(step, after), append(before, step.name)
+			text, before = text+entry(step.name, hold(b.mib(step), step.seconds), after), append(before, step.name)
 		}
 	}
 	return text
+}
+
+func (w workload) countSteps() (count int) {
+	for _, phase := range w.phases {
+		count += len(phase)
+	}
+	if w.serviceMiB > 0 {
+		count++
+	}
+	return count
 }

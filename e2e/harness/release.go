@@ -14,16 +14,13 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 )
 
-const (
-	releaseName = "drone-runner-kube"
-	// checkout is seen from the directory in which the tests run.
-	checkout = ".."
-)
+const releaseName = "drone-runner-kube"
 
 // Release is the chart, set up as the manual has it: the runner in a namespace
 // of its own, which enforces the restricted level, and builds in the test's.
 type Release struct {
 	h         *Harness
+	chart     string
 	namespace string
 	values    string
 	logs      sync.Map // from a pod's name to its *transcript
@@ -34,10 +31,16 @@ type Release struct {
 // runner is without the race detector.
 func (h *Harness) Release() *Release {
 	h.t.Helper()
+	return h.ReleaseOf("..", required(h.t, binaryVariable))
+}
+
+// ReleaseOf is Release with the chart of any checkout, and any static runner.
+func (h *Harness) ReleaseOf(checkout, binary string) *Release {
+	h.t.Helper()
 	h.needLab()
-	r := &Release{h: h, namespace: h.Namespace + "-runner"}
+	r := &Release{h: h, chart: checkout + "/charts/" + releaseName, namespace: h.Namespace + "-" + randomName()}
 	image := "e2e/" + r.namespace
-	_, err := run(checkout+"/scripts/release", "--binary", required(h.t, binaryVariable), "--version", "0.0.1", "--push", Registry+"/"+image)
+	_, err := run(checkout+"/scripts/release", "--binary", binary, "--version", "0.0.1", "--push", Registry+"/"+image)
 	h.must("push the runner's image", err)
 	h.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {e2e: "true", pod-security.kubernetes.io/enforce: restricted}}}`, r.namespace))
 	r.Kubectl("create", "secret", "generic", "drone-rpc", "--from-literal=DRONE_RPC_SECRET="+h.Secret)
@@ -55,9 +58,20 @@ env: {DRONE_ENGINE_START: %q}
 // Upgrade runs helm with further values, and does not wait for the pods.
 func (r *Release) Upgrade(values string) {
 	r.h.t.Helper()
-	_, err := run("helm", "upgrade", "--install", releaseName, checkout+"/charts/"+releaseName, "--namespace", r.namespace,
+	_, err := run("helm", "upgrade", "--install", releaseName, r.chart, "--namespace", r.namespace,
 		"--values", r.values, "--values", r.h.WriteFile(randomName()+".yaml", values))
 	r.h.must("run helm", err)
+}
+
+// Uninstall waits until the runner is gone.
+func (r *Release) Uninstall() {
+	r.h.t.Helper()
+	_, err := run("helm", "uninstall", releaseName, "--namespace", r.namespace)
+	r.h.must("run helm", err)
+	r.h.Until("the runner to be gone", func() bool {
+		names, _ := r.Replicas()
+		return len(names) == 0
+	})
 }
 
 // Kubectl runs kubectl in the runner's namespace.

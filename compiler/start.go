@@ -29,7 +29,7 @@ func chooseStarts(d *draft) error {
 	early := earlyImages{}
 	for _, s := range d.steps {
 		switch {
-		case len(s.After) == 0 && s.When != plan.OnFailure && !s.Once && d.Config.Runner.MaxProcs <= 0:
+		case len(s.After) == 0 && s.When != plan.OnFailure && d.Config.Runner.MaxProcs <= 0:
 			early.add(s)
 		case gateWorks && canGate(d, s) && !mayLoseMount(d, s, mounts) && !s.ancestors.Intersects(publishers.of(s.image)):
 			s.Start.Gated = true

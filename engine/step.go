@@ -39,6 +39,8 @@ type Exit struct {
 	Cache script.Filesystem
 	// Retried counts the tries after the first.
 	Retried int
+	// ServiceKill, for a step that has failed, is a kill that a service has suffered from its node, or nil.
+	ServiceKill error
 }
 
 // Run starts a step, unless it has been started, and copies its log from the
@@ -95,6 +97,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	}
 	if exit.Code != 0 && exit.Code != plan.ExitEarly && !turn.Step.Detached {
 		p.meter.awaitServices(ctx)
+		exit.ServiceKill = p.serviceKill()
 	}
 	exit.Used, exit.Retried = p.meter.finish(turn.Step), run.tries.retries()
 	return exit, err

@@ -71,12 +71,12 @@ func TestAClaimIsNotLentAgainOnceItsPodHasVanishedInAStep(t *testing.T) {
 	for name, runnerDies := range map[string]bool{"under its runner": false, "with its runner": true} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				first := w.start(nil, cacheIsOn)
+				first := w.start(nil, cacheIsOn, withoutReruns)
 				w.expectCache(w.pushCached("first"), "first", "it is new")
 				held := w.pushCached("held")
 				if runnerDies {
 					first.kill()
-					w.start(nil, cacheIsOn)
+					w.start(nil, cacheIsOn, withoutReruns)
 				}
 				w.EditPods(func(*corev1.Pod) bool { return false })
 				w.expect(held, "error", "")

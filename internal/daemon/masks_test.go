@@ -177,7 +177,7 @@ func TestALostPodCostsNoReadButThatOfItsRerun(t *testing.T) {
 	for header, want := range map[string]struct {
 		status string
 		reads  int
-	}{"": {drone.StatusError, 1}, "rerun: 1": {drone.StatusPassing, 2}} {
+	}{"rerun: 0": {drone.StatusError, 1}, "": {drone.StatusPassing, 2}} {
 		inWorld(t, func(w *world) {
 			w.repeats = []string{"held"}
 			first := w.start(nil)

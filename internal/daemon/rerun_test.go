@@ -24,6 +24,8 @@ const deployment = "held-deploy, rerun: false"
 
 var roles = map[string]kubetest.Rule{"with Leases": nil, "under the old Role": oldRole}
 
+func withoutReruns(c *config.Config) { c.Engine.MaxReruns = 0 }
+
 func (w *world) deletePods() { w.EditPods(func(*corev1.Pod) bool { return false }) }
 
 // evict leaves the pods in place, as a kubelet does.
@@ -290,8 +292,8 @@ func TestALongNameStillFitsTheServerWhenItsAttemptIsAdded(t *testing.T) {
 	})
 }
 
-func TestNoPodIsRerunUnlessBothThePipelineAndTheOperatorAllowIt(t *testing.T) {
-	for header, most := range map[string]int{"": 3, "rerun: 2": 0} {
+func TestThePipelineOrTheOperatorCanTurnRerunsOff(t *testing.T) {
+	for header, most := range map[string]int{"rerun: 0": 3, "": 0, "rerun: 2": 0} {
 		inWorld(t, func(w *world) {
 			w.start(nil, func(c *config.Config) { c.Engine.MaxReruns = most })
 			build := w.push(header, "held")

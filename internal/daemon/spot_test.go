@@ -52,7 +52,7 @@ func TestAnyOtherStageUsesTheTimeThatItsNodeHasLeft(t *testing.T) {
 		role                       kubetest.Rule
 		linesOnRole                int
 	}{
-		"it has no rerun":          {"", "held", "spot", withoutNodes, 0},
+		"it has no rerun":          {"rerun: 0", "held", "spot", withoutNodes, 0},
 		"its deployment has begun": {"rerun: 1", "held, rerun: false", "spot", nil, 0},
 		"its machine will wait":    {"rerun: 1", "held", "on-demand", nil, 0},
 		"the runner sees no nodes": {"rerun: 1", "held", "spot", withoutNodes, 1},

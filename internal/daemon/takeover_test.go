@@ -142,7 +142,7 @@ func TestAStageIsRunWhoseRunnerDiedAroundItsAcceptance(t *testing.T) {
 func TestAPodDeletedWhileNoRunnerWatchesEndsItsStage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		first := w.start(nil)
-		build := w.push("", "held", "two")
+		build := w.push("rerun: 0", "held", "two")
 		first.kill()
 		w.EditPods(func(*corev1.Pod) bool { return false })
 		w.start(nil)

@@ -67,7 +67,7 @@ func (b *books) open(e schedule.Loaded) {
 
 func (b *books) countTakeover(e schedule.Loaded) {
 	b.stage.log.Info("taking the stage over")
-	if found := b.stage.state.Record; e.Stop != nil || e.PodGone != nil && found.Rerun.Max == 0 || found.Crashes >= schedule.MaxCrashes {
+	if found := b.stage.state.Record; e.Stop != nil || e.PodGone != nil && !found.Rerun.IsPossible() || found.Crashes >= schedule.MaxCrashes {
 		b.runner.Metrics.OrphanRemoved()
 		return
 	}

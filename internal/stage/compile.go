@@ -62,7 +62,7 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 		Secrets: p.SecretNames(), Masks: r.Leases.Keeper.Masks(in.Stage.ID, secretsInPod(p)), Timeout: int64(p.Timeout / time.Second), BuildStatus: p.BuildStatus,
 		CanShrink: !in.Peak && p.Sizes.Reserve == sizing.Auto && p.Sizes.PeakIsSmaller(),
 		Learned:   !in.Unlearned && p.Sizes.IsEstimated(), Sizes: record.SizesOf(p.Sizes),
-		Reruns: p.Reruns, Cautious: p.Cautious,
+		Reruns: p.Reruns,
 	}
 	_, outline.ReserveIsSet = p.Sizes.ReserveFrom()
 	if p.Cache != nil {

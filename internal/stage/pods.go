@@ -60,7 +60,7 @@ func (p *pods) follow(planned *plan.Plan, number int) *livePod {
 			}
 		}
 	})
-	if rerun := p.stage.state.Record.Rerun; rerun.Attempt() < rerun.Attempts() {
+	if p.stage.state.Record.Rerun.IsPossible() {
 		live.OnSpotNotice(func(why *failure.Failure) { p.inbox.send(schedule.NodeLeaving{Pod: number, Why: why}) })
 	}
 	return live
@@ -77,6 +77,7 @@ func (p *pods) facts() schedule.PodFacts {
 	return schedule.PodFacts{
 		HasNode: pod.Spec.NodeName != "", IsStarted: p.live.Started(), HasRunStep: p.live.HasRunStep(),
 		HasFault: p.live.Fault() != nil, IsDeleted: gone || pod.DeletionTimestamp != nil, IsResizable: p.live.IsResizable(),
+		KilledByNode: p.live.KilledByNode(),
 	}
 }
 

@@ -32,14 +32,7 @@ func (s *saver) saveNow() {
 }
 
 func (s *saver) saveGuard(ctx context.Context) {
-	live := s.pods.live
-	s.inbox.background(func() schedule.Event {
-		err := s.toLease(ctx)
-		if err == nil {
-			err = refusal(ctx, live.flush(ctx), "an update of the pod", live.namespace)
-		}
-		return schedule.GuardSaved{Fault: s.stage.masked(err)}
-	})
+	s.inbox.background(func() schedule.Event { return schedule.GuardSaved{Fault: s.stage.masked(s.toLease(ctx))} })
 }
 
 func (s *saver) saveVerdicts(ctx context.Context, a schedule.SaveVerdicts) {
@@ -60,14 +53,11 @@ func (s *saver) forSuccessor() func(context.Context) error {
 	return s.pods.live.flush
 }
 
+// toLease explains its error, unless the write was interrupted or the stage is another runner's.
 func (s *saver) toLease(ctx context.Context) error {
-	return refusal(ctx, s.lease.Renew(ctx), "an update of the stage's Lease", s.namespace)
-}
-
-// refusal explains the error of a write, unless the write was interrupted or the stage is another runner's.
-func refusal(ctx context.Context, err error, what, namespace string) error {
+	err := s.lease.Renew(ctx)
 	if err == nil || ctx.Err() != nil || errors.Is(err, lease.ErrLost) {
 		return err
 	}
-	return failure.Refusal(err, what, namespace, 0)
+	return failure.Refusal(err, "an update of the stage's Lease", s.namespace, 0)
 }

@@ -59,7 +59,9 @@ func TestEveryEndOfAStageIsReportedAndLeavesNothing(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cluster, report := kubetest.New(), &lastReport{}
-				s := prepare(t, newRunner(t, cluster.Link(), config.Default()), 1, report, "one", "held", "three")
+				settings := config.Default()
+				settings.Engine.MaxReruns = 0
+				s := prepare(t, newRunner(t, cluster.Link(), settings), 1, report, "one", "held", "three")
 				holding, leave := context.WithCancel(t.Context())
 				defer leave()
 				time.AfterFunc(time.Minute, func() { c.act(scene{cluster, s, leave}) })

@@ -107,7 +107,7 @@ func (s *steps) follow(ctx context.Context, live *livePod, turn engine.Turn, cla
 	}
 	return schedule.StepEnded{
 		Step: turn.Step.Number, ExitCode: exit.Code, Used: exit.Used, Retried: exit.Retried, Cache: report,
-		Fault: s.stage.masked(err), Dismissed: errors.Is(err, errDismissed),
+		Fault: s.stage.masked(err), ServiceKill: s.stage.masked(exit.ServiceKill), Dismissed: errors.Is(err, errDismissed),
 	}
 }
 

@@ -34,7 +34,7 @@ type Found struct {
 // Resume takes a stage over, and reads nothing of it before its record has counted the takeover.
 // It fails with lease.ErrLost if another runner was faster, or the holder is back, or it is too early for a suspect.
 func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *logrus.Entry) (*Stage, error) {
-	takeover := schedule.Takeover{Record: found.Latest.State, Crashed: !found.Latest.Lease.HandedOver()}
+	takeover := schedule.Takeover{Record: found.Latest.State, Crashed: !found.Latest.Lease.HandedOver(), BypassesLease: found.Latest.BypassesLease}
 	hasPod := found.Pod != nil && !found.Gone
 	if hasPod && plan.CacheClaim(found.Pod) != "" {
 		takeover.Claim = schedule.Claim{Namespace: found.Pod.Namespace, Name: plan.CacheClaim(found.Pod), Pod: found.Pod.Name}

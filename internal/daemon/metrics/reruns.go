@@ -6,8 +6,8 @@ import (
 )
 
 var (
-	lossLabel     = label{"reason", []string{"evicted", "deleted", "drained", "preempted", "node_lost", "cluster"}}
-	obstacleLabel = label{"obstacle", []string{"no_attempt_left", "step_has_begun", "step_has_failed", "no_lease"}}
+	lossLabel     = label{"reason", []string{"evicted", "deleted", "drained", "preempted", "node_lost", "out_of_memory", "cluster"}}
+	obstacleLabel = label{"obstacle", []string{"no_attempt_left", "step_has_begun", "step_has_failed", "no_larger_size", "no_lease"}}
 )
 
 // reruns counts the lost pods of stages that are allowed reruns.
@@ -15,7 +15,7 @@ type reruns struct{ begun, denied *prometheus.CounterVec }
 
 func (r *reruns) define(f promauto.Factory) {
 	r.begun = counters(f, "stage_reruns_total", "Attempts that followed the loss of a stage's pod, by reason.", lossLabel.name)
-	r.denied = counters(f, "stage_reruns_denied_total", "Stages with rerun that ended with the loss of their pod, by obstacle.", obstacleLabel.name)
+	r.denied = counters(f, "stage_reruns_denied_total", "Lost pods and kills by a node after which no rerun was allowed, by obstacle.", obstacleLabel.name)
 	for _, reason := range lossLabel.values {
 		r.begun.WithLabelValues(reason)
 	}
@@ -31,7 +31,7 @@ func (m *Metrics) Rerun(reason string) {
 	}
 }
 
-// RerunDenied counts a stage that is allowed reruns, and ends with the loss of its pod.
+// RerunDenied counts a loss after which a stage that is allowed reruns does not run again.
 func (m *Metrics) RerunDenied(obstacle string) {
 	if m != nil {
 		m.reruns.denied.WithLabelValues(obstacleLabel.bound(obstacle)).Inc()

@@ -55,7 +55,11 @@ var (
 func (p Pod) eviction(words string) *Failure {
 	cause := sentence("the pod was evicted: %s", figuresInWords.ReplaceAllString(words, ""))
 	whose, cure := p.evictionCure(words)
-	return New(Evicted, strings.TrimSpace(cause+" "+whose), cure)
+	fault := New(Evicted, strings.TrimSpace(cause+" "+whose), cure)
+	fault.Outgrown = slices.ContainsFunc(p.Steps, func(step plan.Step) bool {
+		return p.Shortage().Using[step.Container] > 0 && p.hasOutgrown(step, p.factsOf(step, false).Run())
+	})
+	return fault
 }
 
 // evictionCure also says whose figure was too small.

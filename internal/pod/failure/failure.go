@@ -62,8 +62,10 @@ type Failure struct {
 	OfPod bool
 	// QuotaFull means that a quota refused a pod which would fit once others end.
 	QuotaFull bool
-	// TakenAway means that the cluster took the pod, through no fault of the pipeline. Nothing else leads to a rerun.
+	// TakenAway means that the cluster took the pod, or that a full node killed a process in it. Nothing else leads to a rerun.
 	TakenAway bool
+	// Outgrown means that a step has passed its request in an earlier attempt too, and could not be given more.
+	Outgrown bool
 	// TooLarge means that a node refused the pod for its requests.
 	TooLarge bool
 	// Scarce is set where a quota refused the pod.

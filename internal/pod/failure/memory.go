@@ -46,11 +46,25 @@ func (p Pod) LostProcess(step plan.Step) *Failure {
 	return fault
 }
 
+// KilledWaiting is the loss of a pod in which a step cannot run any more.
+func KilledWaiting(step string) *Failure {
+	return PodLost(OutOfMemory, fmt.Sprintf("the node ran out of memory, and killed the container in which step %q waited for its turn.", step))
+}
+
+func (p Pod) hasOutgrown(step plan.Step, run need.Run) bool {
+	return run.TooSmall > 0 && p.Sizes.IsStillTooSmall(step.Name)
+}
+
 // outOfMemory takes isGuess where nothing but the exit code speaks of memory.
 func (p Pod) outOfMemory(step plan.Step, what string, isGuess bool) *Failure {
 	facts := p.factsOf(step, true)
-	cause := hedged(isGuess || facts.IsCauseGuessed(), p.killCause(step, facts.Run()))
-	return &Failure{Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + cause, Cure: p.memoryCure(step, facts)}
+	run := facts.Run()
+	cause := hedged(isGuess || facts.IsCauseGuessed(), p.killCause(step, run))
+	return &Failure{
+		Reason: OutOfMemory, Cause: subject(step) + " " + what + " " + cause, Cure: p.memoryCure(step, facts),
+		// An unexplained kill gets the benefit of the doubt. Each rerun brings the request nearer to the limit, which explains the next.
+		TakenAway: run.Quality != need.KilledAtLimit, Outgrown: p.hasOutgrown(step, run),
+	}
 }
 
 func hedged(isGuess bool, cause string) string {

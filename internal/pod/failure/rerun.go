@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // wasTakenAway tells the cluster's doing from the pipeline's. The kubelet calls it
@@ -31,47 +33,71 @@ const (
 	NoAttemptLeft Obstacle = "no_attempt_left"
 	StepHasBegun  Obstacle = "step_has_begun"
 	StepHasFailed Obstacle = "step_has_failed"
+	NoLargerSize  Obstacle = "no_larger_size"
 	NoLease       Obstacle = "no_lease"
 )
 
 // Attempts is where a stage stands when it loses its pod.
 type Attempts struct {
 	This, Max int
-	// Step is the one that an obstacle concerns.
-	Step string
-	// Cautious means that all steps run once unless they say otherwise.
-	Cautious bool
+	// Step is the one that an obstacle concerns, and Hazard why it must not run twice.
+	Step   string
+	Hazard plan.Hazard
 }
 
-// WithRerun gives the loss of a pod after which the stage runs again.
+// WithRerun gives the loss after which the stage runs again. It keeps a cure for memory or disk, which spares the next build the same.
 func (f *Failure) WithRerun(a Attempts) *Failure {
 	told := *f
 	told.Cure = fmt.Sprintf("The stage runs again in a new pod, as attempt %d of %d.", a.This+1, a.Max)
-	if advice := strings.TrimSpace(strings.TrimPrefix(f.Cure, restartCure)); f.Reason == Evicted && advice != "" {
-		told.Cure += "\n" + advice
+	if (f.Reason == Evicted || f.Reason == OutOfMemory) && f.Cure != "" && !strings.HasPrefix(f.Cure, restartCure) {
+		told.Cure += "\n" + f.Cure
 	}
 	return &told
 }
 
-// WithoutRerun gives the loss of a pod after which the stage does not.
+const notAgain = "The stage does not run again, as "
+
+// WithoutRerun gives the loss after which the stage does not.
 func (f *Failure) WithoutRerun(obstacle Obstacle, a Attempts) *Failure {
-	const notAgain = "The stage does not run again, as "
 	var why string
-	switch step := shorten(a.Step, 60); {
-	case obstacle == NoAttemptLeft:
+	switch step := shorten(a.Step, 60); obstacle {
+	case NoAttemptLeft:
 		why = fmt.Sprintf("That was the stage's last attempt, %d of %d.", a.This, a.Max)
-	case obstacle == StepHasFailed:
+	case StepHasFailed:
 		why = fmt.Sprintf(notAgain+"step %q had failed before.", step)
-	case obstacle == NoLease:
-		why = notAgain + "another runner might do the same: that is ruled out only with the permission to use leases."
-	case a.Cautious:
-		why = fmt.Sprintf(notAgain+"step %q may have begun. In a promotion, a rollback or a tag, a policy repeats only steps with rerun: true.", step)
+	case NoLargerSize:
+		why = notAgain + "this size was too small before, and no larger one is to be had."
+	case NoLease:
+		why = notAgain + "another runner may have acted on it: that is ruled out only with the permission to use leases."
 	default:
-		why = fmt.Sprintf(notAgain+"step %q has rerun: false and may have begun.", step)
+		why = describeHazard(step, a.Hazard)
 	}
 	told := *f
-	told.Cure = why + "\n" + f.Cure
+	told.Cure = strings.TrimSpace(why + "\n" + f.Cure)
 	return &told
+}
+
+var hazardWords = map[plan.Hazard]string{
+	plan.ReleaseBuild:      "this is a tag, a promotion or a rollback",
+	plan.DebugBuild:        "this is a debug build",
+	plan.IsPlugin:          "is a plugin",
+	plan.HasSecret:         "has a secret",
+	plan.UsesCredentials:   "uses the clone credentials",
+	plan.HasPrivileges:     "is privileged",
+	plan.HasVolume:         "has a host or claim volume",
+	plan.HasServiceAccount: "has a chosen service account",
+}
+
+func describeHazard(step string, hazard plan.Hazard) string {
+	const allow = ` If it is safe to repeat, add "rerun: 2" to the pipeline`
+	switch words := hazardWords[hazard]; {
+	case words == "":
+		return fmt.Sprintf(notAgain+"step %q has rerun: false and may have begun.", step)
+	case hazard == plan.ReleaseBuild, hazard == plan.DebugBuild:
+		return notAgain + words + "." + allow + "."
+	default:
+		return fmt.Sprintf(notAgain+`step %q %s and may have begun.`+allow+`, or "rerun: true" to the step.`, step, words)
+	}
 }
 
 // ShutDown is the loss of a pod whose containers got SIGTERM from a node that has been silent since.

@@ -3,6 +3,8 @@ package failure
 import (
 	"strings"
 	"testing"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 func TestOnlyTheClustersDoingIsAReasonToRunAgain(t *testing.T) {
@@ -43,13 +45,15 @@ func TestALostPodsMessageSaysWhatFollows(t *testing.T) {
 	drained, attempts := podWith(disruptedBy("EvictionByEvictionAPI", "")).Classify(), Attempts{This: 1, Max: 3, Step: "deploy"}
 	evicted := podWith(failedWith("Evicted", "The node was low on resource: ephemeral-storage.")).Classify()
 	for want, got := range map[string]*Failure{
-		"drained.\nThe stage runs again in a new pod, as attempt 2 of 3.$": drained.WithRerun(attempts),
-		"as attempt 2 of 3.\n" + evicted.Cure:                              evicted.WithRerun(attempts),
-		"last attempt, 3 of 3.\nRestart the build.":                        drained.WithoutRerun(NoAttemptLeft, Attempts{This: 3, Max: 3}),
-		`step "deploy" has rerun: false`:                                   drained.WithoutRerun(StepHasBegun, attempts),
-		"only steps with rerun: true":                                      drained.WithoutRerun(StepHasBegun, Attempts{Cautious: true}),
-		`step "deploy" had failed`:                                         drained.WithoutRerun(StepHasFailed, attempts),
-		"permission to use leases":                                         drained.WithoutRerun(NoLease, attempts),
+		"drained.\nThe stage runs again in a new pod, as attempt 2 of 3.$":     drained.WithRerun(attempts),
+		"as attempt 2 of 3.\n" + evicted.Cure:                                  evicted.WithRerun(attempts),
+		"last attempt, 3 of 3.\nRestart the build.":                            drained.WithoutRerun(NoAttemptLeft, Attempts{This: 3, Max: 3}),
+		`step "deploy" has rerun: false`:                                       drained.WithoutRerun(StepHasBegun, attempts),
+		`a rollback. If it is safe to repeat, add "rerun: 2" to the pipeline.`: drained.WithoutRerun(StepHasBegun, Attempts{Hazard: plan.ReleaseBuild}),
+		`step "up" has a secret and may have begun. If it is safe to repeat`:   drained.WithoutRerun(StepHasBegun, Attempts{Step: "up", Hazard: plan.HasSecret}),
+		"no larger one is to be had":                                           evicted.WithoutRerun(NoLargerSize, attempts),
+		`step "deploy" had failed`:                                             drained.WithoutRerun(StepHasFailed, attempts),
+		"permission to use leases":                                             drained.WithoutRerun(NoLease, attempts),
 	} {
 		if !strings.Contains(got.Error()+"$", want) {
 			t.Errorf("%q lacks %q", got, want)

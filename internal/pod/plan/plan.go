@@ -29,9 +29,8 @@ type Plan struct {
 	// Timeout is the repository's, and BuildStatus what the earlier stages left.
 	Timeout     time.Duration
 	BuildStatus string
-	// Reruns is how many attempts may follow the first. Cautious means that steps are Once unless they say otherwise.
-	Reruns   int
-	Cautious bool
+	// Reruns is how many attempts may follow the first.
+	Reruns int
 	// Masks are the values that no log may show.
 	Masks []string
 	// Warnings concern the whole stage. They open the first step's log.
@@ -69,8 +68,9 @@ type Step struct {
 	When     When
 	OnFail   OnFail
 	Detached bool
-	// Once means that the step rules out a rerun from its turn on. Such a step always waits for that.
-	Once bool
+	// Once means that the step rules out a rerun from its turn on, and Hazard says why.
+	Once   bool
+	Hazard Hazard
 	// Repeatable means that the stage would run again if it lost its pod at any time before this step's end.
 	Repeatable bool
 	// ReadyWithin is how long a detached step has to pass its container's

@@ -3,6 +3,8 @@ package ledger
 import (
 	"slices"
 
+	"github.com/drone/drone-go/drone"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
@@ -14,20 +16,40 @@ import (
 // Cost sums up the present pod alone, which the stage has lost.
 func (s Stage) Cost() *record.Cost {
 	s.Earlier = nil
-	totals := s.History()
+	totals, killed := s.History(), s.Shortage.Resource == ""
 	cost := &record.Cost{
 		Total: s.Sizes.Total, Reserved: totals.Reserved, Used: totals.Used, IfApplied: totals.IfApplied, IfUnwritten: totals.IfUnwritten, IfPeak: totals.IfPeak,
 		Lacked: s.Shortage.Resource, DiskTooSmall: totals.DiskTooSmall,
 	}
-	for _, step := range totals.Steps {
-		if step.TooSmall > 0 && step.Reason == string(failure.Evicted) {
-			cost.Evicted = append(cost.Evicted, record.Evicted{Name: step.Name, Image: step.Image, Clone: step.Clone, Memory: step.TooSmall})
+	for i, sized := range s.Sizes.Steps {
+		if size := s.tooSmall(i); size > 0 {
+			cost.Lacked = quantity.Memory
+			cost.Evicted = append(cost.Evicted, record.Evicted{Name: sized.Name, Image: sized.Image, Clone: sized.Clone, Memory: size, Killed: killed})
 		}
 	}
 	if cost.Lacked == quantity.Memory && len(cost.Evicted) == 0 && !s.Shortage.ReachesBeyond(s.isStep) {
 		cost.Lacked = "" // another pod was at fault
 	}
 	return cost
+}
+
+// tooSmall gives the memory that a step needs more than, if it was beyond its request when its node ran out. Otherwise it gives 0.
+func (s Stage) tooSmall(i int) int64 {
+	if !s.ran(i) {
+		return 0
+	}
+	run, result := s.Step(i+1).Run, s.Steps[i].Result
+	stoppedForKill := result.Status == drone.StatusKilled && result.Reason == string(failure.StepFailed)
+	switch {
+	case run.Quality == need.KilledAtLimit:
+		return 0
+	case run.TooSmall > 0:
+		return run.TooSmall
+	// A step that has grown in place was within what it held, but the next pod starts it at its old size.
+	case (run.Quality.IsKilled() || stoppedForKill) && run.Memory > s.Sizes.Steps[i].Unscaled.Memory:
+		return run.Memory
+	}
+	return 0
 }
 
 func (s Stage) isStep(container string) bool {
@@ -74,6 +96,9 @@ func (s Stage) withEarlier(out history.Stage) history.Stage {
 // evictedRun stands for a run in a lost pod. It has the present pod's sizes, as it would if it had run again.
 func (s Stage) evictedRun(step record.Evicted) history.Step {
 	run := history.Step{Name: step.Name, Image: step.Image, Clone: step.Clone, Reason: string(failure.Evicted), Run: need.Run{CPU: -1, Memory: -1}}
+	if step.Killed {
+		run.Reason = string(failure.OutOfMemory)
+	}
 	for _, sized := range s.Sizes.Steps {
 		if sized.Name == step.Name {
 			run.Written, run.Reserved, run.Limit = sized.OwnRequest, sized.Unscaled, sized.Limit

@@ -13,6 +13,7 @@ type column struct {
 	// learnedTotal is a floor for the pod, like total.
 	learnedTotal int64
 	tooSmall     TooSmall
+	learn        Learn
 	from         origins
 	// container and pod are what the LimitRanges demand of each.
 	container, pod bounds
@@ -40,7 +41,7 @@ type cell struct {
 func newColumn(in Input, r quantity.Resource) *column {
 	c := &column{
 		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
-		total: in.Total.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
+		total: in.Total.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall, learn: in.Learn,
 	}
 	c.from = c.readOrigins(in)
 	if r == quantity.Storage {

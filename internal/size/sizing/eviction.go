@@ -1,11 +1,13 @@
 package sizing
 
 import (
+	"slices"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// TooSmall has the sizes at which a node evicted a stage's earlier pods.
+// TooSmall has the sizes at which a node evicted a stage's earlier pods, or killed their steps.
 type TooSmall struct {
 	// Steps has the memory of the steps that used more than they had reserved, by name.
 	Steps map[string]int64
@@ -17,7 +19,11 @@ type TooSmall struct {
 func (c *column) raiseAfterEviction() {
 	for _, cell := range c.cells {
 		if size := c.tooSmall.Steps[cell.name]; size > 0 && c.resource == quantity.Memory {
-			cell.raiseRequest(lower(need.RequestAfterKill(size), c.maxRequest(cell)), AfterEviction)
+			request := need.RequestAfterKill(size)
+			if c.learn == Apply {
+				request = need.RequestForRerun(cell.request, size)
+			}
+			cell.raiseRequest(lower(request, c.maxRequest(cell)), AfterEviction)
 			cell.base, cell.unestimated = max(cell.base, cell.request), max(cell.unestimated, cell.request)
 		}
 	}
@@ -26,4 +32,12 @@ func (c *column) raiseAfterEviction() {
 
 func (c *column) podAfterEviction() int64 {
 	return need.RequestAfterKill(c.tooSmall.Pod.Get(c.resource))
+}
+
+// IsStillTooSmall reports whether a step has no more memory than was too little in an earlier attempt.
+func (r Result) IsStillTooSmall(step string) bool {
+	return slices.ContainsFunc(r.Steps, func(s Sized) bool {
+		size := r.input.TooSmall.Steps[step]
+		return s.Name == step && size > 0 && s.Unscaled.Memory <= size
+	})
 }

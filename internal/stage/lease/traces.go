@@ -65,6 +65,8 @@ type Latest struct {
 	Lease      record.Lease
 	State      record.State
 	Unreadable error
+	// BypassesLease means that the record is a pod's, and that its holder may have written a later one to no Lease or to another.
+	BypassesLease bool
 }
 
 // Latest picks the records to take over. Every runner picks the same, so that they compete for one object.
@@ -90,7 +92,7 @@ func (ts Traces) Latest() (latest Latest) {
 	}
 	// The Lease has the record, unless it does not know the pod yet, or a runner without Leases has written that.
 	if pod := latest.Pod; pod != nil && (latest.State.Pod == nil || latest.State.Pod.Name != pod.Name || pod.Lease.Object != latest.Object.Name) {
-		latest.Lease = pod.Lease
+		latest.Lease, latest.BypassesLease = pod.Lease, latest.Object == nil || pod.Lease.Object != latest.Object.Name
 		latest.State, latest.Unreadable = pod.State.Unpack()
 		latest.State.Pod = &record.PodName{Namespace: pod.Namespace, Name: pod.Name}
 	}

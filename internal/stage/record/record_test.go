@@ -46,6 +46,9 @@ func plannedSteps(format int) []plan.Step {
 	if format >= 3 {
 		steps[1].Once, steps[1].Timeout, steps[1].TimeoutIsDefault, steps[1].Retries = true, time.Minute, true, 2
 	}
+	if format >= 5 {
+		steps[1].Hazard = plan.HasSecret
+	}
 	return steps
 }
 
@@ -139,6 +142,7 @@ func format5Lease() Lease {
 
 func format5State() State {
 	state := format4State()
+	state.Steps[1].Hazard, state.Rerun.MayLag, state.Rerun.Earlier[0].Cost.Evicted[0].Killed = "secret", true, true
 	state.Fallbacks = Fallbacks{{Kind: NewPod}, {Kind: NoCache, Cause: "the cache is cold, as its claim got no volume."}, {Kind: Unlearned}, {Kind: Peak}}
 	return state
 }
@@ -214,7 +218,8 @@ func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
 	}
 	first, second := reflect.ValueOf(exampleSteps()[0]), reflect.ValueOf(limited)
 	for field := range first.Type().Fields() {
-		if field.Name != "Warnings" && first.FieldByIndex(field.Index).IsZero() && second.FieldByIndex(field.Index).IsZero() {
+		isCompiledAgain := field.Name == "Warnings" || field.Name == "Repeatable"
+		if !isCompiledAgain && first.FieldByIndex(field.Index).IsZero() && second.FieldByIndex(field.Index).IsZero() {
 			t.Errorf("no example sets plan.Step.%s, so nothing shows that a successor gets it", field.Name)
 		}
 	}

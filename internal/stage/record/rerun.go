@@ -5,11 +5,14 @@ import "github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 // Rerun is where a stage stands with its attempts. A runner that does not know
 // it drops it from the record, and the stage then never runs again.
 type Rerun struct {
-	// Max is how many attempts may follow the first. Cautious is as in plan.Plan.
-	Max      int  `json:"most,omitempty"`
+	// Max is how many attempts may follow the first.
+	Max int `json:"most,omitempty"`
+	// Cautious marks a tag, a promotion or a rollback before format 5, whose steps have no Hazard.
 	Cautious bool `json:"cautious,omitempty"`
-	// ForbiddenBy names a step that must not run twice and may have begun. Every copy of the record has it before that step's turn.
+	// ForbiddenBy names a step that must not run twice and may have begun. The Lease has it before that step's turn.
 	ForbiddenBy string `json:"barred,omitempty"`
+	// MayLag means that the record was taken from a pod after a crash, and that such a step may have begun without its saying so.
+	MayLag bool `json:"may_lag,omitempty"`
 	// Due, if not nil, is the loss of this attempt's pod, which another attempt is to follow.
 	Due *Loss `json:"due,omitempty"`
 	// Earlier has a loss for each attempt before this one.
@@ -27,7 +30,7 @@ type Loss struct {
 	Cost *Cost `json:"cost,omitempty"`
 }
 
-// Cost is what a lost pod adds to its stage's figures, and what its eviction teaches.
+// Cost is what a lost pod adds to its stage's figures, and what its node's shortage teaches.
 type Cost struct {
 	// Total is what the pod reserved when it was made.
 	Total    quantity.Amounts  `json:"total"`
@@ -49,6 +52,8 @@ type Evicted struct {
 	Image  string `json:"image"`
 	Clone  bool   `json:"clone,omitempty"`
 	Memory int64  `json:"memory"`
+	// Killed means that the kernel ended the attempt, and not the kubelet.
+	Killed bool `json:"killed,omitempty"`
 }
 
 // Attempt counts from 1.
@@ -56,6 +61,9 @@ func (r Rerun) Attempt() int { return len(r.Earlier) + 1 }
 
 // Attempts is how many there can be in all.
 func (r Rerun) Attempts() int { return max(r.Max+1, r.Attempt()) }
+
+// IsPossible reports whether an attempt is left, and no step is known to have ruled it out.
+func (r Rerun) IsPossible() bool { return r.Attempt() < r.Attempts() && r.ForbiddenBy == "" }
 
 // IsRerun reports whether this attempt follows another.
 func (r Rerun) IsRerun() bool { return len(r.Earlier) > 0 }

@@ -19,6 +19,8 @@ type Step struct {
 	OnFail    string   `json:"on_fail"`
 	Detached  bool     `json:"detached,omitempty"`
 	Once      bool     `json:"once,omitempty"`
+	// Hazard is new in format 5.
+	Hazard string `json:"hazard,omitempty"`
 	// ReadyWithin is in milliseconds.
 	ReadyWithin int64  `json:"ready_within,omitempty"`
 	Late        bool   `json:"late,omitempty"`
@@ -45,7 +47,7 @@ func (s Step) Waits() bool { return s.Late || s.Gated }
 func StepOf(s plan.Step, result Result, receipt Receipt) Step {
 	return Step{
 		Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
-		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once,
+		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: string(s.Hazard),
 		ReadyWithin: (s.ReadyWithin + time.Millisecond - 1).Milliseconds(),
 		Late:        s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
 		Timeout: int64(s.Timeout / time.Second), TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,
@@ -83,7 +85,7 @@ func (s State) Planned() []plan.Step {
 func (s Step) Planned(number int) plan.Step {
 	return plan.Step{
 		Number: number, Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
-		When: plan.When(s.When), OnFail: plan.OnFail(s.OnFail), Detached: s.Detached, Once: s.Once,
+		When: plan.When(s.When), OnFail: plan.OnFail(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: plan.Hazard(s.Hazard),
 		ReadyWithin: time.Duration(s.ReadyWithin) * time.Millisecond,
 		Start:       plan.Start{Late: s.Late, Gated: s.Gated, Prefetch: s.Prefetch}, Token: s.Token,
 		Timeout: time.Duration(s.Timeout) * time.Second, TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,

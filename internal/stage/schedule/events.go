@@ -60,6 +60,8 @@ type (
 		Step, ExitCode int
 		// Fault says more than the exit code, if there is more.
 		Fault *failure.Failure
+		// ServiceKill, for a step that has failed, is a kill that a service has suffered from its node, or nil.
+		ServiceKill *failure.Failure
 		// Dismissed means that a service was stopped because no step needs it any more.
 		Dismissed bool
 		Used      *usage.Sample
@@ -111,9 +113,8 @@ type Outline struct {
 	Sizes *record.Sizes
 	// Cache is nil unless a step mounts one.
 	Cache *CacheNeed
-	// Reruns and Cautious are the plan's.
-	Reruns   int
-	Cautious bool
+	// Reruns is the plan's.
+	Reruns int
 }
 
 // Facts are how things stand at the moment of an event.
@@ -139,4 +140,6 @@ type PodFacts struct {
 	HasFault, IsDeleted   bool
 	// IsResizable is true as long as nothing shows otherwise.
 	IsResizable bool
+	// KilledByNode has the numbers of the steps whose container, or placeholder, the kernel has killed for its node's lack of memory.
+	KilledByNode []int
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -18,7 +19,7 @@ type (
 	Retire struct{ action }
 	// Reload is a job. It is Load for a new attempt, and forgets all of the last one's pod.
 	Reload struct{ action }
-	// DenyRerun counts a lost pod that ends a stage which is allowed reruns.
+	// DenyRerun counts a loss after which a stage that is allowed reruns does not run again.
 	DenyRerun struct {
 		action
 		Obstacle failure.Obstacle
@@ -34,43 +35,51 @@ type NodeLeaving struct {
 	Why *failure.Failure
 }
 
-// cannotHaveBegun goes by the record, which never lags for such a step.
-func (s State) cannotHaveBegun(step record.Step) bool {
-	return step.Once && s.Record.Rerun.ForbiddenBy == ""
-}
-
 // considerRerun comes when a stop first costs the stage a step, so that the step's log can say what follows.
 func (t *transition) considerRerun() {
 	rerun := &t.Record.Rerun
 	if !t.stop.TakenAway || t.final != nil || rerun.Attempts() == 1 {
 		return
 	}
-	obstacle, attempts := t.obstacle()
-	if obstacle != "" {
-		t.deny(obstacle, attempts)
+	if obstacle := t.obstacle(t.stop); obstacle != "" {
+		t.stop = t.deny(t.stop, obstacle)
 		return
 	}
 	cause := resultOf(failure.New(t.stop.Reason, t.stop.Cause, ""), 0).Error
 	rerun.Due = &record.Loss{Reason: string(t.stop.Reason), Cause: cause, Steps: len(t.Record.Steps)}
-	t.stop = t.stop.WithRerun(attempts)
+	t.stop = t.stop.WithRerun(t.attempts(""))
 }
 
-// obstacle is what would keep the stage from running again if it lost its pod now, or "".
-func (t *transition) obstacle() (failure.Obstacle, failure.Attempts) {
-	rerun := t.Record.Rerun
-	attempts := failure.Attempts{This: rerun.Attempt(), Max: rerun.Attempts(), Step: rerun.ForbiddenBy, Cautious: rerun.Cautious}
-	switch failed := slices.IndexFunc(t.Record.Steps, func(step record.Step) bool { return FailsStage(step.Result) }); {
-	case attempts.This == attempts.Max:
-		return failure.NoAttemptLeft, attempts
+// obstacle is what would keep the stage from running again after such a loss now, or "".
+func (t *transition) obstacle(loss *failure.Failure) failure.Obstacle {
+	switch rerun := t.Record.Rerun; {
+	case rerun.Attempt() == rerun.Attempts():
+		return failure.NoAttemptLeft
 	case rerun.ForbiddenBy != "":
-		return failure.StepHasBegun, attempts
-	case failed >= 0:
-		attempts.Step = t.Record.Steps[failed].Name
-		return failure.StepHasFailed, attempts
-	case !t.mayRerun():
-		return failure.NoLease, attempts
+		return failure.StepHasBegun
+	case t.failed():
+		return failure.StepHasFailed
+	case loss.Outgrown:
+		return failure.NoLargerSize
+	case !t.mayRerun(), t.isGuardInDoubt():
+		return failure.NoLease
 	}
-	return "", attempts
+	return ""
+}
+
+// attempts says where the stage stands, and which step an obstacle concerns.
+func (s State) attempts(obstacle failure.Obstacle) failure.Attempts {
+	rerun := s.Record.Rerun
+	attempts := failure.Attempts{This: rerun.Attempt(), Max: rerun.Attempts()}
+	for _, step := range slices.Backward(s.Record.Steps) {
+		if obstacle == failure.StepHasBegun && step.Name == rerun.ForbiddenBy || obstacle == failure.StepHasFailed && FailsStage(step.Result) {
+			attempts.Step, attempts.Hazard = step.Name, plan.Hazard(step.Hazard)
+		}
+	}
+	if rerun.Cautious {
+		attempts.Hazard = plan.ReleaseBuild
+	}
+	return attempts
 }
 
 func (e NodeLeaving) apply(t *transition) {
@@ -84,7 +93,7 @@ func (t *transition) leaveNode() {
 	if t.pod.nodeLeaving == nil || t.stop != nil {
 		return
 	}
-	if obstacle, _ := t.obstacle(); obstacle == "" {
+	if t.obstacle(t.pod.nodeLeaving) == "" {
 		t.halt(t.pod.nodeLeaving)
 	}
 }
@@ -93,16 +102,16 @@ func (t *transition) leaveNode() {
 // a Lease, any number of them may have found the last record of a deleted pod.
 func (t *transition) mayRerun() bool { return t.facts.MayReplace && !t.shared }
 
-func (t *transition) deny(obstacle failure.Obstacle, attempts failure.Attempts) {
-	t.stop = t.stop.WithoutRerun(obstacle, attempts)
+// deny gives the loss with the reason why no rerun follows it.
+func (t *transition) deny(loss *failure.Failure, obstacle failure.Obstacle) *failure.Failure {
 	t.do(DenyRerun{Obstacle: obstacle})
+	return loss.WithoutRerun(obstacle, t.attempts(obstacle))
 }
 
 // denyLate ends a stage whose rerun was decided on, if another runner may have taken it since.
 func (t *transition) denyLate(loss record.Loss) {
 	if t.final == nil && !t.mayRerun() {
-		t.stop = failure.PodLost(failure.Reason(loss.Reason), loss.Cause)
-		t.deny(failure.NoLease, failure.Attempts{})
+		t.stop = t.deny(failure.PodLost(failure.Reason(loss.Reason), loss.Cause), failure.NoLease)
 		t.final = t.stop
 	}
 }

@@ -75,7 +75,7 @@ type podState struct {
 	// fallbacks are how the next pod will differ. The record has them only once this pod is gone, so that a successor knows what it finds.
 	fallbacks record.Fallbacks
 	cache     cacheUse
-	// guard is whether every copy of the record rules out a rerun.
+	// guard is whether the Lease rules out a rerun.
 	guard     saving
 	shrinking shrinking
 }
@@ -99,8 +99,8 @@ func Accept(accepted record.State, rules Rules) State { return State{Record: acc
 // Takeover is what a successor finds of a stage.
 type Takeover struct {
 	Record record.State
-	// Crashed means that the stage was not handed over.
-	Crashed bool
+	// Crashed means that the stage was not handed over, and BypassesLease that the record is not its Lease's.
+	Crashed, BypassesLease bool
 	// Claim is that of the pod, if it exists and has one. ClaimSteps has the numbers of the steps that mount it.
 	Claim      Claim
 	ClaimSteps []int
@@ -120,6 +120,7 @@ func Resume(takeover Takeover, rules Rules) State {
 	}
 	if takeover.Crashed {
 		s.Record.Crashes++
+		s.Record.Rerun.MayLag = found.Rerun.MayLag || takeover.BypassesLease && found.Pod != nil
 	}
 	return s
 }

@@ -92,6 +92,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 	case schedule.StopStep:
 		r.stopStep(a)
 	case schedule.SaveGuard:
+		r.checkGuardIsNeeded()
 		r.w.attempt.guarded = true
 		r.job(r.saveGuard)
 	case schedule.Shrink:
@@ -257,8 +258,13 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	case !w.hasEnded(pod, i):
 		ended.Fault, ended.Dismissed = r.why, r.why == nil
 		pod.shrunk[i] = pod.shrunk[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
+	case pod.kills[i] != nil:
+		ended.ExitCode, ended.Fault = 137, pod.kills[i]
 	case !a.Inherited || w.planted != forgetsExitCode:
 		ended.ExitCode = w.steps[i].exitCode
+		if ended.ExitCode == 1 && !w.steps[i].Detached {
+			ended.ServiceKill = w.serviceKill(pod)
+		}
 		if w.steps[i].Timeout > 0 {
 			ended.ExitCode, ended.Fault = 0, failure.StepTimedOut(plan.Step{Name: w.steps[i].Name})
 		}

@@ -30,7 +30,7 @@ func (w *world) kubelet(pod *object) func(*task) {
 		}
 		pod.placed = true
 		if w.reruns > 0 {
-			w.spawn(nil, w.reclaim(pod))
+			w.spawn(nil, pick(w, w.reclaim, w.reclaim, w.starve)(pod))
 		}
 		for i, step := range w.steps {
 			if !step.Gated {
@@ -45,7 +45,10 @@ func (r *runner) podFacts() schedule.PodFacts {
 	if pod == nil {
 		return schedule.PodFacts{}
 	}
-	return schedule.PodFacts{HasNode: pod.hasNode, IsStarted: pod.placed, HasRunStep: pod.placed, HasFault: pod.fault != nil, IsDeleted: pod.gone, IsResizable: true}
+	return schedule.PodFacts{
+		HasNode: pod.hasNode, IsStarted: pod.placed, HasRunStep: pod.placed, HasFault: pod.fault != nil, IsDeleted: pod.gone, IsResizable: true,
+		KilledByNode: r.w.killedWaiting(pod),
+	}
 }
 
 func (r *runner) nameNextPod() {

@@ -20,6 +20,9 @@ type simAttempt struct {
 	lost, failedFirst bool
 	// guarded means that a step with rerun: false has had its turn.
 	guarded, retired bool
+	// kill names the first victim of the node's lack of memory, and outgrown means that it could not have been larger.
+	kill     string
+	outgrown bool
 	// fallbacks are the most that any record has had.
 	fallbacks record.Fallbacks
 }
@@ -46,10 +49,14 @@ func (w *world) losePod(pod *object) {
 		return
 	}
 	w.log("%s is lost: %s", pod.name, pod.fault)
-	if !w.attempt.lost {
-		w.attempt.lost = true
-		w.attempt.failedFirst = slices.ContainsFunc(w.steps, func(s *simStep) bool { return schedule.FailsStage(s.reported) })
+	if !w.attempt.lost && w.attempt.kill == "" {
+		w.attempt.failedFirst = w.hasReportedFailure()
 	}
+	w.attempt.lost = true
+}
+
+func (w *world) hasReportedFailure() bool {
+	return slices.ContainsFunc(w.steps, func(s *simStep) bool { return schedule.FailsStage(s.reported) })
 }
 
 // reclaim takes a pod while its steps run, as from a spot node. The runner may have been on that node too.
@@ -75,7 +82,6 @@ func (r *runner) attempt() int { return r.state.Record.Rerun.Attempt() }
 func (r *runner) saveGuard(t *task) schedule.Event {
 	if r.w.planted != startsBeforeSave {
 		r.write(t, r.object)
-		r.write(t, r.pod)
 	}
 	return schedule.GuardSaved{}
 }
@@ -103,16 +109,21 @@ func (w *world) beginAttempt(rerun record.Rerun) {
 		w.violate("attempt %d follows attempt %d, after %d steps", rerun.Attempt(), was.number, rerun.EarlierSteps())
 	case was.number > w.reruns:
 		w.violate("the stage runs again more than %d times", w.reruns)
-	case !was.lost:
+	case !was.lost && was.kill == "":
 		w.violate("the stage runs again without cause")
+	case !was.lost && was.outgrown:
+		w.violate("the stage runs again at a size that it has outgrown")
 	case was.failedFirst && w.crashes == 0: // a crash may take the news of a failure with it
 		w.violate("the stage runs again after a failure")
 	case !was.retired:
 		w.violate("the steps of attempt %d are not marked as such", was.number)
 	}
+	if was := w.attempt; !was.lost {
+		w.reached = append(w.reached, "a rerun after "+was.kill+" kill")
+	}
 	w.attempt, w.reached = simAttempt{number: rerun.Attempt()}, append(w.reached, "attempt "+string(rune('0'+rerun.Attempt())))
 	for _, step := range w.steps {
-		step.runs, step.reported = 0, record.Result{}
+		step.runs, step.reported, step.killed, step.killedAtLimit = 0, record.Result{}, false, false
 	}
 }
 
@@ -124,6 +135,7 @@ func (w *world) countRun(pod *object, step *simStep) {
 		}
 	}
 	step.lastAttempt = pod.attempt
+	w.checkNotification(pod, step)
 	if pod.attempt != w.attempt.number && step.Once {
 		w.violate("%s began with rerun: false in an attempt that is over", step.Name)
 	}
@@ -131,14 +143,20 @@ func (w *world) countRun(pod *object, step *simStep) {
 
 // judgeReruns checks that a lost pod ends a stage only where something stands in the way of a rerun.
 func (w *world) judgeReruns() {
-	lost := slices.Contains([]failure.Reason{failure.Deleted, failure.NodeLost, failure.Preempted}, w.stage.reason)
-	failed := slices.ContainsFunc(w.steps, func(s *simStep) bool {
-		return s.runs > 0 && s.exitCode == 1 && !s.Detached && plan.OnFail(s.OnFail) != plan.FailIgnore
-	})
-	if lost && w.hasLeases && w.attempt.number <= w.reruns && !w.attempt.guarded && !failed {
+	lost := slices.Contains([]failure.Reason{failure.Deleted, failure.NodeLost, failure.Preempted}, w.stage.reason) ||
+		w.stage.reason == failure.OutOfMemory && w.attempt.kill != "" && !w.attempt.outgrown
+	guarded := w.attempt.guarded || slices.ContainsFunc(w.steps, func(s *simStep) bool { return s.Once && !s.Gated })
+	if lost && w.hasLeases && w.attempt.number <= w.reruns && !guarded && !w.hasOwnFailure() {
 		w.violate("the stage does not run again after attempt %d of %d", w.attempt.number, w.reruns+1)
 	}
 	if w.attempt.number > 1 && w.stage.status == drone.StatusPassing {
 		w.reached = append(w.reached, map[bool]string{true: "a rerun passes", false: "a rerun passes without a Lease"}[w.hasLeases])
 	}
+}
+
+// hasOwnFailure reports whether a step has run that fails its stage with no help from the cluster.
+func (w *world) hasOwnFailure() bool {
+	return slices.ContainsFunc(w.steps, func(s *simStep) bool {
+		return s.runs > 0 && (s.exitCode == 1 || s.killedAtLimit) && !s.Detached && plan.OnFail(s.OnFail) != plan.FailIgnore
+	})
 }

@@ -121,7 +121,7 @@ func (w *world) named(name string) *object {
 
 func (r *runner) takeOver(t *task, latest lease.Latest) {
 	w := r.w
-	takeover := schedule.Takeover{Record: latest.State, Crashed: !latest.Lease.HandedOver()}
+	takeover := schedule.Takeover{Record: latest.State, Crashed: !latest.Lease.HandedOver(), BypassesLease: latest.BypassesLease && w.planted != trustsPodsRecord && w.planted != rerunsFromLastTrace}
 	if w.planted == forgetsFallbacks {
 		takeover.Record.Fallbacks = nil
 	}

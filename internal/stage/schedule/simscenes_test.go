@@ -36,6 +36,11 @@ func (w *world) withSkippedStep(more ...*simStep) {
 	w.steps = append([]*simStep{sceneStep("fails", 1, 0), sceneStep("passes", 0, 0), sceneStep("skipped", 0, time.Second, 2)}, more...)
 }
 
+func (w *world) withDeployment(hasLeases bool) {
+	w.hasLeases, w.reruns, w.steps = hasLeases, 2, []*simStep{sceneStep("first", 0, 0), sceneStep("deploy", 0, time.Minute, 1)}
+	w.steps[1].Once = true
+}
+
 func TestTheSimulationFindsRareFaultsInTheirScenes(t *testing.T) {
 	for planted, c := range map[bug]struct {
 		want  string
@@ -57,9 +62,14 @@ func TestTheSimulationFindsRareFaultsInTheirScenes(t *testing.T) {
 			w.steps = []*simStep{sceneStep("first", 0, 0), sceneStep("second", 0, 0, 1), sceneStep("fails", 1, 0)}
 			w.crashWhen(func(pod *object) bool { return pod.begun() == 3 })
 		}},
-		rerunsFromLastTrace: {"rerun: false", func(w *world) {
-			w.hasLeases, w.reruns, w.steps = false, 2, []*simStep{sceneStep("first", 0, 0), sceneStep("deploy", 0, time.Minute, 1)}
-			w.steps[1].Once = true
+		rerunsFromLastTrace: {"rerun: false", func(w *world) { w.withDeployment(false) }},
+		trustsPodsRecord: {"rerun: false", func(w *world) {
+			w.withDeployment(false)
+			w.crashWhen(func(pod *object) bool { return pod.begun() == 2 })
+		}},
+		hidesWaitingKill: {"though it was killed", func(w *world) {
+			w.withDeployment(true)
+			w.steps[0].length = 3 * time.Second
 		}},
 	} {
 		t.Run(string(planted), func(t *testing.T) {

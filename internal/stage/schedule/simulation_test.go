@@ -60,6 +60,9 @@ const (
 	waitsForLearnedPod  bug = "a pod with learned sizes waits for a node like any other"
 	startsBeforeSave    bug = "a step with rerun: false begins before the record says so"
 	rerunsFromLastTrace bug = "a successor without a Lease trusts the last record of a deleted pod"
+	trustsPodsRecord    bug = "a successor without a Lease takes the pod's record for complete"
+	rerunsOwnLimit      bug = "a kill at a step's own limit leads to a rerun"
+	hidesWaitingKill    bug = "the kill of a container that waits is seen only at its turn"
 	rerunsOwnEviction   bug = "an eviction for a limit of the pipeline's own leads to a rerun"
 	ignoresCap          bug = "a stage does not wait for its repository's cap"
 	jumpsQueue          bug = "a new stage does not look at the quota's queue"
@@ -76,7 +79,7 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 		acceptsBeforeLease: "stranded", secretsBeforeRecord: "ran twice", ignoresLapse: "acted after", ignoresVersion: "acted after",
 		retriesAnyLostPod: "ran twice", unlocksAtHandover: "stranded", forgetsExitCode: "untrue",
 		shrinksRunningStep: "without its request", waitsForLearnedPod: "learning failed",
-		startsBeforeSave: "rerun: false", rerunsOwnEviction: "without cause",
+		startsBeforeSave: "rerun: false", rerunsOwnEviction: "without cause", rerunsOwnLimit: "without cause",
 		ignoresCap: "beyond a cap", jumpsQueue: "passes an earlier one", forgetsQueue: "a later stage passes", forgetsFallbacks: "are repeated",
 		keepsClaim: "not given back", neverStopsStep: "untrue",
 	} {
@@ -97,6 +100,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 	missing := []string{
 		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Shrink", "takeover without a pod", "takeover of a deleted pod",
 		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
+		"no_larger_size", "a rerun after a step's kill", "a rerun after a service's kill", "a rerun after a waiting step's kill",
 		"AwaitRepo", "AwaitTurn", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
 		"new_pod", "unlearned", "peak", "no_cache", "a claim is given back", "a claim is discarded",
 	}

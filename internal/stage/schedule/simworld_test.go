@@ -81,6 +81,8 @@ type simStep struct {
 	// runs and reported are those of the present attempt. lastAttempt is the last in which it ran, or 0.
 	runs, lastAttempt int
 	reported          record.Result
+	// killed means that the kernel has ended it in the present attempt.
+	killed, killedAtLimit bool
 }
 
 type simStage struct {
@@ -114,6 +116,8 @@ type object struct {
 	fault  *failure.Failure
 	// ends has the moment of each step's end, and is zero for one that has not begun.
 	ends []time.Time
+	// kills has the kill for memory that a step has suffered, by its index.
+	kills map[int]*failure.Failure
 }
 
 // begun counts the steps that have begun in a pod.
@@ -190,7 +194,7 @@ func (w *world) drawStep(earlier int) *simStep {
 		s.Timeout, s.length = 2, 2*time.Hour
 	}
 	s.Once = w.reruns > 0 && w.oneIn(4)
-	s.Gated = s.Once || len(s.After) > 0 || plan.When(s.When) == plan.OnFailure || w.rules.LimitSteps
+	s.Gated = len(s.After) > 0 || plan.When(s.When) == plan.OnFailure || w.rules.LimitSteps
 	return s
 }
 
@@ -274,7 +278,7 @@ func (w *world) hinders(sizes *record.Sizes, obstacle failure.Reason) bool {
 // begin lets a step's container pass its gate, which it can do once.
 func (w *world) begin(pod *object, i int) {
 	step := w.steps[i]
-	if !pod.ends[i].IsZero() || !pod.placed || (pod.gone || pod.fault != nil) && !pod.cutOff {
+	if !pod.ends[i].IsZero() || pod.kills[i] != nil || !pod.placed || (pod.gone || pod.fault != nil) && !pod.cutOff {
 		return
 	}
 	w.log("%s runs in %s", step.Name, pod.name)
@@ -305,7 +309,7 @@ func (w *world) begin(pod *object, i int) {
 }
 
 func (w *world) hasEnded(pod *object, i int) bool {
-	return !pod.ends[i].IsZero() && !w.now.Before(pod.ends[i])
+	return !pod.ends[i].IsZero() && !w.now.Before(pod.ends[i]) || pod.ends[i].IsZero() && pod.kills[i] != nil
 }
 
 // judge compares what the server was told with what happened.
@@ -315,9 +319,9 @@ func (w *world) judge() {
 	w.judgeClaims()
 	var failed, endedEarly, failedFast bool
 	for _, s := range w.steps {
-		fails := s.runs > 0 && !s.Detached && s.exitCode == 1 && plan.OnFail(s.OnFail) != plan.FailIgnore
+		fails := (s.runs > 0 && s.exitCode == 1 || s.failsByKill()) && !s.Detached && plan.OnFail(s.OnFail) != plan.FailIgnore
 		failed, failedFast = failed || fails, failedFast || fails && plan.OnFail(s.OnFail) == plan.FailFast
-		endedEarly = endedEarly || s.runs > 0 && !s.Detached && s.exitCode == plan.ExitEarly
+		endedEarly = endedEarly || s.runs > 0 && !s.killed && !s.Detached && s.exitCode == plan.ExitEarly
 	}
 	switch status := w.stage.status; {
 	case !w.isOver():
@@ -334,6 +338,10 @@ func (w *world) judge() {
 	for _, s := range w.steps {
 		want := []string{drone.StatusPassing}
 		switch {
+		case s.failsByKill() && !s.Detached:
+			want = []string{drone.StatusFailing}
+		case s.failsByKill():
+			want = append(want, drone.StatusFailing)
 		case s.runs == 0 && !failed && !endedEarly && plan.When(s.When) != plan.OnFailure:
 			w.violate("the stage's result is untrue: it passed without %s", s.Name)
 		case s.runs == 0:

@@ -186,9 +186,10 @@ func (e Planned) apply(t *transition) {
 // useOutline takes the outline of a new pod, whose steps keep their results and receipts.
 func (t *transition) useOutline(outline Outline) {
 	t.outline, t.Record.Secrets, t.Record.Masks, t.Record.Sizes = &outline, outline.Secrets, outline.Masks, outline.Sizes
-	t.Record.Rerun.Max, t.Record.Rerun.Cautious = outline.Reruns, outline.Cautious
+	t.Record.Rerun.Max = outline.Reruns
 	for i, step := range outline.Steps {
 		step.Result, step.Receipt = t.Record.Steps[i].Result, t.Record.Steps[i].Receipt
 		t.Record.Steps[i] = step
 	}
+	t.guardFirstSteps()
 }

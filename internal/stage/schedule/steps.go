@@ -38,6 +38,7 @@ func (t *transition) run() {
 		t.halt(t.pod.fault) // no step runs that would report the fault
 	}
 	t.leaveNode()
+	t.checkWaitingSteps()
 	blocked := t.advance()
 	if t.slotSpare {
 		t.slotSpare = false
@@ -169,10 +170,13 @@ func (t *transition) conclude(e StepEnded) {
 
 // judge gives a step's result, and the note for its log.
 func (t *transition) judge(step record.Step, e StepEnded) (result record.Result, note string) {
-	fault := e.Fault
+	fault := t.considerKill(step, e)
 	switch {
 	case e.Dismissed:
 		return record.Result{Status: drone.StatusPassing}, ""
+	case fault != nil && fault.OfPod && fault.Reason == failure.OutOfMemory:
+		t.abort(fault)
+		return stoppedForKill(t.stop), t.stop.Error()
 	case fault != nil && fault.OfPod:
 		t.abort(fault)
 		return resultOf(t.stop, e.ExitCode), t.stop.Error()

@@ -47,6 +47,7 @@ func (e Surveyed) apply(t *transition) {
 	if t.phase != surveying || t.leave() {
 		return
 	}
+	t.catchUpGuard(e.Begun)
 	if e.Unknown != nil {
 		t.abort(e.Unknown) // a step that may have run can be neither started nor passed over
 	}

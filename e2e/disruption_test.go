@@ -48,7 +48,7 @@ func TestAPodThatIsTakenAwayEndsItsStageWithTheCauseAndNoStepRunsAgain(t *testin
 		{words: []string{"was preempted", "priority class"}, cause: func(pod *corev1.Pod) { preempt(h, pod) }},
 	}
 	for i := range faults {
-		faults[i].build = h.Build("steps:" + obedientStep(witness.Command(fmt.Sprint("work", i))) + laterStep)
+		faults[i].build = h.Build("rerun: 0\nsteps:" + obedientStep(witness.Command(fmt.Sprint("work", i))) + laterStep)
 	}
 
 	for _, fault := range faults {

@@ -60,7 +60,7 @@ steps:
 func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
-	node := h.FaultNode(harness.PressureNode)
+	node := h.FaultNode(harness.PressureNode) + "rerun: 0\n"
 	daemon, stages := h.Daemon(), 0
 	histories, _ := runStore(t, h, harness.FullRole())
 	lastTooSmall := func() int64 {

@@ -50,7 +50,7 @@ func TestAStageWhosePodIsDeletedWhileNoDaemonWatchesIsEnded(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	doomed := h.Daemon(shortLease)
-	build := h.Build(finishedThenEndless)
+	build := h.Build("rerun: 0" + finishedThenEndless)
 	build.WaitLive("wait", "lingering")
 	h.Until("the Lease to have the second step", func() bool {
 		state, _ := leasedState(t, h)

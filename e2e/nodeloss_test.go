@@ -17,6 +17,7 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.MortalNode)
+	once := node + "rerun: 0\n"
 	// A node that is back takes pods up to five seconds before its taint goes.
 	h.Setenv("DRONE_ENGINE_NODE_GRACE", "10s")
 	h.Setenv("DRONE_UNTRUSTED_NODES", "tolerations:*=*,tolerations:*/*=*")
@@ -24,14 +25,14 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	const secondStep = "steps:\n- {name: first, image: alpine, commands: [echo done]}"
 	work := obedientStep("true") + laterStep
-	first, second := h.Build(node+"steps:"+work), h.Build(node+secondStep+work)
-	oldRole := h.Build(node + "node: {role: old}\n" + secondStep + work)
-	tolerant := h.Build(strings.Replace(node, "tolerations: [", "tolerations: [{operator: Exists, effect: NoExecute}, ", 1) + "steps:" + work)
+	first, second := h.Build(once+"steps:"+work), h.Build(once+secondStep+work)
+	oldRole := h.Build(once + "node: {role: old}\n" + secondStep + work)
+	tolerant := h.Build(strings.Replace(once, "tolerations: [", "tolerations: [{operator: Exists, effect: NoExecute}, ", 1) + "steps:" + work)
 	begun := []*dronetest.Build{first, second, oldRole, tolerant}
 	for _, build := range begun {
 		build.WaitLive("work", "working")
 	}
-	again := h.Build(node + "rerun: 1\nsteps:" + lostStep(1))
+	again := h.Build(node + "steps:" + lostStep(1))
 	awaitAttempt(h, again, 1)
 	h.WaitPod(second, "to show a step's end", hasEnded("first"))
 	h.WaitPod(oldRole, "to show a step's end", hasEnded("first"))
@@ -52,7 +53,7 @@ func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing
 	expectFailure(t, h, tolerant, "error", "work", "node node3 was lost", "it restarted")
 	h.Expect(again, "success")
 	h.ExpectSteps(again, "work (attempt 1): error", "work: success")
-	h.Contains(harness.Notes(again.Log("work")), "This is attempt 2 of 2", "node node3 was lost")
+	h.Contains(harness.Notes(again.Log("work")), "This is attempt 2 of 4", "node node3 was lost")
 	h.Expect(notBegun, "success")
 	h.Contains(harness.Notes(notBegun.Log("test")), "waiting for node node3 to take the pod", "node node3 was lost")
 	for _, build := range begun {

@@ -42,7 +42,7 @@ steps:
 	witness.Wait("left")
 	other := h.Build("steps: [{name: other, image: alpine, commands: ['" + witness.Command("other") + "']}]")
 	expectCancellable(t, h, h.Build(passingStep), "test", "DRONE_RUNNER_MAX_PROCS")
-	deleted := h.Build(passingStep)
+	deleted := h.Build("rerun: 0" + passingStep)
 	deleted.WaitLive("test", "DRONE_RUNNER_MAX_PROCS")
 	h.Kubectl("delete", "pod", h.Pod(deleted).Name, "--wait=false")
 	expectFailure(t, h, deleted, "error", "test", "was deleted")

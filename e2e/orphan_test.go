@@ -99,7 +99,7 @@ func TestAStageThatCannotBeCarriedOnIsEndedWithTheReason(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	doomed := h.DaemonAs(harness.OldRole(), shortLease)
-	newer, deleted := h.Build(finishedThenEndless), h.Build(finishedThenEndless)
+	newer, deleted := h.Build(finishedThenEndless), h.Build("rerun: 0"+finishedThenEndless)
 	abandon(doomed, newer, deleted)
 	editLease(t, h, newer, func(lease *record.Lease) { lease.Format = record.Format + 1 })
 	// The pod goes while the lease seems to be live, so that no successor can have taken it.

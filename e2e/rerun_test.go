@@ -40,19 +40,20 @@ func TestAStageWhosePodIsTakenAwayRunsAgainUnlessAStepRulesThatOut(t *testing.T)
 	daemon := h.Daemon()
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	witness := h.Witness()
+	token := dronetest.Secret("token", "hunter2")
 	deploy := func(name string) string {
-		return fmt.Sprintf("- {name: deploy, image: alpine, rerun: false, commands: [%q]}\n", witness.Command(name))
+		return fmt.Sprintf("- {name: deploy, image: alpine, environment: {TOKEN: {from_secret: token}}, commands: [%q]}\n", witness.Command(name))
 	}
 	const marks = `
 - {name: mark, image: alpine, commands: ["test ! -e mark", touch mark, "echo marked in $DRONE_STAGE_ATTEMPT"]}`
-	drained := h.Build("rerun: 2\nclone: {disable: false}\nsteps:" + marks + lostStep(1) + deploy("drained"))
-	oldRole := h.Build("rerun: 2\nnode: {role: old}\nsteps:" + lostStep(1) + deploy("old"))
+	drained := h.Build("clone: {disable: false}\nsteps:"+marks+lostStep(1)+deploy("drained"), token)
+	oldRole := h.Build("node: {role: old}\nsteps:"+lostStep(1)+deploy("old"), token)
 	nowFails := h.Build(`rerun: 2
 steps:
 - {name: mark, image: alpine, commands: ["if [ $DRONE_STAGE_ATTEMPT = 2 ]; then echo it is broken now; exit 3; fi"]}` + lostStep(1))
 	release := witness.Hold("begun")
 	defer release()
-	begun := h.Build("rerun: 2\nsteps:\n" + deploy("begun"))
+	begun := h.Build("steps:\n"+deploy("begun"), token)
 
 	for _, build := range []*dronetest.Build{drained, oldRole, nowFails} {
 		awaitAttempt(h, build, 1)
@@ -67,9 +68,9 @@ steps:
 	h.Expect(drained, "success")
 	h.ExpectSteps(drained, "clone (attempt 1): success", "mark (attempt 1): success", "work (attempt 1): error", "deploy (attempt 1): skipped",
 		"clone: success", "mark: success", "work: success", "deploy: success")
-	h.Contains(drained.Step("work (attempt 1)").Error, "was drained", "as attempt 2 of 3")
+	h.Contains(drained.Step("work (attempt 1)").Error, "was drained", "as attempt 2 of 4")
 	h.HasLines(drained.Log("work (attempt 1)"), "attempt 1")
-	h.Contains(harness.Notes(drained.Log("clone")), "This is attempt 2 of 3", "was drained")
+	h.Contains(harness.Notes(drained.Log("clone")), "This is attempt 2 of 4", "was drained")
 	h.HasLines(drained.Log("mark"), "marked in 2")
 	h.Expect(oldRole, "success")
 
@@ -78,7 +79,7 @@ steps:
 	h.HasLines(nowFails.Log("mark"), "it is broken now")
 	h.Contains(harness.Notes(nowFails.Log("mark")), "was preempted")
 
-	expectFailure(t, h, begun, "error", "deploy", "was drained", `step "deploy" has rerun: false`)
+	expectFailure(t, h, begun, "error", "deploy", "was drained", `step "deploy" has a secret`)
 	expectPods(t, h, begun, 1)
 	witness.Expect(1, "drained", "old", "begun")
 	if reruns, denied := daemon.Metric("drone_runner_stage_reruns_total"), daemon.Metric("drone_runner_stage_reruns_denied_total"); reruns != 2 || denied != 1 {
@@ -148,4 +149,32 @@ steps:
 	if memory, disk := asked[corev1.ResourceMemory], asked[corev1.ResourceEphemeralStorage]; memory.String() != "300Mi" || disk.String() != "400Mi" {
 		t.Errorf("the last pod asked for %v", asked)
 	}
+}
+
+// The kernel picks the victims here, so a step, one process behind a pipe, and a service take their turns on one node.
+func TestAfterANodesKillTheStageRunsAgainWithNoSettingAndNoNotification(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Patient())
+	node := h.FaultNode(harness.PressureNode)
+	h.Daemon()
+	witness := h.Witness()
+	const flood = "dd if=/dev/zero of=/dev/null bs=1500M count=1"
+	inFirstAttempt := func(command string) string {
+		return fmt.Sprintf("%q", "if [ $DRONE_STAGE_ATTEMPT = 1 ]; then "+command+"; fi")
+	}
+	notify := fmt.Sprintf("\n- {name: notify, image: alpine, commands: [%q], when: {status: [failure]}}", witness.Command("notify"))
+	for _, body := range []string{
+		"steps:\n- {name: work, image: alpine, failure: ignore, commands: [" + inFirstAttempt(flood+" | cat") + "]}",
+		"services:\n- {name: db, image: alpine, command: [sh, -c, " + inFirstAttempt(flood) + "]}\n" +
+			"steps:\n- {name: work, image: alpine, commands: [" + inFirstAttempt("sleep 600") + "]}",
+	} {
+		build := h.Build(node + body + notify)
+
+		h.Expect(build, "success")
+		// The kubelet now and then evicts the pod in the moment before the kernel's kill.
+		h.Contains(build.Step("work (attempt 1)").Error, "memory", "as attempt 2 of 4")
+		h.Contains(harness.Notes(build.Log(build.Stage().Steps[len(build.Stage().Steps)/2].Name)), "This is attempt 2 of 4", "The new pod asks for")
+		expectPods(t, h, build, 2)
+	}
+	witness.Expect(0, "notify")
 }

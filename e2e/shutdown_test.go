@@ -16,7 +16,7 @@ func TestAStepThatGetsSIGTERMJustBeforeItsNodeGoesIsLostWithIt(t *testing.T) {
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.MortalNode)
 	h.DaemonAs(harness.OldRole())
-	build := h.Build(node + "steps: [{name: work, image: alpine, commands: [echo working, kill -TERM 1, sleep 600]}]")
+	build := h.Build(node + "rerun: 0\nsteps: [{name: work, image: alpine, commands: [echo working, kill -TERM 1, sleep 600]}]")
 	h.WaitPod(build, "to show the step's end", func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
 
 	h.Lab("kill-node", "3")

@@ -29,6 +29,7 @@ type process struct {
 	id           int
 	begun, ended bool
 	exitCode     int32
+	oomKilled    bool
 	// step is empty until the process has begun. Only a script has a token.
 	step, token string
 	lines       []line
@@ -138,6 +139,9 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: wholeSecond(p.startedAt), FinishedAt: wholeSecond(p.endedAt)}
 		if p.exitCode != 0 {
 			status.State.Terminated.Reason, status.State.Terminated.ExitCode = "Error", p.exitCode
+		}
+		if p.oomKilled {
+			status.State.Terminated.Reason = "OOMKilled"
 		}
 	} else {
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: wholeSecond(p.startedAt)}

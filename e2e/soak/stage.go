@@ -92,6 +92,8 @@ func (s *soak) push(st *stage) {
 	body := "steps:\n"
 	if st.fate.hasRerun() {
 		body = "rerun: 2\n" + body
+	} else if st.fate == deleted {
+		body = "rerun: 0\n" + body
 	}
 	for _, step := range steps {
 		exit := 0

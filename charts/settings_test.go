@@ -60,7 +60,7 @@ func loaded(t *testing.T, values string, flags ...string) *config.Config {
 
 func TestLearningIsSetHoweverHelmReadsTheWord(t *testing.T) {
 	for values, want := range map[string]sizing.Learn{
-		"": sizing.Show, "learn: null": sizing.Show, "learn: apply": sizing.Apply, "learn: off": sizing.Off, "learn: 'off'": sizing.Off,
+		"": sizing.Apply, "learn: null": sizing.Apply, "learn: show": sizing.Show, "learn: off": sizing.Off, "learn: 'off'": sizing.Off,
 		"learn: apply\nenv: {DRONE_RESOURCE_LEARN: off}": sizing.Off,
 	} {
 		equal(t, values, loaded(t, values).Resources.Learn, want)

@@ -53,7 +53,7 @@ func (f *settingFlags) addSizeFlags() {
 		c.Resources.Reserve, err = sizing.ParseReserve(text)
 		return err
 	})
-	f.single("learn", "show", "What becomes of a pipeline's history: off, show or apply.", func(c *config.Config, text string) (err error) {
+	f.single("learn", "apply", "What becomes of a pipeline's history: off, show or apply.", func(c *config.Config, text string) (err error) {
 		c.Resources.Learn, err = sizing.ParseLearn(text)
 		return err
 	})

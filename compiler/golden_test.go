@@ -12,6 +12,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -42,6 +43,8 @@ func goldenInput(t *testing.T, name string) compiler.Input {
 	}
 	in := input(t, string(body))
 	in.Repo.Trusted = true
+	// The files hold that show keeps the sizes of 0.4.0.
+	in.Config.Resources.Learn = sizing.Show
 	in.Netrc = &drone.Netrc{Machine: "git.example.com", Login: "login", Password: "password"}
 	in.Secrets = map[string]compiler.Secret{
 		"token":    {Value: "t0ken"},

@@ -14,6 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
@@ -56,11 +57,13 @@ type Input struct {
 	// History may be nil. Learn, if it is set, says what becomes of it whatever the settings say.
 	History history.Sizes
 	Learn   sizing.Learn
-	// Unlearned leaves out the history, and the requests that a policy gives to images.
+	// Unlearned leaves out the history, the guesses, and the requests that a policy gives to images.
 	Unlearned bool
 	// Attempt is above 1 in a rerun, and TooSmall has the sizes at which earlier attempts were evicted.
 	Attempt  int
 	TooSmall sizing.TooSmall
+	// Ceiling cuts down what is learned or guessed, after a larger pod has fitted no node or quota.
+	Ceiling quantity.Amounts
 }
 
 // Secret is the outcome of looking a secret up.

@@ -38,6 +38,8 @@ func sizeContainers(d *draft) error {
 			Detached:   s.Detached,
 			Clone:      s.isClone,
 			Privileged: s.privileges == trust.Privileged,
+			Kind:       onlyIf(!d.Unlearned, s.kind()),
+			Repeatable: s.Repeatable,
 		}
 		d.estimate(s, &next)
 		in.Steps = append(in.Steps, next)
@@ -53,6 +55,26 @@ func sizeContainers(d *draft) error {
 		s.Warnings = append(s.Warnings, sizes.Steps[i].Warnings...)
 	}
 	return nil
+}
+
+func (s *step) kind() sizing.Kind {
+	switch {
+	case s.isClone:
+		return sizing.Checkout
+	case s.buildsImages():
+		return sizing.ImageBuilder
+	case !s.hasScript():
+		return sizing.Entrypoint
+	case s.Detached:
+		return sizing.ScriptedService
+	}
+	return sizing.Commands
+}
+
+// buildsImages knows Docker by its privileges, and the builders that need none by their names.
+func (s *step) buildsImages() bool {
+	named := func(builder string) bool { return strings.Contains(s.image.Repository, builder) }
+	return !s.hasScript() && (s.privileges != trust.Unprivileged || slices.ContainsFunc([]string{"kaniko", "buildah", "buildkit"}, named))
 }
 
 func (in Input) learn() sizing.Learn {
@@ -71,7 +93,10 @@ func (in Input) sizingInput() sizing.Input {
 		LimitRanges: in.LimitRanges,
 		Learn:       in.learn(),
 		TooSmall:    in.TooSmall,
+		Ceiling:     in.Ceiling,
 	}
+	sizes.Chosen.Minimum = config.FirstSet(policy.MinRequest, runner.ChosenMinimum())
+	sizes.Chosen.Total = config.FirstSet(policy.Request, own, runner.ChosenTotal())
 	in.nameOrigins(&sizes)
 	return sizes
 }

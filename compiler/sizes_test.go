@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -37,7 +38,7 @@ steps:
 		// want is the memory of the clone step and of each step, and the pod's disk.
 		want []int64
 	}{
-		"the default":                  {runner: sizing.Show, want: usual},
+		"the runner shows":             {runner: sizing.Show, want: usual},
 		"the runner applies":           {runner: sizing.Apply, want: learned},
 		"the pipeline over the runner": {runner: sizing.Off, pipeline: "apply", want: learned},
 		"the policy over the pipeline": {runner: sizing.Apply, pipeline: "apply", policy: "off", want: usual},
@@ -54,6 +55,49 @@ steps:
 		}
 		equal(t, name, append(got, sizes.Total.Storage/quantity.MiB), c.want)
 	}
+}
+
+func TestAFirstBuildGetsAGuessUnlessSomebodyWritesASize(t *testing.T) {
+	const steps = `
+services:
+- {name: db, image: postgres}
+- {name: app, image: node, commands: [npm start]}
+steps:
+- {name: test, image: golang, commands: [go test]}
+- {name: docker, image: plugins/docker}
+- {name: kaniko, image: plugins/kaniko}
+- {name: notify, image: plugins/slack}
+`
+	for name, c := range map[string]struct {
+		runner           config.Resources
+		pipeline, policy string
+		// want is the memory of the clone step and of each step, and then of the pod.
+		want []int64
+	}{
+		"no settings":          {want: []int64{64, 128, 256, 512, 512, 512, 128, 896}},
+		"the runner's minimum": {runner: config.Resources{MinMemory: 4 << 20}, want: []int64{15, 15, 14, 14, 14, 14, 14, 100}},
+		"a policy's minimum":   {policy: "resources: {min_request: {memory: 200MiB}}", want: []int64{200, 200, 200, 200, 200, 200, 200, 1400}},
+		"a minimum of CPU":     {policy: "resources: {min_request: {cpu: 200}}", want: []int64{64, 128, 256, 512, 512, 512, 128, 896}},
+		"the runner's total":   {runner: config.Resources{RequestMemory: 140 << 20}, want: []int64{20, 20, 20, 20, 20, 20, 20, 140}},
+		"a policy's total":     {policy: "resources: {request: {memory: 210MiB}}", want: []int64{30, 30, 30, 30, 30, 30, 30, 210}},
+		"the pipeline's total": {pipeline: "resources: {requests: {memory: 280MiB}}", want: []int64{40, 40, 40, 40, 40, 40, 40, 280}},
+	} {
+		in := input(t, c.pipeline+steps)
+		setPolicy(t, in, c.policy)
+		in.Config.Resources.MinMemory, in.Config.Resources.RequestMemory = c.runner.MinMemory, c.runner.RequestMemory
+		sizes := compile(t, in).Sizes
+		var got []int64
+		for _, step := range sizes.Steps {
+			got = append(got, step.Unscaled.Memory/quantity.MiB)
+		}
+		equal(t, name, append(got, sizes.Total.Memory/quantity.MiB), c.want)
+	}
+}
+
+func TestACeilingCutsAGuessDown(t *testing.T) {
+	in := input(t, oneStep)
+	in.Ceiling.Memory = 300 * quantity.MiB
+	equal(t, "the pod's memory", compile(t, in).Sizes.Total.Memory, in.Ceiling.Memory)
 }
 
 func TestAWorkspaceOnAClaimIsNotReservedOnTheNode(t *testing.T) {

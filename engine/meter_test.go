@@ -77,7 +77,7 @@ func TestContainersWithNoLauncherShareOneListOfMetrics(t *testing.T) {
 }
 
 func TestAnEvictionsCureGoesByWhatTheRunningStepWasSeenToUse(t *testing.T) {
-	withPod(t, "[{name: held-first, image: plugins/slack}, {name: held, image: plugins/slack}]", func(r *rig) {
+	withPod(t, "[{name: held-first, image: plugins/slack}, {name: held, image: plugins/slack, resources: {requests: {memory: 50MiB}}}]", func(r *rig) {
 		r.showSteadyUse()
 		r.usedIn(r.t.Context(), 0, 2*time.Minute)
 		time.AfterFunc(2*time.Minute, func() {

@@ -203,7 +203,7 @@ func Default() *Config {
 			ShowUsage:    true,
 		},
 		Prune:     Prune{Interval: Duration(time.Minute)},
-		Resources: Resources{Reserve: sizing.Auto, ReserveWait: Duration(time.Minute), Learn: sizing.Show, Release: true},
+		Resources: Resources{Reserve: sizing.Auto, ReserveWait: Duration(time.Minute), Learn: sizing.Apply, Release: true},
 		Images:    Images{Clone: "docker.io/drone/git:latest", Placeholder: "docker.io/drone/placeholder:1"},
 		Namespace: Namespace{Default: "default"},
 		Cache:     defaultCache(),

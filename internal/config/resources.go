@@ -35,12 +35,22 @@ type Resources struct {
 
 // Total is the least that a pod reserves.
 func (r Resources) Total() quantity.Amounts {
-	return FirstSet(amounts(CPU(r.RequestCPU), r.RequestMemory, r.RequestStorage), quantity.Amounts{CPU: 100, Memory: 100 << 20})
+	return FirstSet(r.ChosenTotal(), quantity.Amounts{CPU: 100, Memory: 100 << 20})
+}
+
+// ChosenTotal is Total without its defaults.
+func (r Resources) ChosenTotal() quantity.Amounts {
+	return amounts(CPU(r.RequestCPU), r.RequestMemory, r.RequestStorage)
 }
 
 // Minimum is the least that a container requests.
 func (r Resources) Minimum() quantity.Amounts {
-	return FirstSet(amounts(CPU(r.MinCPU), r.MinMemory, r.MinStorage), quantity.Amounts{CPU: 1, Memory: 4 << 20})
+	return FirstSet(r.ChosenMinimum(), quantity.Amounts{CPU: 1, Memory: 4 << 20})
+}
+
+// ChosenMinimum is Minimum without its defaults.
+func (r Resources) ChosenMinimum() quantity.Amounts {
+	return amounts(CPU(r.MinCPU), r.MinMemory, r.MinStorage)
 }
 
 // Maximum is the most that a container requests.

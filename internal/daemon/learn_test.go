@@ -91,7 +91,7 @@ func TestAHistoryThatCannotBeReadGivesTheSizesOfNone(t *testing.T) {
 					return nil
 				}, learn(sizing.Apply))
 				build := w.push("", "a")
-				if got := build.Stage().Status; got != drone.StatusPassing || r.lineOf("a")["memory.requested"] != 100*quantity.MiB {
+				if got := build.Stage().Status; got != drone.StatusPassing || r.lineOf("a")["memory.requested"] != 512*quantity.MiB {
 					t.Errorf("after 5 s the stage is %s, and its step had %v", got, r.lineOf("a"))
 				}
 			})

@@ -10,11 +10,17 @@ import (
 type column struct {
 	resource                             quantity.Resource
 	minimum, maximum, total, runnerLimit int64
-	// learnedTotal is a floor for the pod, like total.
-	learnedTotal int64
-	tooSmall     TooSmall
-	learn        Learn
-	from         origins
+	steps                                []Step
+	reserve                              Reserve
+	learn                                Learn
+	// learnedTotal is a floor for the pod, like total, and measuredTotal the part of it that no ceiling takes.
+	learnedTotal, measuredTotal int64
+	// ceiling is 0 if there is none. cutToCeiling raises it to what the pod cannot do without.
+	ceiling int64
+	// evident is what the steps are known to need if they all peak together.
+	evident  int64
+	tooSmall TooSmall
+	from     origins
 	// container and pod are what the LimitRanges demand of each.
 	container, pod bounds
 	cells          []*cell
@@ -29,9 +35,9 @@ type cell struct {
 	ownRequest, ownLimit   int64
 	request, limit         int64
 	requestRule, limitRule Rule
-	// estimate stands in for a request that the step does not write, and unestimated is the request without it.
-	estimate, unestimated int64
-	estimateRule          Rule
+	estimate               estimate
+	// unestimated is the request without the estimate, and firm without a raise after an eviction either.
+	unestimated, firm int64
 	// base is the request before it was raised to reach a floor for the pod.
 	base int64
 	// No pass takes the request below minRequest, or the limit above maxLimit.
@@ -41,19 +47,19 @@ type cell struct {
 func newColumn(in Input, r quantity.Resource) *column {
 	c := &column{
 		resource: r, minimum: in.Minimum.Get(r), maximum: in.Maximum.Get(r),
-		total: in.Total.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall, learn: in.Learn,
+		total: in.Total.Get(r), runnerLimit: in.Limit.Get(r), tooSmall: in.TooSmall,
+		steps: in.Steps, reserve: in.Reserve, learn: in.Learn, ceiling: max(in.Ceiling.Get(r), 0),
 	}
 	c.from = c.readOrigins(in)
 	if r == quantity.Storage {
 		c.learnedTotal = learnedDisk(in)
+		c.measuredTotal = min(in.Disk.Measured, c.learnedTotal)
 	}
 	if len(in.Steps) > 0 {
 		c.container, c.pod = readBounds(in.LimitRanges, r)
 	}
 	for _, step := range in.Steps {
-		next := &cell{name: step.Name, ownRequest: step.Request.Get(r), ownLimit: step.Limit.Get(r)}
-		next.estimate, next.estimateRule = estimate(in, step, r)
-		c.cells = append(c.cells, next)
+		c.cells = append(c.cells, &cell{name: step.Name, ownRequest: step.Request.Get(r), ownLimit: step.Limit.Get(r), estimate: in.estimateFor(step, r)})
 	}
 	return c
 }
@@ -142,7 +148,7 @@ func (c *column) scaleTo(target int64, rule Rule) {
 
 func (c *column) maxRequest(cell *cell) int64 { return lower(cell.limit, c.maximum) }
 
-func (c *column) requests() int64 { return c.sum(func(cell *cell) int64 { return cell.request }) }
+func (c *column) requests() int64 { return c.sum((*cell).requested) }
 
 func (c *column) limits() int64 { return c.sum(func(cell *cell) int64 { return cell.limit }) }
 
@@ -153,15 +159,31 @@ func (c *column) sum(figure func(*cell) int64) (total int64) {
 	return total
 }
 
-// unit is the grain of a share: a millicore or a MiB.
-func (c *column) unit() int64 {
-	if c.resource == quantity.CPU {
+func (c *column) figures(figure func(*cell) int64) []int64 {
+	figures := make([]int64, len(c.cells))
+	for i, cell := range c.cells {
+		figures[i] = figure(cell)
+	}
+	return figures
+}
+
+func (c *column) unit() int64 { return unitOf(c.resource) }
+
+// unitOf gives the grain of a share: a millicore or a MiB.
+func unitOf(r quantity.Resource) int64 {
+	if r == quantity.CPU {
 		return 1
 	}
 	return quantity.MiB
 }
 
-func (c *cell) isSilent() bool { return c.ownRequest == 0 && c.estimate == 0 }
+func (c *cell) isSilent() bool { return c.ownRequest == 0 && c.estimate.amount == 0 }
+
+func (c *cell) requested() int64 { return c.request }
+
+func (c *cell) written() int64 { return c.firm }
+
+func (c *cell) minimum() int64 { return c.minRequest }
 
 func (c *cell) raiseRequest(to int64, rule Rule) {
 	if to > c.request {

@@ -13,7 +13,7 @@ func (r Result) Explain() string {
 	if len(r.Steps) == 0 {
 		return "No step would run, so nothing is reserved.\n"
 	}
-	text := r.explainSteps() + "\n" + r.explainPod() + "\n" + r.explainReserve() + "\n" + r.rangeNote() + r.explainShown()
+	text := r.explainSteps() + "\n" + r.explainPod() + "\n" + r.explainReserve() + "\n" + r.ceilingNote() + r.rangeNote() + r.explainShown()
 	var warnings strings.Builder
 	for _, step := range r.Steps {
 		warnings.WriteString(warningLines(step.Warnings))
@@ -28,7 +28,7 @@ func (r Result) explainSteps() string {
 	rows := [][]string{{"STEP", "RESOURCE", "REQUEST", "RULE", "LIMIT", "RULE"}}
 	resources := r.resources()
 	for _, step := range r.Steps {
-		step = step.promised()
+		step = r.promised(step)
 		label := text.Label(step.Name)
 		for _, resource := range resources {
 			rows = append(rows, []string{
@@ -80,6 +80,8 @@ func (r Result) explainPod() string {
 
 func (r Result) explainReserve() string {
 	switch policy, isSet := r.ReserveFrom(); {
+	case r.isCutDown():
+		return "Reserve is " + string(r.Reserve) + "."
 	case r.Peak == r.Sum:
 		return "Reserve is " + string(r.Reserve) + ". For this stage the sum and the peak are the same."
 	case r.Reserve == Peak:
@@ -97,7 +99,7 @@ func (r Result) explainReserve() string {
 }
 
 func (r Result) explainShown() string {
-	if r.IfApplied == nil {
+	if r.applied().Sum == r.Sum && r.applied().Total == r.Total {
 		return ""
 	}
 	return "\nLearn is show. With learn: apply the pod would reserve:\n" + r.IfApplied.table()

@@ -45,9 +45,13 @@ type Step struct {
 	Detached bool
 	// Clone marks the runner's own clone step, whose resources are set under "clone:".
 	Clone bool
-	// Privileged and Image, which has no tag, change no figure. They are passed on for whoever judges the step's use.
+	// Privileged means that the step may start containers that are not measured.
 	Privileged bool
-	Image      string
+	// Image, which has no tag, changes no figure. It is passed on for whoever judges the step's use.
+	Image string
+	Kind  Kind
+	// Repeatable means that the stage would run again if the step were killed.
+	Repeatable bool
 	// Learned counts under Apply. Default, which a policy gives the step's image, counts where that does not.
 	Learned     Learned
 	Default     quantity.Amounts
@@ -68,6 +72,8 @@ type Input struct {
 	ReserveFrom Origin
 	// LimitRanges are those of the pod's namespace.
 	LimitRanges []corev1.LimitRange
+	// Chosen has those figures of Minimum and Total that somebody has set, and not the runner's defaults. They replace a guess.
+	Chosen struct{ Minimum, Total quantity.Amounts }
 	// From says who set the figures above. Where it is silent, a variable did.
 	From  struct{ Minimum, Maximum, Total, Limit Origins }
 	Learn Learn

@@ -24,6 +24,7 @@ type (
 		Learn       Learn                         `json:"learn"`
 		LearnedDisk learnedJSON                   `json:"learned_disk"`
 		IfApplied   quantity.Amounts              `json:"if_applied"`
+		Ceiling     quantity.Amounts              `json:"ceiling"`
 	}
 	stepJSON struct {
 		Name         string                        `json:"name"`
@@ -34,6 +35,9 @@ type (
 		Extended     map[corev1.ResourceName]int64 `json:"extended"`
 		Warnings     []string                      `json:"warnings"`
 		Learned      learnedJSON                   `json:"learned"`
+		// Reserved is what the pod holds while the step runs. Request is only its own container's part.
+		Reserved      quantity.Amounts `json:"reserved"`
+		ReservedRules rulesJSON        `json:"reserved_rules"`
 	}
 	learnedJSON struct {
 		Request quantity.Amounts `json:"request"`
@@ -57,13 +61,14 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		steps[i] = stepJSON{
 			Name: s.Name, Request: s.Request, RequestRules: rulesJSON(s.RequestRules), Limit: s.Limit, LimitRules: rulesJSON(s.LimitRules),
 			Extended: withoutZeros(s.Extended), Warnings: neverNull(s.Warnings), Learned: learnedJSON{s.Learned.Request, s.Learned.Builds},
+			Reserved: s.Unscaled, ReservedRules: rulesJSON(s.unscaledRules),
 		}
 	}
 	return json.Marshal(resultJSON{
 		Reserve: r.Reserve, Steps: steps, Total: r.Total, Sum: r.Sum, Peak: r.Peak,
 		PeakSteps: peakJSON{neverNull(r.PeakCPU), neverNull(r.PeakMemory)},
 		Extended:  withoutZeros(r.Extended), LimitRanges: neverNull(r.LimitRanges), Warnings: neverNull(r.Warnings),
-		Learn: r.Learn, LearnedDisk: learnedJSON{r.Disk.Request, r.Disk.Builds}, IfApplied: r.applied().Total,
+		Learn: r.Learn, LearnedDisk: learnedJSON{r.Disk.Request, r.Disk.Builds}, IfApplied: r.applied().Total, Ceiling: r.Ceiling(),
 	})
 }
 

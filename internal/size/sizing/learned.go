@@ -16,7 +16,7 @@ const (
 	Off Learn = "off"
 	// Show keeps it, and shows what Apply would reserve.
 	Show Learn = "show"
-	// Apply gives each step that requests nothing what it has needed.
+	// Apply gives each step that requests nothing what it has needed, or a guess.
 	Apply Learn = "apply"
 )
 
@@ -64,26 +64,18 @@ const (
 func (s Source) IsGuess() bool { return s != OwnRuns && s != FormerName }
 
 func (l Learned) String() string {
+	words := fmt.Sprintf("learned from %d builds", l.Builds)
 	if l.Builds == 1 {
-		return "learned from 1 build"
+		words = "learned from 1 build"
 	}
-	return fmt.Sprintf("learned from %d builds", l.Builds)
+	if l.Source == FormerName {
+		return words + " under another name"
+	}
+	return words
 }
 
 func (l Learned) mayBeLow(r quantity.Resource) bool {
 	return r == quantity.CPU && l.CPUAtLeast || r == quantity.Memory && l.MemoryAtLeast
-}
-
-// estimate stands in for a request that the step does not write.
-func estimate(in Input, step Step, r quantity.Resource) (int64, Rule) {
-	learned, usual := step.Learned.Request.Get(r), step.Default.Get(r)
-	switch {
-	case step.Request.Get(r) > 0:
-		return 0, NoRule
-	case in.Learn != Apply, learned <= 0, (step.Privileged || step.Learned.mayBeLow(r)) && learned < usual:
-		return usual, ImageDefault
-	}
-	return min(learned, maxAmount), FromHistory
 }
 
 // learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
@@ -98,23 +90,19 @@ func (in Input) writesStorage() bool {
 	return in.From.Total.Storage.Kind == OfPipeline || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Request.Storage > 0 })
 }
 
-func (in Input) hasLearned() bool {
-	return in.Disk.Builds > 0 || slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Learned.Builds > 0 })
-}
-
 // keepLimitsOfRatio raises the estimates of steps whose limit follows their request, so that learning lowers no limit.
 func (c *column) keepLimitsOfRatio(in Input) {
 	if in.Learn != Apply || !c.container.ratio.set && !c.pod.ratio.set {
 		return
 	}
-	in.Learn = Off
+	in.Learn, in.Ceiling = Off, quantity.Amounts{}
 	without := newColumn(in, c.resource)
 	if without.sizeAsSum() != nil {
 		return
 	}
 	for i, before := range without.cells {
-		if cell := c.cells[i]; before.limitRule == RangeRatio && before.ownRequest == 0 && before.request > cell.estimate {
-			cell.estimate, cell.estimateRule = before.request, RangeRatio
+		if cell := c.cells[i]; before.limitRule == RangeRatio && before.ownRequest == 0 {
+			cell.estimate = cell.estimate.atLeast(before.request, RangeRatio)
 		}
 	}
 }
@@ -122,39 +110,9 @@ func (c *column) keepLimitsOfRatio(in Input) {
 // raiseToEstimates comes after the limits are set, so an estimate moves none, and takes no room from a written request.
 func (c *column) raiseToEstimates() {
 	for _, cell := range c.cells {
-		cell.unestimated = cell.request
-		if cell.estimate > 0 {
-			cell.raiseRequest(lower(cell.estimate, c.maxRequest(cell)), cell.estimateRule)
+		cell.firm, cell.unestimated = cell.request, cell.request
+		if cell.estimate.amount > 0 {
+			cell.raiseRequest(lower(cell.estimate.amount, c.maxRequest(cell)), cell.estimate.rule)
 		}
-	}
-}
-
-// withEstimatesAtPeak gives a copy in which the estimates add only what the peak needs. Only written requests are summed.
-func (c *column) withEstimatesAtPeak(peak int64) *column {
-	if c.filled {
-		return c
-	}
-	trimmed := *c
-	trimmed.cells = nil
-	for _, original := range c.cells {
-		trimmed.cells = append(trimmed.cells, new(*original))
-	}
-	trimmed.trimTo(max(peak, c.floor()), func(cell *cell) int64 { return max(cell.unestimated, cell.minRequest) })
-	return &trimmed
-}
-
-func (c *column) hasEstimates() bool {
-	return slices.ContainsFunc(c.cells, func(cell *cell) bool { return cell.base > cell.unestimated })
-}
-
-// trimTo lowers the requests until they add up to target, but none below what it keeps.
-func (c *column) trimTo(target int64, keeps func(*cell) int64) {
-	requests, rooms := make([]int64, len(c.cells)), make([]int64, len(c.cells))
-	for i, cell := range c.cells {
-		requests[i], rooms[i] = cell.request, cell.request-keeps(cell)
-	}
-	cut(requests, rooms, c.requests()-target, c.unit())
-	for i, cell := range c.cells {
-		cell.request = requests[i]
 	}
 }

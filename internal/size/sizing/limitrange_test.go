@@ -180,11 +180,15 @@ func fault(in Input, result Result, r quantity.Resource) string {
 }
 
 func TestAFittedPodPassesEveryLimitRange(t *testing.T) {
-	const runs = 6000
+	const runs = 8000
 	fitted := 0
 	for seed := range uint64(runs) {
 		in, random := randomInput(seed)
 		in.Reserve = []Reserve{Sum, Peak}[seed%2]
+		if seed%4 > 1 {
+			in, random = randomGuessedInput(t, seed)
+			in.Ceiling = someAmounts(random, 4000)
+		}
 		for range 1 + random.IntN(3) {
 			in.LimitRanges = append(in.LimitRanges, corev1.LimitRange{Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{randomItem(random)}}})
 		}

@@ -15,6 +15,7 @@ const (
 	OfStep OriginKind = iota + 1
 	OfPipeline
 	OfHistory
+	OfGuess
 	OfPolicy
 	OfVariable
 	OfLimitRange
@@ -38,6 +39,8 @@ func (o Origin) String() string {
 		return "the pipeline's resources key"
 	case OfHistory:
 		return "the history of earlier builds"
+	case OfGuess:
+		return "the runner's guess"
 	case OfPolicy:
 		return "the policy " + text.Quote(o.Name)
 	case OfVariable:
@@ -114,6 +117,8 @@ func (c *column) originOf(rule Rule) Origin {
 		return Origin{Kind: OfStep}
 	case FromHistory, DiskFromHistory:
 		return Origin{Kind: OfHistory}
+	case BuiltInGuess, GuessFromOtherBuilds, GuessFromImageInRepo, GuessFromImageElsewhere:
+		return Origin{Kind: OfGuess}
 	case Minimum, RaisedToMinimum:
 		return c.from.minimum
 	case ShareOfTotal, RaisedToTotal:

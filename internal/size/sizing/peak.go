@@ -26,37 +26,27 @@ func withoutImplied(steps []Step) ([]Step, error) {
 	return steps, nil
 }
 
-// findPeak gives the most that can be in use at one moment, and names the steps that are then running.
-func (c *column) findPeak(steps []Step) (peak int64, names []string) {
+// findPeak gives the most that can be in use at one moment, and the steps that are then running.
+func (c *column) findPeak() (peak int64, heaviest []int) {
 	if c.resource == quantity.Storage {
 		return c.requests(), nil // what a step wrote stays until the pod is gone
 	}
-	weights := make([]int64, len(c.cells))
-	for i, cell := range c.cells {
-		weights[i] = cell.base
-	}
-	for _, i := range heaviestTogether(steps, weights) {
+	return c.heaviestBy(func(cell *cell) int64 { return cell.base })
+}
+
+func (c *column) peakOf(figure func(*cell) int64) int64 {
+	peak, _ := c.heaviestBy(figure)
+	return peak
+}
+
+func (c *column) heaviestBy(figure func(*cell) int64) (peak int64, heaviest []int) {
+	weights := c.figures(figure)
+	heaviest = heaviestTogether(c.steps, weights)
+	for _, i := range heaviest {
 		peak += weights[i]
-		names = append(names, steps[i].Name)
 	}
-	return peak, names
+	return peak, heaviest
 }
-
-func (c *column) scaleToPeak(peak int64) {
-	if c.filled { // a pod that was raised to its floor has nothing to give back
-		return
-	}
-	target := max(peak, c.floor())
-	c.scaleTo(target, ScaledToPeak)
-	// Steps that stop at their minimum leave the pod above its peak. The others make up for
-	// that only where there are estimates, so that a pod of written requests keeps its documented size.
-	if c.hasEstimates() {
-		c.trimTo(target, func(cell *cell) int64 { return cell.minRequest })
-	}
-}
-
-// floor is the least that the pod may reserve, whatever its peak.
-func (c *column) floor() int64 { return max(c.total, c.podFloor(), c.podAfterEviction()) }
 
 // heaviestTogether returns the heaviest set of steps of which none has to end
 // before another starts: a maximum-weight antichain.

@@ -17,7 +17,7 @@ type Result struct {
 	Learn   Learn
 	// Disk is what the history proposes for the workspace.
 	Disk Learned
-	// IfApplied is the pod under Apply. It is nil unless Learn is Show and there is a history.
+	// IfApplied is the pod under Apply. It is nil unless Learn is Show.
 	IfApplied *Result
 	// Total is what this pod reserves; Sum and Peak are what it would under each.
 	Total, Sum, Peak quantity.Amounts
@@ -33,9 +33,11 @@ type Result struct {
 	// input has only the dependencies that no others imply.
 	input Input
 	floor quantity.Amounts
+	// evident is what the steps are known to need together. uncut is Total without the ceiling, if there is one.
+	evident, uncut quantity.Amounts
 }
 
-// IsEstimated reports whether the pod is larger for figures that the pipeline does not write: learned ones, or an image's default.
+// IsEstimated reports whether the pod is larger for figures that the pipeline does not write: learned ones, guesses, or an image's default.
 func (r Result) IsEstimated() bool {
 	without, err := r.Under(func(in *Input) {
 		in.Learn = Off
@@ -108,8 +110,10 @@ type Sized struct {
 	RequestFrom, LimitFrom, MaxRequestFrom, MaxLimitFrom Origins
 	// Learned is what the history proposes, whether or not it is applied.
 	Learned Learned
-	// Estimated has FromHistory or ImageDefault where either stands in for a request.
+	// Estimated has the rule of the learned figure, default or guess that stands in for a request.
 	Estimated Rules
+	// unscaledRules say what made Unscaled.
+	unscaledRules Rules
 	// unestimated is Base without an estimate.
 	unestimated quantity.Amounts
 	// liftsStorage is set by liftPodStorageLimit.

@@ -22,7 +22,12 @@ const (
 	FromHistory
 	DiskFromHistory
 	ImageDefault
+	BuiltInGuess
+	GuessFromOtherBuilds
+	GuessFromImageInRepo
+	GuessFromImageElsewhere
 	AfterEviction
+	CutDown
 
 	// These make a limit.
 	OwnLimit
@@ -42,6 +47,7 @@ type ruleKind int
 
 const (
 	ofRunner ruleKind = iota
+	ofGuess
 	ofLimitRange
 )
 
@@ -49,26 +55,31 @@ var ruleTable = [...]struct {
 	kind ruleKind
 	text string
 }{
-	OwnRequest:       {ofRunner, "own request"},
-	Minimum:          {ofRunner, "minimum"},
-	RaisedToMinimum:  {ofRunner, "raised to the minimum"},
-	ShareOfTotal:     {ofRunner, "share of the stage total"},
-	RaisedToTotal:    {ofRunner, "raised to fill the stage total"},
-	LoweredToLimit:   {ofRunner, "lowered to the limit"},
-	LoweredToMaximum: {ofRunner, "lowered to the maximum"},
-	ScaledToPeak:     {ofRunner, "scaled to the peak"},
-	FromHistory:      {ofRunner, "learned"},
-	DiskFromHistory:  {ofRunner, "share of the learned disk"},
-	ImageDefault:     {ofRunner, "default for the image"},
-	AfterEviction:    {ofRunner, "raised after an eviction"},
-	OwnLimit:         {ofRunner, "own limit"},
-	RunnerLimit:      {ofRunner, "runner limit"},
-	RaisedToRequest:  {ofLimitRange, "LimitRange default, raised to the request"},
-	RangeDefault:     {ofLimitRange, "LimitRange default"},
-	RangeMinimum:     {ofLimitRange, "fitted to a LimitRange minimum"},
-	RangeMaximum:     {ofLimitRange, "fitted to a LimitRange maximum"},
-	RangeRatio:       {ofLimitRange, "fitted to a LimitRange ratio"},
-	RangePod:         {ofLimitRange, "fitted to a LimitRange for pods"},
+	OwnRequest:              {ofRunner, "own request"},
+	Minimum:                 {ofRunner, "minimum"},
+	RaisedToMinimum:         {ofRunner, "raised to the minimum"},
+	ShareOfTotal:            {ofRunner, "share of the stage total"},
+	RaisedToTotal:           {ofRunner, "raised to fill the stage total"},
+	LoweredToLimit:          {ofRunner, "lowered to the limit"},
+	LoweredToMaximum:        {ofRunner, "lowered to the maximum"},
+	ScaledToPeak:            {ofRunner, "scaled to the peak"},
+	FromHistory:             {ofRunner, "learned"},
+	DiskFromHistory:         {ofRunner, "share of the learned disk"},
+	ImageDefault:            {ofRunner, "default for the image"},
+	BuiltInGuess:            {ofGuess, "built-in guess"},
+	GuessFromOtherBuilds:    {ofGuess, "guess from its other builds"},
+	GuessFromImageInRepo:    {ofGuess, "guess from its image in this repository"},
+	GuessFromImageElsewhere: {ofGuess, "guess from its image elsewhere"},
+	CutDown:                 {ofRunner, "cut down to fit"},
+	AfterEviction:           {ofRunner, "raised after an eviction"},
+	OwnLimit:                {ofRunner, "own limit"},
+	RunnerLimit:             {ofRunner, "runner limit"},
+	RaisedToRequest:         {ofLimitRange, "LimitRange default, raised to the request"},
+	RangeDefault:            {ofLimitRange, "LimitRange default"},
+	RangeMinimum:            {ofLimitRange, "fitted to a LimitRange minimum"},
+	RangeMaximum:            {ofLimitRange, "fitted to a LimitRange maximum"},
+	RangeRatio:              {ofLimitRange, "fitted to a LimitRange ratio"},
+	RangePod:                {ofLimitRange, "fitted to a LimitRange for pods"},
 }
 
 // String gives the words that JSON has. They are empty for NoRule.
@@ -90,6 +101,9 @@ func (r Rule) plain() string {
 
 // MarshalText writes the rule as its words.
 func (r Rule) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// IsGuess reports whether the figure stands in for one that is yet to be measured.
+func (r Rule) IsGuess() bool { return ruleTable[r].kind == ofGuess }
 
 func (r Rule) comesFromRange() bool { return ruleTable[r].kind == ofLimitRange }
 

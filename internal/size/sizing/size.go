@@ -18,7 +18,7 @@ func Size(in Input) (Result, error) {
 	}
 	in.Steps = steps
 	result, err := size(in)
-	if in.Learn == Show && in.hasLearned() && err == nil {
+	if in.Learn == Show && err == nil {
 		in.Learn = Apply
 		if applied, err := size(in); err == nil {
 			result.IfApplied = &applied
@@ -28,6 +28,17 @@ func Size(in Input) (Result, error) {
 }
 
 func size(in Input) (Result, error) {
+	result, err := sizeColumns(in)
+	if err == nil && in.Ceiling != (quantity.Amounts{}) {
+		in.Ceiling = quantity.Amounts{}
+		if uncut, err := sizeColumns(in); err == nil {
+			result.uncut = uncut.Total
+		}
+	}
+	return result, err
+}
+
+func sizeColumns(in Input) (Result, error) {
 	result := newResult(in)
 	for _, r := range quantity.Resources() {
 		c := newColumn(in, r)
@@ -36,13 +47,10 @@ func size(in Input) (Result, error) {
 			return Result{}, err
 		}
 		c.recordSum(&result)
-		peak, heaviest := c.findPeak(in.Steps)
+		peak, heaviest := c.findPeak()
 		c.holdRatioWhileScaling()
-		if result.Reserve == Auto {
-			c.withEstimatesAtPeak(peak).recordRequests(&result)
-		}
-		c.scaleToPeak(peak)
-		c.recordPeak(&result, heaviest)
+		c.allot(result.Reserve, peak, heaviest).recordRequests(&result)
+		c.allot(Peak, peak, heaviest).recordPeak(&result, heaviest)
 	}
 	if err := fitExtended(in.LimitRanges, &result); err != nil {
 		return Result{}, err
@@ -66,8 +74,10 @@ func (c *column) sizeAsSum() error {
 	c.fitLimitsToPodMinimum()
 	c.fitContainerRatio()
 	c.raiseToEstimates()
+	c.boundGuesses()
 	c.shareStageTotal()
 	c.raiseAfterEviction()
+	c.cutToCeiling()
 	if err := c.fitPodMinimum(); err != nil {
 		return err
 	}
@@ -100,33 +110,35 @@ func (c *column) recordSum(result *Result) {
 		*step.LimitRules.field(r) = cell.limitRule
 		step.Base.Set(r, cell.base)
 		step.Unscaled.Set(r, cell.request)
+		*step.unscaledRules.field(r) = cell.requestRule
 		step.MinRequest.Set(r, cell.minRequest)
 		step.MaxRequest.Set(r, lower(c.maximum, cell.maxLimit))
 		step.MaxLimit.Set(r, cell.maxLimit)
 		step.unestimated.Set(r, cell.unestimated)
-		if cell.estimate > 0 && !cell.estimateRule.comesFromRange() {
-			*step.Estimated.field(r) = cell.estimateRule
+		if cell.estimate.amount > 0 && !cell.estimate.rule.comesFromRange() {
+			*step.Estimated.field(r) = cell.estimate.rule
 		}
 		c.recordOrigins(cell, result.input.Steps[i], step)
 		step.Warnings = append(step.Warnings, c.stepWarnings(cell)...)
 	}
 	result.floor.Set(r, max(c.total, c.pod.min.value, c.podAfterEviction()))
 	result.Sum.Set(r, c.requests())
+	result.evident.Set(r, c.evident)
 	result.Warnings = append(result.Warnings, c.warnings...)
-	c.recordRequests(result)
 }
 
-func (c *column) recordPeak(result *Result, heaviest []string) {
+func (c *column) recordPeak(result *Result, heaviest []int) {
+	var names []string
+	for _, i := range heaviest {
+		names = append(names, c.cells[i].name)
+	}
 	result.Peak.Set(c.resource, c.requests())
 	switch c.resource {
 	case quantity.CPU:
-		result.PeakCPU = heaviest
+		result.PeakCPU = names
 	case quantity.Memory:
-		result.PeakMemory = heaviest
+		result.PeakMemory = names
 	case quantity.Storage:
-	}
-	if result.Reserve == Peak {
-		c.recordRequests(result)
 	}
 }
 

@@ -17,7 +17,7 @@ const summaryRows = 12
 // Summary opens a build's log. It is one line, unless the runner chose a step's size or had to change it:
 // then it has a row for each step, or for the largest of many. It ends with a newline, or is empty for no steps.
 func (r Result) Summary() string {
-	notes := r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
+	notes := r.ceilingNote() + r.rangeNote() + r.shownNote() + warningLines(r.Warnings)
 	switch {
 	case len(r.Steps) == 0:
 		return ""
@@ -32,7 +32,7 @@ func (r Result) Summary() string {
 // needsRow reports whether the step's size differs from what the pipeline says.
 func (s Sized) needsRow() bool {
 	return s.Estimated != Rules{} || len(s.Warnings) > 0 || s.fittedToRange() || s.RequestRules.Storage == DiskFromHistory ||
-		s.RequestRules.Memory == AfterEviction || s.RequestRules.Storage == AfterEviction
+		s.unscaledRules.Memory == AfterEviction || s.unscaledRules.Storage == AfterEviction
 }
 
 func (r Result) oneLine() string {
@@ -65,15 +65,32 @@ func describe(total quantity.Amounts) string {
 func (r Result) shownNote() string {
 	// Every pipeline learns some disk.
 	const notableDisk = 100 * quantity.MiB
-	if would := r.applied().Total; would.CPU == r.Total.CPU && would.Memory == r.Total.Memory && would.Storage-r.Total.Storage < notableDisk {
+	source, would := Learned{Builds: r.Disk.Builds}, r.applied().Total
+	for _, step := range r.Steps {
+		if !step.Learned.Source.IsGuess() {
+			source.Builds = max(source.Builds, step.Learned.Builds)
+		}
+	}
+	if source.Builds == 0 || would.CPU == r.Total.CPU && would.Memory == r.Total.Memory && would.Storage-r.Total.Storage < notableDisk {
 		return ""
 	}
-	source := r.Disk
-	for _, step := range r.Steps {
-		source.Builds = max(source.Builds, step.Learned.Builds)
-	}
-	return fmt.Sprintf("With learn: apply it would be %s (%s).\n", describe(r.IfApplied.Total), source)
+	return fmt.Sprintf("With learn: apply it would be %s (%s).\n", describe(would), source)
 }
+
+func (r Result) ceilingNote() string {
+	var uncut []string
+	for _, resource := range quantity.Resources() {
+		if r.Ceiling().Get(resource) > 0 {
+			uncut = append(uncut, resource.Format(r.uncut.Get(resource))+" of "+resource.Noun())
+		}
+	}
+	if len(uncut) == 0 {
+		return ""
+	}
+	return "Cut down from " + strings.Join(uncut, " and ") + ", as a larger pod of this pipeline has fitted no node or quota.\n"
+}
+
+func (r Result) isCutDown() bool { return r.Ceiling() != quantity.Amounts{} }
 
 func (r Result) table() string {
 	rows := [][]string{r.summaryHeader()}
@@ -97,17 +114,20 @@ func (r Result) table() string {
 
 // inRow leaves the disk to the pod's row where that is learned, as a step's share of it says nothing of the step.
 func (r Result) inRow(s Sized) Sized {
-	if rule := s.RequestRules.Storage; learnedDisk(r.input) > 0 && (rule == DiskFromHistory || rule == ShareOfTotal) {
+	s = r.promised(s)
+	if rule := s.RequestRules.Storage; learnedDisk(r.input) > 0 && (rule == DiskFromHistory || rule == ShareOfTotal || rule == CutDown) {
 		s.Request.Storage, s.RequestRules.Storage = 0, NoRule
 	}
-	return s.promised()
+	return s
 }
 
-// promised shows an estimate whole. The pod has room for it while the step runs, whatever the step's own container requests.
-func (s Sized) promised() Sized {
+// promised shows an estimate whole, and under Apply any request. The pod has room for it
+// while the step runs, whatever the step's own container requests.
+func (r Result) promised(s Sized) Sized {
 	for _, resource := range quantity.Resources() {
-		if s.Estimated.Get(resource) != NoRule {
+		if s.Estimated.Get(resource) != NoRule || r.Learn == Apply {
 			s.Request.Set(resource, s.Unscaled.Get(resource))
+			*s.RequestRules.field(resource) = s.unscaledRules.Get(resource)
 		}
 	}
 	return s
@@ -159,7 +179,7 @@ func (r Result) largestSteps() (shown, others []Sized) {
 func (r Result) part(step Sized) float64 {
 	part := float64(len(step.ExtendedNames()))
 	for _, resource := range quantity.Resources() {
-		part += float64(step.Request.Get(resource)) / float64(max(r.Total.Get(resource), 1))
+		part += float64(r.promised(step).Request.Get(resource)) / float64(max(r.Total.Get(resource), 1))
 	}
 	return part
 }
@@ -187,16 +207,13 @@ func (s Sized) why() string {
 }
 
 func (s Sized) requestWords(r quantity.Resource) string {
-	if s.RequestRules.Get(r) == AfterEviction {
-		return AfterEviction.plain()
-	}
-	switch s.Estimated.Get(r) {
-	case FromHistory:
+	switch rule, estimated := s.RequestRules.Get(r), s.Estimated.Get(r); {
+	case rule == AfterEviction, rule == CutDown, estimated == NoRule:
+		return rule.plain()
+	case estimated == FromHistory:
 		return s.Learned.String()
-	case ImageDefault:
-		return ImageDefault.plain()
 	default:
-		return s.RequestRules.Get(r).plain()
+		return estimated.plain()
 	}
 }
 
@@ -225,6 +242,8 @@ func groupWords(wordsOf func(quantity.Resource) string, worthShowing func(quanti
 func (r Result) whyTotal() string {
 	sum := fmt.Sprintf("the sum is %s, %s", quantity.FormatCPU(r.Sum.CPU), quantity.FormatBytes(r.Sum.Memory))
 	switch {
+	case r.isCutDown():
+		return CutDown.plain()
 	case r.Total != r.Sum && !r.hasWrittenRequest():
 		return "the most that the steps need at once; " + sum
 	case r.Total != r.Sum && r.Total != r.Peak:

@@ -87,9 +87,11 @@ func TestTheJSONFormHasEveryKeyAndNoNull(t *testing.T) {
 	same(t, string(got), `{"reserve":"auto","steps":[{"name":"a","request":`+five+
 		`,"request_rules":{"cpu":"own request","memory":"","ephemeral_storage":""},`+
 		`"limit":{"cpu_millicores":0,"memory_bytes":0,"ephemeral_storage_bytes":0},`+
-		`"limit_rules":{"cpu":"","memory":"","ephemeral_storage":""},"extended":{},"warnings":[],"learned":`+nothing+`}],`+
+		`"limit_rules":{"cpu":"","memory":"","ephemeral_storage":""},"extended":{},"warnings":[],"learned":`+nothing+
+		`,"reserved":`+five+`,"reserved_rules":{"cpu":"own request","memory":"","ephemeral_storage":""}}],`+
 		`"total":`+five+`,"sum":`+five+`,"peak":`+five+
-		`,"peak_steps":{"cpu":["a"],"memory":[]},"extended":{},"limit_ranges":[],"warnings":[],"learn":"off","learned_disk":`+nothing+`,"if_applied":`+five+`}`)
+		`,"peak_steps":{"cpu":["a"],"memory":[]},"extended":{},"limit_ranges":[],"warnings":[],"learn":"off","learned_disk":`+nothing+`,"if_applied":`+five+
+		`,"ceiling":{"cpu_millicores":0,"memory_bytes":0,"ephemeral_storage_bytes":0}}`)
 }
 
 func TestNoStepsReserveNothing(t *testing.T) {

@@ -226,7 +226,8 @@ func (t *transition) assessCache(e StepEnded) {
 	}
 	exited := e.Fault == nil && !e.Dismissed
 	endedWith := func(reason failure.Reason) bool { return e.Fault != nil && e.Fault.Reason == reason }
-	if exited || endedWith(failure.OutOfMemory) {
+	// A step that is stopped for a kill in another still runs.
+	if exited || endedWith(failure.OutOfMemory) && !e.Fault.OfPod {
 		use.writers = slices.DeleteFunc(slices.Clone(use.writers), func(number int) bool { return number == e.Step })
 	}
 	if e.Cache.Volume != (Volume{}) {

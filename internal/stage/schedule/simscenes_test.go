@@ -36,6 +36,25 @@ func (w *world) withSkippedStep(more ...*simStep) {
 	w.steps = append([]*simStep{sceneStep("fails", 1, 0), sceneStep("passes", 0, 0), sceneStep("skipped", 0, time.Second, 2)}, more...)
 }
 
+func TestAStepThatIsStoppedForAKillInAnotherKeepsItsCacheUntilItsPodHasStopped(t *testing.T) {
+	var reruns int
+	for seed := range uint64(100) {
+		w := newWorld(rand.New(rand.NewPCG(seed, 0)), noBug, false)
+		w.faults, w.reruns, w.timeout, w.obstacle, w.rules.LimitSteps, w.cacheTrouble = 0, 1, 3600, "", false, noTrouble
+		w.steps, w.cacheSteps = []*simStep{sceneStep("writes", 0, time.Minute), sceneStep("beside", 0, time.Minute)}, []int{1}
+		w.run()
+		if w.violation != "" {
+			t.Errorf("seed %d: %s", seed, w.violation)
+		}
+		if slices.Contains(w.reached, "a rerun after a step's kill") {
+			reruns++
+		}
+	}
+	if reruns < 5 {
+		t.Errorf("only %d seeds have a kill", reruns)
+	}
+}
+
 func (w *world) withDeployment(hasLeases bool) {
 	w.hasLeases, w.reruns, w.steps = hasLeases, 2, []*simStep{sceneStep("first", 0, 0), sceneStep("deploy", 0, time.Minute, 1)}
 	w.steps[1].Once = true

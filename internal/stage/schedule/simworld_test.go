@@ -332,6 +332,8 @@ func (w *world) judge() {
 		return
 	case status == drone.StatusError && (w.excused || w.stage.reason == failure.Orphaned && w.crashes >= schedule.MaxCrashes):
 		return
+	case w.stage.reason == failure.OutOfMemory && w.excused && slices.Contains(w.reached, string(failure.NoLease)): // the pod was given up for a rerun
+		return
 	case status != map[bool]string{false: drone.StatusPassing, true: drone.StatusFailing}[failed]:
 		w.violate("the stage's result is untrue: %s (%s), and a step failed: %v", status, w.stage.reason, failed)
 	}

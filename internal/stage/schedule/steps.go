@@ -185,7 +185,9 @@ func (t *transition) judge(step record.Step, e StepEnded) (result record.Result,
 		if fault != nil {
 			note = fault.Error()
 		}
-		t.deaths = append(t.deaths, note)
+		if t.Record.Rerun.Due == nil { // else the steps are stopped with the same words
+			t.deaths = append(t.deaths, note)
+		}
 		// Only a service that was waited for in vain fails the stage. Any other may not be needed any more.
 		if step.ReadyWithin == 0 || t.steps[e.Step-1].ready {
 			result = resultOf(fault, e.ExitCode)

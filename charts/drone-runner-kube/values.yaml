@@ -24,8 +24,8 @@ env:
   # evicts the pods that use more than they reserved.
   DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE: 1GiB
 
-# Whether steps that write no request are sized from their history: off, show or
-# apply (docs/sizing.md). Empty: the runner's default, show. A policy overrides it.
+# Whether steps that write no request are sized from their history or a guess: apply,
+# show or off (docs/sizing.md). Empty: the runner's default, apply. A policy overrides it.
 learn: ""
 
 # Secrets whose keys become variables. They win over env.

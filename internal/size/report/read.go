@@ -85,7 +85,7 @@ func (r *Report) WhyEmpty(settings *config.Config) Problem {
 	case r.covered == 0 && r.stored > 0:
 		return Problem{"Nothing of this name has a history.", "Check its spelling. A repository is named with its owner, as in acme/shop."}
 	case settings.Resources.Learn == sizing.Off:
-		return Problem{"Learning is off, so no history is kept.", "Set DRONE_RESOURCE_LEARN=show on the runner. That records what builds use, and changes no pod."}
+		return Problem{"Learning is off, so no history is kept.", "Remove DRONE_RESOURCE_LEARN from the runner. To record what builds use and change no pod, set DRONE_RESOURCE_LEARN=show."}
 	case r.covered > 0:
 		return Problem{"No build ended in this period.", "There is an older history: choose a longer period."}
 	}

@@ -90,7 +90,7 @@ type Change struct {
 // Changes gives the effect of each setting that the history can foretell.
 func (f Figures) Changes() []Change {
 	return []Change{
-		f.change("apply", "learn: apply", func(h Hours) float64 { return h.ApplySaves }),
+		f.change("apply", "learn: apply, where it is turned off", func(h Hours) float64 { return h.ApplySaves }),
 		f.change("unwritten", "learn: apply, with the written requests removed", func(h Hours) float64 { return h.UnwrittenSaves }),
 		f.change("peak", "reserve: peak", func(h Hours) float64 { return h.PeakSaves }),
 	}

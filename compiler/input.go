@@ -59,6 +59,8 @@ type Input struct {
 	Learn   sizing.Learn
 	// Unlearned leaves out the history, the guesses, and the requests that a policy gives to images.
 	Unlearned bool
+	// Unrecorded means that the stage is added to no history.
+	Unrecorded bool
 	// Attempt is above 1 in a rerun, and TooSmall has the sizes at which earlier attempts were evicted.
 	Attempt  int
 	TooSmall sizing.TooSmall

@@ -38,7 +38,7 @@ func sizeContainers(d *draft) error {
 			Detached:   s.Detached,
 			Clone:      s.isClone,
 			Privileged: s.privileges == trust.Privileged,
-			Kind:       onlyIf(!d.Unlearned, s.kind()),
+			Kind:       s.kind(),
 			Repeatable: s.Repeatable,
 		}
 		d.estimate(s, &next)
@@ -93,7 +93,11 @@ func (in Input) sizingInput() sizing.Input {
 		LimitRanges: in.LimitRanges,
 		Learn:       in.learn(),
 		TooSmall:    in.TooSmall,
+		Unrecorded:  in.Unrecorded,
 		Ceiling:     in.Ceiling,
+	}
+	if in.Unlearned && sizes.Learn == sizing.Apply {
+		sizes.Learn = sizing.Show
 	}
 	sizes.Chosen.Minimum = config.FirstSet(policy.MinRequest, runner.ChosenMinimum())
 	sizes.Chosen.Total = config.FirstSet(policy.Request, own, runner.ChosenTotal())

@@ -78,8 +78,9 @@ steps:
 		"the runner's minimum": {runner: config.Resources{MinMemory: 4 << 20}, want: []int64{15, 15, 14, 14, 14, 14, 14, 100}},
 		"a policy's minimum":   {policy: "resources: {min_request: {memory: 200MiB}}", want: []int64{200, 200, 200, 200, 200, 200, 200, 1400}},
 		"a minimum of CPU":     {policy: "resources: {min_request: {cpu: 200}}", want: []int64{64, 128, 256, 512, 512, 512, 128, 896}},
-		"the runner's total":   {runner: config.Resources{RequestMemory: 140 << 20}, want: []int64{20, 20, 20, 20, 20, 20, 20, 140}},
-		"a policy's total":     {policy: "resources: {request: {memory: 210MiB}}", want: []int64{30, 30, 30, 30, 30, 30, 30, 210}},
+		"the runner's total":   {runner: config.Resources{RequestMemory: 700 << 20}, want: []int64{100, 100, 100, 100, 100, 100, 100, 700}},
+		"one that is a floor":  {runner: config.Resources{RequestMemory: 100 << 20}, want: []int64{64, 128, 256, 512, 512, 512, 128, 896}},
+		"a policy's total":     {policy: "resources: {request: {memory: 560MiB}}", want: []int64{80, 80, 80, 80, 80, 80, 80, 560}},
 		"the pipeline's total": {pipeline: "resources: {requests: {memory: 280MiB}}", want: []int64{40, 40, 40, 40, 40, 40, 40, 280}},
 	} {
 		in := input(t, c.pipeline+steps)

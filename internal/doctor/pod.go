@@ -34,7 +34,7 @@ func (c checkup) checkPods(ctx context.Context) {
 func (c checkup) checkSample(ctx context.Context, s sample) *corev1.Pod {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	p, err := c.compile(ctx, s)
+	in, p, err := c.compile(ctx, s)
 	if err != nil && failure.From(err, failure.None).Reason == failure.InvalidPolicy && len(compiler.CheckPolicies(&s.settings)) > 0 {
 		c.add(unchecked, s.subject, "correct the policy first")
 		return nil
@@ -45,30 +45,48 @@ func (c checkup) checkSample(ctx context.Context, s sample) *corev1.Pod {
 	pod, admitted := c.checkAdmission(ctx, s.subject, p)
 	if admitted && p.Namespace == nil {
 		c.checkQuotas(ctx, s.subject, pod, len(p.Secrets))
+		c.checkFirstGuess(ctx, s.subject, in)
 	}
 	return pod
 }
 
-// compile also says what the namespace's LimitRanges do to the configured sizes.
-func (c checkup) compile(ctx context.Context, s sample) (*plan.Plan, error) {
+// checkFirstGuess takes the input of the smallest pod, which builds fall back to where the cluster refuses a guess.
+func (c checkup) checkFirstGuess(ctx context.Context, subject string, in compiler.Input) {
+	in.Unlearned = false
+	p, err := compiler.Compile(in)
+	if err != nil || !p.Sizes.IsEstimated() {
+		return
+	}
+	size := "a first build requests " + amounts(p.Sizes.Total)
+	if _, err := c.cluster.Try(ctx, p); err != nil {
+		_, words := judgeRefusal(err, p)
+		c.add(warning, subject, size+", but "+words, "Until that is mended, builds may run with less than they need.")
+		return
+	}
+	c.add(ok, subject, size+", and would be admitted too")
+}
+
+// compile gives the smallest pod, and says what the namespace's LimitRanges do to its sizes.
+func (c checkup) compile(ctx context.Context, s sample) (compiler.Input, *plan.Plan, error) {
 	in, err := s.input()
 	if err != nil {
-		return nil, err
+		return in, nil, err
 	}
+	in.Unlearned = true
 	configured, err := compiler.Compile(in)
 	if err != nil || in.Namespace() == "" {
-		return configured, err
+		return in, configured, err
 	}
 	in.LimitRanges, err = c.cluster.LimitRanges(ctx, in.Namespace())
 	if err != nil {
 		c.add(unchecked, s.subject, "not compared with LimitRanges: "+whyUnread(err, "limitranges", "rbac.limitRanges"))
-		return configured, nil
+		return in, configured, nil
 	}
 	fitted, err := compiler.Compile(in)
 	if err == nil {
 		checkRanges(c.report, s.subject, configured.Sizes, fitted.Sizes)
 	}
-	return fitted, err
+	return in, fitted, err
 }
 
 // checkAdmission needs only the right to make pods, so it finds what a
@@ -81,10 +99,10 @@ func (c checkup) checkAdmission(ctx context.Context, subject string, p *plan.Pla
 		c.add(v, subject, words)
 		return p.Pod, v != fault
 	case p.Namespace != nil:
-		c.add(ok, subject, "requests "+amounts(p.Sizes.Total)+", and a namespace for it would be admitted")
+		c.add(ok, subject, "requests at least "+amounts(p.Sizes.Total)+", and a namespace for it would be admitted")
 		c.add(unchecked, subject, "not tried against LimitRanges, quotas and admission, as its namespace does not exist yet")
 	default:
-		c.add(ok, subject, fmt.Sprintf("requests %s, and would be admitted to %s", amounts(p.Sizes.Total), pod.Namespace))
+		c.add(ok, subject, fmt.Sprintf("requests at least %s, and would be admitted to %s", amounts(p.Sizes.Total), pod.Namespace))
 		checkMutations(c.report, subject, p.Pod, pod)
 		if c.settings.Pod.AssignedIDs {
 			checkAssignedUser(c.report, subject, pod)

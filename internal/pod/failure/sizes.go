@@ -107,7 +107,7 @@ func (p Pod) raiseRequest(step plan.Step, r quantity.Resource, to int64) string 
 	case maximum > 0 && maximum <= sized.Unscaled.Get(r):
 		return fmt.Sprintf("No more is allowed by %s: ask the runner's operator for a request of %s.", sized.MaxRequestFrom.Get(r), r.Format(to))
 	case usage.IsLearned(p.Sizes, sized, r):
-		return "Restart the build. The size is learned, and grows after this, unless the build is a pull request."
+		return "Restart the build. The size is learned, and grows after this."
 	case allowed && proposal.Requests.Get(r) < to:
 		return fmt.Sprintf("To reserve %s, the most that %s allows, %s", r.Format(maximum), sized.MaxRequestFrom.Get(r), proposal.Instruction())
 	case allowed:

@@ -145,7 +145,10 @@ func (in Input) builtInGuess(step Step, r quantity.Resource) estimate {
 // leavesNothingToGuess reports whether somebody has written the pod's size: as a stage
 // total, which unknown steps share, or as a request for every step but the clone.
 func (in Input) leavesNothingToGuess(step Step, r quantity.Resource) bool {
-	if in.Chosen.Total.Get(r) > 0 {
+	// An operator's total is for all pipelines, and one too small for a step's memory can only be meant as a floor.
+	total := in.Chosen.Total.Get(r)
+	isFloor := r == quantity.Memory && in.From.Total.Memory.Kind != OfPipeline && total < builtIn[Commands].Memory
+	if total > 0 && !isFloor {
 		return true
 	}
 	if !step.Clone {

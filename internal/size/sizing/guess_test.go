@@ -51,7 +51,8 @@ func TestAFirstBuildIsSizedByGuesses(t *testing.T) {
 
 func TestWhatAStepOfWhichLittleIsKnownGets(t *testing.T) {
 	minimum := func(in *Input) { in.Minimum.Memory, in.Chosen.Minimum.Memory = 200*quantity.MiB, 200*quantity.MiB }
-	total := func(in *Input) { in.Total, in.Chosen.Total = amounts(200, 300), amounts(200, 300) }
+	operators := func(in *Input) { in.Total, in.Chosen.Total = amounts(200, 300), amounts(200, 300) }
+	total := func(in *Input) { operators(in); in.From.Total.Memory.Kind = OfPipeline }
 	limited := func(in *Input) { in.LimitRanges = ranges(t, "type: Container, default: {memory: 256Mi}") }
 	failed := Learned{Request: amounts(10, 16), Builds: 1, MemoryAtLeast: true}
 	for name, c := range map[string]struct {
@@ -76,6 +77,7 @@ func TestWhatAStepOfWhichLittleIsKnownGets(t *testing.T) {
 		"a minimum, a light image":  {settings: minimum, step: Step{Learned: borrowedFrom(ImageInRepo, 100, 8)}, want: amounts(100, 200), rule: Minimum},
 		"a minimum, a heavy image":  {settings: minimum, step: Step{Learned: borrowedFrom(ImageInRepo, 100, 900)}, want: amounts(100, 900), rule: GuessFromImageInRepo},
 		"a total":                   {settings: total, step: Step{Learned: borrowedFrom(ImageInRepo, 400, 900)}, want: amounts(100, 150), rule: ShareOfTotal},
+		"an operator's small total": {settings: operators, want: amounts(100, 512), rule: BuiltInGuess},
 		"a total that was exceeded": {settings: total, step: Step{Learned: borrowedFrom(OtherBuilds, 400, 900)}, want: amounts(400, 900), rule: GuessFromOtherBuilds},
 	} {
 		t.Run(name, func(t *testing.T) {

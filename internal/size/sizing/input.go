@@ -77,6 +77,8 @@ type Input struct {
 	// From says who set the figures above. Where it is silent, a variable did.
 	From  struct{ Minimum, Maximum, Total, Limit Origins }
 	Learn Learn
+	// Unrecorded means that the stage is added to no history, so nothing corrects a guess.
+	Unrecorded bool
 	// Disk is what the stage's workspace has needed.
 	Disk Learned
 	// WorkspaceOnClaim means that the workspace takes none of the pod's ephemeral storage.

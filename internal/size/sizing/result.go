@@ -37,7 +37,7 @@ type Result struct {
 	evident, uncut quantity.Amounts
 }
 
-// IsEstimated reports whether the pod is larger for figures that the pipeline does not write: learned ones, guesses, or an image's default.
+// IsEstimated reports whether a container's request is changed by figures that the pipeline does not write: learned ones, guesses, or an image's default.
 func (r Result) IsEstimated() bool {
 	without, err := r.Under(func(in *Input) {
 		in.Learn = Off
@@ -45,10 +45,11 @@ func (r Result) IsEstimated() bool {
 			in.Steps[i].Default = quantity.Amounts{}
 		}
 	})
-	return err == nil && slices.ContainsFunc(quantity.Resources(), func(resource quantity.Resource) bool {
-		return without.Total.Get(resource) < r.Total.Get(resource)
-	})
+	return err == nil && !slices.EqualFunc(r.Steps, without.Steps, func(a, b Sized) bool { return a.Request == b.Request })
 }
+
+// Learns reports whether this stage's use will size the next.
+func (r Result) Learns() bool { return r.Learn == Apply && !r.input.Unrecorded }
 
 // applied gives the pod under Apply where Learn is Show, and otherwise the pod itself.
 func (r Result) applied() Result {

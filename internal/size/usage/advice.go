@@ -12,7 +12,10 @@ import (
 // Advice says why a step should ask for something else, and gives the YAML to
 // paste. It is two lines without a last newline, or "" if there is nothing to do.
 func Advice(step Step, sizes sizing.Result) string {
-	findings := judge(step, sizes)
+	// Most steps need less than a guess, so that is not worth a line in every log.
+	findings := slices.DeleteFunc(judge(step, sizes), func(f finding) bool {
+		return f.fit == need.TooHigh && step.Sized.Estimated.Get(f.resource).IsGuess()
+	})
 	if !slices.ContainsFunc(findings, finding.isFar) {
 		return ""
 	}

@@ -149,6 +149,16 @@ func TestASizeThatIsLearnedIsNeverToBeWritten(t *testing.T) {
 	same(t, pasted(report(t, asking(0, 100), needing(900, 800), learning)), "resources: {requests: {memory: 1264MiB}}")
 }
 
+func TestOnlyAGuessThatIsTooLowAndStaysSoDrawsAdvice(t *testing.T) {
+	guessed := sizing.Step{Kind: sizing.Commands}
+	unrecorded := func(in *sizing.Input, _ *ending) { in.Unrecorded = true }
+	same(t, pasted(report(t, guessed, needing(90, 1000), learning)), "")
+	same(t, pasted(report(t, guessed, needing(90, 1000), learning, unrecorded)), "resources: {requests: {memory: 1580MiB}}")
+	same(t, pasted(report(t, guessed, needing(90, 40), learning, unrecorded)), "")
+	suggested := Suggest(run(t, sizing.Input{Steps: []sizing.Step{guessed}, Learn: sizing.Apply}, needing(90, 40)))
+	same(t, strings.Contains(suggested, "resources: {requests: {memory: 64MiB}}"), true)
+}
+
 func TestSomeStepsDrawNoAdvice(t *testing.T) {
 	large := asking(4000, 4096)
 	for name, text := range map[string]string{

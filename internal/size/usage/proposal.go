@@ -60,7 +60,7 @@ func IsLearned(sizes sizing.Result, step sizing.Sized, r quantity.Resource) bool
 	if r == quantity.Storage && sizes.WritesStorage() {
 		return false
 	}
-	return sizes.Learn == sizing.Apply && step.OwnRequest.Get(r) == 0
+	return step.OwnRequest.Get(r) == 0 && (sizes.Learns() || step.Estimated.Get(r) == sizing.FromHistory)
 }
 
 // applyTo sizes the pod with the proposal pasted in, and reports whether that draws no new

@@ -16,6 +16,10 @@ const barWidth = 20
 // Suggest is the report of exec --suggest: bars of what was needed against what
 // was reserved, and the YAML to paste. It ends with a newline.
 func Suggest(steps []Step, sizes sizing.Result) string {
+	// Whoever asks for suggestions wants them in place of guesses too.
+	if unrecorded, err := sizes.Under(func(in *sizing.Input) { in.Unrecorded = true }); err == nil {
+		sizes = unrecorded
+	}
 	charts := bars(steps, quantity.Memory, "Memory") + bars(steps, quantity.CPU, "CPU")
 	if charts != "" {
 		charts += "  # needed   - reserved, not needed   ! needed, not reserved\n\n"

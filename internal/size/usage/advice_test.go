@@ -156,7 +156,9 @@ func TestOnlyAGuessThatIsTooLowAndStaysSoDrawsAdvice(t *testing.T) {
 	same(t, pasted(report(t, guessed, needing(90, 1000), learning, unrecorded)), "resources: {requests: {memory: 1580MiB}}")
 	same(t, pasted(report(t, guessed, needing(90, 40), learning, unrecorded)), "")
 	suggested := Suggest(run(t, sizing.Input{Steps: []sizing.Step{guessed}, Learn: sizing.Apply}, needing(90, 40)))
-	same(t, strings.Contains(suggested, "resources: {requests: {memory: 64MiB}}"), true)
+	if !strings.Contains(suggested, "resources: {requests: {memory: 64MiB}}") {
+		t.Errorf("nothing is suggested in place of the guess:\n%s", suggested)
+	}
 }
 
 func TestSomeStepsDrawNoAdvice(t *testing.T) {

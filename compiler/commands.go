@@ -1,8 +1,11 @@
 package compiler
 
 import (
+	"path"
+
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
@@ -57,6 +60,9 @@ func setScript(d *draft, s *step, workingDir string) script.File {
 		Retries:    s.Retries,
 		Debug:      d.debugging(),
 		Windows:    d.onWindows(),
+	}
+	for _, mount := range plan.MemoryMounts(&d.pod.Spec, &s.container) {
+		sc.MemoryDirs = append(sc.MemoryDirs, path.Join("/", mount.MountPath))
 	}
 	s.container.Command = sc.Command()
 	s.mount(corev1.VolumeMount{Name: scriptsVolume, MountPath: dir, ReadOnly: true})

@@ -42,6 +42,7 @@ type Pod struct {
 	starter  *starter
 	events   *eventLog
 	meter    *meter
+	files    *memoryFiles
 	resizer  *resizer
 	spawn    spawner
 	leave    context.CancelFunc
@@ -76,7 +77,7 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,
 		starter: starter, meter: newMeter(e, api, watcher), resizer: resizer,
-		spawn: spawn, leave: leave, left: ctx.Done(),
+		files: newMemoryFiles(p), spawn: spawn, leave: leave, left: ctx.Done(),
 	}
 }
 

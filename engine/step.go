@@ -50,7 +50,7 @@ type Exit struct {
 func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	defer p.starter.done(turn.Step)
 	run := &stepRun{
-		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter, tries: tryLog{step: turn.Step, log: turn.Log},
+		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter, files: p.files, tries: tryLog{step: turn.Step, log: turn.Log},
 		began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1),
 	}
 	run.backlog = &backlog{until: run.began, tell: turn.CaughtUp}
@@ -71,6 +71,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	if err := run.awaitContainer(ctx, p.engine.startTimeout); err != nil {
 		return Exit{}, err
 	}
+	p.files.begin(turn.Step)
 	out := io.Writer(turn.Log)
 	if turn.Step.Token != "" {
 		scanner := script.NewScanner(out, turn.Step.Token, turn.Step.Retries+1, script.Handlers{
@@ -100,6 +101,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 		exit.ServiceKill = p.serviceKill()
 	}
 	exit.Used, exit.Retried = p.meter.finish(turn.Step), run.tries.retries()
+	p.files.end(turn.Step, exit.Used)
 	return exit, err
 }
 
@@ -120,6 +122,7 @@ type stepRun struct {
 	watcher     *watcher
 	starter     *starter
 	meter       *meter
+	files       *memoryFiles
 	backlog     *backlog
 	tries       tryLog // the follower's, until that has stopped
 	began       time.Time
@@ -193,7 +196,10 @@ func (r *stepRun) onOpening(whole bool) {
 	}
 }
 
-func (r *stepRun) onReport(sample usage.Sample) { r.meter.report(r.Step, sample) }
+func (r *stepRun) onReport(sample usage.Sample) {
+	r.files.report(r.Step, &sample)
+	r.meter.report(r.Step, sample)
+}
 
 // onClosing leaves a step that got SIGTERM to the pod's status, which an eviction reaches after the log.
 func (r *stepRun) onClosing(closing script.Closing) {

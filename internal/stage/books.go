@@ -31,6 +31,8 @@ type books struct {
 	// totals are for the line about the stage's end, and remembering counts the writes of the history.
 	totals      logrus.Fields
 	remembering sync.WaitGroup
+	// counting lasts for as long as such a write needs the pod.
+	counting sync.WaitGroup
 }
 
 func newBooks(runner *Runner, stage *current, pods *pods, hasServer bool) *books {
@@ -188,9 +190,14 @@ func (b *books) remember(holding context.Context, stage history.Stage) {
 	if b.hasServer {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
 	}
-	log := b.stage.log
+	log, counts := b.stage.log, newLateCounts(b.stage, b.pods.live)
+	b.counting.Go(func() {
+		defer failure.Recover(log, func(*failure.Failure) {})
+		counts.addTo(holding, &stage)
+	})
 	b.remembering.Go(func() {
 		defer failure.Recover(log, func(*failure.Failure) {})
+		b.counting.Wait()
 		ctx, cancel := lingering(holding, addWithin)
 		defer cancel()
 		if err := b.runner.History.Add(ctx, stage); err != nil {

@@ -21,6 +21,7 @@ type exit struct {
 }
 
 func (e *exit) cleanUp(holding context.Context, a schedule.CleanUp) {
+	e.books.counting.Wait()
 	ctx, cancel := lingering(holding, removeWithin)
 	defer cancel()
 	e.unlockAfter(holding, e.pods.remover(a.Removal)(ctx))

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/drone/drone-go/drone"
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
@@ -53,6 +56,20 @@ func (p *livePod) flush(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// inherit tells the pod of the steps that an earlier runner saw end. The record has whole seconds, so the later step wins a tie.
+func (p *livePod) inherit(recorded []record.Step) {
+	ended := slices.DeleteFunc(slices.Clone(p.steps), func(step plan.Step) bool {
+		result := recorded[step.Number-1].Result
+		return !result.IsOver() || result.Status == drone.StatusSkipped
+	})
+	slices.SortStableFunc(ended, func(a, b plan.Step) int {
+		return cmp.Compare(recorded[a.Number-1].Result.Stopped, recorded[b.Number-1].Result.Stopped)
+	})
+	for _, step := range ended {
+		p.Inherit(step, recorded[step.Number-1].Used)
+	}
 }
 
 const questionsAtOnce = 8

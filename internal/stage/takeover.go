@@ -70,6 +70,7 @@ func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *lo
 // instead: by the holder of its Lease, or by any runner once it has timed out.
 func (r *Runner) adopt(ctx context.Context, s *Stage, found *Found) error {
 	live := s.pods.follow(s.plan, 0)
+	live.inherit(s.state.Record.Steps)
 	deadline, _ := s.state.Deadline()
 	bounded, cancel := context.WithTimeout(ctx, max(deadline.Sub(r.clock.Now()), kube.RequestTimeout))
 	defer cancel()

@@ -93,7 +93,7 @@ func (b *box) start(step Step, environment ...string) {
 	step.Workspace = filepath.Join(b.root, "work")
 	b.step = step
 	moves := []string{"/bin/sh", b.shell}
-	for _, path := range []string{"/run/drone", "/dev/shm", "/sys/fs/cgroup", "/proc/self/cgroup"} {
+	for _, path := range []string{"/run/drone", "/dev/shm", "/dev/termination-log", "/sys/fs/cgroup", "/proc/self/cgroup"} {
 		moves = append(moves, path, b.root+path)
 	}
 	for i := 0; i < len(b.edits); i += 2 {

@@ -15,6 +15,7 @@ const (
 	maxMemory    = 16 * quantity.TiB
 	maxWorkspace = quantity.PiB
 	maxKills     = 1 << 20
+	maxMounts    = 1 << 10
 )
 
 // startPrefix marks a counter's reading from before the step. Its name alone is the present reading.
@@ -29,9 +30,11 @@ const startPrefix = "start_"
 //	peak                        the kernel's highest figure for memory, page cache included
 //	held, spare                 the highest samples of memory that the kernel cannot reclaim, and that it can
 //	cache, shared               page cache at present, and the shared memory in it
+//	files, filesystems          what all files take in the filesystems in memory, and how many of those the step has
 //	read, written               bytes from and to storage
 //	kills                       processes that were killed for lack of memory
 //	workspace_kib, most_kib     the workspace's size at the end, and its highest sample
+//	counting                    the workspace was too large for that last count, and the launcher goes on: see workspace.go
 func (f fields) sample() usage.Sample {
 	elapsed := f.growth("uptime", time.Second, float64(maxElapsed))
 	// The clock ticks in hundredths of a second.
@@ -46,11 +49,16 @@ func (f fields) sample() usage.Sample {
 		Cache:      f.size("cache", 1, maxMemory),
 		Workspace:  max(f.size("workspace_kib", quantity.KiB, maxWorkspace), f.size("most_kib", quantity.KiB, maxWorkspace)),
 		Kills:      f.size("kills", 1, maxKills),
+		Shared:     max(f.size("shared", 1, maxMemory), 0),
+		Counting:   f.isSet("counting"),
+	}
+	files, mounts := f.size("files", 1, maxMemory), f.size("filesystems", 1, maxMounts)
+	if files >= 0 && mounts > 0 {
+		sample.Filesystems = usage.Filesystems{Count: int(mounts), Used: files}
 	}
 	// The kernel counts shared memory as cache, but cannot drop it.
-	shared := f.size("shared", 1, maxMemory)
-	if shared > 0 && sample.Cache >= shared {
-		sample.Cache -= shared
+	if sample.Cache >= sample.Shared {
+		sample.Cache -= sample.Shared
 	}
 	return sample
 }

@@ -37,7 +37,7 @@ func TestThePeakCountsOnlyWhereCacheCannotAccountForIt(t *testing.T) {
 func TestTheClosingLinesOfEarlierVersionsAreRead(t *testing.T) {
 	want := usage.Unmeasured()
 	want.Elapsed, want.CPU, want.Throttled = 2500*time.Millisecond, time.Second, 0
-	want.PeakMemory, want.Cache, want.Workspace = 9000, 400, 8*quantity.KiB
+	want.PeakMemory, want.Cache, want.Shared, want.Workspace = 9000, 400, 100, 8*quantity.KiB
 	for _, line := range []string{
 		"exit=1 uptime=7.25 cpu_ns=5 throttled_ns=0 uptime=9.75 cpu_ns=1000000005 throttled_ns=0 peak=9000 cache=500 shared=100 workspace_kib=8",
 		"exit=1 uptime=7.25 cpu_us=5 throttled_us=0 uptime=9.75 cpu_us=1000005 throttled_us=0 peak=9000 cache=500 shared=100 workspace_kib=8",

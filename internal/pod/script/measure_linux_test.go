@@ -86,7 +86,7 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 		got := *closing.Used
 		want := usage.Sample{
 			Elapsed: got.Elapsed, CPU: 2 * time.Second, Throttled: time.Second, Waited: -1,
-			Memory: 300 << 20, PeakMemory: quantity.GiB, Cache: 900 << 20, Workspace: max(got.Workspace, 1<<20), Kills: 2,
+			Memory: 300 << 20, PeakMemory: quantity.GiB, Cache: 900 << 20, Shared: 5, Workspace: max(got.Workspace, 1<<20), Kills: 2,
 		}
 		if strings.Contains(t.Name(), "v2") {
 			want.Waited, want.PeakMemory = got.Elapsed, -1

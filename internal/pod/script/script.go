@@ -38,6 +38,8 @@ type Step struct {
 	Gated bool
 	// Measure has the step's use of resources reported while it runs, and in its closing line.
 	Measure bool
+	// MemoryDirs has a folder on each of the step's filesystems in memory. Measure reports their files too.
+	MemoryDirs []string
 	// Timeout, in whole seconds, bounds each try. Neither it nor Retries holds on Windows.
 	Timeout time.Duration
 	Retries int

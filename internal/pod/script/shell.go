@@ -52,10 +52,16 @@ trap '[ $? -eq 0 ] || drone_tmate || :' EXIT
 
 func (s Step) shell() string {
 	var text strings.Builder
-	// The launcher reads this line.
+	// The launcher reads these two lines.
 	fmt.Fprintf(&text, "# %s %t %t %s", s.Token, s.Gated, s.Measure, oneField(s.Workspace))
 	if s.Timeout > 0 || s.Retries > 0 {
 		fmt.Fprintf(&text, " %.0f %d", s.Timeout.Seconds(), s.Retries)
+	}
+	text.WriteString("\n#")
+	for _, dir := range s.MemoryDirs {
+		if !strings.Contains(dir, "\n") { // which would end the comment
+			text.WriteString(" " + shellQuote(dir))
+		}
 	}
 	text.WriteString("\n" + shellOpening + nextDefinition)
 	if s.WorkingDir != "" {

@@ -125,7 +125,7 @@ func (s Stage) ranInFull() bool {
 
 func (s Stage) historyStep(i int) history.Step {
 	step := s.Step(i + 1)
-	used := quantity.Amounts{Memory: max(step.Use.Memory, 0)}.For(step.Run.Elapsed)
+	used := quantity.Amounts{Memory: max(step.Use.Memory, 0) + step.Run.Files}.For(step.Run.Elapsed)
 	used.CoreSeconds = float64(max(step.Use.CPUTime, 0)) / 1000
 	return history.Step{
 		Run: step.Run, Name: s.Steps[i].Name, Image: step.Sized.Image, Clone: step.Sized.Clone,

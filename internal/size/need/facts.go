@@ -20,6 +20,12 @@ type Use struct {
 	Kills         int64 `json:"kills"`
 	// PeakAtKill is the kernel's peak, page cache included, if the launcher outlived a kill and read it. Otherwise it is 0.
 	PeakAtKill int64 `json:"peak_at_kill,omitempty"`
+	// Files is what earlier steps had left in memory volumes and /dev/shm, unless a step beside this one counts it.
+	// Memory does not include it. Left is all that the pod had there from ended steps after this one's end.
+	Files int64 `json:"files,omitempty"`
+	Left  int64 `json:"left,omitempty"`
+	// Counting means that the launcher went on counting the workspace after the step's end.
+	Counting bool `json:"counting,omitempty"`
 }
 
 // Unmeasured has no figure.
@@ -61,9 +67,14 @@ func (f Facts) Run() Run {
 	if f.EvictedAt > 0 {
 		run.Memory = max(run.Memory, f.EvictedAt)
 	}
+	own := max(run.Memory, 0)
+	if run.Memory >= 0 { // or the files would pass for all that the step needs
+		run.Files = f.Use.Files
+		run.Memory += run.Files
+	}
 	switch {
 	case f.wasKilled():
-		run.Quality, run.TooSmall = f.blameKill(max(run.Memory, 0))
+		run.Quality, run.TooSmall = f.blameKill(own, run.Files)
 	case f.Evicted && run.Memory > f.Reserved.Memory:
 		run.Quality, run.TooSmall = KilledByNode, run.Memory
 	case f.Evicted:
@@ -91,9 +102,9 @@ const (
 )
 
 // blameKill tells a kill at the limit from one by the node, which Kubernetes reports alike.
-// The limit is to blame if the step can have reached it.
-func (f Facts) blameKill(seen int64) (_ Quality, tooSmall int64) {
-	reserved, limit, peak := f.Reserved.Memory, f.Limit.Memory, f.Use.PeakAtKill
+// The limit is to blame if the step can have reached it. The files take up a part of the request, but none of the limit.
+func (f Facts) blameKill(seen, files int64) (_ Quality, tooSmall int64) {
+	reserved, limit, peak := f.Reserved.Memory-files, f.Limit.Memory, f.Use.PeakAtKill
 	isReliable := !f.isPartial() && seen >= minVictim
 	held := max(seen, reserved)
 	var reach int64
@@ -109,13 +120,13 @@ func (f Facts) blameKill(seen int64) (_ Quality, tooSmall int64) {
 	}
 	switch {
 	case limit > 0 && limit <= reach:
-		return KilledAtLimit, limit
+		return KilledAtLimit, limit + files
 	case isReliable && seen <= reserved:
 		return Bystander, 0
 	case limit > 0 && !isReliable && peak == 0:
-		return KilledUnexplained, held
+		return KilledUnexplained, held + files
 	}
-	return KilledByNode, held
+	return KilledByNode, held + files
 }
 
 // IsCauseGuessed reports whether the step was killed, and the figures make its limit or its node only the likelier cause.
@@ -125,7 +136,7 @@ func (f Facts) IsCauseGuessed() bool {
 	case !f.wasKilled() || limit == 0 || run.Quality == KilledUnexplained:
 		return false
 	case run.Quality == KilledAtLimit: // a peak proves nothing here, as page cache can fill any limit
-		return limit >= unseenGrowth && !IsNearLimit(run.Memory, limit)
+		return limit >= unseenGrowth && !IsNearLimit(run.Memory-run.Files, limit)
 	default:
 		return f.Use.PeakAtKill == 0
 	}

@@ -51,6 +51,8 @@ type Run struct {
 	Reserved, Limit quantity.Amounts
 	// CPU is in millicores. A negative figure was not measured.
 	CPU, Memory int64
+	// Files is the part of Memory, and of TooSmall, that earlier steps had left. The step's limit does not count it.
+	Files int64
 	// TooSmall is the memory that the step is known to need more than, or 0.
 	TooSmall int64
 }
@@ -70,7 +72,7 @@ func (r Reading) IsLowerBound() bool { return r.Quality != Exact }
 // Reading gives the run's CPU or its memory.
 func (r *Run) Reading(resource quantity.Resource) Reading {
 	if resource != quantity.CPU {
-		return Reading{Quality: r.Quality, Amount: capped(r.Memory, r.Limit.Memory), TooSmall: capped(r.TooSmall, r.Limit.Memory)}
+		return Reading{Quality: r.Quality, Amount: r.withinLimit(r.Memory), TooSmall: r.withinLimit(r.TooSmall)}
 	}
 	switch {
 	case !r.Quality.IsComplete():
@@ -103,10 +105,10 @@ func (r *Run) Need(resource quantity.Resource) Need {
 	return n
 }
 
-// capped ignores a limit that is not set.
-func capped(amount, limit int64) int64 {
-	if limit > 0 {
-		return min(amount, limit)
+// withinLimit lowers memory to the most that the step's limit allows, if it has one.
+func (r *Run) withinLimit(memory int64) int64 {
+	if r.Limit.Memory > 0 {
+		return min(memory, r.Limit.Memory+r.Files)
 	}
-	return amount
+	return memory
 }

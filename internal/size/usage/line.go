@@ -22,7 +22,7 @@ func Report(step Step, sizes sizing.Result) string {
 	if advice := Advice(step, sizes); advice != "" {
 		return line(step) + "\n" + advice
 	}
-	if step.Use.Memory < notableMemory && step.Use.CPUTime < notableCPUTime {
+	if step.Run.Memory < notableMemory && step.Use.CPUTime < notableCPUTime {
 		return ""
 	}
 	return line(step)
@@ -40,6 +40,9 @@ func line(step Step) string {
 		return ""
 	}
 	said := "Needed " + strings.Join(parts, " and ") + "."
+	if files := step.Run.Files; files > 0 {
+		said += " " + quantity.Memory.About(files) + " of that memory is files that earlier steps left in memory volumes or /dev/shm."
+	}
 	if size := step.Use.Workspace; size >= largeWorkspace {
 		said += " The workspace reached " + quantity.Storage.About(size) + "."
 	}
@@ -49,7 +52,11 @@ func line(step Step) string {
 // bounds shows the limit only where the step came near it.
 func bounds(step Step, r quantity.Resource) string {
 	said, limit := "reserved "+r.Format(step.Run.Reserved.Get(r)), step.Run.Limit.Get(r)
-	if need.IsNearLimit(step.Run.Reading(r).Amount, limit) {
+	own := step.Run.Reading(r).Amount
+	if r == quantity.Memory {
+		own -= step.Run.Files
+	}
+	if need.IsNearLimit(own, limit) {
 		return said + ", limit " + r.Format(limit)
 	}
 	return said

@@ -20,8 +20,15 @@ type Sample struct {
 	Memory int64
 	// PeakMemory is the kernel's peak, which includes page cache. Cache is the page cache at the step's end.
 	PeakMemory, Cache int64
-	// Workspace is the highest size of the workspace that was seen.
+	// Shared is the part of the step's present memory that is files or shared, and so can outlive it. It is 0 if not measured.
+	Shared int64
+	// Filesystems is zero unless the launcher has looked at them for this report.
+	Filesystems Filesystems
+	// Files and Left are as in need.Use. MemoryFiles sets them.
+	Files, Left int64
+	// Workspace is the highest size of the workspace that was seen. Counting means that a count goes on after the step's end.
 	Workspace int64
+	Counting  bool
 	// Kills is how many of the container's processes the kernel killed for lack of memory.
 	// Where no launcher lived to count them, it is 1, and PeakMemory is not measured.
 	Kills int64
@@ -33,6 +40,12 @@ type Sample struct {
 	// Earlier is what the tries before the last have spent. The times above are of the last
 	// alone, so that a try which hung does not lower the need. The sizes are of all tries.
 	Earlier Spent
+}
+
+// Filesystems are a step's memory volumes and /dev/shm, with the files of all steps.
+type Filesystems struct {
+	Count int
+	Used  int64
 }
 
 // Spent is time on the clock, and on a core.
@@ -48,6 +61,7 @@ func (s Sample) Use() need.Use {
 	use := need.Use{
 		Elapsed: milliseconds(s.Elapsed, s.Earlier.Elapsed), CPUTime: milliseconds(s.CPU, s.Earlier.CPU),
 		CPU: s.cpuNeed(), Memory: s.Memory, MemoryAtLeast: s.Coarse || s.TooLow, Workspace: s.Workspace, Kills: s.Kills,
+		Files: s.Files, Left: s.Left, Counting: s.Counting,
 	}
 	use.CPUAtLeast = use.CPU >= 0 && (s.Waited < 0 || s.TooLow)
 	if s.Kills > 0 {

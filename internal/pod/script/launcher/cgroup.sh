@@ -1,16 +1,17 @@
 # Finds and reads the container's cgroup, under v1 and v2.
 
-# find_cgroup sets the folders __memory, __cpu and __cpuacct, and the files __peak, __events and __oom_file.
+# find_cgroup sets the folders __memory, __cpu, __cpuacct and __pids, and the files __peak, __events and __oom_file.
 # __unified is the one folder of v2, and empty under v1. A privileged container sees the
 # node's whole tree, and any other sees its own cgroup as the root.
 find_cgroup() {
-	__memory=/sys/fs/cgroup/memory __cpu=/sys/fs/cgroup/cpu __cpuacct=/sys/fs/cgroup/cpuacct __unified=
+	__memory=/sys/fs/cgroup/memory __cpu=/sys/fs/cgroup/cpu __cpuacct=/sys/fs/cgroup/cpuacct __pids=/sys/fs/cgroup/pids __unified=
 	[ ! -f /sys/fs/cgroup/cgroup.controllers ] || __unified=/sys/fs/cgroup
 	while IFS=: read -r __id __controllers __path; do
 		case ,$__controllers, in ,,) [ -z "$__unified" ] || [ ! -d "$__unified$__path" ] || __unified=$__unified$__path ;; esac
 		case ,$__controllers, in *,memory,*) [ ! -d "$__memory$__path" ] || __memory=$__memory$__path ;; esac
 		case ,$__controllers, in *,cpu,*) [ ! -d "$__cpu$__path" ] || __cpu=$__cpu$__path ;; esac
 		case ,$__controllers, in *,cpuacct,*) [ ! -d "$__cpuacct$__path" ] || __cpuacct=$__cpuacct$__path ;; esac
+		case ,$__controllers, in *,pids,*) [ ! -d "$__pids$__path" ] || __pids=$__pids$__path ;; esac
 	done </proc/self/cgroup
 	__peak=$__memory/memory.max_usage_in_bytes __events=$__memory/memory.oom_control
 	[ -z "$__unified" ] || __memory=$__unified __peak=$__unified/memory.peak __events=$__unified/memory.events

@@ -22,6 +22,7 @@
 #   6     a file with the sampler's highest figures               measure.sh
 #   7     the program sleep                                       clock.sh
 #   8     the file that standard error goes to                    errors.sh
+#   9     a file with the sampler's counts of the workspace       workspace.sh
 
 # This one acts at once, and has to come first. The others only define things.
 . ./environment.sh
@@ -33,14 +34,19 @@
 . ./cgroup.sh
 . ./clock.sh
 . ./measure.sh
+. ./memory.sh
 . ./workspace.sh
 . ./processes.sh
 . ./tries.sh
 
 # The number is the only argument, so that a step's pgrep -f and pkill -f find nothing of the pipeline here.
 # The settings are in the first line of the step's script. A step with no timeout and no retries lacks the last two.
+# The second line has a folder on each filesystem in memory, quoted.
 __number=$1 __script=/run/drone-scripts/steps/$1.sh
-read -r __comment __token __gated __measured __workspace __timeout __retries <"$__script"
+{
+	read -r __comment __token __gated __measured __workspace __timeout __retries
+	read -r __comment __memory_dirs
+} <"$__script"
 __workspace=$(printf '%b' "$__workspace")
 __interrupted='' __stopped='' __timed_out='' __figures=''
 

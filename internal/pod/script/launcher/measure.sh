@@ -4,7 +4,7 @@
 # start_measuring reads the counters, and starts the sampler. A highest figure is -1 until it has been sampled.
 start_measuring() {
 	[ "$__measured" = true ] || return 0
-	__held=-1 __spare=-1 __most_kib=-1
+	__held=-1 __spare=-1 __most_kib=-1 __files=''
 	start_clock
 	__figures=${__began:+ start_uptime=$__began}
 	add_cpu_wait start_
@@ -30,9 +30,12 @@ kill_sampler() { [ "$__measured" = false ] || kill -KILL "$__sampler" 2>/dev/nul
 run_sampler() {
 	ignore_stop_signals
 	exec 3>&- 4<&-
-	__wrote='' __counted_cache=0 __count_due=0 __report_due=0
+	__wrote='' __counter='' __counted_cache=0 __count_due=0 __report_due=0
 	while :; do
 		tick 0.5
+		# The first report shows what a plugin has left, before the step can delete it.
+		__files=
+		[ "$__report_due" != 0 ] || look_at_files
 		sample_memory
 		sample_workspace
 		[ -z "$__pipe" ] || echo "$__held $__spare $__most_kib" 1<>/proc/self/fd/6
@@ -41,30 +44,32 @@ run_sampler() {
 	done
 }
 
-# A step that is killed leaves only its last report. So one is due when a process was killed,
-# when a highest figure or the step's age has grown by an eighth, and after 30 s.
+# A pod grows by these reports, and a step that is killed leaves only its last. So one is due when a process was killed,
+# when the memory has grown by a sixteenth, when the workspace or the step's age has by an eighth, and after 30 s.
 report_if_due() {
 	read_value "$__events" oom_kill
 	[ "$__now" -ge "$__report_due" ] || [ "$__value" != "$__kills" ] || [ "$__held" -gt "$__held_due" ] || [ "$__most_kib" -gt "$__kib_due" ] || return 0
-	__kills=$__value __held_due=$((__held * 9 / 8 + 1048576)) __kib_due=$((__most_kib * 9 / 8))
+	__kills=$__value __held_due=$((__held * 17 / 16 + 1048576)) __kib_due=$((__most_kib * 9 / 8))
 	__report_due=$((__now + (__now < 23200 ? 100 + __now / 8 : 3000)))
 	collect_figures
 	report_figures
 }
 
-# Counting the workspace gets 0.3 s or a fiftieth of the step's time, and none if the pod is being stopped.
+# Counting the workspace gets 0.3 s or a fiftieth of the step's time, up to 5 s, and none if the pod is being stopped.
 print_final_figures() {
 	__read='' __written=''
 	if [ -n "$__pipe" ]; then
 		read -r __held __spare __most_kib <&6 || __held=-1 __spare=-1 __most_kib=-1
+		read_count
 		# The supervisor's second line has the exit code and four other counters before read_bytes and write_bytes.
 		read -r __skip __skip __skip __skip __skip __read __written __skip <&4
 	fi
 	read_clock
+	look_at_files
 	sample_memory
 	collect_figures
 	printf '%s workspace_kib=' "$__figures${__written:+ read=$__read written=$__written}"
-	[ -n "$__stopped" ] || count_workspace $((__now < 1500 ? 3 : __now / 500))
+	[ -n "$__stopped" ] || count_workspace $((__now < 1500 ? 3 : __now < 25000 ? __now / 500 : 50))
 }
 
 # The order matters. A shell that is starved of CPU waits between any two readings, and a wait that is counted
@@ -77,7 +82,7 @@ collect_figures() {
 	add_figure uptime /proc/uptime
 	add_figure peak "$__peak"
 	add_figure kills "$__events" oom_kill
-	__figures="$__figures${__private:+ cache=$__cache shared=$__shared} held=$__held spare=$__spare most_kib=$__most_kib"
+	__figures="$__figures${__private:+ cache=$__cache shared=$__shared$__files} held=$__held spare=$__spare most_kib=$__most_kib"
 }
 
 # add_figure NAME FILE [KEY] adds what read_value finds, if anything.
@@ -100,23 +105,3 @@ add_cpu_time() {
 }
 
 add_cpu_wait() { [ -z "$__unified" ] || add_figure "$1waited_us" "$__unified/cpu.pressure" full; }
-
-# sample_memory sets __private, __cache, __shared and __dirty, and raises two highest figures: __held, of what the
-# kernel cannot reclaim, and __spare, of page cache and the kernel's own memory. A shell reads
-# byte by byte, so it stops at the last line that it needs.
-sample_memory() {
-	__private='' __cache=0 __shared=0 __kernel=0 __dirty=0
-	while read -r __key __value; do
-		case $__key in
-		anon | rss) __private=$__value ;;
-		file | cache) __cache=$__value ;;
-		kernel) __kernel=$__value ;;
-		shmem) __shared=$__value ;;
-		file_dirty | dirty) __dirty=$__value && break ;;
-		esac
-	done <"$__memory/memory.stat"
-	[ -n "$__private" ] || return
-	[ -n "$__unified" ] || { read_value "$__memory/memory.kmem.usage_in_bytes"; __kernel=${__value:-0}; }
-	[ $((__private + __shared)) -le "$__held" ] || __held=$((__private + __shared))
-	[ $((__cache - __shared + __kernel)) -le "$__spare" ] || __spare=$((__cache - __shared + __kernel))
-}

@@ -18,7 +18,9 @@ report_closing() {
 	if [ -d /run/drone-scripts/cache ]; then
 		__cache_fields=$(stat -f -c ' fs_block_size=%S fs_blocks=%b fs_free_blocks=%a fs_files=%c fs_free_files=%d' /run/drone-scripts/cache)
 	fi
-	report "ended code=$__code$__figures$__cache_fields"
+	__counting=
+	! owes_count || __counting=' counting=1'
+	report "ended code=$__code$__figures$__counting$__cache_fields"
 }
 
 # After a stop signal, only the pod's status can tell the runner whether the step was evicted or signalled itself.

@@ -7,14 +7,14 @@ on_stop() { trap "$1" TERM INT QUIT HUP USR1 USR2 WINCH 37; }
 # The launcher's helpers share the step's process group, and must outlive a "kill 0" of either.
 ignore_stop_signals() { trap '' TERM HUP USR1 USR2; }
 
-# open_pipes opens descriptors 3 to 6. It sets __pipe, which is empty if that has failed. The step then
+# open_pipes opens descriptors 3 to 6 and 9. It sets __pipe, which is empty if that has failed. The step then
 # runs all the same, but a stop signal does not reach it.
 open_pipes() {
 	__pipe=/dev/shm/.drone-$__token
-	if mkfifo "$__pipe" "$__pipe.5" && true >"$__pipe.6"; then
+	if mkfifo "$__pipe" "$__pipe.5" && true >"$__pipe.6" && true >"$__pipe.9"; then
 		# shellcheck disable=SC2094 # both ends of one pipe
-		exec 3<>"$__pipe" 4<"$__pipe" 5<>"$__pipe.5" 6<"$__pipe.6"
-		rm -f "$__pipe" "$__pipe.5" "$__pipe.6" ${__error_file:+"$__error_file"}
+		exec 3<>"$__pipe" 4<"$__pipe" 5<>"$__pipe.5" 6<"$__pipe.6" 9<"$__pipe.9"
+		rm -f "$__pipe" "$__pipe.5" "$__pipe.6" "$__pipe.9" ${__error_file:+"$__error_file"}
 	else
 		__pipe=
 		[ -z "$__error_file" ] || rm -f "$__error_file"
@@ -41,7 +41,7 @@ run_script() {
 	fi
 	(
 		restore_environment
-		/bin/sh -c "$__supervisor" "$__script" $__flags 4<&- 5<&- 6<&- 8<&-
+		/bin/sh -c "$__supervisor" "$__script" $__flags 4<&- 5<&- 6<&- 8<&- 9<&-
 		# As the last command, the supervisor would replace this subshell, and then kill the launcher.
 		:
 	)
@@ -73,9 +73,11 @@ has_passed() { [ "$__code" = 0 ] || [ "$__code" = 78 ]; }
 
 # A container's end keeps the node busy, so a step that has passed lets the next one start first.
 # Only process 1 can end the step's other processes now, as the container's end would.
+lingers() { [ "$__code" = 0 ] && [ $$ = 1 ]; }
+
 let_next_step_start() {
-	if [ "$__code" = 0 ] && [ $$ = 1 ]; then
-		kill -KILL -1
-		sleep 0.5
-	fi
+	lingers || return 0
+	kill -KILL -1
+	sleep 0.5
+	! owes_count || count_late
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -18,6 +19,7 @@ import (
 // sizeContainers sets each container's requests and limits.
 func sizeContainers(d *draft) error {
 	in := d.sizingInput()
+	in.Fork = origin.IsFork(d.Repo, d.Build)
 	in.WorkspaceOnClaim = d.controls.WorkspaceVolume != nil
 	for _, s := range d.steps {
 		extended, err := allowedExtended(s, d.Config.Resources.Extended)

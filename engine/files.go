@@ -11,10 +11,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
-// LeftInMemory gives what the steps that have ended have left in memory volumes and /dev/shm. No running step's Memory has it,
-// though its learned request does. It is not whole while a volume may have more, from a step that was not measured.
-func (p *Pod) LeftInMemory() (bytes int64, isWhole bool) { return p.files.left() }
-
 // Inherit tells an adopted pod what a step used that has ended already. Call it in the order of their ends. Use may be nil.
 func (p *Pod) Inherit(step plan.Step, use *need.Use) {
 	p.files.mu.Lock()
@@ -50,6 +46,8 @@ func newMemoryFiles(p *plan.Plan) *memoryFiles {
 	return &memoryFiles{account: usage.NewMemoryFiles(steps, len(filesystems))}
 }
 
+// left gives what the steps that have ended have left in memory volumes and /dev/shm. No running step's Memory has it,
+// though its learned request does. It is not whole while a volume may have more, from a step that was not measured.
 func (f *memoryFiles) left() (bytes int64, isWhole bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -31,14 +31,16 @@ type meter struct {
 	enabled bool
 	api     podAPI
 	watcher *watcher
+	// onRise is told that a step uses more memory. It must not block.
+	onRise  func()
 	mu      sync.Mutex
 	samples map[int]usage.Sample
 	// ended has the steps whose figures are final.
 	ended map[int]bool
 }
 
-func newMeter(e *Engine, api podAPI, watcher *watcher) *meter {
-	m := &meter{enabled: e.measure, api: api, watcher: watcher, samples: map[int]usage.Sample{}, ended: map[int]bool{}}
+func newMeter(e *Engine, api podAPI, watcher *watcher, onRise func()) *meter {
+	m := &meter{enabled: e.measure, api: api, watcher: watcher, onRise: onRise, samples: map[int]usage.Sample{}, ended: map[int]bool{}}
 	watcher.change(func(next *view) { next.Meter = m })
 	return m
 }
@@ -76,7 +78,20 @@ func (m *meter) report(step plan.Step, sample usage.Sample) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if sample.Memory > m.samples[step.Number].Memory {
+		m.onRise()
+	}
 	m.samples[step.Number] = sample
+}
+
+// inUse gives the most memory that a step has used so far, or 0 if it has ended or is not measured.
+func (m *meter) inUse(step plan.Step) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ended[step.Number] {
+		return 0
+	}
+	return max(m.samples[step.Number].Memory, 0)
 }
 
 func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {

@@ -73,11 +73,15 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 	writer, events := newWriter(api, holder, watcher, log), &eventLog{api: api, watcher: watcher, spawn: spawn}
 	streams := &attachStreams{api: api, watcher: watcher, spawn: spawn, log: log, open: map[int]*attachStream{}}
 	starter := &starter{api: api, steps: p.Steps, watcher: watcher, writer: writer, streams: streams, events: events, placeholder: e.placeholder}
-	resizer := &resizer{api: api, support: &e.resizing, holder: holder, watcher: watcher, starter: starter, log: log, pacer: kube.NewPacer(resizeEvery)}
+	resizer := &resizer{
+		api: api, support: &e.resizing, holder: holder, watcher: watcher, starter: starter, files: newMemoryFiles(p),
+		growth: newGrowthLog(e.metrics), log: log, pacer: kube.NewPacer(resizeEvery),
+	}
+	resizer.meter = newMeter(e, api, watcher, resizer.wake)
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,
-		starter: starter, meter: newMeter(e, api, watcher), resizer: resizer,
-		files: newMemoryFiles(p), spawn: spawn, leave: leave, left: ctx.Done(),
+		starter: starter, meter: resizer.meter, files: resizer.files, resizer: resizer,
+		spawn: spawn, leave: leave, left: ctx.Done(),
 	}
 }
 

@@ -46,7 +46,7 @@ func allow(kubetest.Request) error { return nil }
 
 // shrink says how far the first steps have come, and lets some time pass.
 func (r *rig) shrink(pause time.Duration, first ...sizing.Progress) {
-	r.pod.Shrink(r.pod.plan.Sizes, append(first, make([]sizing.Progress, len(r.steps)-len(first))...))
+	r.pod.Resize(r.pod.plan.Sizes, append(first, make([]sizing.Progress, len(r.steps)-len(first))...))
 	time.Sleep(pause)
 }
 
@@ -75,8 +75,8 @@ func (r *rig) expectOneLine(words string) {
 func TestStepsThatEndCloseTogetherShareAResize(t *testing.T) {
 	withPod(t, heavyThenLight, func(r *rig) {
 		resizes := r.countResizes(allow)
-		r.shrink(resizeAfter/2, ended)
-		r.shrink(resizeAfter/2, ended, skipped)
+		r.shrink(shrinkAfter/2, ended)
+		r.shrink(shrinkAfter/2, ended, skipped)
 		r.shrink(time.Minute, ended, skipped, skipped)
 		r.expectSize(resizes, 1, 103)
 	})
@@ -85,8 +85,8 @@ func TestStepsThatEndCloseTogetherShareAResize(t *testing.T) {
 func TestARunOfShortStepsDoesNotPutAResizeOffForEver(t *testing.T) {
 	withPod(t, heavyThenLight, func(r *rig) {
 		resizes := r.countResizes(allow)
-		for range 2 * (resizeWithin/resizeAfter + 2) {
-			r.shrink(resizeAfter/2, ended)
+		for range 2 * (shrinkWithin/shrinkAfter + 2) {
+			r.shrink(shrinkAfter/2, ended)
 		}
 		r.expectSize(resizes, 1, 601)
 	})
@@ -95,8 +95,8 @@ func TestARunOfShortStepsDoesNotPutAResizeOffForEver(t *testing.T) {
 func TestAResizeThatIsWithdrawnCostsNoRequest(t *testing.T) {
 	withPod(t, heavyThenLight, func(r *rig) {
 		resizes := r.countResizes(allow)
-		r.shrink(resizeAfter/2, ended)
-		r.pod.Shrink(r.pod.plan.Sizes, nil)
+		r.shrink(shrinkAfter/2, ended)
+		r.pod.Resize(r.pod.plan.Sizes, nil)
 		time.Sleep(time.Minute)
 		r.expectSize(resizes, 0, 1500)
 	})
@@ -110,7 +110,7 @@ func TestAResizeWaitsUntilTheNextStepHasItsImage(t *testing.T) {
 		if _, err := r.run(r.t.Context(), 2); err != nil {
 			r.t.Error(err)
 		}
-		time.Sleep(resizeAfter)
+		time.Sleep(shrinkAfter)
 		r.expectSize(resizes, 1, 302)
 	})
 }
@@ -119,7 +119,7 @@ func TestAResizeThatHangsHoldsUpNoStepAndIsWorkedOutAgain(t *testing.T) {
 	withPod(t, heavyThenLight, func(r *rig) {
 		hang := make(chan struct{})
 		resizes := r.countResizes(func(kubetest.Request) error { <-hang; return nil })
-		r.shrink(2*resizeAfter, ended, skipped)
+		r.shrink(2*shrinkAfter, ended, skipped)
 		began := time.Now()
 		if _, err := r.run(r.t.Context(), 2); err != nil || time.Since(began) > 2*swapsGather {
 			r.t.Errorf("the next step took %s: %v", time.Since(began), err)
@@ -176,10 +176,10 @@ func TestARefusedResizeIsLoggedOnceAndNotTriedForEachStep(t *testing.T) {
 		answer    func(kubetest.Request) error
 		mebibytes int64
 	}{
-		"no permission to patch pods/resize": {kubetest.Resizes, kubetest.Forbidden, 1500},
-		"Kubernetes 1.33":                    {kubetest.NoResize, allow, 1500},
-		"minimum cpu usage":                  {kubetest.Resizes, policy, 1500},
-		"CPU Manager":                        {kubetest.StaticCPUs, allow, 1001},
+		"pods/resize, so pods neither shrink nor grow": {kubetest.Resizes, kubetest.Forbidden, 1500},
+		"Kubernetes 1.33":   {kubetest.NoResize, allow, 1500},
+		"minimum cpu usage": {kubetest.Resizes, policy, 1500},
+		"CPU Manager":       {kubetest.StaticCPUs, allow, 1001},
 	} {
 		withPod(t, guaranteed, func(r *rig) {
 			r.cluster.SetResizing(c.cluster)
@@ -218,8 +218,8 @@ func TestWhatAPodHeldCountsItsResizesAndEndsWithIt(t *testing.T) {
 	for kind, afterwards := range map[kubetest.Resizing]float64{kubetest.Resizes: 1001, kubetest.StalePodStatus: 1001, kubetest.StaticCPUs: 1500} {
 		withPod(t, guaranteed, func(r *rig) {
 			r.cluster.SetResizing(kind)
-			time.Sleep(105*time.Second - resizeAfter) // between two renewals, with which a resize would conflict
-			r.shrink(50*time.Second+resizeAfter, ended)
+			time.Sleep(105*time.Second - shrinkAfter - kubetest.ResizeTakes) // between two renewals, with which a resize would conflict
+			r.shrink(50*time.Second+shrinkAfter+kubetest.ResizeTakes, ended)
 			r.cluster.EditPods(func(*corev1.Pod) bool { return false })
 			time.Sleep(time.Minute)
 			want := 105*1500 + 50*afterwards

@@ -49,6 +49,7 @@ type Exit struct {
 // Run starts nothing and only copies the log.
 func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	defer p.starter.done(turn.Step)
+	defer p.resizer.growth.follow(turn.Step, turn.Log)()
 	run := &stepRun{
 		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter, files: p.files, tries: tryLog{step: turn.Step, log: turn.Log},
 		began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1),

@@ -33,6 +33,7 @@ type process struct {
 	// step is empty until the process has begun. Only a script has a token.
 	step, token string
 	lines       []line
+	createdWith int64
 	// A process starts with its container, and begins at its step's turn.
 	startedAt, begunAt, endedAt time.Time
 }

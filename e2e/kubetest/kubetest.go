@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
@@ -37,7 +38,10 @@ type Cluster struct {
 	usage        Usage
 	// nodeMemory is zero for a node that takes every pod.
 	nodeMemory int64
-	stopTakes  time.Duration
+	// memoryQuota is zero for none. resizedAt has each pod's last resize.
+	memoryQuota int64
+	resizedAt   map[types.UID]time.Time
+	stopTakes   time.Duration
 	// A node that is going takes no pods, and one that is silent serves no logs.
 	nodeIsGoing, nodeIsSilent bool
 	claims                    claims
@@ -45,7 +49,10 @@ type Cluster struct {
 
 // New gives an empty cluster, in which every namespace exists.
 func New() *Cluster {
-	return &Cluster{objects: map[address]object{}, changed: make(chan struct{}), quotas: map[string]int{}, processes: map[processKey]*process{}, stopTakes: time.Second}
+	return &Cluster{
+		objects: map[address]object{}, changed: make(chan struct{}), quotas: map[string]int{}, processes: map[processKey]*process{},
+		resizedAt: map[types.UID]time.Time{}, stopTakes: time.Second,
+	}
 }
 
 // change runs edit under the lock, and lets the kubelet act on the result.

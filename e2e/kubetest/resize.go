@@ -1,9 +1,13 @@
 package kubetest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -28,10 +32,30 @@ const (
 	StalePodStatus
 	// OldGVisor is one whose runtime cannot resize a container that runs.
 	OldGVisor
+	// ChecksNodeSize is one of 1.37, whose API server refuses a resize beyond the node.
+	ChecksNodeSize
 )
+
+// ResizeTakes is how long a pod's status goes on showing what the kubelet made of the resize before.
+const ResizeTakes = 500 * time.Millisecond
 
 // SetResizing changes the kind of cluster.
 func (c *Cluster) SetResizing(kind Resizing) { c.change(func() { c.resizing = kind }) }
+
+// SetMemoryQuota limits the memory that pods may come to request by a resize, in bytes.
+func (c *Cluster) SetMemoryQuota(bytes int64) { c.change(func() { c.memoryQuota = bytes }) }
+
+// CreatedWith gives the memory request that a step's container was created with, which alone sets its OOM score.
+func (c *Cluster) CreatedWith(step string) int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.processes {
+		if p.step == step {
+			return p.createdWith
+		}
+	}
+	return 0
+}
 
 // errNoRoute is the answer for an API or a subresource that the server does not have.
 var errNoRoute = &apierrors.StatusError{ErrStatus: metav1.Status{
@@ -64,7 +88,50 @@ func (c *Cluster) resize(at address, patch []byte) (object, error) {
 	for i, container := range patched.Spec.Containers {
 		pod.Spec.Containers[i].Resources = container.Resources
 	}
+	if err := c.admitResize(old, pod); err != nil {
+		return nil, apierrors.NewForbidden(at.group(), at.name, err)
+	}
+	pod.Generation++
+	c.resizedAt[pod.UID] = time.Now()
+	time.AfterFunc(ResizeTakes, func() { c.change(func() {}) })
 	return c.store(at, pod), nil
+}
+
+// admitResize lets a resize pass a full quota only if the pod counts for no more than before.
+func (c *Cluster) admitResize(old, pod *corev1.Pod) error {
+	if asked := memoryAsked(pod); c.resizing == ChecksNodeSize && c.nodeMemory > 0 && asked > c.nodeMemory {
+		return fmt.Errorf("node didn't have enough allocatable resources: memory, requested: %d, allocatable: %d", asked, c.nodeMemory)
+	}
+	var used int64
+	for _, other := range c.pods() {
+		used += memoryOf(other)
+	}
+	if more := memoryOf(pod) - memoryOf(old); c.memoryQuota > 0 && more > 0 && used+more > c.memoryQuota {
+		return fmt.Errorf("exceeded quota: team, requested: requests.memory=%d, used: requests.memory=%d, limited: requests.memory=%d", more, used, c.memoryQuota)
+	}
+	return nil
+}
+
+func memoryAsked(pod *corev1.Pod) int64 {
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	return requests.Memory().Value()
+}
+
+// memoryOf is what the scheduler and a quota of Kubernetes 1.34 count. They take the highest
+// figure of each container, so memory that moves between two counts twice until the kubelet has followed.
+func memoryOf(pod *corev1.Pod) (total int64) {
+	for i, container := range pod.Spec.Containers {
+		asked := container.Resources.Requests.Memory().Value()
+		if i < len(pod.Status.ContainerStatuses) && pod.Status.ContainerStatuses[i].Resources != nil {
+			status := pod.Status.ContainerStatuses[i]
+			if resourcehelper.IsPodResizeInfeasible(pod) {
+				asked = 0
+			}
+			asked = max(asked, status.AllocatedResources.Memory().Value(), status.Resources.Requests.Memory().Value())
+		}
+		total += asked
+	}
+	return total
 }
 
 func resizeFault(old, pod *corev1.Pod) string {
@@ -115,21 +182,33 @@ func qosOf(pod *corev1.Pod) corev1.PodQOSClass {
 	return corev1.PodQOSBurstable
 }
 
-// allocate reports the containers' resources, which are the old ones if the kubelet cannot resize the pod.
+// allocate reports the containers' resources. The kubelet takes a resize as a whole, or keeps all of the old ones.
 func (c *Cluster) allocate(pod *corev1.Pod, before corev1.PodStatus) {
-	var trouble *corev1.PodCondition
+	isNew, isUnseen := len(before.ContainerStatuses) == 0, time.Since(c.resizedAt[pod.UID]) < ResizeTakes
+	var pending, failed *corev1.PodCondition
+	if i := slices.IndexFunc(before.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodResizePending }); i >= 0 && isUnseen {
+		pending = &before.Conditions[i]
+	} else if !isNew && !isUnseen {
+		pending = c.pendingResize(pod, before)
+	}
 	for i, container := range pod.Spec.Containers {
-		status, actual := &pod.Status.ContainerStatuses[i], &container.Resources
-		if len(before.ContainerStatuses) > 0 && !equality.Semantic.DeepEqual(actual, before.ContainerStatuses[i].Resources) {
-			if why := c.resizeTrouble(pod, status); why != nil {
-				actual, trouble = before.ContainerStatuses[i].Resources, why
-			}
+		status, actual, allocated := &pod.Status.ContainerStatuses[i], &container.Resources, container.Resources.Requests
+		switch {
+		case isNew:
+		case isUnseen || pending != nil:
+			actual, allocated = before.ContainerStatuses[i].Resources, before.ContainerStatuses[i].AllocatedResources
+		case c.resizing == OldGVisor && status.State.Running != nil && !equality.Semantic.DeepEqual(actual, before.ContainerStatuses[i].Resources):
+			actual = before.ContainerStatuses[i].Resources
+			failed = resizeCondition(pod, corev1.PodResizeInProgress, corev1.PodReasonError, "failed to update resources: not implemented")
+		}
+		if p := c.processes[processKey{pod.Name, container.Name, container.Image}]; p != nil && p.createdWith == 0 {
+			p.createdWith = allocated.Memory().Value()
 		}
 		if c.resizing != NoResize {
-			status.Resources, status.AllocatedResources = actual, actual.Requests
+			status.Resources, status.AllocatedResources = actual, allocated
 		}
 	}
-	if trouble != nil {
+	if trouble := cmp.Or(pending, failed); trouble != nil {
 		pod.Status.Conditions = append(pod.Status.Conditions, *trouble)
 	}
 	if c.resizing == StalePodStatus {
@@ -141,18 +220,35 @@ func (c *Cluster) allocate(pod *corev1.Pod, before corev1.PodStatus) {
 	}
 }
 
-func (c *Cluster) resizeTrouble(pod *corev1.Pod, container *corev1.ContainerStatus) *corev1.PodCondition {
-	switch {
-	case c.resizing == StaticCPUs && pod.Status.QOSClass == corev1.PodQOSGuaranteed:
-		return &corev1.PodCondition{
-			Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonInfeasible,
-			Message: `Resize is infeasible for Guaranteed Pods alongside CPU Manager policy "static"`,
-		}
-	case c.resizing == OldGVisor && container.State.Running != nil:
-		return &corev1.PodCondition{
-			Type: corev1.PodResizeInProgress, Status: corev1.ConditionTrue, Reason: corev1.PodReasonError,
-			Message: "failed to update resources: not implemented",
+// pendingResize says why the kubelet does not grant what a pod asks for, or is nil.
+func (c *Cluster) pendingResize(pod *corev1.Pod, before corev1.PodStatus) *corev1.PodCondition {
+	isGranted := func(container corev1.Container, status corev1.ContainerStatus) bool {
+		return status.AllocatedResources == nil || equality.Semantic.DeepEqual(container.Resources.Requests, status.AllocatedResources)
+	}
+	if slices.EqualFunc(pod.Spec.Containers, before.ContainerStatuses, isGranted) {
+		return nil
+	}
+	var others int64
+	for _, other := range c.pods() {
+		for _, status := range other.Status.ContainerStatuses {
+			if other.UID != pod.UID {
+				others += status.AllocatedResources.Memory().Value()
+			}
 		}
 	}
+	switch asked := memoryAsked(pod); {
+	case c.resizing == StaticCPUs && pod.Status.QOSClass == corev1.PodQOSGuaranteed:
+		return resizeCondition(pod, corev1.PodResizePending, corev1.PodReasonInfeasible, `Resize is infeasible for Guaranteed Pods alongside CPU Manager policy "static"`)
+	case c.nodeMemory > 0 && asked > c.nodeMemory:
+		return resizeCondition(pod, corev1.PodResizePending, corev1.PodReasonInfeasible,
+			fmt.Sprintf("Node didn't have enough capacity: memory, requested: %d, capacity: %d", asked, c.nodeMemory))
+	case c.nodeMemory > 0 && asked+others > c.nodeMemory:
+		return resizeCondition(pod, corev1.PodResizePending, corev1.PodReasonDeferred,
+			fmt.Sprintf("Node didn't have enough resource: memory, requested: %d, used: %d, capacity: %d", asked, others, c.nodeMemory))
+	}
 	return nil
+}
+
+func resizeCondition(pod *corev1.Pod, kind corev1.PodConditionType, reason, message string) *corev1.PodCondition {
+	return &corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, ObservedGeneration: pod.Generation}
 }

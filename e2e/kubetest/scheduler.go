@@ -5,16 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 )
 
 // SetNodeMemory gives the node a size in bytes. Pods whose requests do not fit wait for room.
 func (c *Cluster) SetNodeMemory(bytes int64) { c.change(func() { c.nodeMemory = bytes }) }
-
-func memoryOf(pod *corev1.Pod) int64 {
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
-	return requests.Memory().Value()
-}
 
 // schedule gives the pod the node if it fits, and a new status that says which.
 func (c *Cluster) schedule(pod *corev1.Pod) (hasNode bool) {

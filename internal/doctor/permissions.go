@@ -50,7 +50,7 @@ const withoutMetrics = "plugins and services are not measured"
 // These are needed only where their feature is on.
 var (
 	metricsPermission = permission{"pods.metrics.k8s.io", []string{"list"}, warning, withoutMetrics, "rbac.metrics"}
-	resizePermission  = permission{"pods/resize", []string{"patch"}, warning, "a pod holds all of its requests until its end", "rbac.resize"}
+	resizePermission  = permission{"pods/resize", []string{"patch"}, warning, "pods neither shrink nor grow", "rbac.resize"}
 	historyPermission = permission{"configmaps", readWrite, warning, "no history is kept and no size is learned", "rbac.history"}
 )
 

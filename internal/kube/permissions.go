@@ -29,7 +29,7 @@ var (
 	UseHistory     = Permission{"get, list, watch, create, update and delete configmaps", "no history is kept and no size is learned"}
 	UseCaches      = Permission{"get, list, create, update and delete persistentvolumeclaims", "every cache is cold"}
 	WatchNodes     = Permission{"list and watch nodes", "a stage on a spot node of Karpenter's runs again only once the machine is gone"}
-	ResizePods     = Permission{"patch pods/resize", "a pod holds all of its requests until its end"}
+	ResizePods     = Permission{"patch pods/resize", "pods neither shrink nor grow, and each holds its first requests until its end"}
 )
 
 // RecheckAfter lets a Role that was extended take effect without a restart.

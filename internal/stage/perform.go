@@ -50,8 +50,8 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 		s.pods.awaitLastStatus(work, a)
 	case schedule.Survey:
 		s.pods.survey(work)
-	case schedule.Shrink:
-		s.pods.live.Shrink(s.plan.Sizes, a.Progress)
+	case schedule.Resize:
+		s.pods.live.Resize(s.plan.Sizes, a.Progress)
 	case schedule.RemovePod:
 		s.pods.makeWay(work, a)
 	case schedule.ForgetPod:

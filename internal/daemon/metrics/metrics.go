@@ -27,6 +27,7 @@ type Metrics struct {
 	queuedSince atomic.Pointer[time.Time]
 	stages      *prometheus.CounterVec
 	caches      *prometheus.CounterVec
+	growths     *prometheus.CounterVec
 	schedule    prometheus.Histogram
 	stepStart   *prometheus.HistogramVec
 
@@ -54,6 +55,7 @@ func New() *Metrics {
 	m.owners.define(f)
 	m.defineTrouble(f)
 	m.reruns.define(f)
+	m.defineGrowth(f)
 	m.startAtZero()
 	return m
 }

@@ -83,6 +83,14 @@ func TestAPodThatShrinksHoldsLessWithEachStep(t *testing.T) {
 	expectMiBSeconds(t, "the same sizes", got.IfApplied, 11000)
 }
 
+func TestAStageThatWasTakenOverCountsItsPodsGrowth(t *testing.T) {
+	for learn, want := range map[sizing.Learn]float64{sizing.Apply: 2 * 1250, sizing.Show: 2 * 400} {
+		s := inARow(t, sizing.Input{Steps: asking(2, 40*mib), Learn: learn, Reserve: sizing.Peak})
+		s.Shrinks = true
+		expectMiBSeconds(t, "the model", s.History().Reserved, want)
+	}
+}
+
 func TestASuccessorGetsTheSameFiguresFromTheRecord(t *testing.T) {
 	s := inARow(t, sizing.Input{Steps: asking(3, 200*mib)})
 	s.Shrinks = true

@@ -11,14 +11,14 @@ import (
 // maxIntervals bounds the work for a stage of hundreds of steps, at the price of a figure that is slightly high.
 const maxIntervals = 32
 
-// reservation gives what a pod of these sizes would have held, had its steps ended when this stage's did.
+// reservation gives what a pod of these sizes would have held, had its steps ended when this stage's did, and used as much.
 func (s Stage) reservation(sizes sizing.Result) (held quantity.OverTime) {
 	if s.Times.Placed.IsZero() || len(sizes.Steps) != len(s.Steps) || len(s.Steps) == 0 {
 		return held
 	}
-	ends := make([]time.Time, len(s.Steps))
+	starts, ends := make([]time.Time, len(s.Steps)), make([]time.Time, len(s.Steps))
 	for i, step := range s.Steps {
-		_, ends[i] = s.Times.span(i, step.Result)
+		starts[i], ends[i] = s.Times.span(i, step.Result)
 	}
 	moments := slices.SortedFunc(slices.Values(ends), time.Time.Compare)
 	if !s.Shrinks {
@@ -27,10 +27,16 @@ func (s Stage) reservation(sizes sizing.Result) (held quantity.OverTime) {
 	since, over := s.Times.Placed, make([]bool, len(ends))
 	for interval := range slices.Chunk(moments, 1+len(moments)/maxIntervals) {
 		if until := interval[len(interval)-1]; until.After(since) {
+			var used int64
 			for i, end := range ends {
 				over[i] = !end.After(since)
+				if !over[i] && starts[i].Before(interval[0]) {
+					used += max(useOf(s.Steps[i]).Memory, 0)
+				}
 			}
-			held, since = held.Plus(sizes.Needed(over).For(until.Sub(since))), until
+			size := sizes.Needed(over)
+			size.Memory = s.Sizes.Grown(size.Memory, used)
+			held, since = held.Plus(size.For(until.Sub(since))), until
 		}
 	}
 	return held

@@ -83,6 +83,8 @@ type Input struct {
 	Disk Learned
 	// WorkspaceOnClaim means that the workspace takes none of the pod's ephemeral storage.
 	WorkspaceOnClaim bool
+	// Fork means that the build runs a stranger's code, so its pod grows less.
+	Fork bool
 	// TooSmall is zero unless the stage runs again after an eviction.
 	TooSmall TooSmall
 	// Ceiling is the most that the pod should reserve, where a larger one has fitted no node or quota. A zero figure is none.

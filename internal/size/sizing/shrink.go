@@ -9,61 +9,100 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-// Progress is how far a step has come.
-type Progress int
+// idleLimit is enough for a placeholder, or a shell that waits.
+var idleLimit = quantity.Amounts{CPU: 10, Memory: 32 * quantity.MiB}
 
-// The zero value is a step that waits for its turn. The container of a Skipped step lives on, idle, until the pod ends.
-const (
-	Running Progress = iota + 1
-	Skipped
-	Ended
-)
-
-// IsOver reports whether the step needs nothing any more.
-func (p Progress) IsOver() bool { return p == Skipped || p == Ended }
-
-// Container names a step's container, and says how far the step has come.
-type Container struct {
-	Name     string
-	Progress Progress
+// lower brings the requests of a resource down to what the pod needs. It takes from the steps that are over, and then
+// from those that wait. Kubernetes goes by the sum, so a finished container may keep what a later step needs.
+func (s resizing) lower(r quantity.Resource, requests []int64) (lowered []int64, worthIt bool) {
+	fromOver, fromWaiting := make([]int64, len(s.Steps)), make([]int64, len(s.Steps))
+	var competes graph.Set
+	if r == quantity.CPU {
+		competes = s.competitors()
+	}
+	spare := s.spare(r, requests)
+	for i, step := range s.Steps {
+		switch {
+		case step.Progress.IsOver():
+			fromOver[i] = spare[i]
+		case step.Progress == Running, s.guaranteed, competes.Has(i):
+		default:
+			fromWaiting[i] = spare[i]
+		}
+	}
+	total, unit := sum(requests), unitOf(r)
+	excess := total - s.needed(r, requests)
+	freed := cut(requests, fromOver, excess, unit)
+	freed += cut(requests, fromWaiting, excess-freed, unit)
+	return requests, isWorthResizing(r, freed, total)
 }
 
-var (
-	// A resize is worth a request if it frees this much of one resource, and a twentieth of the pod.
-	worthFreeing = quantity.Amounts{CPU: 50, Memory: 32 * quantity.MiB}
-	// idleLimit is enough for a placeholder, or a shell that waits.
-	idleLimit = quantity.Amounts{CPU: 10, Memory: 32 * quantity.MiB}
-)
-
-// Shrink gives the containers to change, with their new CPU and memory, so that the pod as it is now
-// comes down to what its remaining steps need. It gives none if that would free next to nothing.
-//
-// Kubernetes goes by the sum of a pod's requests, so it does not matter which container holds what a
-// later step needs. A finished one keeps it, because moving it would mean raising a request, which
-// a full quota refuses.
-func (r Result) Shrink(pod *corev1.Pod, steps []Container) []corev1.Container {
-	if len(steps) != len(r.Steps) {
-		return nil
-	}
-	s := shrinking{sizes: r, pod: pod, steps: steps, guaranteed: pod.Status.QOSClass == corev1.PodQOSGuaranteed}
-	over := make([]bool, len(steps))
-	for i, step := range steps {
-		found := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Name })
-		if found < 0 {
-			return nil
+// spare gives what each container could do without, as long as another holds what its step needs.
+// One that has more than its size keeps it: its step has grown, or a policy's patch or a webhook gave it more.
+func (s resizing) spare(r quantity.Resource, requests []int64) []int64 {
+	unit := unitOf(r)
+	container, _ := readBounds(s.sizes.input.LimitRanges, r)
+	spare := make([]int64, len(s.Steps))
+	for i, step := range s.Steps {
+		keeps := max(unit, container.min.value)
+		if container.ratio.value > 0 && !s.guaranteed {
+			keeps = max(keeps, minRequestForRatio(amountIn(s.held[i].Limits, r), container.ratio.value, unit))
 		}
-		s.held, over[i] = append(s.held, pod.Spec.Containers[found].Resources), step.Progress.IsOver()
+		switch sized := s.sizes.Steps[i]; {
+		case step.Progress == Skipped && s.guaranteed:
+			keeps = max(keeps, idleLimit.Get(r))
+		case step.Progress.IsOver():
+		case requests[i] > s.size(i, r), s.sizes.Reserve == Sum:
+			keeps = requests[i]
+		case s.sizes.Reserve == Peak:
+			keeps = max(keeps, sized.MinRequest.Get(r))
+		default:
+			keeps = max(keeps, sized.unestimated.Get(r))
+		}
+		spare[i] = max(requests[i]-keeps, 0)
 	}
-	needed := r.Needed(over)
-	cpu, freesCPU := s.lower(quantity.CPU, needed.CPU)
-	memory, freesMemory := s.lower(quantity.Memory, needed.Memory+inMemoryVolumes(pod))
-	if !freesCPU && !freesMemory {
-		return nil
+	return spare
+}
+
+// needed gives what the pod has to keep of a resource.
+func (s resizing) needed(r quantity.Resource, requests []int64) int64 {
+	needed := s.remaining.Get(r)
+	var forUse int64
+	if r == quantity.Memory {
+		needed = max(needed, s.neededBesideFiles())
 	}
-	if freesCPU {
-		s.touchLiveContainer(cpu)
+	if r == quantity.Memory && s.raises && nears(s.inUse(), needed) {
+		forUse = s.wanted()
 	}
-	return s.changes(cpu, memory)
+	var limits int64
+	for i, request := range requests {
+		limits += amountIn(s.held[i].Limits, r)
+		if !s.over[i] {
+			needed += max(request-s.size(i, r), 0)
+		}
+	}
+	_, pod := readBounds(s.sizes.input.LimitRanges, r)
+	if pod.ratio.value > 0 && !s.guaranteed {
+		needed = max(needed, minRequestForRatio(limits, pod.ratio.value, unitOf(r)))
+	}
+	return max(needed, forUse)
+}
+
+// neededBesideFiles gives the memory for what ended steps have left in files, and for the remaining steps whose
+// size does not include that. A size that was learned from a step's own runs does.
+func (s resizing) neededBesideFiles() int64 {
+	left := min(s.Left, maxAmount)
+	if !s.LeftIsAll || s.sizes.Learn != Apply {
+		left = max(left, inMemoryVolumes(s.Pod))
+	}
+	if left == 0 {
+		return 0
+	}
+	covered := slices.Clone(s.over)
+	for i, step := range s.sizes.Steps {
+		covered[i] = covered[i] || step.Estimated.Memory == FromHistory && !step.Learned.Source.IsGuess()
+	}
+	return s.sizes.Needed(covered).Memory + left
 }
 
 // inMemoryVolumes gives the most that finished steps can have left in memory.
@@ -79,72 +118,15 @@ func inMemoryVolumes(pod *corev1.Pod) (size int64) {
 	return size
 }
 
-// shrinking is one call of Shrink.
-type shrinking struct {
-	sizes Result
-	pod   *corev1.Pod
-	steps []Container
-	// held has the resources of each step's container.
-	held []corev1.ResourceRequirements
-	// guaranteed means that limits have to fall with the requests, as a pod's QoS class cannot change.
-	guaranteed bool
-}
-
-func amountIn(list corev1.ResourceList, r quantity.Resource) int64 {
-	q := list[corev1.ResourceName(r)]
-	if r == quantity.CPU {
-		return q.MilliValue()
-	}
-	return q.Value()
-}
-
-// lower gives each step's new request of a resource. It takes from the steps that are over, and then from those that wait.
-func (s shrinking) lower(r quantity.Resource, needed int64) (requests []int64, worthIt bool) {
-	unit := (&column{resource: r}).unit()
-	container, pod := readBounds(s.sizes.input.LimitRanges, r)
-	fromOver, fromWaiting := make([]int64, len(s.steps)), make([]int64, len(s.steps))
-	competes := s.competitors()
-	var total, limits int64
-	for i, step := range s.steps {
-		request, limit := amountIn(s.held[i].Requests, r), amountIn(s.held[i].Limits, r)
-		requests, total, limits = append(requests, request), total+request, limits+limit
-		minimum := max(unit, container.min.value)
-		if container.ratio.value > 0 && !s.guaranteed {
-			minimum = max(minimum, minRequestForRatio(limit, container.ratio.value, unit))
-		}
-		switch sized := s.sizes.Steps[i]; {
-		case step.Progress == Skipped && s.guaranteed:
-			fromOver[i] = request - max(minimum, idleLimit.Get(r))
-		case step.Progress.IsOver():
-			fromOver[i] = request - minimum
-		case request > sized.Request.Get(r):
-			needed += request - sized.Request.Get(r) // a policy's patch or a webhook gave it more
-		case step.Progress == Running, s.guaranteed, r == quantity.CPU && competes.Has(i):
-		case s.sizes.Reserve == Peak:
-			fromWaiting[i] = request - max(minimum, sized.MinRequest.Get(r))
-		default:
-			fromWaiting[i] = request - max(minimum, sized.unestimated.Get(r))
-		}
-	}
-	if pod.ratio.value > 0 && !s.guaranteed {
-		needed = max(needed, minRequestForRatio(limits, pod.ratio.value, unit))
-	}
-	freed := cut(requests, fromOver, total-needed, unit)
-	if s.sizes.Reserve != Sum {
-		freed += cut(requests, fromWaiting, total-needed-freed, unit)
-	}
-	return requests, freed >= max(worthFreeing.Get(r), total/20)
-}
-
 // competitors are the steps that may come to run beside one that runs now. Containers
 // share their pod's CPU in proportion to their requests, so these keep theirs.
-func (s shrinking) competitors() (beside graph.Set) {
-	steps, after := s.sizes.input.Steps, make(graph.Graph, len(s.steps))
+func (s resizing) competitors() (beside graph.Set) {
+	steps, after := s.sizes.input.Steps, make(graph.Graph, len(s.Steps))
 	for i, step := range steps {
 		after[i] = step.After
 	}
 	for i, ancestors := range after.Ancestors() {
-		for other, step := range s.steps {
+		for other, step := range s.Steps {
 			if step.Progress == Running && (steps[other].Detached || !ancestors.Has(other)) {
 				beside.Add(i)
 			}
@@ -178,12 +160,12 @@ func cut(requests, rooms []int64, amount, unit int64) (taken int64) {
 // touchLiveContainer is for a kubelet that reports the whole pod's resources, as it does from Kubernetes 1.36.
 // It reads the CPU from the pod's cgroup, which it updates only along with a live container's, and from 1.37 the
 // scheduler counts that figure. So one live container gets a millicore of what is freed. It may have none to give.
-func (s shrinking) touchLiveContainer(requests []int64) {
-	if s.pod.Status.Resources == nil {
+func (s resizing) touchLiveContainer(requests []int64) {
+	if s.Pod.Status.Resources == nil {
 		return
 	}
 	chosen := -1
-	for i, step := range s.steps {
+	for i, step := range s.Steps {
 		request := amountIn(s.held[i].Requests, quantity.CPU)
 		switch maximum := lower(amountIn(s.held[i].Limits, quantity.CPU), s.sizes.Steps[i].MaxRequest.CPU); {
 		case step.Progress == Ended:
@@ -196,24 +178,4 @@ func (s shrinking) touchLiveContainer(requests []int64) {
 	if chosen >= 0 {
 		requests[chosen]++
 	}
-}
-
-func (s shrinking) changes(cpu, memory []int64) (changed []corev1.Container) {
-	for i, step := range s.steps {
-		requests := corev1.ResourceList{}
-		for r, request := range map[quantity.Resource]int64{quantity.CPU: cpu[i], quantity.Memory: memory[i]} {
-			name := corev1.ResourceName(r)
-			if request != amountIn(s.held[i].Requests, r) {
-				requests[name] = toKubernetes(name, request)
-			}
-		}
-		container := corev1.Container{Name: step.Name, Resources: corev1.ResourceRequirements{Requests: requests}}
-		if s.guaranteed {
-			container.Resources.Limits = requests
-		}
-		if len(requests) > 0 {
-			changed = append(changed, container)
-		}
-	}
-	return changed
 }

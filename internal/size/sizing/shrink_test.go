@@ -24,6 +24,8 @@ type livePod struct {
 	Result
 	pod   *corev1.Pod
 	steps []Container
+	// live has the rest of what Resize is told.
+	live Live
 }
 
 func newLivePod(result Result) *livePod {
@@ -60,10 +62,16 @@ func (p *livePod) qos() corev1.PodQOSClass {
 	return corev1.PodQOSGuaranteed
 }
 
-// shrunk gives the pod after a shrink.
-func (p *livePod) shrunk() *livePod {
-	next := &livePod{p.Result, p.pod.DeepCopy(), p.steps}
-	for _, change := range p.Shrink(p.pod, p.steps) {
+func (p *livePod) change() Resize {
+	live := p.live
+	live.Pod, live.Steps = p.pod, p.steps
+	return p.Resize(live)
+}
+
+// resized gives the pod after a resize.
+func (p *livePod) resized() *livePod {
+	next := &livePod{p.Result, p.pod.DeepCopy(), p.steps, p.live}
+	for _, change := range p.change().Containers {
 		i, _ := strconv.Atoi(change.Name)
 		maps.Copy(next.pod.Spec.Containers[i].Resources.Requests, change.Resources.Requests)
 		maps.Copy(next.pod.Spec.Containers[i].Resources.Limits, change.Resources.Limits)
@@ -76,7 +84,7 @@ func (p *livePod) at(r quantity.Resource, progress ...Progress) string {
 	for i, state := range progress {
 		p.steps[i].Progress = state
 	}
-	p.pod = p.shrunk().pod
+	p.pod = p.resized().pod
 	var cells []string
 	for i := range p.steps {
 		cell := r.Format(p.request(i, r))
@@ -121,7 +129,7 @@ func TestAGuaranteedPodLowersLimitsTooAndLeavesAnIdleContainerRoomToLive(t *test
 func TestAShrinkThatFreesNextToNothingIsLeftOut(t *testing.T) {
 	for _, steps := range [][]Step{{asking(40, 30), asking(100, 100)}, {asking(100, 100), asking(8000, 8000)}} {
 		p := newLivePod(mustSize(t, Input{Reserve: Sum, Steps: chain(steps...)}))
-		same(t, p.Shrink(p.pod, []Container{{"0", Ended}, {"1", Running}}), nil)
+		same(t, p.Resize(Live{Pod: p.pod, Steps: []Container{{Name: "0", Progress: Ended}, {Name: "1", Progress: Running}}}).Containers, nil)
 	}
 }
 
@@ -149,8 +157,8 @@ func TestALiveContainerChangesWhereTheSchedulerReadsThePodsCgroup(t *testing.T) 
 
 func TestNothingIsFreedFromAPodThatTheSizesAreNotOf(t *testing.T) {
 	p := newLivePod(mustSize(t, Input{Reserve: Sum, Steps: chain(asking(2000, 900), asking(100, 100))}))
-	same(t, Result{}.Shrink(p.pod, []Container{{"0", Ended}, {"1", Running}}), nil)
-	same(t, p.Shrink(p.pod, []Container{{"0", Ended}, {"another", Running}}), nil)
+	same(t, Result{}.Resize(Live{Pod: p.pod, Steps: []Container{{Name: "0", Progress: Ended}, {Name: "1", Progress: Running}}}).Containers, nil)
+	same(t, p.Resize(Live{Pod: p.pod, Steps: []Container{{Name: "0", Progress: Ended}, {Name: "another", Progress: Running}}}).Containers, nil)
 }
 
 // advance starts, skips or ends one step, and reports whether it could.
@@ -204,6 +212,11 @@ func shrinkFault(before, after *livePod, r quantity.Resource) string {
 			return fmt.Sprintf("container %d has a request of %d", i, is)
 		}
 	}
+	return podFault(before, after, r)
+}
+
+// podFault says why the API server would refuse a pod, or which promise it breaks.
+func podFault(before, after *livePod, r quantity.Resource) string {
 	switch {
 	case after.total(r) < after.needs(r):
 		return fmt.Sprintf("the pod has %d, and its steps need %d", after.total(r), after.needs(r))
@@ -240,17 +253,18 @@ func TestShrinkingKeepsEveryPromiseAndPassesEveryLimitRange(t *testing.T) {
 			continue
 		}
 		p := newLivePod(result)
+		p.live.NoMoves = true
 		if random.IntN(3) == 0 {
 			p.pod.Status.Resources = &corev1.ResourceRequirements{}
 		}
 		for p.advance(random) {
-			after := p.shrunk()
+			after := p.resized()
 			for _, r := range resizable {
 				if why := shrinkFault(p, after, r); why != "" {
 					t.Fatalf("seed %d: under %s at %v, %s: %s", seed, p.Reserve, p.steps, r, why)
 				}
 			}
-			if again := after.Shrink(after.pod, after.steps); again != nil {
+			if again := after.change().Containers; again != nil {
 				t.Fatalf("seed %d: a successor that finds the pod shrunk changes %v", seed, again)
 			}
 			if after.total(quantity.Memory) < p.total(quantity.Memory) {
@@ -271,8 +285,9 @@ func TestAPodComesDownToWhatItsRemainingStepsNeed(t *testing.T) {
 		for i := range in.Steps {
 			in.Steps[i].Limit = quantity.Amounts{}
 		}
-		for p := newLivePod(mustSize(t, in)); p.advance(random); {
-			p = p.shrunk()
+		p := newLivePod(mustSize(t, in))
+		for p.live.NoMoves = true; p.advance(random); {
+			p = p.resized()
 			var running int64
 			for i, step := range p.steps {
 				if step.Progress == Running {
@@ -282,7 +297,7 @@ func TestAPodComesDownToWhatItsRemainingStepsNeed(t *testing.T) {
 				}
 			}
 			total := p.total(quantity.Memory)
-			slack := max(worthFreeing.Memory, total/20) + int64(len(p.steps))*quantity.MiB
+			slack := max(worthResizing.Memory, total/20) + int64(len(p.steps))*quantity.MiB
 			if want := max(p.needs(quantity.Memory), running); total > want+slack {
 				t.Fatalf("seed %d: under %s at %v the pod has %d of memory, want %d", seed, p.Reserve, p.steps, total, want)
 			}
@@ -290,8 +305,8 @@ func TestAPodComesDownToWhatItsRemainingStepsNeed(t *testing.T) {
 	}
 }
 
-func BenchmarkShrink500Steps(b *testing.B) {
-	in := Input{Reserve: Peak, Steps: randomGraph(rand.New(rand.NewPCG(1, 1)), 500)}
+func BenchmarkResize500Steps(b *testing.B) {
+	in := Input{Reserve: Peak, Learn: Apply, Steps: randomGraph(rand.New(rand.NewPCG(1, 1)), 500)}
 	for i := range in.Steps {
 		in.Steps[i].Request = amounts(int64(100+i), int64(100+i))
 	}
@@ -304,6 +319,6 @@ func BenchmarkShrink500Steps(b *testing.B) {
 		p.steps[i].Progress = Ended
 	}
 	for b.Loop() {
-		result.Shrink(p.pod, p.steps)
+		p.change()
 	}
 }

@@ -76,8 +76,8 @@ type podState struct {
 	fallbacks record.Fallbacks
 	cache     cacheUse
 	// guard is whether the Lease rules out a rerun.
-	guard     saving
-	shrinking shrinking
+	guard    saving
+	resizing resizing
 }
 
 type phase int
@@ -141,7 +141,7 @@ func Next(s State, event Event, facts Facts) (State, []Action) {
 		if t.phase == running {
 			t.run()
 		}
-		t.shrink()
+		t.resize()
 		t.considerProbation()
 	}
 	return t.State, t.actions

@@ -95,7 +95,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.checkGuardIsNeeded()
 		r.w.attempt.guarded = true
 		r.job(r.saveGuard)
-	case schedule.Shrink:
+	case schedule.Resize:
 		r.shrunk = a.Progress
 		r.job(r.shrink)
 	case schedule.SaveVerdicts:

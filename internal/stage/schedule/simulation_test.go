@@ -98,7 +98,7 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 
 func TestTheSimulationReachesEveryEnd(t *testing.T) {
 	missing := []string{
-		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Shrink", "takeover without a pod", "takeover of a deleted pod",
+		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Resize", "takeover without a pod", "takeover of a deleted pod",
 		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
 		"no_larger_size", "a rerun after a step's kill", "a rerun after a service's kill", "a rerun after a waiting step's kill",
 		"AwaitRepo", "AwaitTurn", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",

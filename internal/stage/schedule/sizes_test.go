@@ -12,20 +12,20 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
-func TestAShrinkFollowsAStepsEndAndIsWithdrawnWhenTheStageIsAboutToEnd(t *testing.T) {
-	s, actions := feed(announced(Outline{}), 0, append(started(), StepReady{Step: 1})...)
+func TestAResizeFollowsTheStepsAndIsWithdrawnWhenTheStageIsAboutToEnd(t *testing.T) {
+	s, actions := feed(announced(Outline{}), 0, started()...)
 	expect := func(want ...[]sizing.Progress) {
 		t.Helper()
 		var got [][]sizing.Progress
-		for _, shrink := range actionsOf[Shrink](actions) {
-			got = append(got, shrink.Progress)
+		for _, resize := range actionsOf[Resize](actions) {
+			got = append(got, resize.Progress)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("the shrinks (-want +got):\n%s", diff)
+			t.Errorf("the resizes (-want +got):\n%s", diff)
 		}
 	}
-	expect()
-	s, actions = feed(s, 1, StepEnded{Step: 2})
+	expect([]sizing.Progress{sizing.Running, sizing.Running, 0})
+	s, actions = feed(s, 1, StepReady{Step: 1}, StepEnded{Step: 2})
 	expect([]sizing.Progress{sizing.Running, sizing.Ended, sizing.Running})
 	_, actions = feed(s, 2, Changed{})
 	expect()

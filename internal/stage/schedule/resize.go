@@ -8,11 +8,11 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
-// This file lowers a pod's requests as its steps end.
+// This file has a pod's requests follow its steps.
 
 type (
-	// Shrink has the pod lowered to what its remaining steps need. Without Progress it withdraws one that has yet to be done.
-	Shrink struct {
+	// Resize has the pod hold what its steps need from now on. Without Progress it stays as it is.
+	Resize struct {
 		action
 		Progress []sizing.Progress
 	}
@@ -26,28 +26,29 @@ type (
 // VerdictsSaved means that a successor would find so many verdicts on the steps of the pod of that number.
 type VerdictsSaved struct{ Pod, Count int }
 
-// shrinking is how far a pod has been told to shrink.
-type shrinking struct {
-	// due is how far the steps have come, and told what the last Shrink said.
+// resizing is what a pod has been told of its steps.
+type resizing struct {
+	// due is how far the steps have come, and told what the last Resize said.
 	due, told     []sizing.Progress
 	savedVerdicts int
 }
 
-// shrink tells the pod of each change in how far its steps have come. A step that is over by a verdict, which its container
-// need not show, could still be run by a successor. So the record must have it first. If that write fails, the next change tries again.
-func (t *transition) shrink() {
+// resize tells the pod of each change in how far its steps have come. A step that is over by a verdict, which its container
+// need not show, could still be run by a successor. So the record must have it first, and until then the pod
+// only grows. If that write fails, the next change tries again.
+func (t *transition) resize() {
 	if t.phase == done {
 		return
 	}
-	state, progress := &t.pod.shrinking, t.shrinkable()
+	state, progress := &t.pod.resizing, t.progress()
 	changed, verdicts := !slices.Equal(progress, state.due), t.verdicts(progress)
 	state.due = progress
 	if verdicts > state.savedVerdicts {
-		progress = nil
+		progress = onlyRunning(progress)
 	}
 	if !slices.Equal(progress, state.told) {
 		state.told = progress
-		t.do(Shrink{Progress: progress})
+		t.do(Resize{Progress: progress})
 	}
 	if changed && verdicts > state.savedVerdicts && t.facts.Pod.IsResizable {
 		t.do(SaveVerdicts{Then: VerdictsSaved{Pod: t.pod.number, Count: verdicts}})
@@ -56,7 +57,7 @@ func (t *transition) shrink() {
 
 func (e VerdictsSaved) apply(t *transition) {
 	if e.Pod == t.pod.number {
-		t.pod.shrinking.savedVerdicts = max(t.pod.shrinking.savedVerdicts, e.Count)
+		t.pod.resizing.savedVerdicts = max(t.pod.resizing.savedVerdicts, e.Count)
 	}
 }
 
@@ -70,8 +71,19 @@ func (s State) verdicts(progress []sizing.Progress) (count int) {
 	return count
 }
 
-// shrinkable is nil while no step is over, and once the stage is about to end.
-func (s State) shrinkable() []sizing.Progress {
+// onlyRunning makes the steps that are over look as if they still waited.
+func onlyRunning(progress []sizing.Progress) []sizing.Progress {
+	running := make([]sizing.Progress, len(progress))
+	for i, state := range progress {
+		if state == sizing.Running {
+			running[i] = state
+		}
+	}
+	return running
+}
+
+// progress is nil before the steps run, and once the stage is about to end.
+func (s State) progress() []sizing.Progress {
 	if s.phase != running || s.interrupted || s.Record.Pod == nil || s.pod.gone {
 		return nil
 	}
@@ -85,9 +97,6 @@ func (s State) shrinkable() []sizing.Progress {
 		case s.steps[i].followed:
 			progress[i] = sizing.Running
 		}
-	}
-	if !slices.ContainsFunc(progress, sizing.Progress.IsOver) {
-		return nil
 	}
 	return progress
 }

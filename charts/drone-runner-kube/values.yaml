@@ -62,7 +62,7 @@ rbac:
   cache: auto
   # Set these two if you may. The built-in role "admin" cannot always grant them,
   # so as defaults they would fail an upgrade by a namespace's administrator.
-  resize: false         # pods/resize: a pod releases what its finished steps held
+  resize: false         # pods/resize: a pod grows with its steps, and shrinks as they end
   metrics: false        # metrics.k8s.io: plugins and services are measured
 
 serviceAccount:

@@ -2,13 +2,11 @@ package command
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/drone/intake"
 )
 
@@ -52,24 +50,4 @@ func explain(ctx context.Context, s streams, f *pipelineFlags, output string, cl
 		_, err = io.WriteString(s.out, p.Sizes.Explain())
 	}
 	return err
-}
-
-// askCluster adds what a build would find there, and says why that has no history.
-func (s streams) askCluster(ctx context.Context, in compiler.Input) (compiler.Input, error) {
-	runner, _, err := s.connect(ctx, in.Config)
-	if err != nil {
-		return in, err
-	}
-	in = runner.WithLimitRanges(ctx, runner.WithHistory(ctx, in))
-	switch key, kept := in.HistoryKey(); {
-	case in.Repo.Slug == "":
-		s.report("note", "no history is read; name the repository with --repo-slug OWNER/NAME")
-	case kept && in.History == nil:
-		why := fmt.Sprintf("the pipeline %q of %s has no history in the namespace %s", key.Pipeline, key.Repo, in.Config.StateNamespace())
-		if _, err := runner.History.Read(ctx, key); err != nil {
-			why = err.Error()
-		}
-		s.report("note", why)
-	}
-	return in, nil
 }

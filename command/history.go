@@ -205,6 +205,29 @@ func (f *historyFlags) removals(ctx context.Context, histories *store.Store) (re
 	return removals, err
 }
 
+// askCluster adds what a build would find there, and says why that has no history.
+func (s streams) askCluster(ctx context.Context, in compiler.Input) (compiler.Input, error) {
+	runner, _, err := s.connect(ctx, in.Config)
+	if err != nil {
+		return in, err
+	}
+	switch key, kept := in.HistoryKey(); {
+	case in.Repo.Slug == "":
+		s.report("note", "no history is read; name the repository with --repo-slug OWNER/NAME")
+	case kept:
+		found, err := runner.History.Read(ctx, key)
+		if err == nil {
+			err = runner.History.Load(ctx) // a daemon guesses from other pipelines too
+		}
+		if err != nil {
+			s.report("note", err.Error())
+		} else if found == nil {
+			s.report("note", fmt.Sprintf("the pipeline %q of %s has no history in the namespace %s", key.Pipeline, key.Repo, in.Config.StateNamespace()))
+		}
+	}
+	return runner.WithLimitRanges(ctx, runner.WithHistory(ctx, in)), nil
+}
+
 // checkTeach refuses a run whose figures the store would drop without a word.
 func checkTeach(ctx context.Context, histories *store.Store, in compiler.Input) error {
 	key, _ := in.HistoryKey()

@@ -74,6 +74,10 @@ func (s streams) previewCache(cfg *config.Config, p *plan.Plan) {
 		s.report("note", "the cache is an empty volume, as "+p.Cache.Unsupported)
 	default:
 		s.report("note", fmt.Sprintf("the cache is a claim of %s, of the storage class %s", quantity.FormatBytes(p.Cache.Size), cfg.Cache.StorageClass))
+		if p.AwaitsCache() && p.Cache.IfCold.Sizes.Total != p.Sizes.Total {
+			cold := p.Cache.IfCold.Sizes.Total
+			s.report("note", fmt.Sprintf("these sizes are for a warm cache; with a cold one the pod reserves %s of CPU and %s of memory", quantity.FormatCPU(cold.CPU), quantity.FormatBytes(cold.Memory)))
+		}
 		p.Pod = p.WithClaim(plan.CacheClaimName(strings.Repeat("0", 32), 1), true)
 	}
 }

@@ -13,7 +13,7 @@ import (
 // passed its lint. The plan has no pod if no step would run.
 // An error that the build's policy has caused is a failure with the reason invalid_policy.
 func Compile(in Input) (*plan.Plan, error) {
-	p, err := compile(in)
+	p, err := compileForCache(in)
 	if err != nil {
 		return nil, blamePolicy(in, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -12,12 +13,13 @@ import (
 // byImage has learned the memory, in MiB, of any step with an image.
 type byImage map[string]int64
 
-func (h byImage) Step(_, image string) sizing.Learned {
-	return sizing.Learned{Request: quantity.Amounts{Memory: h[image] * quantity.MiB}, Builds: int(min(h[image], 1))}
-}
-
-func (byImage) Disk() sizing.Learned {
-	return sizing.Learned{Request: quantity.Amounts{Storage: quantity.GiB}, Builds: 1}
+func (h byImage) Propose(q history.Query) history.Proposal {
+	proposal := history.Proposal{Disk: sizing.Learned{Request: quantity.Amounts{Storage: quantity.GiB}, Builds: 1}}
+	for _, step := range q.Steps {
+		memory := h[step.Image]
+		proposal.Steps = append(proposal.Steps, sizing.Learned{Request: quantity.Amounts{Memory: memory * quantity.MiB}, Builds: int(min(memory, 1))})
+	}
+	return proposal
 }
 
 func TestWhatStandsInForARequest(t *testing.T) {

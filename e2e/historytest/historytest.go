@@ -63,7 +63,7 @@ func (s *Store) find(key history.Key) *history.Pipeline {
 }
 
 func stored(p *history.Pipeline) (*history.Pipeline, error) {
-	needs, usage := p.Encode(history.MaxUsage)
+	parts := p.Encode(history.MaxRoom())
 	read := history.New(p.Key)
-	return read, errors.Join(read.DecodeNeeds(needs), read.DecodeUsage(usage))
+	return read, errors.Join(read.DecodeNeeds(history.Format, parts), read.DecodeUsage(parts[history.Usage]))
 }

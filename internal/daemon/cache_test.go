@@ -13,6 +13,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 const claims = "persistentvolumeclaims"
@@ -255,5 +258,45 @@ func TestAStageWhoseLeaseHasLapsedBorrowsNoClaimUntilItIsRenewed(t *testing.T) {
 		}
 		r.link.SetRule(nil)
 		w.expectCache(waiting, "test", "it is new")
+	})
+}
+
+func TestAPodGetsTheSizesOfItsCacheAndKeepsThemThroughATakeover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const warm, cold = 158, 474
+		steps := []string{"held-new", "held-warm", "held-busy"}
+		for _, step := range steps {
+			w.teach(step, 100*quantity.MiB)
+			w.teachAs(history.Class{ColdCache: true}, step, 300*quantity.MiB)
+		}
+		first := w.start(nil, cacheIsOn, learn(sizing.Apply))
+		builds := map[string]*dronetest.Build{}
+		for _, step := range steps {
+			builds[step] = w.pushCached(step)
+			w.Use(step, 50*quantity.MiB, 0)
+			if step == "held-new" {
+				w.Release(step)
+				builds[step].Wait()
+			}
+		}
+		first.kill()
+		second := w.start(nil, cacheIsOn, learn(sizing.Apply))
+		time.Sleep(takeover)
+		for step, want := range map[string]int64{"held-warm": warm, "held-busy": cold} {
+			w.Release(step)
+			w.expect(builds[step], "success", "")
+			if got := second.lineOf(step)["memory.requested"]; got != want*quantity.MiB {
+				t.Errorf("%s had %v, want %dMiB", step, got, want)
+			}
+		}
+		if log := builds["held-new"].Log("held-new"); strings.Count(log, "Reserved for") != 1 || !strings.Contains(log, "474MiB") || strings.Contains(log, "158MiB") {
+			t.Errorf("the log should have one table, with the cold size:\n%s", log)
+		}
+		summary := w.stored().Summary()
+		for i, want := range [][2]int{{1, 2}, {2, 1}, {1, 2}} {
+			if got := [2]int{summary.Steps[i].Builds, summary.Others[0].Steps[i].Builds}; got != want {
+				t.Errorf("%s has learned from %v warm and cold builds, want %v", summary.Steps[i].Step, got, want)
+			}
+		}
 	})
 }

@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/drone/drone-go/drone"
 	"github.com/sirupsen/logrus"
 
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
@@ -24,8 +26,10 @@ func learn(how sizing.Learn) func(*config.Config) {
 }
 
 // teach stores a run of one step, through a runner that takes no stages.
-func (w *world) teach(step string, memory int64) {
-	stage := history.Stage{Key: pipelineKey, Reason: history.Passed, Disk: -1, Steps: []history.Step{
+func (w *world) teach(step string, memory int64) { w.teachAs(history.Class{}, step, memory) }
+
+func (w *world) teachAs(class history.Class, step string, memory int64) {
+	stage := history.Stage{Key: pipelineKey, Class: class, Reason: history.Passed, Disk: -1, Steps: []history.Step{
 		{Name: step, Image: "alpine", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 10, Memory: memory}},
 	}}
 	if err := w.newRunner(nil).runner.History.Add(w.t.Context(), stage); err != nil {
@@ -158,6 +162,57 @@ func TestAPolicyThatTurnsLearningOffHoldsForAPipelineThatIsRefused(t *testing.T)
 		w.expect(w.push("volumes: [{name: host, host: {path: /}}]", "a"), drone.StatusError, "trusted")
 		if p := w.stored(); p != nil {
 			t.Errorf("the history is %+v", p)
+		}
+	})
+}
+
+// measure runs a build of one held step, which uses so many MiB.
+func (w *world) measure(step string, mebibytes int64, options ...dronetest.PushOption) *dronetest.Build {
+	build := w.Push(pipeline("", step), options...)
+	time.Sleep(5 * time.Second)
+	w.Use(step, mebibytes*quantity.MiB, 0)
+	w.Release(step)
+	w.expect(build, drone.StatusPassing, "")
+	time.Sleep(time.Second)
+	return build
+}
+
+func TestEachKindOfBuildTeachesItsOwnSizesAndARenamedStepKeepsThem(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(nil, learn(sizing.Apply))
+		kinds := map[string][]dronetest.PushOption{
+			"branch": nil, "tag": {dronetest.Tag("v1")}, "pull": {dronetest.PullRequest(dronetest.Slug)}, "fork": {dronetest.PullRequest("mallory/hello")},
+		}
+		for i, kind := range []string{"branch", "tag", "pull", "fork"} {
+			w.measure("held-"+kind, 100*int64(i+1), kinds[kind]...)
+		}
+		kinds["tag"] = []dronetest.PushOption{dronetest.Tag("v2")}
+		for kind, want := range map[string]string{"branch": "158MiB", "tag": "316MiB", "pull": "474MiB", "fork": "632MiB"} {
+			step := "held-renamed-" + kind
+			if log := w.measure(step, 10, kinds[kind]...).Log(step); !strings.Contains(log, want) || !strings.Contains(log, "learned from 1 build under another name") {
+				t.Errorf("the step should have %s:\n%s", want, log)
+			}
+		}
+	})
+}
+
+func TestARememberedCeilingOutlastsATakeover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const ceiling = 500 * quantity.MiB
+		w.teach("held", 400*quantity.MiB)
+		cut := history.Stage{Key: pipelineKey, Reason: history.Passed, Disk: -1, Ceiling: quantity.Amounts{Memory: ceiling}}
+		if err := w.newRunner(nil).runner.History.Add(w.t.Context(), cut); err != nil {
+			t.Fatal(err)
+		}
+		first := w.start(nil, learn(sizing.Apply))
+		build := w.push("", "held")
+		first.kill()
+		second := w.start(nil, learn(sizing.Apply))
+		time.Sleep(takeover)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		if got := second.lineOf("held")["memory.requested"]; got != ceiling {
+			t.Errorf("the step had %v", got)
 		}
 	})
 }

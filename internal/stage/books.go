@@ -10,7 +10,6 @@ import (
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/ledger"
@@ -186,7 +185,8 @@ func (b *books) remember(holding context.Context, stage history.Stage) {
 	if !kept || !b.hasServer && !b.teach {
 		return
 	}
-	stage.Key, stage.FromPullRequest = key, origin.IsPullRequest(job.Build)
+	stage = in.Identify(stage)
+	stage.Key, stage.Class.ColdCache = key, b.stage.state.Record.ColdCache
 	if b.hasServer {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
 	}

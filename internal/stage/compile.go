@@ -18,13 +18,11 @@ import (
 
 // This file gives the compiler what only the cluster knows, and the schedule what it needs of a plan.
 
-// WithHistory adds the pipeline's history, if one is kept and can be read at once.
+// WithHistory adds what can be read at once of the pipeline's history, and of its images', if one is kept.
 func (r *Runner) WithHistory(ctx context.Context, in compiler.Input) compiler.Input {
 	if key, kept := in.HistoryKey(); kept {
 		r.UsesHistory()
-		if found := r.History.Get(ctx, key); found != nil {
-			in.History = found
-		}
+		in.History = r.History.Evidence(ctx, key, in.Images())
 	}
 	return in
 }
@@ -61,12 +59,15 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 	outline := &schedule.Outline{
 		Secrets: p.SecretNames(), Masks: r.Leases.Keeper.Masks(in.Stage.ID, secretsInPod(p)), Timeout: int64(p.Timeout / time.Second), BuildStatus: p.BuildStatus,
 		CanShrink: !in.Peak && p.Sizes.Reserve == sizing.Auto && p.Sizes.PeakIsSmaller(),
-		Learned:   !in.Unlearned && p.Sizes.IsEstimated(), Sizes: record.SizesOf(p.Sizes),
+		Learned:   !in.Unlearned && p.Sizes.IsEstimated(), Sizes: record.SizesOf(p),
 		Reruns: p.Reruns,
 	}
 	_, outline.ReserveIsSet = p.Sizes.ReserveFrom()
 	if p.Cache != nil {
 		outline.Cache = &schedule.CacheNeed{Steps: stepsWithCache(p), Unsupported: p.Cache.Unsupported}
+	}
+	if p.AwaitsCache() {
+		outline.Cache.IfCold = r.outline(in, p.Cache.IfCold)
 	}
 	for _, step := range p.Steps {
 		outline.Namespace = p.Pod.Namespace

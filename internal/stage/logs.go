@@ -25,6 +25,8 @@ type stepLogs struct {
 	metrics  *metrics.Metrics
 
 	open map[int]*steplog.Writer
+	// shownSizes is the last summary in the lead's log.
+	shownSizes string
 }
 
 // lead gives the log that has the messages about the whole stage.
@@ -41,6 +43,7 @@ func (l *stepLogs) of(step int) *steplog.Writer {
 	noteAttempt(log, l.stage.state.Record.Rerun, planned.Sizes, isLead)
 	warnings := planned.Steps[step-1].Warnings
 	if isLead && len(planned.Sizes.Steps) > 0 {
+		l.shownSizes = ""
 		l.noteSizes(log)
 		warnings = slices.Concat(planned.Warnings, warnings)
 	}
@@ -50,9 +53,15 @@ func (l *stepLogs) of(step int) *steplog.Writer {
 	return log
 }
 
+// noteSizes leaves out sizes that the pod's cache may yet change, and those that the log has already.
 func (l *stepLogs) noteSizes(log *steplog.Writer) {
+	summary := l.stage.plan.Sizes.Summary()
+	if l.stage.plan.AwaitsCache() || summary == l.shownSizes {
+		return
+	}
+	l.shownSizes = summary
 	if l.settings.Engine.ShowUsage {
-		log.Note(l.stage.plan.Sizes.Summary())
+		log.Note(summary)
 		return
 	}
 	for _, warning := range l.stage.plan.Sizes.Warnings {

@@ -41,6 +41,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 	case schedule.TryPod:
 		s.pods.try(work)
 	case schedule.CreatePod:
+		s.planner.settleSizes(a.ColdCache)
 		s.pods.create(work, a, s.logs.lead())
 	case schedule.CreateSecrets:
 		s.pods.createSecrets(work, a, s.logs.lead())

@@ -119,6 +119,15 @@ func (p *planner) replan(ctx context.Context) {
 	})
 }
 
+// settleSizes picks the plan for the cache that the pod gets, and shows its sizes.
+func (p *planner) settleSizes(coldCache bool) {
+	if p.stage.plan.AwaitsCache() {
+		log := p.logs.lead()
+		p.stage.plan = p.stage.plan.ForCache(coldCache)
+		p.logs.noteSizes(log)
+	}
+}
+
 // usePlan shows the sizes again if they are others.
 func (p *planner) usePlan() {
 	was, now := p.stage.input, p.result.input

@@ -100,7 +100,7 @@ func (p *pods) create(ctx context.Context, a schedule.CreatePod, log engine.Log)
 	bare := *p.stage.plan
 	bare.Secrets = nil // they come once the record has the pod
 	if a.Claim != "" {
-		bare.Pod = bare.WithClaim(a.Claim, a.ClaimIsNew)
+		bare.Pod = bare.WithClaim(a.Claim, a.ColdCache)
 	}
 	if bare.Namespace != nil {
 		p.lease.MarkNamespace(bare.Namespace, p.settings.Engine.StartTimeout.Value())

@@ -125,6 +125,9 @@ func (l loader) compileAgain(ctx context.Context, out *loaded) (lookedUp compile
 	if err != nil || !slices.EqualFunc(p.Steps, l.record.Steps, func(a plan.Step, b record.Step) bool { return a.Name == b.Name }) {
 		return lookedUp
 	}
+	if l.found.Pod != nil {
+		p = p.ForCache(l.record.ColdCache)
+	}
 	out.input, out.plan, out.event.Outline = &in, p, l.runner.outline(in, p)
 	out.event.Masks = l.record.Masks.With(out.event.Outline.Masks)
 	if l.found.Pod == nil {
@@ -136,7 +139,7 @@ func (l loader) compileAgain(ctx context.Context, out *loaded) (lookedUp compile
 		step.Warnings = p.Steps[i].Warnings
 		p.Steps[i] = step
 	}
-	if l.record.Sizes != nil && l.record.Sizes.Total != p.Sizes.Total {
+	if l.record.Sizes != nil && l.record.Sizes.ForCache(l.record.ColdCache).Total != p.Sizes.Total {
 		p.Sizes = sizing.Result{}
 		l.log.Info("this runner's settings give other sizes than the pod has, so it releases none of them, and learns nothing of its steps")
 	}

@@ -24,17 +24,22 @@ func newConfigured() rule                               { return asConfigured{} 
 func (asConfigured) request(configured float64) float64 { return configured }
 func (asConfigured) observe(run)                        {}
 
-// learner sizes a task as the runner does a step.
-type learner struct{ window need.Window }
+// learner sizes a task as the runner does a step that can run again.
+type learner struct {
+	window need.Window
+	recent need.Recent
+}
 
 func newLearner() rule { return &learner{} }
 
 func (l *learner) request(float64) float64 {
-	return max(float64(l.window.Need(quantity.Memory).Request), minLearned)
+	return max(float64(l.recent.Usual(&l.window).Request), minLearned)
 }
 
 func (l *learner) observe(r run) {
-	l.window.Add(need.Reading{Amount: int64(r.peak)}, int(r.start/(24*time.Hour).Seconds()))
+	reading := need.Reading{Amount: int64(r.peak)}
+	l.window.Add(reading, int(r.start/(24*time.Hour).Seconds()))
+	l.recent.Add(reading, true)
 }
 
 // The defaults of the Vertical Pod Autoscaler's recommender.

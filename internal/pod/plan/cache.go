@@ -23,6 +23,24 @@ type Cache struct {
 	// Opener lets every user write to a new claim. Where it is nil, the pod's fsGroup does: its own, or else Group.
 	Opener *corev1.Container
 	Group  *int64
+	// IfCold, if not nil, is the same plan with the sizes for an empty cache.
+	IfCold *Plan
+}
+
+// AwaitsCache reports whether the pod's sizes depend on whether it gets a warm cache.
+func (p *Plan) AwaitsCache() bool { return p.Cache != nil && p.Cache.IfCold != nil }
+
+// ForCache gives the plan whose sizes are final.
+func (p *Plan) ForCache(isCold bool) *Plan {
+	switch {
+	case !p.AwaitsCache():
+		return p
+	case isCold:
+		return p.Cache.IfCold
+	}
+	warm, cache := *p, *p.Cache
+	warm.Cache, cache.IfCold = &cache, nil
+	return &warm
 }
 
 // WithClaim gives the plan's pod with its cache on a claim, which is new if no step has had it yet.

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -11,63 +10,63 @@ import (
 
 // Format is the version of the layout below. Any change to it needs a new one, and
 // every release reads all earlier ones. The store's testdata has an entry of each.
-const Format = 1
+const Format = 2
 
 const (
-	// MaxUsage bounds a pipeline's encoded totals and runs. With its needs, it fits a ConfigMap.
-	MaxUsage = 384 << 10
-
 	maxCount = 1 << 24
 	maxTime  = 100 * 365 * dayLength
 )
 
-// Encode gives the two parts that are stored: what sizes depend on, and what reports
-// show. It drops the latter's older runs, and then whole steps, until that fits the room.
-func (p *Pipeline) Encode(room int) (needs, usage []byte) {
-	room, runs := min(room, MaxUsage), KeptRuns
-	for usage = encode(p.usageLayout); len(usage) > room && len(p.Steps) > 0; usage = encode(p.usageLayout) {
-		if runs == 1 {
-			p.keepSteps(len(p.Steps) * 9 / 10)
-		}
-		runs = max(runs/2, 1)
-		for i := range p.Steps {
-			p.Steps[i].Runs = last(p.Steps[i].Runs, runs)
-		}
+func classesLayout(classes *[]*needs) func(*codec) {
+	return func(c *codec) {
+		list(c, classes, maxClasses, func(c *codec, n **needs) {
+			if c.reading {
+				*n = &needs{}
+			}
+			number(c, &(*n).class.Kind, Fork)
+			c.flags(&(*n).class.ColdCache)
+			(*n).layout(c, Format)
+		})
 	}
-	return encode(p.needs.layout), usage
 }
 
-// DecodeNeeds reads what sizes depend on. After an error, p is as it was.
-func (p *Pipeline) DecodeNeeds(data []byte) error {
-	var read needs
-	if err := decode(data, read.layout); err != nil {
-		return fmt.Errorf("its needs cannot be read: %w", err)
-	}
-	p.needs = read
-	return nil
-}
-
-// DecodeUsage reads what reports show. After an error, p is as it was.
-func (p *Pipeline) DecodeUsage(data []byte) error {
-	read := Pipeline{Key: p.Key, needs: p.needs}
-	if err := decode(data, read.usageLayout); err != nil {
-		return fmt.Errorf("its totals cannot be read: %w", err)
-	}
-	*p = read
-	return nil
-}
-
-func (n *needs) layout(c *codec) {
+// layout is all of the needs in format 1, which had one class.
+func (n *needs) layout(c *codec, format int) {
 	number(c, &n.taught, lastDay)
 	c.window(&n.disk)
 	list(c, &n.steps, maxSteps, func(c *codec, n *stepNeeds) {
-		c.text(&n.step)
-		c.text(&n.image)
+		c.text(&n.id.Name)
+		c.text(&n.id.Image)
 		number(c, &n.taught, lastDay)
 		c.series(&n.cpu.Exact, 1, maxLearnedCPU)
 		c.series(&n.cpu.LowerBounds, 1, maxLearnedCPU)
 		c.window(&n.memory)
+		if format >= 2 {
+			number(c, &n.id.Fingerprint, maxFingerprint)
+			number(c, &n.follows, followRuns)
+			c.recent(&n.recent)
+		}
 	})
+	if format >= 2 {
+		number(c, &n.ceiling.found, lastDay)
+		number(c, &n.ceiling.CPU, need.MaxCPU)
+		c.size(&n.ceiling.Memory)
+		c.size(&n.ceiling.Storage)
+	}
+}
+
+// recent has a run as one number: twice its MiB, and 1 more if it failed.
+func (c *codec) recent(r *need.Recent) {
+	list(c, &r.Runs, need.RecentRuns, func(c *codec, run *need.RecentRun) {
+		stored := 2 * (run.Amount / quantity.MiB)
+		if !run.Passed {
+			stored++
+		}
+		stored = c.pass(stored, 2*need.MaxBytes/quantity.MiB+1)
+		set(c, run, need.RecentRun{Amount: stored / 2 * quantity.MiB, Passed: stored%2 == 0})
+	})
+	c.size(&r.Failed)
+	c.flags(&r.Killed)
 }
 
 func (c *codec) window(w *need.Window) {
@@ -132,7 +131,8 @@ func (c *codec) overTime(o *quantity.OverTime) {
 
 func (c *codec) run(r *Run) {
 	passed, ofBranch, isLowerBound := r.Reason == Passed, !r.FromPullRequest, r.Quality != need.Exact
-	c.flags(&passed, &ofBranch, &r.CPUAtLeast, &isLowerBound)
+	hasFiles := r.Files > 0
+	c.flags(&passed, &ofBranch, &r.CPUAtLeast, &isLowerBound, &r.Applied, &hasFiles) // format 1 never sets the last two
 	set(c, &r.FromPullRequest, !ofBranch)
 	if passed {
 		set(c, &r.Reason, Passed)
@@ -149,6 +149,9 @@ func (c *codec) run(r *Run) {
 	c.measured(&r.CPU, 1, need.MaxCPU)
 	c.measured(&r.Memory, quantity.KiB, need.MaxBytes)
 	c.size(&r.TooSmall)
+	if hasFiles {
+		c.size(&r.Files)
+	}
 	set(c, &r.Quality, r.storedQuality(passed, isLowerBound))
 }
 
@@ -156,7 +159,7 @@ func (c *codec) run(r *Run) {
 // a service that was cut short comes back as partial, and a bystander as cut short.
 func (r *Run) storedQuality(passed, isLowerBound bool) need.Quality {
 	switch {
-	case r.TooSmall > 0 && r.Limit.Memory > 0 && r.TooSmall >= r.Limit.Memory:
+	case r.TooSmall > 0 && r.Limit.Memory > 0 && r.TooSmall >= r.Limit.Memory+r.Files:
 		return need.KilledAtLimit
 	case r.TooSmall > 0:
 		return need.KilledByNode

@@ -12,11 +12,11 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
-func reopened(t *testing.T, p *Pipeline, room int) *Pipeline {
+func reopened(t *testing.T, p *Pipeline, room Room) *Pipeline {
 	t.Helper()
-	needs, usage := p.Encode(room)
+	parts := p.Encode(room)
 	read := New(p.Key)
-	if err := errors.Join(read.DecodeNeeds(needs), read.DecodeUsage(usage)); err != nil {
+	if err := errors.Join(read.DecodeNeeds(Format, parts), read.DecodeUsage(parts[Usage])); err != nil {
 		t.Fatal(err)
 	}
 	return read
@@ -26,7 +26,8 @@ func randomHistory(seed uint64, stages int) *Pipeline {
 	r, b := rand.New(rand.NewPCG(seed, 0)), newBuilder()
 	for range stages {
 		stage := b.randomStage(r)
-		stage.FromPullRequest, stage.Reserved, stage.IfPeak = r.IntN(4) == 0, over(r.Float64()*1e4, r.Float64()*1e6), over(1, 2)
+		stage.Steps[0].Fingerprint = FingerprintOf([]string{stage.Steps[0].Image})
+		stage.Class, stage.Reserved, stage.IfPeak = randomClass(r), over(r.Float64()*1e4, r.Float64()*1e6), over(1, 2)
 		b.Add(stage)
 	}
 	return b.Pipeline
@@ -35,26 +36,36 @@ func randomHistory(seed uint64, stages int) *Pipeline {
 func TestAHistoryIsReadAsItWasWritten(t *testing.T) {
 	for seed := range uint64(8) {
 		p := randomHistory(seed, int(seed*seed*4)+1)
-		same(t, fmt.Sprint("seed ", seed), reopened(t, p, MaxUsage), p)
+		same(t, fmt.Sprint("seed ", seed), reopened(t, p, MaxRoom()), p)
 	}
 }
 
 func TestDamageIsNoticedAndChangesNothing(t *testing.T) {
-	needs, usage := randomHistory(1, 5).Encode(MaxUsage)
-	p := randomHistory(2, 5)
-	for _, part := range []struct {
-		data   []byte
-		decode func([]byte) error
-	}{{needs, p.DecodeNeeds}, {usage, p.DecodeUsage}} {
-		for i := range part.data {
-			flipped := slices.Clone(part.data)
+	parts, p := randomHistory(1, 20).Encode(MaxRoom()), randomHistory(1, 20)
+	for part, data := range parts {
+		isNoticed := func(damaged []byte) bool {
+			with := parts
+			with[part] = damaged
+			return errors.Join(p.DecodeNeeds(Format, with), p.DecodeUsage(with[Usage])) != nil
+		}
+		same(t, fmt.Sprint("part ", part, " is there"), len(data) > 0, true)
+		for i := range data {
+			flipped := slices.Clone(data)
 			flipped[i] ^= 4
-			if part.decode(flipped) == nil || part.decode(part.data[:i]) == nil {
-				t.Fatalf("damage at byte %d was not noticed", i)
+			if !isNoticed(flipped) || !isNoticed(data[:max(i, 1)]) {
+				t.Fatalf("damage at byte %d of part %d was not noticed", i, part)
 			}
 		}
 	}
-	same(t, "the history", p, randomHistory(2, 5))
+	same(t, "the history", p, randomHistory(1, 20))
+}
+
+func TestNeedsInAnotherPartAreRefused(t *testing.T) {
+	parts := randomHistory(1, 20).Encode(MaxRoom())
+	parts[ForkNeeds] = parts[MergedNeeds]
+	if err := New(Key{}).DecodeNeeds(Format, parts); !errors.Is(err, errShape) {
+		t.Errorf("the error is %v", err)
+	}
 }
 
 // Whoever forges an entry can make its checksum too.
@@ -66,15 +77,20 @@ func TestAForgedHistoryIsRefusedOrWithinTheBounds(t *testing.T) {
 		data = slices.Replace(data, at, at+1, append(slices.Repeat([]byte{0xff}, pick(r, 0, 0, 3, 4, 9)), byte(r.IntN(128)))...)
 		return encode(func(c *codec) { c.data = data })
 	}
-	needs, usage := randomHistory(3, 8).Encode(MaxUsage)
+	parts := randomHistory(3, 8).Encode(MaxRoom())
 	refused := 0
 	for range 3000 {
 		b := newBuilder()
-		if errors.Join(b.DecodeNeeds(forge(needs)), b.DecodeUsage(forge(usage))) != nil {
+		if errors.Join(b.DecodeNeeds(Format, Encoded{forge(parts[MergedNeeds])}), b.DecodeUsage(forge(parts[Usage]))) != nil {
 			refused++
 		}
 		b.run(1, needing(10))
-		for _, size := range reopened(t, b.Pipeline, MaxUsage).Sizes() {
+		b.Pipeline = reopened(t, b.Pipeline, MaxRoom())
+		sizes := b.propose(query(randomClass(r), true, needing(0))).Steps
+		for _, size := range b.Summary().Steps {
+			sizes = append(sizes, size.Learned)
+		}
+		for _, size := range sizes {
 			if got := size.Request; got.CPU < 0 || got.CPU > 2000 || got.Memory < 0 || got.Memory > quantity.TiB || size.Builds > 100 {
 				t.Fatalf("it proposes %+v", size)
 			}
@@ -88,12 +104,12 @@ func TestAForgedHistoryIsRefusedOrWithinTheBounds(t *testing.T) {
 func TestRunsGiveWayBeforeStepsAndSizesNever(t *testing.T) {
 	b := newBuilder()
 	b.run(30, manySteps("step-", 10)...)
-	sizes := b.Sizes()
-	_, whole := b.Encode(MaxUsage)
+	sizes := b.Summary().Steps
+	whole := b.Encode(MaxRoom())[Usage]
 	for _, c := range []struct{ room, steps, runs int }{{len(whole), 10, 30}, {len(whole) - 1, 10, 15}, {300, 4, 1}} {
-		p := reopened(t, b.Pipeline, c.room)
+		p := reopened(t, b.Pipeline, Room{Usage: c.room})
 		same(t, fmt.Sprint("in ", c.room), []int{len(p.Steps), len(p.Steps[0].Runs), p.Days[0].Runs}, []int{c.steps, c.runs, 30})
-		same(t, "sizes", p.Sizes(), sizes)
+		same(t, "sizes", p.Summary().Steps, sizes)
 	}
 }
 
@@ -103,11 +119,32 @@ func TestTheLargestHistoryFitsAConfigMap(t *testing.T) {
 	}
 	name := strings.Repeat("n", maxNameLength)
 	largest := needs{steps: slices.Repeat([]stepNeeds{{
-		step: name, image: name, taught: lastDay,
+		id: StepID{name, name, maxFingerprint}, taught: lastDay, follows: followRuns,
+		recent: need.Recent{Runs: slices.Repeat([]need.RecentRun{{Amount: need.MaxBytes}}, need.RecentRuns), Failed: need.MaxBytes},
 		cpu:    need.Window{Exact: full(maxLearnedCPU), LowerBounds: full(maxLearnedCPU)},
 		memory: need.Window{Exact: full(need.MaxBytes), LowerBounds: full(need.MaxBytes), Kills: full(need.MaxBytes), Raises: need.MaxRaises},
 	}}, maxSteps)}
-	if size := len(encode(largest.layout)) + MaxUsage; size > 1<<20-4096 {
+	size := len(encode(classesLayout(&[]*needs{&largest})))
+	for _, room := range MaxRoom() {
+		size += room
+	}
+	if size > 1<<20-4096 {
 		t.Errorf("it takes %d bytes", size)
 	}
+}
+
+func TestEachPartOfTheNeedsKeepsToItsOwnRoomAndABranchsAreKeptWhole(t *testing.T) {
+	b := newBuilder()
+	b.period = dayLength
+	for _, kind := range []Kind{Branch, Tag, PullRequest, Fork} {
+		b.as(Class{Kind: kind}, 1, manySteps("old-", 100)...)
+		b.as(Class{Kind: kind}, 1, needing(99))
+	}
+	parts := b.Encode(Room{MergedNeeds: 500, PullNeeds: 1 << 20, ForkNeeds: 0})
+	b.Pipeline = New(b.Key)
+	same(t, "it opens", b.DecodeNeeds(Format, parts), nil)
+	summary := b.Summary()
+	same(t, "the branch's steps, the other classes, the pull requests' steps", []int{len(summary.Steps), len(summary.Others), len(summary.Others[1].Steps)}, []int{101, 2, 101})
+	same(t, "the tags have lost steps", len(summary.Others[0].Steps) < 20, true)
+	same(t, "their latest", b.next(Class{Kind: Tag}, needing(0)), sized{Memory: 157})
 }

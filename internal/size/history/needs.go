@@ -13,41 +13,61 @@ const (
 	maxImages = 3
 	// maxLearnedCPU is low because a compiler takes all the cores that it finds. A step still uses more where they are idle.
 	maxLearnedCPU = 2000
+	// followRuns is how many runs a step has to show that it has not grown as it has on a branch.
+	followRuns = 5
 )
 
-// needs is all that sizes depend on. A pull request never changes it.
+// needs is what one class of a pipeline's builds has taught.
 type needs struct {
+	class Class
 	// taught is the day of the last stage that it has taken in.
-	taught day
-	disk   need.Window
-	steps  []stepNeeds
+	taught  day
+	disk    need.Window
+	ceiling ceiling
+	steps   []stepNeeds
 }
 
 // stepNeeds are those of one step with one image.
 type stepNeeds struct {
-	step, image string
+	id StepID
 	// taught is the day of its last run.
 	taught      day
 	cpu, memory need.Window
+	recent      need.Recent
+	// follows counts the runs for which it still gets at least a branch's size.
+	follows int
 }
 
-func (n *needs) teach(stage Stage) {
+// teach gives the steps that have outgrown their size.
+func (n *needs) teach(stage Stage) (grown []StepID) {
 	today := dayOf(stage.Ended)
 	n.taught = max(n.taught, today)
 	n.disk.Add(stage.diskReading(), int(today))
+	n.ceiling.lower(stage.Ceiling, today)
 
-	ran := map[string]bool{}
-	for _, step := range stage.Steps {
-		ran[step.Name] = true
+	ids, ran := make([]StepID, len(stage.Steps)), map[string]bool{}
+	for i, step := range stage.Steps {
+		ids[i], ran[step.Name] = step.id(), true
+	}
+	for i, known := range n.match(ids, nameSet(stage.Declared)) {
+		if known >= 0 {
+			n.steps[known].id = ids[i]
+		}
 	}
 	for _, step := range stage.Steps {
-		if i := n.place(step, ran); i >= 0 {
-			n.steps[i].teach(&step.Run, today)
+		i := n.place(step, ran)
+		if i < 0 {
+			continue
+		}
+		hasGrown := n.steps[i].teach(step, today)
+		if hasGrown {
+			grown = append(grown, step.id())
 		}
 	}
 	if stage.Reason == Passed {
 		n.steps = slices.DeleteFunc(n.steps, func(s stepNeeds) bool { return today-s.taught > day(Unused/dayLength) })
 	}
+	return grown
 }
 
 func (s Stage) diskReading() need.Reading {
@@ -61,28 +81,63 @@ func (s Stage) diskReading() need.Reading {
 	return disk
 }
 
-func (n *needs) find(step, image string) int {
-	return slices.IndexFunc(n.steps, func(s stepNeeds) bool { return s.step == step && s.image == image })
+func (n *needs) follow(grown []StepID) {
+	for _, id := range grown {
+		if i := n.find(id); i >= 0 {
+			n.steps[i].follows = followRuns
+		}
+	}
+}
+
+func (n *needs) find(id StepID) int {
+	return slices.IndexFunc(n.steps, func(s stepNeeds) bool { return s.id.Name == id.Name && s.id.Image == id.Image })
+}
+
+// match gives the index of each step's need, or -1. A step with a new name gets that of one
+// which did the same in the same image, and which the pipeline no longer declares.
+func (n *needs) match(ids []StepID, declared map[string]bool) []int {
+	indexes, isTaken := make([]int, len(ids)), make([]bool, len(n.steps))
+	for i, id := range ids {
+		indexes[i] = n.find(id)
+		if indexes[i] >= 0 || id.Fingerprint == 0 {
+			continue
+		}
+		for j := range n.steps {
+			if old := n.steps[j].id; old.Fingerprint == id.Fingerprint && old.Image == id.Image && !declared[old.Name] && !isTaken[j] {
+				indexes[i], isTaken[j] = j, true
+				break
+			}
+		}
+	}
+	return indexes
+}
+
+func nameSet(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[shorten(name)] = true
+	}
+	return set
 }
 
 // place gives the index of a step's need, or -1 if there is nothing to learn or no room.
 // Where there is none, a run that is complete or was too small takes the place of the need that is longest unused.
 func (n *needs) place(step Step, ran map[string]bool) int {
-	if i := n.find(step.Name, step.Image); i >= 0 || step.CPU < 0 && step.Memory <= 0 && step.TooSmall <= 0 {
+	if i := n.find(step.id()); i >= 0 || step.CPU < 0 && step.Memory <= 0 && step.TooSmall <= 0 {
 		return i
 	}
-	oldest, images := n.oldest(func(s stepNeeds) bool { return s.step == step.Name })
+	oldest, images := n.oldest(func(s stepNeeds) bool { return s.id.Name == step.Name })
 	if images < maxImages {
 		if len(n.steps) < maxSteps {
-			n.steps = append(n.steps, stepNeeds{step: step.Name, image: step.Image})
+			n.steps = append(n.steps, stepNeeds{id: step.id()})
 			return len(n.steps) - 1
 		}
-		oldest, _ = n.oldest(func(s stepNeeds) bool { return !ran[s.step] })
+		oldest, _ = n.oldest(func(s stepNeeds) bool { return !ran[s.id.Name] })
 	}
 	if oldest < 0 || !step.Quality.IsComplete() && step.TooSmall <= 0 {
 		return -1
 	}
-	n.steps = append(slices.Delete(n.steps, oldest, oldest+1), stepNeeds{step: step.Name, image: step.Image})
+	n.steps = append(slices.Delete(n.steps, oldest, oldest+1), stepNeeds{id: step.id()})
 	return len(n.steps) - 1
 }
 
@@ -101,99 +156,45 @@ func (n *needs) oldest(matches func(stepNeeds) bool) (index, count int) {
 	return index, count
 }
 
-func (n *stepNeeds) teach(run *need.Run, today day) {
-	n.taught = max(n.taught, today)
-	n.memory.Add(run.Demand(quantity.Memory), int(today))
-	cpu := run.Demand(quantity.CPU)
-	cpu.Amount = min(cpu.Amount, maxLearnedCPU)
-	n.cpu.Add(cpu, int(today))
-}
-
-// learned counts runs that only failed as one build.
-func (n *stepNeeds) learned() sizing.Learned {
-	return sizing.Learned{
-		Request:       quantity.Amounts{CPU: n.cpu.Need(quantity.CPU).Request, Memory: n.memory.Need(quantity.Memory).Request},
-		Builds:        max(n.memory.LowerBounds.Runs, n.cpu.LowerBounds.Runs, 1),
-		CPUAtLeast:    n.cpu.LowerBounds.Highest() > n.cpu.Exact.Highest(),
-		MemoryAtLeast: n.memory.LowerBounds.Runs == 0,
-	}
-}
-
-// Needs gives a step's needs for a report: those that its size is learned from, raised by the
-// pull requests that ran at its present size. A step that only they run is judged by their runs.
-func (p *Pipeline) Needs(step *StepHistory) (cpu, memory need.Need) {
-	var known stepNeeds
-	take := (*need.Window).Add
-	found := p.needs.find(step.Name, step.Image)
-	if found >= 0 {
-		known, take = p.needs.steps[found], (*need.Window).Raise
-	}
-	isShared := found >= 0
-	// A learned need stops at maxLearnedCPU, and advice does not.
-	isCapped := known.cpu.Need(quantity.CPU).Amount >= maxLearnedCPU
-	var peakCPU int64
-	for run := range step.RunsAtPresentSize() {
-		peakCPU = max(peakCPU, run.CPU)
-		if found >= 0 && !run.FromPullRequest && !isCapped {
-			continue
-		}
-		if isShared {
-			known.cpu, known.memory, isShared = known.cpu.Clone(), known.memory.Clone(), false
-		}
-		today := int(dayOf(run.Ended))
-		take(&known.cpu, run.Demand(quantity.CPU), today)
-		if found < 0 || run.FromPullRequest {
-			take(&known.memory, run.Demand(quantity.Memory), today)
-		}
-	}
-	cpu = known.cpu.Need(quantity.CPU)
-	cpu.Peak = peakCPU
-	return cpu, known.memory.Need(quantity.Memory)
-}
-
-// Step gives what a step should request, or nothing if it has no history with this image.
-func (p *Pipeline) Step(name, image string) sizing.Learned {
-	if p == nil {
-		return sizing.Learned{}
-	}
-	if i := p.needs.find(shorten(name), shorten(image)); i >= 0 {
-		return p.needs.steps[i].learned()
-	}
-	return sizing.Learned{}
-}
-
-// Disk gives the ephemeral storage that the stage should request.
-func (p *Pipeline) Disk() sizing.Learned {
-	if p == nil {
-		return sizing.Learned{}
-	}
-	request := p.needs.disk.Need(quantity.Storage).Request
+func (n *needs) learnedDisk() sizing.Learned {
+	request := n.disk.Need(quantity.Storage).Request
 	if request == 0 {
 		return sizing.Learned{}
 	}
-	return sizing.Learned{Request: quantity.Amounts{Storage: request}, Builds: max(p.needs.disk.LowerBounds.Runs, 1)}
+	return sizing.Learned{Request: quantity.Amounts{Storage: request}, Builds: max(n.disk.LowerBounds.Runs, 1)}
 }
 
-// Size is what has been learned of a step with one image.
-type Size struct {
-	Step  string `json:"step"`
-	Image string `json:"image"`
-	sizing.Learned
-}
+// teach reports whether the step now needs more than it was given, as a repeatable step or as any other.
+func (n *stepNeeds) teach(step Step, today day) (hasGrown bool) {
+	usual, full := n.memoryNeed(true), n.memoryNeed(false)
+	memory, cpu := step.Demand(quantity.Memory), step.Demand(quantity.CPU)
+	cpu.Amount = min(cpu.Amount, maxLearnedCPU)
+	passed := step.Quality.IsComplete() || step.TooSmall > 0 && step.Reason == Passed
 
-// Sizes lists all that has been learned of the steps.
-func (p *Pipeline) Sizes() []Size {
-	sizes := make([]Size, len(p.needs.steps))
-	for i, n := range p.needs.steps {
-		sizes[i] = Size{Step: n.step, Image: n.image, Learned: n.learned()}
+	n.taught = max(n.taught, today)
+	n.cpu.Add(cpu, int(today))
+	n.memory.Add(memory, int(today))
+	n.recent.Add(memory, passed)
+	if passed {
+		n.follows = max(n.follows-1, 0)
 	}
-	return sizes
+	return n.memoryNeed(true).Amount > usual.Request || n.memoryNeed(false).Amount > full.Request
 }
 
-// ForgetStep removes all of one step's history, and reports whether there was any.
-func (p *Pipeline) ForgetStep(name string) bool {
-	name, before := shorten(name), len(p.needs.steps)+len(p.Steps)
-	p.needs.steps = slices.DeleteFunc(p.needs.steps, func(n stepNeeds) bool { return n.step == name })
-	p.Steps = slices.DeleteFunc(p.Steps, func(s StepHistory) bool { return s.Name == name })
-	return len(p.needs.steps)+len(p.Steps) < before
+func (n *stepNeeds) memoryNeed(isRepeatable bool) need.Need {
+	if isRepeatable {
+		return n.recent.Usual(&n.memory)
+	}
+	return n.memory.Need(quantity.Memory)
+}
+
+// learned counts runs that only failed as one build.
+func (n *stepNeeds) learned(isRepeatable bool) sizing.Learned {
+	return sizing.Learned{
+		Request:       quantity.Amounts{CPU: n.cpu.Need(quantity.CPU).Request, Memory: n.memoryNeed(isRepeatable).Request},
+		Builds:        max(n.memory.LowerBounds.Runs, n.cpu.LowerBounds.Runs, 1),
+		CPUAtLeast:    n.cpu.LowerBounds.Highest() > n.cpu.Exact.Highest(),
+		MemoryAtLeast: n.memory.LowerBounds.Runs == 0 && !n.recent.HasPassed(),
+		Measured:      n.recent.Measured(&n.memory),
+	}
 }

@@ -32,7 +32,7 @@ const (
 	keptIDs = 32
 )
 
-// Pipeline is one pipeline's history. A nil Pipeline proposes no sizes.
+// Pipeline is one pipeline's history.
 type Pipeline struct {
 	Key
 	// Updated is when its latest stage ended.
@@ -42,7 +42,8 @@ type Pipeline struct {
 	// Steps is in the order in which they first ran.
 	Steps []StepHistory
 
-	needs needs
+	// classes has those that have had a build, in order.
+	classes []*needs
 	// The IDs of the latest stages. Pull requests have a list of their own, so that they cannot push out the others.
 	taughtBy, countedFor []int64
 }
@@ -66,6 +67,7 @@ type Run struct {
 	Reason          string
 	Written         quantity.Amounts
 	FromPullRequest bool
+	Applied         bool
 }
 
 // Present gives the run that has the step's present size: its last, and a pull request's only if all are.
@@ -113,18 +115,10 @@ func shorten(name string) string {
 	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), maxNameLength-17)], ""), sum[:8])
 }
 
-// Taught is the day on which a stage last taught, or the zero time if none has.
-func (p *Pipeline) Taught() time.Time {
-	if p.needs.taught == 0 {
-		return time.Time{}
-	}
-	return p.needs.taught.start()
-}
-
 // Add takes in a stage, and reports false if it has done so before.
 func (p *Pipeline) Add(stage Stage) bool {
 	ids := &p.countedFor
-	if !stage.FromPullRequest {
+	if !stage.Class.Kind.IsPullRequest() {
 		ids = &p.taughtBy
 	}
 	if stage.ID != 0 {
@@ -137,9 +131,7 @@ func (p *Pipeline) Add(stage Stage) bool {
 	if stage.Ended.After(p.Updated) {
 		p.Updated = stage.Ended
 	}
-	if !stage.FromPullRequest {
-		p.needs.teach(stage)
-	}
+	p.teach(stage)
 	dayFor(&p.Days, stage.Ended).add(stage)
 	for _, step := range stage.Steps {
 		p.stepFor(step).add(stage, step)
@@ -152,11 +144,13 @@ func (p *Pipeline) Add(stage Stage) bool {
 func (s Stage) stored() Stage {
 	s.Ended, s.Reason, s.Steps = s.Ended.UTC().Truncate(time.Second), shorten(s.Reason), slices.Clone(s.Steps)
 	s.Disk, s.DiskTooSmall = wholeKiB(s.Disk), wholeKiB(s.DiskTooSmall)
+	s.Ceiling = quantity.Amounts{CPU: min(max(s.Ceiling.CPU, 0), need.MaxCPU), Memory: max(wholeKiB(s.Ceiling.Memory), 0), Storage: max(wholeKiB(s.Ceiling.Storage), 0)}
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		step.Name, step.Image, step.Reason = shorten(step.Name), shorten(step.Image), shorten(step.Reason)
 		step.Elapsed, step.CPU = min(max(step.Elapsed, 0), maxRunTime), min(step.CPU, need.MaxCPU)
 		step.Memory, step.TooSmall, step.Limit.Memory = wholeKiB(step.Memory), max(wholeKiB(step.TooSmall), 0), wholeKiB(step.Limit.Memory)
+		step.Files = max(wholeKiB(step.Files), 0)
 	}
 	return s
 }
@@ -177,12 +171,15 @@ func (p *Pipeline) stepFor(step Step) *StepHistory {
 }
 
 func (s *StepHistory) add(stage Stage, step Step) {
-	if !stage.FromPullRequest {
+	if !stage.Class.Kind.IsPullRequest() {
 		s.Image, s.Clone = step.Image, step.Clone
 	}
 	dayFor(&s.Days, stage.Ended).add(step)
 	step.Written.Storage, step.Reserved.Storage, step.Limit.Storage = 0, 0, 0
-	run := Run{Run: step.Run, Build: stage.Build, Ended: stage.Ended, Reason: step.Reason, Written: step.Written, FromPullRequest: stage.FromPullRequest}
+	run := Run{
+		Run: step.Run, Build: stage.Build, Ended: stage.Ended, Reason: step.Reason, Written: step.Written,
+		FromPullRequest: stage.Class.Kind.IsPullRequest(), Applied: stage.Applied,
+	}
 	run.CPUAtLeast = run.Reading(quantity.CPU).IsLowerBound()
 	run.Quality = run.storedQuality(run.Reason == Passed, run.Quality != need.Exact)
 	s.Runs = last(append(s.Runs, run), KeptRuns)
@@ -211,8 +208,10 @@ func (p *Pipeline) keepSteps(count int) {
 		return
 	}
 	taught := map[string]int{}
-	for _, n := range p.needs.steps {
-		taught[n.step] = 1
+	for _, n := range p.classesIn(MergedNeeds) {
+		for _, step := range n.steps {
+			taught[step.id.Name] = 1
+		}
 	}
 	kept := map[string]bool{}
 	for _, s := range slices.SortedStableFunc(slices.Values(p.Steps), func(a, b StepHistory) int {

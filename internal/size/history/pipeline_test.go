@@ -19,9 +19,9 @@ func TestTotalsCountEveryStageAndKeepApartWhatWasNotMeasured(t *testing.T) {
 	b, measured, plugin := newBuilder(), killedAt(300, 100), needing(-1)
 	measured.Reserved, measured.Used = quantity.Amounts{CPU: 1000, Memory: 300 * mib}, over(30, 6000)
 	plugin.Name, plugin.Reserved = "publish", quantity.Amounts{CPU: 1000, Memory: 100 * mib}
-	for _, isPullRequest := range []bool{false, true} {
+	for _, kind := range []Kind{Branch, PullRequest} {
 		stage := b.stage(measured, plugin)
-		stage.FromPullRequest, stage.Reserved, stage.Used = isPullRequest, over(240, 48000), measured.Used
+		stage.Class.Kind, stage.Reserved, stage.Used = kind, over(240, 48000), measured.Used
 		stage.IfApplied, stage.IfUnwritten, stage.IfPeak = over(1, 2), over(3, 4), over(5, 6)
 		b.Add(stage)
 	}
@@ -59,7 +59,7 @@ func TestAStageCountsOnceHoweverManyPullRequestsComeBetween(t *testing.T) {
 	same(t, "the first time", b.Add(first), true)
 	for range 100 {
 		pull := b.stage(needing(10))
-		pull.FromPullRequest = true
+		pull.Class.Kind = PullRequest
 		same(t, "a pull request, twice", []bool{b.Add(pull), b.Add(pull)}, []bool{true, false})
 	}
 	same(t, "the second time", b.Add(first), false)
@@ -71,9 +71,9 @@ func TestOldDaysRunsAndStepsAreDropped(t *testing.T) {
 	b.period, removed.Name = dayLength, "removed"
 	b.run(1, removed)
 	b.run(90, needing(10))
-	same(t, "after 90 days", []int{len(b.Days), len(b.Steps[1].Days), len(b.Steps[1].Runs), len(b.Sizes())}, []int{32, 32, 30, 2})
+	same(t, "after 90 days", []int{len(b.Days), len(b.Steps[1].Days), len(b.Steps[1].Runs), len(b.Summary().Steps)}, []int{32, 32, 30, 2})
 	b.run(1, needing(10))
-	same(t, "after 91", []int{len(b.Steps), len(b.Sizes())}, []int{1, 1})
+	same(t, "after 91", []int{len(b.Steps), len(b.Summary().Steps)}, []int{1, 1})
 }
 
 func manySteps(prefix string, count int) (steps []Step) {
@@ -89,11 +89,11 @@ func TestStepsAreBoundedAndThoseOfAPullRequestDisplaceNone(t *testing.T) {
 	b := newBuilder()
 	b.run(1, needing(99))
 	pull := b.stage(manySteps("pull-", 600)...)
-	pull.FromPullRequest = true
+	pull.Class.Kind = PullRequest
 	b.Add(pull)
-	same(t, "after a pull request", []any{len(b.Steps), b.Steps[0].Name, len(b.Sizes())}, []any{maxSteps, "test", 1})
+	same(t, "after a pull request", []any{len(b.Steps), b.Steps[0].Name, len(b.Summary().Steps)}, []any{maxSteps, "test", 1})
 	b.run(2, manySteps("new-", 600)...)
-	same(t, "after new steps", []int{len(b.Steps), len(b.Sizes()), b.Step("new-0", "golang").Builds, int(b.memory())}, []int{maxSteps, maxSteps, 2, 0})
+	same(t, "after new steps", []int{len(b.Steps), len(b.Summary().Steps), b.Step("new-0", "golang").Builds, int(b.memory())}, []int{maxSteps, maxSteps, 2, 0})
 }
 
 func TestNamesThatAreLongOrNoTextStayApart(t *testing.T) {
@@ -103,7 +103,7 @@ func TestNamesThatAreLongOrNoTextStayApart(t *testing.T) {
 		step.Name = name
 		b.run(i+1, step)
 	}
-	stored := reopened(t, b.Pipeline, MaxUsage)
+	stored := reopened(t, b.Pipeline, MaxRoom())
 	for i, name := range names {
 		same(t, "builds", stored.Step(name, "golang").Builds, i+1)
 		same(t, "a name that is stored again", shorten(shorten(name)), shorten(name))
@@ -114,5 +114,5 @@ func TestForgettingAStepLeavesTheOthers(t *testing.T) {
 	b := newBuilder()
 	b.run(1, append(manySteps("other-", 1), needing(10))...)
 	same(t, "forgotten", []bool{b.ForgetStep("test"), b.ForgetStep("test")}, []bool{true, false})
-	same(t, "left", []string{b.Steps[0].Name, b.Sizes()[0].Step, fmt.Sprint(len(b.Steps), len(b.Sizes()))}, []string{"other-0", "other-0", "1 1"})
+	same(t, "left", []string{b.Steps[0].Name, b.Summary().Steps[0].Step, fmt.Sprint(len(b.Steps), len(b.Summary().Steps))}, []string{"other-0", "other-0", "1 1"})
 }

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -18,7 +17,7 @@ func TestTheMarginStartsWideAndNarrows(t *testing.T) {
 	for runs, want := range map[int]int64{1: 1579, 2: 1329, 5: 1179, 100: 1084, 300: 1084} {
 		b := newBuilder()
 		b.run(runs, needing(999))
-		same(t, fmt.Sprint("after ", runs), b.Step("test", "golang"), sizing.Learned{Request: quantity.Amounts{CPU: 500, Memory: want * mib}, Builds: min(runs, 100)})
+		same(t, fmt.Sprint("after ", runs), b.Step("test", "golang"), sizing.Learned{Request: quantity.Amounts{CPU: 500, Memory: want * mib}, Builds: min(runs, 100), Measured: 999 * mib})
 	}
 }
 
@@ -80,7 +79,7 @@ func TestASteadyDeclineKeepsFewPeaksAndIsNeverUnderrated(t *testing.T) {
 	b := newBuilder()
 	for i := range int64(300) {
 		b.run(1, needing(5000-i))
-		kept, highest := b.needs.steps[0].memory.Exact, (5000-max(i-99, 0))*mib
+		kept, highest := b.classes[0].steps[0].memory.Exact, (5000-max(i-99, 0))*mib
 		if got := kept.Highest(); len(kept.Peaks) > need.MaxPeaks || got < highest || got > highest+25*mib {
 			t.Fatalf("run %d: %d peaks, the highest %dMiB for %dMiB", i, len(kept.Peaks), got/mib, highest/mib)
 		}
@@ -128,7 +127,7 @@ func TestALowerBoundRaisesButAgesOnlyItsLike(t *testing.T) {
 	b.run(200, bound(50, 10))
 	same(t, "after lower ones", []int64{b.cpu(), b.memory()}, []int64{500, 1179})
 	b.run(1, bound(1500, 1999))
-	same(t, "after a higher one", b.Step("test", "golang"), sizing.Learned{Request: quantity.Amounts{CPU: 1500, Memory: 2169 * mib}, Builds: 100, CPUAtLeast: true})
+	same(t, "after a higher one", b.Step("test", "golang"), sizing.Learned{Request: quantity.Amounts{CPU: 1500, Memory: 2169 * mib}, Builds: 100, CPUAtLeast: true, Measured: 1999 * mib})
 	b.run(20, bound(50, 10))
 	same(t, "once that has aged", []int64{b.cpu(), b.memory()}, []int64{500, 1179})
 }
@@ -160,20 +159,20 @@ func TestCPUHasACeilingAndAShortStepHoldsLittle(t *testing.T) {
 func TestTheDiskIsLearnedLikeMemory(t *testing.T) {
 	b := newBuilder()
 	b.run(1, needing(10))
-	same(t, "unmeasured", b.Disk(), sizing.Learned{})
+	same(t, "unmeasured", b.Summary().Disk, sizing.Learned{})
 	for range 5 {
 		stage := b.stage()
 		stage.Disk = 999 * mib
 		b.Add(stage)
 	}
-	same(t, "measured", b.Disk(), sizing.Learned{Request: quantity.Amounts{Storage: 1179 * mib}, Builds: 5})
+	same(t, "measured", b.Summary().Disk, sizing.Learned{Request: quantity.Amounts{Storage: 1179 * mib}, Builds: 5})
 	evicted := b.stage()
 	evicted.Reason, evicted.DiskTooSmall = "evicted", 2000*mib
 	b.Add(evicted)
-	same(t, "evicted", b.Disk().Request.Storage, 3000*mib)
+	same(t, "evicted", b.Summary().Disk.Request.Storage, 3000*mib)
 }
 
-func TestAnotherImageStartsAfreshAndOnlyAFewAreKept(t *testing.T) {
+func TestAnotherImageLearnsAfreshAndOnlyAFewAreKept(t *testing.T) {
 	b := newBuilder()
 	b.run(5, needing(999))
 	for i, image := range []string{"rust", "node", "gcc"} {
@@ -182,7 +181,7 @@ func TestAnotherImageStartsAfreshAndOnlyAFewAreKept(t *testing.T) {
 		step := needing(99)
 		step.Image = image
 		b.run(1, step)
-		same(t, "images", len(b.Sizes()), min(i+2, maxImages))
+		same(t, "images", len(b.Summary().Steps), min(i+2, maxImages))
 	}
 	same(t, "the first image and the last", []int64{b.memory(), b.Step("test", "gcc").Request.Memory}, []int64{0, 157 * mib})
 }
@@ -198,24 +197,22 @@ func TestAStepCannotClaimMoreThanItsLimitOrTheBounds(t *testing.T) {
 }
 
 func TestNoHistoryProposesNothing(t *testing.T) {
-	var none Sizes = (*Pipeline)(nil)
-	same(t, "sizes", []sizing.Learned{none.Step("test", "golang"), none.Disk()}, []sizing.Learned{{}, {}})
+	for kind := range Fork + 1 {
+		same(t, "sizes", Evidence{}.Propose(query(Class{Kind: kind}, true, needing(0))), Proposal{Steps: []sizing.Learned{{}}})
+	}
 }
 
 func TestOnlyARunThatTeachesAndPassesCanLowerAFigure(t *testing.T) {
 	for seed := range uint64(20) {
 		r, b := rand.New(rand.NewPCG(seed, 0)), newBuilder()
 		for range 150 {
-			stage, before, disk, stored := b.randomStage(r), b.Sizes(), b.Disk(), encode(b.needs.layout)
-			stage.FromPullRequest = r.IntN(4) == 0
+			stage, before, disk := b.randomStage(r), b.Summary().Steps, b.Summary().Disk
+			stage.Class = randomClass(r)
 			b.Add(stage)
-			if stage.FromPullRequest && !bytes.Equal(stored, encode(b.needs.layout)) {
-				t.Fatalf("seed %d: a pull request has changed the needs", seed)
-			}
 			if stage.Reason == Passed {
 				continue
 			}
-			if b.Disk().Request.Storage < disk.Request.Storage {
+			if b.Summary().Disk.Request.Storage < disk.Request.Storage {
 				t.Fatalf("seed %d: %+v has lowered the disk", seed, stage)
 			}
 			for _, was := range before {

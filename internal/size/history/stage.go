@@ -6,7 +6,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // Key names a pipeline's history. Platform is as in linux/amd64.
@@ -21,20 +20,17 @@ func KeyOf(repo, pipeline, os, arch string) Key {
 	return Key{Repo: repo, Pipeline: cmp.Or(pipeline, "default"), Platform: cmp.Or(os, "linux") + "/" + cmp.Or(arch, "amd64")}
 }
 
-// Sizes proposes a pipeline's sizes.
-type Sizes interface {
-	Step(name, image string) sizing.Learned
-	Disk() sizing.Learned
-}
-
 // Stage is a stage that has ended, as the history takes it in.
 type Stage struct {
 	Key
 	// ID is the stage's on the Drone server, and Build its build's number. Both are 0 for exec.
 	ID, Build int64
 	Ended     time.Time
-	// FromPullRequest makes the stage count in the totals and change no size, as anybody can open one.
-	FromPullRequest bool
+	Class     Class
+	// Applied means that the steps which write no request got theirs from the history, or from a guess.
+	Applied bool
+	// Declared names all of the pipeline's steps, also those that did not run.
+	Declared []string
 	// Reason is the name of the stage's failure: "none" if it passed, and "cancelled" if it was.
 	Reason string
 
@@ -59,8 +55,9 @@ type Step struct {
 	need.Run
 	Name string
 	// Image is the image's name as people write it, without a tag.
-	Image string
-	Clone bool
+	Image       string
+	Fingerprint Fingerprint
+	Clone       bool
 	// Reason is "none" if the step ran to its end and passed, and otherwise the name of its failure.
 	Reason string
 	// Written is the step's own request.
@@ -68,3 +65,5 @@ type Step struct {
 	// Used is the CPU time, and Memory multiplied by Elapsed. What was not measured is 0.
 	Used quantity.OverTime
 }
+
+func (s Step) id() StepID { return StepID{Name: s.Name, Image: s.Image, Fingerprint: s.Fingerprint} }

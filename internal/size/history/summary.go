@@ -17,18 +17,79 @@ type Summary struct {
 	Key
 	Updated time.Time `json:"updated"`
 	// Builds counts the stages in its totals, pull requests included.
-	Builds int            `json:"builds"`
-	Disk   sizing.Learned `json:"disk"`
-	Steps  []Size         `json:"steps"`
+	Builds int `json:"builds"`
+	// Lessons are those of the zero Class.
+	Lessons
+	Others []ClassLessons `json:"other_builds"`
+}
+
+// ClassLessons are the lessons of one class.
+type ClassLessons struct {
+	Class Class `json:"class"`
+	Lessons
+}
+
+// Lessons are the sizes that some builds have taught.
+type Lessons struct {
+	Disk  sizing.Learned `json:"disk"`
+	Steps []Size         `json:"steps"`
+	// Ceiling is what a pod was last cut down to. It holds until CeilingEnds.
+	Ceiling     quantity.Amounts `json:"ceiling,omitzero"`
+	CeilingEnds time.Time        `json:"ceiling_ends,omitzero"`
+}
+
+// Size is what has been learned of a step with one image.
+type Size struct {
+	Step  string `json:"step"`
+	Image string `json:"image"`
+	sizing.Learned
+	// UsualMemory is what a repeatable step gets, if that is less for leaving out rare heavy runs.
+	UsualMemory int64 `json:"usual_memory_bytes,omitempty"`
 }
 
 // Summary leaves out the totals and runs, so that thousands take little memory.
 func (p *Pipeline) Summary() Summary {
-	s := Summary{Key: p.Key, Updated: p.Updated, Disk: p.Disk(), Steps: p.Sizes()}
+	s := Summary{Key: p.Key, Updated: p.Updated, Lessons: Lessons{Steps: []Size{}}, Others: []ClassLessons{}}
 	for _, d := range p.Days {
 		s.Builds += d.Runs
 	}
+	for _, n := range p.classes {
+		if n.class == (Class{}) {
+			s.Lessons = n.lessons()
+		} else {
+			s.Others = append(s.Others, ClassLessons{Class: n.class, Lessons: n.lessons()})
+		}
+	}
 	return s
+}
+
+func (n *needs) lessons() Lessons {
+	l := Lessons{Disk: n.learnedDisk(), Steps: make([]Size, len(n.steps)), Ceiling: n.ceiling.Amounts}
+	if l.Ceiling != (quantity.Amounts{}) {
+		l.CeilingEnds = (n.ceiling.found + ceilingDays + 1).start()
+	}
+	for i := range n.steps {
+		step := &n.steps[i]
+		l.Steps[i] = Size{Step: step.id.Name, Image: step.id.Image, Learned: step.learned(false)}
+		if usual := step.memoryNeed(true).Request; usual < l.Steps[i].Request.Memory {
+			l.Steps[i].UsualMemory = usual
+		}
+	}
+	return l
+}
+
+// countSteps counts a step that several classes have as one.
+func (s Summary) countSteps() int {
+	if len(s.Others) == 0 {
+		return len(s.Steps)
+	}
+	steps := map[StepID]bool{}
+	for _, class := range append([]ClassLessons{{Lessons: s.Lessons}}, s.Others...) {
+		for _, size := range class.Steps {
+			steps[StepID{Name: size.Step, Image: size.Image}] = true
+		}
+	}
+	return len(steps)
 }
 
 // Compare orders keys by repository, pipeline and platform.
@@ -48,7 +109,7 @@ func List(summaries []Summary) string {
 	rows := [][]string{{"repository", "pipeline", "platform", "steps learned", "recent builds", "last build"}}
 	for _, s := range summaries {
 		rows = append(rows, []string{
-			text.Escape(s.Repo), text.Label(s.Pipeline), text.Label(s.Platform), strconv.Itoa(len(s.Steps)), strconv.Itoa(s.Builds), s.Updated.Format(minuteLayout),
+			text.Escape(s.Repo), text.Label(s.Pipeline), text.Label(s.Platform), strconv.Itoa(s.countSteps()), strconv.Itoa(s.Builds), s.Updated.Format(minuteLayout),
 		})
 	}
 	return text.Table("", rows)
@@ -64,19 +125,43 @@ func Explain(summaries []Summary) string {
 }
 
 func (s Summary) sizes() string {
-	out := "  No step's size is learned yet. Pull requests do not teach, and nor does a step that is not measured.\n"
-	if len(s.Steps) > 0 {
+	out := s.Lessons.explain("  ")
+	if s.countSteps() == 0 {
+		out = "  No step's size is learned yet, as none has been measured.\n" + out
+	}
+	for _, other := range s.Others {
+		if lessons := other.explain("    "); lessons != "" {
+			out += fmt.Sprintf("  In builds of %s:\n%s", other.Class, lessons)
+		}
+	}
+	return out
+}
+
+func (l Lessons) explain(indent string) (out string) {
+	if len(l.Steps) > 0 {
 		rows := [][]string{{"step", "image", "cpu", "memory", "from builds"}}
-		for _, size := range s.Steps {
+		for _, size := range l.Steps {
+			memory := figure(quantity.Memory, size.Request.Memory, size.MemoryAtLeast)
+			if size.UsualMemory > 0 {
+				memory += ", or " + quantity.FormatBytes(size.UsualMemory) + " if it can run again"
+			}
 			rows = append(rows, []string{
-				text.Label(size.Step), text.Label(size.Image),
-				figure(quantity.CPU, size.Request.CPU, size.CPUAtLeast), figure(quantity.Memory, size.Request.Memory, size.MemoryAtLeast), strconv.Itoa(size.Builds),
+				text.Label(size.Step), text.Label(size.Image), figure(quantity.CPU, size.Request.CPU, size.CPUAtLeast), memory, strconv.Itoa(size.Builds),
 			})
 		}
-		out = text.Table("  ", rows)
+		out = text.Table(indent, rows)
 	}
-	if s.Disk.Builds > 0 {
-		out += fmt.Sprintf("  The stage's disk is %s, %s.\n", quantity.FormatBytes(s.Disk.Request.Storage), s.Disk)
+	if l.Disk.Builds > 0 {
+		out += fmt.Sprintf("%sThe stage's disk is %s, %s.\n", indent, quantity.FormatBytes(l.Disk.Request.Storage), l.Disk)
+	}
+	var ceilings []string
+	for _, r := range quantity.Resources() {
+		if most := l.Ceiling.Get(r); most > 0 {
+			ceilings = append(ceilings, r.Format(most)+" of "+r.Noun())
+		}
+	}
+	if len(ceilings) > 0 {
+		out += fmt.Sprintf("%sA larger pod fitted no node or quota, so until %s it is cut down to %s.\n", indent, l.CeilingEnds.Format(time.DateOnly), strings.Join(ceilings, ", "))
 	}
 	return out
 }

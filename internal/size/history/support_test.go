@@ -10,6 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 const mib = quantity.MiB
@@ -20,6 +21,8 @@ type builder struct {
 	now    time.Time
 	period time.Duration
 	id     int64
+	// class is that of the next stages and queries.
+	class Class
 }
 
 func newBuilder() *builder {
@@ -39,7 +42,7 @@ func killedAt(size, measured int64) Step {
 
 func (b *builder) stage(steps ...Step) Stage {
 	b.now, b.id = b.now.Add(b.period), b.id+1
-	stage := Stage{Key: b.Key, ID: b.id, Build: b.id, Ended: b.now, Reason: Passed, Disk: -1, Steps: steps}
+	stage := Stage{Key: b.Key, Class: b.class, ID: b.id, Build: b.id, Ended: b.now, Reason: Passed, Disk: -1, Steps: steps}
 	for _, step := range steps {
 		if step.Reason != Passed {
 			stage.Reason = step.Reason
@@ -57,6 +60,45 @@ func (b *builder) run(times int, steps ...Step) {
 // memory is in MiB.
 func (b *builder) memory() int64 { return b.Step("test", "golang").Request.Memory / mib }
 func (b *builder) cpu() int64    { return b.Step("test", "golang").Request.CPU }
+
+// as runs stages of a class.
+func (b *builder) as(class Class, times int, steps ...Step) {
+	b.class = class
+	b.run(times, steps...)
+	b.class = Class{}
+}
+
+func query(class Class, isRepeatable bool, steps ...Step) Query {
+	q := Query{Class: class}
+	for _, step := range steps {
+		q.Steps, q.Declared = append(q.Steps, QueryStep{StepID: step.id(), Repeatable: isRepeatable}), append(q.Declared, step.Name)
+	}
+	return q
+}
+
+func (b *builder) propose(q Query) Proposal {
+	return Evidence{Pipeline: b.Pipeline, Read: b.now}.Propose(q)
+}
+
+// sized is a proposal's memory in MiB, and its source.
+type sized struct {
+	Memory int64
+	Source sizing.Source
+}
+
+func sizedOf(l sizing.Learned) sized { return sized{l.Request.Memory / mib, l.Source} }
+
+// next gives the size of a repeatable step in the next build of a class.
+func (b *builder) next(class Class, step Step) sized {
+	return sizedOf(b.propose(query(class, true, step)).Steps[0])
+}
+
+// usual is the memory of the step "test" in a branch's next build, if it is repeatable.
+func (b *builder) usual() int64 { return b.next(Class{}, needing(0)).Memory }
+
+func randomClass(r *rand.Rand) Class {
+	return Class{Kind: pick(r, Branch, Branch, Branch, Tag, Deployment, PullRequest, Fork), ColdCache: r.IntN(4) == 0}
+}
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
@@ -76,19 +118,23 @@ func (b *builder) randomStage(r *rand.Rand) Stage {
 		if step.Reason != Passed {
 			step.Quality = need.CutShort
 		}
+		step.Files = pick(r, 0, 0, 0, size())
 		if r.IntN(15) == 0 {
 			step.Reason, step.Quality, step.TooSmall = "out_of_memory", need.KilledByNode, size()
 		}
 		steps = append(steps, step)
 	}
 	stage := b.stage(steps...)
-	stage.Disk = size()
+	stage.Disk, stage.Applied = size(), r.IntN(2) == 0
+	if r.IntN(10) == 0 {
+		stage.Ceiling = quantity.Amounts{CPU: size() >> 18, Memory: size(), Storage: size()}
+	}
 	return stage
 }
 
 func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	inner := cmp.AllowUnexported(Pipeline{}, needs{}, stepNeeds{})
+	inner := cmp.AllowUnexported(Pipeline{}, needs{}, stepNeeds{}, ceiling{})
 	if diff := cmp.Diff(want, got, inner, cmpopts.EquateEmpty(), cmpopts.EquateApprox(1e-6, 0)); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}

@@ -6,6 +6,8 @@
 // of 8%, plus 50% divided by the number of those runs. A step that was killed for lack
 // of either gets 1.5 times the size that was too small, and twice a limit that it reached.
 // CPU gets no margin, and that of a run under 10 s is spread over 10 s.
+//
+// A step that can run again does without the memory of its rare heavy runs, which Recent finds.
 package need
 
 import (

@@ -38,8 +38,13 @@ func failed(_ *history.Stage, s *history.Step)      { s.Reason, s.Quality = "ste
 func partly(_ *history.Stage, s *history.Step)      { s.Quality = need.Partial }
 func onCgroupV1(_ *history.Stage, s *history.Step)  { s.CPUAtLeast = true }
 func brief(_ *history.Stage, s *history.Step)       { s.Elapsed = time.Second }
-func pullRequest(s *history.Stage, _ *history.Step) { s.FromPullRequest = true }
+func pullRequest(s *history.Stage, _ *history.Step) { s.Class.Kind = history.PullRequest }
 func longAgo(s *history.Stage, _ *history.Step)     { s.Ended = now.Add(-20 * day) }
+
+func tag(s *history.Stage, _ *history.Step) { s.Class.Kind = history.Tag }
+func learned(s *history.Stage, step *history.Step) {
+	s.Applied, step.Written = true, quantity.Amounts{}
+}
 
 func adviceOn(t *testing.T, runs ...history.Stage) *Row {
 	t.Helper()
@@ -54,25 +59,30 @@ func TestAStepIsToldWhatToWrite(t *testing.T) {
 		verdict   Verdict
 		yaml, why string
 	}{
-		"close enough":            {runs{run(snug, size(400, 400))}, Fine, "", "close enough"},
-		"too large":               {runs{run(large, size(480, 400))}, TooLarge, "{requests: {cpu: 480, memory: 632MiB}}", "needs 400MiB of memory and reserves 8GiB"},
-		"a small saving":          {runs{run(size(200, 128), size(10, 10))}, Fine, "", ""},
-		"an old peak counts":      {runs{run(size(500, 8192), size(500, 6000), longAgo), run(size(500, 8192), size(500, 400))}, Fine, "", ""},
-		"large by default":        {runs{run(large, snug, writes(size(0, 0)))}, TooLarge, "", "not from the step"},
-		"only failed":             {runs{run(large, snug, failed)}, Unknown, "", "no smaller size"},
-		"partly measured":         {runs{run(large, snug, partly)}, Unknown, "", "no smaller size"},
-		"CPU that may be too low": {runs{run(size(4000, 512), size(480, 400), onCgroupV1)}, Unknown, "", "needs at least 480m of CPU and reserves 4000m"},
-		"memory beside such CPU":  {runs{run(large, size(480, 400), onCgroupV1)}, TooLarge, "{requests: {memory: 632MiB}}", ""},
-		"more of such CPU":        {runs{run(size(100, 512), size(1000, 400), onCgroupV1)}, TooSmall, "{requests: {cpu: 1000}}", "needs at least 1000m"},
-		"many starved runs":       {append(slices.Repeat(runs{run(size(4000, 512), size(100, 400), onCgroupV1)}, 20), run(size(4000, 512), size(3000, 400))), Fine, "", "close enough"},
-		"not measured":            {runs{run(large, unmeasured)}, Unmeasured, "", "not measured"},
-		"short of memory":         {runs{run(size(500, 100), size(500, 800))}, AtRisk, "{requests: {memory: 1264MiB}}", "may be evicted"},
-		"short and capped":        {runs{run(size(500, 100), size(500, 800), writes(size(500, 1024)))}, AtRisk, "", "which a maximum or a limit lowers"},
-		"no longer short":         {runs{run(snug, size(500, 2000), longAgo), run(snug, size(500, 400))}, Fine, "", ""},
-		"perhaps no longer short": {runs{run(snug, size(500, 2000), partly, longAgo), run(snug, size(500, -1))}, Unknown, "", "at least 2000MiB"},
-		"short of CPU":            {runs{run(size(100, 512), size(1000, 400))}, TooSmall, "{requests: {cpu: 1000}}", "slow on a busy node"},
-		"under a CPU limit":       {runs{run(size(100, 512), size(1000, 400), limited(size(400, 0)))}, TooSmall, "{requests: {cpu: 400}}", ""},
-		"busy for a second":       {runs{run(size(100, 512), size(1000, 400), brief)}, Fine, "", ""},
+		"close enough":               {runs{run(snug, size(400, 400))}, Fine, "", "close enough"},
+		"too large":                  {runs{run(large, size(480, 400))}, TooLarge, "{requests: {cpu: 480, memory: 632MiB}}", "needs 400MiB of memory and reserves 8GiB"},
+		"a small saving":             {runs{run(size(200, 128), size(10, 10))}, Fine, "", ""},
+		"an old peak counts":         {runs{run(size(500, 8192), size(500, 6000), longAgo), run(size(500, 8192), size(500, 400))}, Fine, "", ""},
+		"large by default":           {runs{run(large, snug, writes(size(0, 0)))}, TooLarge, "", "not from the step"},
+		"only failed":                {runs{run(large, snug, failed)}, Unknown, "", "no smaller size"},
+		"partly measured":            {runs{run(large, snug, partly)}, Unknown, "", "no smaller size"},
+		"CPU that may be too low":    {runs{run(size(4000, 512), size(480, 400), onCgroupV1)}, Unknown, "", "needs at least 480m of CPU and reserves 4000m"},
+		"memory beside such CPU":     {runs{run(large, size(480, 400), onCgroupV1)}, TooLarge, "{requests: {memory: 632MiB}}", ""},
+		"more of such CPU":           {runs{run(size(100, 512), size(1000, 400), onCgroupV1)}, TooSmall, "{requests: {cpu: 1000}}", "needs at least 1000m"},
+		"many starved runs":          {append(slices.Repeat(runs{run(size(4000, 512), size(100, 400), onCgroupV1)}, 20), run(size(4000, 512), size(3000, 400))), Fine, "", "close enough"},
+		"not measured":               {runs{run(large, unmeasured)}, Unmeasured, "", "not measured"},
+		"short of memory":            {runs{run(size(500, 100), size(500, 800))}, AtRisk, "{requests: {memory: 1264MiB}}", "may be evicted"},
+		"heavy on tags":              {runs{run(snug, size(500, 1000), tag), run(snug, size(500, 400))}, AtRisk, "{requests: {memory: 1580MiB}}", "needs 1000MiB"},
+		"learned, and heavy on tags": {runs{run(size(2000, 1580), size(2000, 1000), tag, learned), run(snug, size(500, 400), learned)}, Fine, "", ""},
+		"learned, and heavy once":    {runs{run(snug, size(500, 400), learned), run(snug, size(500, 1200), learned)}, Fine, "", ""},
+		"learned, and short twice":   {slices.Repeat(runs{run(snug, size(500, 1000), learned)}, 2), AtRisk, "{requests: {memory: 1330MiB}}", ""},
+		"written, and heavy once":    {append(slices.Repeat(runs{run(snug, size(500, 400))}, 9), run(snug, size(500, 1000))), AtRisk, "{requests: {memory: 1130MiB}}", ""},
+		"short and capped":           {runs{run(size(500, 100), size(500, 800), writes(size(500, 1024)))}, AtRisk, "", "which a maximum or a limit lowers"},
+		"no longer short":            {runs{run(snug, size(500, 2000), longAgo), run(snug, size(500, 400))}, Fine, "", ""},
+		"perhaps no longer short":    {runs{run(snug, size(500, 2000), partly, longAgo), run(snug, size(500, -1))}, Unknown, "", "at least 2000MiB"},
+		"short of CPU":               {runs{run(size(100, 512), size(1000, 400))}, TooSmall, "{requests: {cpu: 1000}}", "slow on a busy node"},
+		"under a CPU limit":          {runs{run(size(100, 512), size(1000, 400), limited(size(400, 0)))}, TooSmall, "{requests: {cpu: 400}}", ""},
+		"busy for a second":          {runs{run(size(100, 512), size(1000, 400), brief)}, Fine, "", ""},
 		"killed": {runs{run(snug, snug, killedAt(512)), run(snug, snug, killedAt(512))},
 			Killed, "{requests: {memory: 768MiB}, limits: {memory: 1GiB}}", "at its limit of 512MiB in 2 of its last 2 builds"},
 		"killed, not measured": {runs{run(snug, unmeasured, killedAt(512), func(_ *history.Stage, s *history.Step) { s.Memory = -1 })},
@@ -120,9 +130,9 @@ func TestAStepWhoseLastBuildWasKilledBeforeThePeriodIsNotFine(t *testing.T) {
 
 func TestAReportLeavesTheLearnedSizeAlone(t *testing.T) {
 	source := stored(run(size(500, 512), size(400, 400)), run(size(500, 512), size(900, 900), pullRequest))
-	before := source.Pipelines[0].Sizes()
+	before := source.Pipelines[0].Summary().Steps
 	equal(t, "the need", build(t, source, Query{By: ByStep}).Rows[0].Step.Needs, Size{900, 900 * quantity.MiB})
-	equal(t, "the sizes", source.Pipelines[0].Sizes(), before)
+	equal(t, "the sizes", source.Pipelines[0].Summary().Steps, before)
 }
 
 func TestTheCloneStepsSizeIsWrittenUnderClone(t *testing.T) {

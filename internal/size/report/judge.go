@@ -31,6 +31,7 @@ func advise(p *history.Pipeline, step *history.StepHistory, since time.Time) Adv
 		return a
 	}
 	memory, cpu := judgeMemory(present, memoryNeed, recentRuns(step, since)), judge(present, cpuNeed)
+	memory, cpu = memory.unlessLearned(step, quantity.Memory), cpu.unlessLearned(step, quantity.CPU)
 	a.Verdict = memory.verdict
 	if cpu.verdict.urgency() > a.Verdict.urgency() {
 		a.Verdict = cpu.verdict
@@ -42,6 +43,21 @@ func advise(p *history.Pipeline, step *history.StepHistory, since time.Time) Adv
 	a.Why = cmp.Or(strings.TrimSpace(memory.why+" "+cpu.why), "What it reserves is close enough to what it needs, or too little to be worth a change.")
 	a.Proposal = propose(step, present, Size{cpu.request, memory.request}, memory.limit)
 	return a
+}
+
+// unlessLearned drops the finding that a learned size is too small, as the heavy runs may be rare, or those of other
+// builds with sizes of their own. It stands if the last two runs both needed far more than they had.
+func (f finding) unlessLearned(step *history.StepHistory, r quantity.Resource) finding {
+	present := step.Present()
+	if f.verdict != AtRisk && f.verdict != TooSmall || !present.Applied || present.Written.Get(r) > 0 {
+		return f
+	}
+	for _, run := range step.Runs[max(len(step.Runs)-2, 0):] {
+		if run.Need(r).Fit(run.Reserved.Get(r)) != need.TooLow {
+			return finding{verdict: Fine}
+		}
+	}
+	return f
 }
 
 func propose(step *history.StepHistory, present *history.Run, requests Size, limit int64) Proposal {
@@ -110,7 +126,7 @@ func (r *recent) add(run, present *history.Run) {
 // isCured reports whether the figure that a run died of has been raised since.
 func isCured(killed, present *history.Run) bool {
 	if killed.Quality == need.KilledAtLimit {
-		return present.Limit.Memory == 0 || present.Limit.Memory > killed.TooSmall
+		return present.Limit.Memory == 0 || present.Limit.Memory > killed.TooSmall-killed.Files
 	}
 	return present.Reserved.Memory > max(killed.TooSmall, killed.Reserved.Memory)
 }

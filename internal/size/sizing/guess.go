@@ -120,6 +120,9 @@ func (in Input) borrowed(step Step, r quantity.Resource) estimate {
 	if source == OtherBuilds {
 		return estimate{amount: amount, rule: GuessFromOtherBuilds}
 	}
+	if source == OtherImage {
+		return estimate{amount: amount, rule: GuessFromOtherImage}
+	}
 	if r == quantity.CPU {
 		amount = min(amount, maxImageCPU)
 	}

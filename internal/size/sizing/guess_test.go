@@ -69,6 +69,7 @@ func TestWhatAStepOfWhichLittleIsKnownGets(t *testing.T) {
 		"a former name":             {step: Step{Learned: borrowedFrom(FormerName, 150, 120)}, want: amounts(150, 120), rule: FromHistory},
 		"only a failed run":         {step: Step{Learned: failed}, want: amounts(30, 512), rule: BuiltInGuess},
 		"heavy in other builds":     {step: Step{Learned: borrowedFrom(OtherBuilds, 1500, 900)}, want: amounts(1500, 900), rule: GuessFromOtherBuilds},
+		"heavy in another image":    {step: Step{Learned: borrowedFrom(OtherImage, 1500, 900)}, want: amounts(1500, 900), rule: GuessFromOtherImage},
 		"light in other builds":     {step: Step{Repeatable: true, Learned: borrowedFrom(OtherBuilds, 150, 68)}, want: amounts(150, 256), rule: GuessFromOtherBuilds},
 		"a first tag":               {step: Step{Learned: borrowedFrom(OtherBuilds, 150, 68)}, want: amounts(150, 512), rule: BuiltInGuess},
 		"a heavy image":             {step: Step{Learned: borrowedFrom(ImageElsewhere, 2000, 5000)}, want: amounts(500, 5000), rule: GuessFromImageElsewhere},

@@ -54,7 +54,9 @@ const (
 	OwnRuns    Source = ""
 	FormerName Source = "former_name"
 	// OtherBuilds is the same step in builds of another kind.
-	OtherBuilds    Source = "other_builds"
+	OtherBuilds Source = "other_builds"
+	// OtherImage is the step of the same name in another image.
+	OtherImage     Source = "other_image"
 	ImageInRepo    Source = "image_in_repository"
 	ImageElsewhere Source = "image_elsewhere"
 	BuiltIn        Source = "built_in"

@@ -117,7 +117,7 @@ func (c *column) originOf(rule Rule) Origin {
 		return Origin{Kind: OfStep}
 	case FromHistory, DiskFromHistory:
 		return Origin{Kind: OfHistory}
-	case BuiltInGuess, GuessFromOtherBuilds, GuessFromImageInRepo, GuessFromImageElsewhere:
+	case BuiltInGuess, GuessFromOtherBuilds, GuessFromOtherImage, GuessFromImageInRepo, GuessFromImageElsewhere:
 		return Origin{Kind: OfGuess}
 	case Minimum, RaisedToMinimum:
 		return c.from.minimum

@@ -24,6 +24,7 @@ const (
 	ImageDefault
 	BuiltInGuess
 	GuessFromOtherBuilds
+	GuessFromOtherImage
 	GuessFromImageInRepo
 	GuessFromImageElsewhere
 	AfterEviction
@@ -68,6 +69,7 @@ var ruleTable = [...]struct {
 	ImageDefault:            {ofRunner, "default for the image"},
 	BuiltInGuess:            {ofGuess, "built-in guess"},
 	GuessFromOtherBuilds:    {ofGuess, "guess from its other builds"},
+	GuessFromOtherImage:     {ofGuess, "guess from its earlier image"},
 	GuessFromImageInRepo:    {ofGuess, "guess from its image in this repository"},
 	GuessFromImageElsewhere: {ofGuess, "guess from its image elsewhere"},
 	CutDown:                 {ofRunner, "cut down to fit"},

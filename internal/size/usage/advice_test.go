@@ -161,6 +161,14 @@ func TestOnlyAGuessThatIsTooLowAndStaysSoDrawsAdvice(t *testing.T) {
 	}
 }
 
+func TestAdviceAfterALightRunCoversTheHeavyOnesInTheHistory(t *testing.T) {
+	step := asking(100, 4096)
+	step.Learned = sizing.Learned{Request: amounts(100, 1200), Builds: 10}
+	same(t, pasted(report(t, step, needing(90, 300))), "resources: {requests: {cpu: 100, memory: 1200MiB}}")
+	step.Request = amounts(100, 1200)
+	same(t, pasted(report(t, step, needing(90, 300))), "")
+}
+
 func TestSomeStepsDrawNoAdvice(t *testing.T) {
 	large := asking(4000, 4096)
 	for name, text := range map[string]string{

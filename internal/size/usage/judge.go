@@ -21,13 +21,22 @@ func judge(step Step, sizes sizing.Result) (findings []finding) {
 		if step.Run.Quality.IsKilled() || IsLearned(sizes, step.Sized, r) {
 			continue
 		}
-		f := compare(step.Sized, step.Run.Need(r))
+		f := compare(step.Sized, step.needWithHistory(r))
 		isWaste := f.fit == need.TooHigh || f.fit == need.SlightlyHigh
 		if f.request > 0 && (!isWaste || !step.isBrief()) {
 			findings = append(findings, f)
 		}
 	}
 	return findings
+}
+
+// needWithHistory covers the memory of the step's earlier runs too, as this one may be lighter.
+func (s Step) needWithHistory(r quantity.Resource) need.Need {
+	n, learned := s.Run.Need(r), s.Sized.Learned
+	if r == quantity.Memory && n.Request > 0 && !learned.Source.IsGuess() {
+		n.Request = max(n.Request, learned.Request.Memory)
+	}
+	return n
 }
 
 // compare leaves a share of the stage total out of waste, since a smaller request

@@ -1,6 +1,8 @@
 package record
 
 import (
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -11,23 +13,43 @@ type Sizes struct {
 	// Steps has those that had a history, by name.
 	Steps     map[string]sizing.Learned `json:"steps,omitempty"`
 	Workspace sizing.Learned            `json:"workspace,omitzero"`
+	// Ceiling is what the pod was cut down to.
+	Ceiling quantity.Amounts `json:"ceiling,omitzero"`
 	// Total is what the pod reserved when it was made.
 	Total quantity.Amounts `json:"total"`
+	// IfCold, if not nil, takes the place of all this where the pod's cache is empty.
+	IfCold *Sizes `json:"if_cold,omitempty"`
 }
 
-// SizesOf records what a pod was sized with.
-func SizesOf(result sizing.Result) *Sizes {
-	sizes := &Sizes{Learn: result.Learn, Steps: map[string]sizing.Learned{}, Workspace: result.Disk, Total: result.Total}
+// SizesOf records what a plan was sized with.
+func SizesOf(p *plan.Plan) *Sizes {
+	result := p.Sizes
+	sizes := &Sizes{Learn: result.Learn, Steps: map[string]sizing.Learned{}, Workspace: result.Disk, Ceiling: result.Ceiling(), Total: result.Total}
 	for _, step := range result.Steps {
 		if step.Learned.Builds > 0 {
 			sizes.Steps[step.Name] = step.Learned
 		}
 	}
+	if p.AwaitsCache() {
+		sizes.IfCold = SizesOf(p.Cache.IfCold)
+	}
 	return sizes
 }
 
-// Step gives what had been learned of a step.
-func (s *Sizes) Step(name, _ string) sizing.Learned { return s.Steps[name] }
+// ForCache gives the sizes of a pod with a cold cache, or those of any other.
+func (s *Sizes) ForCache(isCold bool) *Sizes {
+	if isCold && s.IfCold != nil {
+		return s.IfCold
+	}
+	return s
+}
 
-// Disk gives what had been learned of the workspace.
-func (s *Sizes) Disk() sizing.Learned { return s.Workspace }
+// Propose repeats what the history did.
+func (s *Sizes) Propose(q history.Query) history.Proposal {
+	sizes := s.ForCache(q.Class.ColdCache)
+	proposal := history.Proposal{Disk: sizes.Workspace, Ceiling: sizes.Ceiling}
+	for _, step := range q.Steps {
+		proposal.Steps = append(proposal.Steps, sizes.Steps[step.Name])
+	}
+	return proposal
+}

@@ -53,10 +53,12 @@ type State struct {
 	// ExactVersion means that no runner has raised the server's version of the stage beyond Stage.Version, except to end the stage.
 	ExactVersion bool `json:"exact_version,omitempty"`
 
-	// This is new in format 5.
+	// These are new in format 5.
 
 	// Fallbacks has what was done about each pod that did not start, in order. It is true of the pod that the record names.
 	Fallbacks Fallbacks `json:"fallbacks,omitempty"`
+	// ColdCache means that the latest pod mounts a cache, and was made with a new claim or none.
+	ColdCache bool `json:"cold_cache,omitempty"`
 }
 
 // PodName names a pod.

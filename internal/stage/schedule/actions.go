@@ -28,9 +28,10 @@ type (
 	// CreatePod makes the pod without its Secrets, with a cache's claim unless that is "". News of it carries the number Pod.
 	CreatePod struct {
 		action
-		Pod        int
-		Claim      string
-		ClaimIsNew bool
+		Pod   int
+		Claim string
+		// ColdCache asks for the sizes of a pod whose cache is empty, as its claim is new or it has none.
+		ColdCache bool
 	}
 	// Save writes the record to the Lease.
 	Save struct{ action }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -23,6 +24,8 @@ type CacheNeed struct {
 	Steps []int
 	// Unsupported says why the stage can have no claim, if it cannot.
 	Unsupported string
+	// IfCold, if not nil, is the outline of the pod with the sizes for an empty cache.
+	IfCold *Outline
 }
 
 // Claim is a cache's PersistentVolumeClaim, as it is lent to a pod. The zero Claim is none.
@@ -157,7 +160,16 @@ func (t *transition) provideCache() Action {
 		t.pod.cache = cacheUse{steps: need.Steps}
 		return BorrowClaim{}
 	}
-	return CreatePod{Pod: t.pod.number}
+	return t.createPod(t.outline.Cache != nil)
+}
+
+// createPod settles the pod's sizes, which depend on its cache.
+func (t *transition) createPod(coldCache bool) CreatePod {
+	t.Record.ColdCache = coldCache
+	if coldCache {
+		t.outline = cmp.Or(t.outline.Cache.IfCold, t.outline)
+	}
+	return CreatePod{Pod: t.pod.number, Claim: t.pod.cache.claim.Name, ColdCache: coldCache}
 }
 
 func (t *transition) goCold(cold cache.Cold) {
@@ -166,7 +178,7 @@ func (t *transition) goCold(cold cache.Cold) {
 
 func (e ClaimDenied) apply(t *transition) {
 	t.goCold(e.Cold)
-	t.proceed(CreatePod{Pod: t.pod.number})
+	t.proceed(t.createPod(true))
 }
 
 func (e ClaimLent) apply(t *transition) {
@@ -178,7 +190,7 @@ func (e ClaimLent) apply(t *transition) {
 	}
 	use.note += fmt.Sprintf(" (%s, for %s).", quantity.FormatBytes(e.Size), e.Builds)
 	use.unused = true
-	t.proceed(CreatePod{Pod: t.pod.number, Claim: e.Claim.Name, ClaimIsNew: !e.Warm})
+	t.proceed(t.createPod(!e.Warm))
 	use.unused = t.phase != starting // else the pod is being made
 }
 

@@ -65,6 +65,9 @@ func (r *runner) createPod(t *task, a schedule.CreatePod) schedule.Event {
 	if refusal := r.refusal(a.Claim != ""); refusal != nil {
 		return schedule.Failed{Fault: refusal}
 	}
+	if claim := w.claimNamed(a.Claim); a.ColdCache != (len(w.cacheSteps) > 0 && (claim == nil || !claim.Warm)) {
+		w.violate("a pod with the claim %q gets the sizes for another cache", a.Claim)
+	}
 	w.checkOrder()
 	r.checkFallbacks(a)
 	if !w.hasLeases && r.state.Record.Rerun.IsRerun() {

@@ -129,6 +129,9 @@ func (r *runner) takeOver(t *task, latest lease.Latest) {
 	case latest.Pod != nil && !latest.Pod.Gone:
 		r.pod = w.named(latest.Pod.Name)
 		r.fence.TakeFrom(lease.Pod, latest.Pod.Lease)
+		if latest.State.ColdCache != r.pod.firstState.ColdCache {
+			w.violate("the record does not say which cache %s was sized for", r.pod.name)
+		}
 		if r.pod.claim != nil {
 			takeover.Claim, takeover.ClaimSteps = schedule.Claim{Name: r.pod.claim.name, Pod: r.pod.name}, w.cacheSteps
 		}

@@ -11,26 +11,35 @@ import (
 
 var errFull = errors.New("the repository or the namespace has as many histories as are kept, and a pull request may not displace one")
 
-// load is what entries take: their number, and the bytes of their two parts.
-type load struct{ entries, needs, usage int }
+// load is what entries take: their number, and the bytes of their parts.
+type load struct {
+	entries int
+	bytes   history.Room
+}
 
 func (l load) plus(e *entry) load {
-	return load{entries: l.entries + 1, needs: l.needs + len(e.needs), usage: l.usage + e.usageSize}
+	l.entries++
+	for part := range l.bytes {
+		l.bytes[part] += e.size(history.Part(part))
+	}
+	return l
 }
 
 // bounds keep one repository from filling the store, and the store from filling etcd.
-// Pull requests add only to usage, so that is bounded by writing less of it, and never by removing an entry.
+// The parts that pull requests add to are bounded by writing less of them, and never by removing an entry.
 type bounds struct{ repo, all load }
 
 func defaultBounds() bounds {
-	return bounds{repo: load{entries: 200, needs: 1 << 20, usage: 16 << 20}, all: load{entries: 20_000, needs: 32 << 20, usage: 256 << 20}}
+	return bounds{
+		repo: load{200, history.Room{history.MergedNeeds: 2 << 20, history.PullNeeds: 1 << 20, history.ForkNeeds: 256 << 10, history.Usage: 16 << 20}},
+		all:  load{20_000, history.Room{history.MergedNeeds: 64 << 20, history.PullNeeds: 32 << 20, history.ForkNeeds: 16 << 20, history.Usage: 256 << 20}},
+	}
 }
 
-// room gives the bytes that an entry's usage may take, and whether a new entry is one too many. Old is nil for a new one.
-func (b bounds) room(entries []*entry, repo string, old *entry) (room int, isFull bool) {
-	var ofRepo, all load
+// loadOf adds up the entries of a rank and those that are more trusted.
+func loadOf(entries []*entry, repo string, rank history.Part) (ofRepo, all load) {
 	for _, e := range entries {
-		if e.isForeign() {
+		if e.isForeign() || e.rank() > rank {
 			continue
 		}
 		all = all.plus(e)
@@ -38,11 +47,26 @@ func (b bounds) room(entries []*entry, repo string, old *entry) (room int, isFul
 			ofRepo = ofRepo.plus(e)
 		}
 	}
-	room = max(min(b.repo.usage-ofRepo.usage, b.all.usage-all.usage), 0)
-	if old != nil {
-		return room + old.usageSize, false
+	return ofRepo, all
+}
+
+// room gives the bytes that an entry's parts may take. Old is nil for a new one.
+func (b bounds) room(entries []*entry, repo string, old *entry) history.Room {
+	room := history.MaxRoom()
+	ofRepo, all := loadOf(entries, repo, history.ForkNeeds)
+	for part := history.PullNeeds; part <= history.Usage; part++ {
+		room[part] = max(min(b.repo.bytes[part]-ofRepo.bytes[part], b.all.bytes[part]-all.bytes[part]), 0)
+		if old != nil {
+			room[part] += old.size(part)
+		}
 	}
-	return room, ofRepo.entries >= b.repo.entries || all.entries >= b.all.entries
+	return room
+}
+
+// isFull reports whether the entries of a rank, and those that are more trusted, leave no room for another.
+func (b bounds) isFull(entries []*entry, repo string, rank history.Part) bool {
+	ofRepo, all := loadOf(entries, repo, rank)
+	return ofRepo.entries >= b.repo.entries || all.entries >= b.all.entries
 }
 
 type surplus struct {
@@ -50,10 +74,10 @@ type surplus struct {
 	why string
 }
 
-// surplus gives the entries to remove. Those that were taught last stay, so those of pull requests alone go first.
+// surplus gives the entries to remove. Those that were taught last stay, so those of forks alone go first, and then those of pull requests.
 func (b bounds) surplus(entries []*entry, now time.Time) (remove []surplus) {
 	slices.SortFunc(entries, func(x, y *entry) int {
-		return cmp.Or(y.taught.Compare(x.taught), cmp.Compare(x.name, y.name))
+		return cmp.Or(y.taught.Compare(x.taught), cmp.Compare(x.rank(), y.rank()), cmp.Compare(x.name, y.name))
 	})
 	var all load
 	repos := map[string]load{}
@@ -73,4 +97,6 @@ func (b bounds) surplus(entries []*entry, now time.Time) (remove []surplus) {
 	return remove
 }
 
-func (l load) exceeds(bound load) bool { return l.entries > bound.entries || l.needs > bound.needs }
+func (l load) exceeds(bound load) bool {
+	return l.entries > bound.entries || l.bytes[history.MergedNeeds] > bound.bytes[history.MergedNeeds]
+}

@@ -67,7 +67,7 @@ func TestNeedsAreBoundedInBytesToo(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r, k := w.replica(), keys("a", 2)
 		r.add(w.stage(k[0]))
-		r.bounds.repo.needs = len(w.object(k[0]).BinaryData[keyNeeds]) * 3 / 2
+		r.bounds.repo.bytes[history.MergedNeeds] = len(w.object(k[0]).BinaryData["needs"]) * 3 / 2
 		time.Sleep(day)
 		r.run().add(w.stage(k[1]))
 		time.Sleep(sweepEvery)
@@ -78,14 +78,57 @@ func TestNeedsAreBoundedInBytesToo(t *testing.T) {
 func TestTotalsStopGrowingWhereThereIsNoRoomAndSizesAreStillLearned(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r, k := w.replica(), keys("a", 2)
-		r.bounds.repo.usage = 400
+		r.bounds.repo.bytes[history.Usage] = 400
 		r.run()
 		for range 25 {
 			r.add(w.stage(k[0]))
 			r.add(w.stage(k[1]))
 		}
-		size := len(w.object(k[0]).BinaryData[keyUsage]) + len(w.object(k[1]).BinaryData[keyUsage])
+		size := len(w.object(k[0]).BinaryData["usage"]) + len(w.object(k[1]).BinaryData["usage"])
 		same(w, fmt.Sprint(size, " bytes are within the bound"), size <= 400, true)
 		same(w, "builds", []int{r.builds(k[0]), r.builds(k[1])}, []int{25, 25})
+	})
+}
+
+func TestAForksEntryMakesRoomForAPullRequests(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r, k := w.replica(), keys("a", 3)
+		r.bounds.repo.entries = 2
+		r.run()
+		r.add(w.stageOf(k[0], history.Fork))
+		r.add(w.pull(k[1]))
+		w.failsWith(r.Add(w.Context(), w.stageOf(k[2], history.Fork)), errFull)
+		r.add(w.pull(k[2]))
+		same(w, "they exist", w.exist(k...), []bool{false, true, true})
+	})
+}
+
+func TestForksTakeNoRoomFromPullRequestsNorThoseFromBranches(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r, k := w.replica(), keys("a", 3)
+		r.bounds.repo.bytes = history.Room{history.MergedNeeds: 500, history.PullNeeds: 2000, history.ForkNeeds: 1000, history.Usage: 1 << 20}
+		r.run()
+		flood := func(key history.Key, kind history.Kind) {
+			stage := w.stageOf(key, kind)
+			for i := range 400 {
+				stage.Steps = append(stage.Steps, stage.Steps[0])
+				stage.Steps[i+1].Name = fmt.Sprint("step-", i)
+			}
+			r.add(stage)
+		}
+		r.add(w.stage(k[0]))
+		for _, key := range k {
+			flood(key, history.Fork)
+		}
+		r.add(w.pull(k[1]))
+		flood(k[0], history.PullRequest)
+		flood(k[2], history.PullRequest)
+		time.Sleep(2 * sweepEvery)
+		var pulls, forks int
+		for _, key := range k {
+			pulls, forks = pulls+len(w.object(key).BinaryData["pull_needs"]), forks+len(w.object(key).BinaryData["fork_needs"])
+		}
+		same(w, fmt.Sprint(pulls, " and ", forks, " bytes are within the bounds"), pulls <= 2000 && forks <= 1000 && forks > 0, true)
+		same(w, "the branch's builds, and the first pull request's steps", []int{r.builds(k[0]), len(r.Get(w.Context(), k[1]).Summary().Others[0].Steps)}, []int{1, 1})
 	})
 }

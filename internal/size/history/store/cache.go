@@ -6,6 +6,9 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // cache has the needs of every entry, which are small. It has the much larger
@@ -13,6 +16,7 @@ import (
 type cache struct {
 	mu      sync.Mutex
 	entries map[string]*entry
+	images  imageIndex
 	// room is how many more bytes of totals and runs it takes.
 	room int
 	// synced means that an entry which it lacks does not exist, or has only just been made.
@@ -31,10 +35,23 @@ func (c *cache) all() []*entry {
 	return slices.Collect(maps.Values(c.entries))
 }
 
+// guesses gives what other pipelines show of each image that any has.
+func (c *cache) guesses(key history.Key, images []string) map[string]sizing.Learned {
+	guesses, key := map[string]sizing.Learned{}, key.Stored()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, image := range images {
+		if guess, found := c.images.guess(key, history.StoredImage(image)); found {
+			guesses[image] = guess
+		}
+	}
+	return guesses
+}
+
 // put ignores an entry that is older than its own, as the watch lags behind this runner's writes.
 func (c *cache) put(e entry) {
-	if p, err := e.sizes(); err == nil {
-		e.taught = p.Taught()
+	if p, _ := e.sizes(); p != nil { // Get tells of any damage
+		e.taught, e.images = p.Taught(), p.Images()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -42,10 +59,11 @@ func (c *cache) put(e entry) {
 	if c.entries[e.name] != nil {
 		return
 	}
-	if len(e.usage) > c.room {
-		e.usage = nil
+	if e.usageSize > c.room {
+		e.parts[history.Usage] = nil
 	}
-	c.entries[e.name], c.room = &e, c.room-len(e.usage)
+	c.entries[e.name], c.room = &e, c.room-len(e.parts[history.Usage])
+	c.images.add(&e)
 }
 
 // remove drops an entry, unless the cache has a later version than the given one. Every version is before "".
@@ -61,7 +79,8 @@ func (c *cache) drop(name, version string) {
 		return
 	}
 	if order, err := resourceversion.CompareResourceVersion(old.version, version); err != nil || order <= 0 {
-		c.room += len(old.usage)
+		c.room += len(old.parts[history.Usage])
+		c.images.remove(old)
 		delete(c.entries, name)
 	}
 }

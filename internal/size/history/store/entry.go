@@ -22,11 +22,14 @@ const (
 
 	// The keys of a ConfigMap's data. A later format keeps the meaning of the first four.
 	keyFormat, keyRepo, keyPipeline, keyPlatform = "format", "repo", "pipeline", "platform"
-	keyUpdated, keyNeeds, keyUsage               = "updated", "needs", "usage"
+	keyUpdated                                   = "updated"
 
 	// clockSkew is how far another runner's clock may be ahead.
 	clockSkew = 24 * time.Hour
 )
+
+// partKeys are the keys of a ConfigMap's binary data.
+var partKeys = [...]string{history.MergedNeeds: "needs", history.PullNeeds: "pull_needs", history.ForkNeeds: "fork_needs", history.Usage: "usage"}
 
 // ErrTooNew is the error of an entry that a later release has written.
 var ErrTooNew = errors.New("a later release of the runner has written it, so this one leaves it alone")
@@ -52,9 +55,12 @@ type entry struct {
 	// fault, if not nil, says why the entry cannot be used.
 	fault           error
 	updated, taught time.Time
-	// usage is nil where the cache has no room for it.
-	needs, usage []byte
-	usageSize    int
+	format          int
+	// parts lacks the usage where the cache has no room for it.
+	parts     history.Encoded
+	usageSize int
+	// images is what other pipelines may guess from. The cache sets it, and taught.
+	images []history.ImageSize
 }
 
 func entryOf(object *corev1.ConfigMap, now time.Time) *entry {
@@ -76,8 +82,10 @@ func entryOf(object *corev1.ConfigMap, now time.Time) *entry {
 	case err != nil || updated.After(now.Add(clockSkew)):
 		e.fault = errFuture
 	default:
-		e.updated, e.needs, e.usage = updated, object.BinaryData[keyNeeds], object.BinaryData[keyUsage]
-		e.usageSize = len(e.usage)
+		for part, key := range partKeys {
+			e.parts[part] = object.BinaryData[key]
+		}
+		e.format, e.updated, e.usageSize = format, updated, len(e.parts[history.Usage])
 	}
 	return e
 }
@@ -87,18 +95,33 @@ func (e *entry) isForeign() bool {
 	return errors.Is(e.fault, ErrTooNew) || errors.Is(e.fault, errNotOurs)
 }
 
-func (e *entry) isWhole() bool { return len(e.usage) == e.usageSize }
+func (e *entry) isWhole() bool { return len(e.parts[history.Usage]) == e.usageSize }
 
-// sizes gives a history with only what sizes depend on.
+func (e *entry) size(part history.Part) int {
+	if part == history.Usage {
+		return e.usageSize
+	}
+	return len(e.parts[part])
+}
+
+// rank gives the most trusted part of which the entry has any needs. One with none ranks as a fork's.
+func (e *entry) rank() history.Part {
+	switch {
+	case !e.taught.IsZero():
+		return history.MergedNeeds
+	case e.size(history.PullNeeds) > 0:
+		return history.PullNeeds
+	}
+	return history.ForkNeeds
+}
+
+// sizes gives what can be read of the needs, or nil, and an error if that is not all.
 func (e *entry) sizes() (*history.Pipeline, error) {
 	if e.fault != nil {
 		return nil, e.fault
 	}
 	p := history.New(e.key)
-	if err := p.DecodeNeeds(e.needs); err != nil {
-		return nil, err
-	}
-	return p, nil
+	return p, p.DecodeNeeds(e.format, e.parts)
 }
 
 // read gives what can be read of a whole entry, and an error if that is not all.
@@ -107,7 +130,7 @@ func (e *entry) read(key history.Key) (*history.Pipeline, error) {
 	if e.fault != nil {
 		return p, e.fault
 	}
-	err := errors.Join(p.DecodeNeeds(e.needs), p.DecodeUsage(e.usage))
+	err := errors.Join(p.DecodeNeeds(e.format, e.parts), p.DecodeUsage(e.parts[history.Usage]))
 	if p.Updated.After(e.updated) {
 		return history.New(key), errFuture
 	}
@@ -115,16 +138,21 @@ func (e *entry) read(key history.Key) (*history.Pipeline, error) {
 }
 
 // Object gives the ConfigMap that stores a history.
-func Object(p *history.Pipeline) *corev1.ConfigMap { return objectOf(p, history.MaxUsage) }
+func Object(p *history.Pipeline) *corev1.ConfigMap { return objectOf(p, history.MaxRoom()) }
 
-func objectOf(p *history.Pipeline, room int) *corev1.ConfigMap {
-	needs, usage := p.Encode(room)
+func objectOf(p *history.Pipeline, room history.Room) *corev1.ConfigMap {
+	parts := map[string][]byte{}
+	for part, data := range p.Encode(room) {
+		if len(data) > 0 {
+			parts[partKeys[part]] = data
+		}
+	}
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: Name(p.Key), Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy, labelHistory: "true"}},
 		Data: map[string]string{
 			keyFormat: strconv.Itoa(history.Format), keyRepo: p.Repo, keyPipeline: p.Pipeline, keyPlatform: p.Platform,
 			keyUpdated: p.Updated.Format(time.RFC3339),
 		},
-		BinaryData: map[string][]byte{keyNeeds: needs, keyUsage: usage},
+		BinaryData: parts,
 	}
 }

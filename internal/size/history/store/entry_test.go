@@ -18,48 +18,107 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
+const mib = quantity.MiB
+
+var ended = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
+
 // The files are what releases have stored. Never change one: add a file for a new format.
-func TestAnEntryOfEveryFormatOpens(t *testing.T) {
-	const mib = quantity.MiB
-	ended := time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
-	for format := 1; format <= history.Format; format++ {
-		text, err := os.ReadFile(fmt.Sprintf("testdata/format-%d.yaml", format))
-		if err != nil {
-			t.Fatal(err)
-		}
-		var object corev1.ConfigMap
-		if err := yaml.UnmarshalStrict(text, &object); err != nil {
-			t.Fatal(err)
-		}
-		same(t, "the name", object.Name, Name(hello))
-		p, err := entryOf(&object, ended).read(hello)
-		if err != nil {
-			t.Fatal(err)
-		}
-		same(t, "the summary", p.Summary(), history.Summary{
-			Key: hello, Updated: ended, Builds: 3, Disk: sizing.Learned{Request: quantity.Amounts{Storage: 1579 * mib}, Builds: 1},
-			Steps: []history.Size{
-				{Step: "clone", Image: "drone/git", Learned: sizing.Learned{Request: quantity.Amounts{CPU: 60, Memory: 12 * mib}, Builds: 2, CPUAtLeast: true}},
-				{Step: "test", Image: "golang", Learned: sizing.Learned{Request: quantity.Amounts{CPU: 1500, Memory: 768 * mib}, Builds: 1}},
-			},
-		})
-		over := func(n float64) quantity.OverTime {
-			return quantity.OverTime{CoreSeconds: n, ByteSeconds: n * (1 << 20)}
-		}
-		totals := history.Totals{
-			Date: ended.Truncate(day), Runs: 2, UnmeasuredRuns: 1, Reserved: over(256), Used: over(64), Unmeasured: quantity.OverTime{ByteSeconds: 128 << 20},
-			Failures: []history.Failures{{Reason: "out_of_memory", Count: 1}},
-		}
-		same(t, "the last day", p.Days[1], history.Day{Totals: totals, IfApplied: over(2), IfUnwritten: over(4), IfPeak: over(8)})
-		totals.Reserved, totals.Unmeasured = quantity.OverTime{CoreSeconds: 64, ByteSeconds: 64 * 256 << 20}, quantity.OverTime{ByteSeconds: 32 * 256 << 20}
-		same(t, "the step's", p.Steps[1].Days[1], history.StepDay{Totals: totals, Elapsed: 64 * time.Second, Kills: 1})
-		same(t, "the run that was killed", p.Steps[1].Runs[1], history.Run{
-			Build: 2, Ended: ended, Reason: "out_of_memory", Written: quantity.Amounts{Memory: 200 * mib},
-			Run: need.Run{Quality: need.KilledAtLimit, Elapsed: 32 * time.Second, CPU: 1500, Memory: 399 * mib, TooSmall: 512 * mib, Reserved: quantity.Amounts{CPU: 1000, Memory: 256 * mib}, Limit: quantity.Amounts{CPU: 2000, Memory: 512 * mib}},
-		})
-		same(t, "the clone step", p.Steps[0].Clone, true)
-		same(t, "a stage and a pull request again", []bool{p.Add(history.Stage{ID: 102}), p.Add(history.Stage{ID: 103, FromPullRequest: true})}, []bool{false, false})
+func sample(t *testing.T, format int) *history.Pipeline {
+	t.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("testdata/format-%d.yaml", format))
+	if err != nil {
+		t.Fatal(err)
 	}
+	var object corev1.ConfigMap
+	if err := yaml.UnmarshalStrict(text, &object); err != nil {
+		t.Fatal(err)
+	}
+	same(t, "the name and the format", []string{object.Name, object.Data[keyFormat]}, []string{Name(hello), fmt.Sprint(format)})
+	p, err := entryOf(&object, ended).read(hello)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestAnEntryOfEveryFormatIsWrittenAgainWhole(t *testing.T) {
+	for format := 1; format <= history.Format; format++ {
+		p := sample(t, format)
+		again, err := entryOf(Object(sample(t, format)), ended).read(hello)
+		same(t, fmt.Sprint("format ", format), []any{err, again.Summary(), again.Days, again.Steps}, []any{nil, p.Summary(), p.Days, p.Steps})
+	}
+}
+
+func propose(p *history.Pipeline, class history.Class, id history.StepID, isRepeatable bool) history.Proposal {
+	return history.Evidence{Pipeline: p, Read: ended}.Propose(history.Query{Class: class, Steps: []history.QueryStep{{StepID: id, Repeatable: isRepeatable}}})
+}
+
+func TestFormat1Opens(t *testing.T) {
+	p := sample(t, 1)
+	for _, isRepeatable := range []bool{false, true} {
+		got := propose(p, history.Class{}, history.StepID{Name: "test", Image: "golang"}, isRepeatable)
+		same(t, "a branch's build", []sizing.Learned{got.Steps[0], got.Disk}, []sizing.Learned{p.Summary().Steps[1].Learned, p.Summary().Disk})
+	}
+	same(t, "the summary", p.Summary(), history.Summary{
+		Key: hello, Updated: ended, Builds: 3, Lessons: history.Lessons{
+			Disk: sizing.Learned{Request: quantity.Amounts{Storage: 1579 * mib}, Builds: 1},
+			Steps: []history.Size{
+				{Step: "clone", Image: "drone/git", Learned: sizing.Learned{Request: quantity.Amounts{CPU: 60, Memory: 12 * mib}, Builds: 2, CPUAtLeast: true, Measured: 9 * mib}},
+				{Step: "test", Image: "golang", Learned: sizing.Learned{Request: quantity.Amounts{CPU: 1500, Memory: 768 * mib}, Builds: 1, Measured: 399 * mib}},
+			},
+		},
+	})
+	over := func(n float64) quantity.OverTime {
+		return quantity.OverTime{CoreSeconds: n, ByteSeconds: n * (1 << 20)}
+	}
+	totals := history.Totals{
+		Date: ended.Truncate(day), Runs: 2, UnmeasuredRuns: 1, Reserved: over(256), Used: over(64), Unmeasured: quantity.OverTime{ByteSeconds: 128 << 20},
+		Failures: []history.Failures{{Reason: "out_of_memory", Count: 1}},
+	}
+	same(t, "the last day", p.Days[1], history.Day{Totals: totals, IfApplied: over(2), IfUnwritten: over(4), IfPeak: over(8)})
+	totals.Reserved, totals.Unmeasured = quantity.OverTime{CoreSeconds: 64, ByteSeconds: 64 * 256 << 20}, quantity.OverTime{ByteSeconds: 32 * 256 << 20}
+	same(t, "the step's", p.Steps[1].Days[1], history.StepDay{Totals: totals, Elapsed: 64 * time.Second, Kills: 1})
+	same(t, "the run that was killed", p.Steps[1].Runs[1], history.Run{
+		Build: 2, Ended: ended, Reason: "out_of_memory", Written: quantity.Amounts{Memory: 200 * mib},
+		Run: need.Run{Quality: need.KilledAtLimit, Elapsed: 32 * time.Second, CPU: 1500, Memory: 399 * mib, TooSmall: 512 * mib, Reserved: quantity.Amounts{CPU: 1000, Memory: 256 * mib}, Limit: quantity.Amounts{CPU: 2000, Memory: 512 * mib}},
+	})
+	same(t, "the clone step", p.Steps[0].Clone, true)
+	same(t, "a stage and a pull request again", []bool{p.Add(history.Stage{ID: 102}), p.Add(history.Stage{ID: 103, Class: history.Class{Kind: history.PullRequest}})}, []bool{false, false})
+}
+
+func TestFormat2Opens(t *testing.T) {
+	p := sample(t, 2)
+	same(t, "what is shown", history.Explain([]history.Summary{p.Summary()}), `octocat/hello, pipeline "default" on linux/amd64, last built 2026-03-02 12:00 UTC
+  step  image   cpu   memory                                 from builds
+  test  golang  500m  362MiB, or 121MiB if it can run again  4
+  The stage's disk is 362MiB, learned from 4 builds.
+  In builds of branches with a cold cache:
+    step  image   cpu   memory  from builds
+    test  golang  500m  553MiB  1
+    The stage's disk is 553MiB, learned from 1 build.
+  In builds of tags:
+    step  image   cpu   memory  from builds
+    test  golang  500m  632MiB  1
+    The stage's disk is 632MiB, learned from 1 build.
+    A larger pod fitted no node or quota, so until 2026-03-10 it is cut down to 400m of CPU, 500MiB of memory, 600MiB of disk.
+  In builds of promotions and rollbacks:
+    step  image   cpu           memory          from builds
+    test  golang  500m or more  300MiB or more  1
+    The stage's disk is 316MiB, learned from 1 build.
+  In builds of pull requests:
+    step  image   cpu   memory  from builds
+    test  golang  500m  79MiB   1
+    The stage's disk is 79MiB, learned from 1 build.
+  In builds of forks' pull requests:
+    step  image   cpu   memory  from builds
+    test  golang  500m  111MiB  1
+    The stage's disk is 111MiB, learned from 1 build.
+`)
+	renamed := history.StepID{Name: "unit", Image: "golang", Fingerprint: history.FingerprintOf([]string{"go test"})}
+	got := propose(p, history.Class{}, renamed, true).Steps[0]
+	same(t, "a renamed step", []any{got.Source, got.Request.Memory, got.Measured}, []any{sizing.FormerName, 121 * mib, 100 * mib})
+	same(t, "a pull request that follows the branch", propose(p, history.Class{Kind: history.PullRequest}, renamed, false).Steps[0].Request.Memory, 362*mib)
+	same(t, "the last run was sized by the history", p.Steps[0].Present().Applied, true)
 }
 
 func objects(count int) func(yield func(*corev1.ConfigMap) bool) {
@@ -96,7 +155,18 @@ func BenchmarkFullHistories(b *testing.B) {
 				}
 			}
 			b.ReportMetric((heapBytes()-before)/(1<<20), "MiB-held")
-			b.ReportMetric(float64(s.cache.all()[0].usageSize+len(s.cache.all()[0].needs)), "bytes-each")
+			b.ReportMetric(float64(s.cache.all()[0].usageSize+s.cache.all()[0].size(history.MergedNeeds)), "bytes-each")
+		})
+		b.Run(fmt.Sprint("guess/", count), func(b *testing.B) {
+			s := New(nil, "state", clock.RealClock{}, nil)
+			for object := range objects(count) {
+				s.remember(object)
+			}
+			changed := *s.cache.all()[0]
+			for b.Loop() {
+				s.cache.put(changed)
+				s.cache.guesses(hello, []string{"golang"})
+			}
 		})
 		b.Run(fmt.Sprint("read/", count), func(b *testing.B) {
 			listing := objects(count)

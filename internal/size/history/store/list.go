@@ -76,7 +76,7 @@ func (s *Store) ForgetStep(ctx context.Context, key history.Key, step string) er
 	if _, err := s.Read(ctx, key); err != nil {
 		return err
 	}
-	return s.change(ctx, key, true, func(p *history.Pipeline) bool { return p.ForgetStep(step) })
+	return s.change(ctx, key, history.MergedNeeds, func(p *history.Pipeline) bool { return p.ForgetStep(step) })
 }
 
 func (s *Store) explain(verb string, err error) error {

@@ -46,6 +46,12 @@ func (s *Store) Run(ctx context.Context) {
 	}
 }
 
+// Load reads all entries once, for a command that is to see what a daemon would.
+func (s *Store) Load(ctx context.Context) error {
+	_, err := s.load(ctx)
+	return s.explain("read", err)
+}
+
 func (s *Store) load(ctx context.Context) (version string, err error) {
 	listed := map[string]bool{}
 	version, err = s.list(ctx, func(object *corev1.ConfigMap) { listed[s.remember(object).name] = true })

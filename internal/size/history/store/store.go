@@ -51,7 +51,7 @@ type Store struct {
 func New(client *kube.Client, namespace string, clock clock.PassiveClock, log *logrus.Entry) *Store {
 	s := &Store{
 		client: client, namespace: namespace, clock: clock, log: log, bounds: defaultBounds(),
-		cache: cache{entries: map[string]*entry{}, room: cachedUsage}, crowded: make(chan struct{}, 1),
+		cache: cache{entries: map[string]*entry{}, images: imageIndex{}, room: cachedUsage}, crowded: make(chan struct{}, 1),
 	}
 	for i := range s.turns {
 		s.turns[i] = make(chan struct{}, 1)
@@ -98,9 +98,17 @@ func (s *Store) Get(ctx context.Context, key history.Key) *history.Pipeline {
 	}
 	p, err := e.sizes()
 	if err != nil {
-		s.logFor(key).WithError(err).Warn("cannot use the pipeline's history, so no size is learned for this stage")
+		s.logFor(key).WithError(err).Warn("cannot use the pipeline's history in full, so this stage's sizes may be guesses")
 	}
 	return p
+}
+
+// Evidence is Get, with what other pipelines show of the images. The store knows of those once Run or Load has listed.
+func (s *Store) Evidence(ctx context.Context, key history.Key, images []string) history.Evidence {
+	if s.isOff() {
+		return history.Evidence{}
+	}
+	return history.Evidence{Pipeline: s.Get(ctx, key), Images: s.cache.guesses(key, images), Read: s.clock.Now()}
 }
 
 func (s *Store) logFor(key history.Key) *logrus.Entry {
@@ -143,7 +151,7 @@ func (s *Store) Add(ctx context.Context, stage history.Stage) error {
 	if now := s.clock.Now(); stage.Ended.IsZero() || stage.Ended.After(now) {
 		stage.Ended = now
 	}
-	err := s.change(ctx, stage.Key, !stage.FromPullRequest, func(p *history.Pipeline) bool { return p.Add(stage) })
+	err := s.change(ctx, stage.Key, stage.Class.Kind.Part(), func(p *history.Pipeline) bool { return p.Add(stage) })
 	if lacksPermission(err) {
 		return nil
 	}
@@ -152,7 +160,7 @@ func (s *Store) Add(ctx context.Context, stage history.Stage) error {
 
 // change has edit applied to the latest version of a history, which it may have to do several times.
 // The API server's check of the resource version keeps it from undoing another runner's write.
-func (s *Store) change(ctx context.Context, key history.Key, teaches bool, edit func(*history.Pipeline) (changed bool)) error {
+func (s *Store) change(ctx context.Context, key history.Key, rank history.Part, edit func(*history.Pipeline) (changed bool)) error {
 	ctx, cancel := context.WithTimeout(ctx, writeWithin)
 	defer cancel()
 	name := Name(key)
@@ -174,7 +182,7 @@ func (s *Store) change(ctx context.Context, key history.Key, teaches bool, edit 
 			}
 		}
 		stale = true
-		return s.write(ctx, key.Stored(), e, teaches, edit)
+		return s.write(ctx, key.Stored(), e, rank, edit)
 	})
 	if err != nil {
 		return fmt.Errorf("cannot write the ConfigMap %s/%s: %w", s.namespace, name, err)
@@ -192,8 +200,8 @@ func isWorthRepeating(err error) bool {
 	return errors.Is(err, errVanished) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || kube.IsTransient(err)
 }
 
-// write replaces old, which is nil if there is no entry yet.
-func (s *Store) write(ctx context.Context, key history.Key, old *entry, teaches bool, edit func(*history.Pipeline) bool) error {
+// write replaces old, which is nil if there is no entry yet. A pull request's new entry displaces only one of a less trusted rank.
+func (s *Store) write(ctx context.Context, key history.Key, old *entry, rank history.Part, edit func(*history.Pipeline) bool) error {
 	p, damage := history.New(key), error(nil)
 	if old != nil {
 		if old.isForeign() {
@@ -204,11 +212,12 @@ func (s *Store) write(ctx context.Context, key history.Key, old *entry, teaches 
 	if !edit(p) {
 		return nil
 	}
-	room, isFull := s.bounds.room(s.cache.all(), key.Repo, old)
-	if isFull && !teaches {
+	entries := s.cache.all()
+	isFull := old == nil && s.bounds.isFull(entries, key.Repo, history.ForkNeeds)
+	if isFull && rank != history.MergedNeeds && s.bounds.isFull(entries, key.Repo, rank) {
 		return errFull
 	}
-	object, err := s.save(ctx, objectOf(p, room), old)
+	object, err := s.save(ctx, objectOf(p, s.bounds.room(entries, key.Repo, old)), old)
 	s.note(err)
 	if err != nil {
 		return err

@@ -176,7 +176,7 @@ func TestWithNoNamespaceNothingIsAsked(t *testing.T) {
 func TestADamagedOrForgedEntryGivesNoSizesAndIsReplaced(t *testing.T) {
 	for name, damage := range map[string]func(*corev1.ConfigMap){
 		"emptied":                         func(c *corev1.ConfigMap) { c.Data, c.BinaryData = nil, nil },
-		"cut short":                       func(c *corev1.ConfigMap) { c.BinaryData[keyNeeds] = c.BinaryData[keyNeeds][:9] },
+		"cut short":                       func(c *corev1.ConfigMap) { c.BinaryData["needs"] = c.BinaryData["needs"][:9] },
 		"no format":                       func(c *corev1.ConfigMap) { c.Data[keyFormat] = "one" },
 		"another's":                       func(c *corev1.ConfigMap) { c.Data[keyRepo] = "octocat/other" },
 		"from a year that is yet to come": func(c *corev1.ConfigMap) { c.Data[keyUpdated] = "2100-01-01T00:00:00Z" },
@@ -196,11 +196,13 @@ func TestADamagedOrForgedEntryGivesNoSizesAndIsReplaced(t *testing.T) {
 	}
 }
 
-func TestDamagedTotalsCostNoSizes(t *testing.T) {
+func TestDamagedTotalsOrPullRequestsCostABranchNoSizes(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.replica().run()
 		r.add(w.stage(hello))
-		w.edit(hello, func(c *corev1.ConfigMap) { c.BinaryData[keyUsage][0]++ })
+		w.edit(hello, func(c *corev1.ConfigMap) { c.BinaryData["usage"][0]++ })
+		w.edit(hello, func(c *corev1.ConfigMap) { c.BinaryData["fork_needs"] = []byte("damaged") })
+		same(w, "builds", r.builds(hello), 1)
 		r.add(w.pull(hello))
 		p, err := r.Read(w.Context(), hello)
 		w.must(err)

@@ -120,8 +120,12 @@ func (w *world) stage(key history.Key) history.Stage {
 }
 
 func (w *world) pull(key history.Key) history.Stage {
+	return w.stageOf(key, history.PullRequest)
+}
+
+func (w *world) stageOf(key history.Key, kind history.Kind) history.Stage {
 	stage := w.stage(key)
-	stage.FromPullRequest = true
+	stage.Class.Kind = kind
 	return stage
 }
 

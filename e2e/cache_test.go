@@ -213,6 +213,7 @@ func TestAStageThatCanHaveNoClaimRunsCold(t *testing.T) {
 func TestAClaimThatGetsNoVolumeOrCannotBeMountedIsDoneWithout(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
+	keepGuessesSmall(h)
 	storage := withCache(h)
 	h.Setenv("DRONE_ENGINE_POD_RETRIES", "0")
 	h.Setenv("DRONE_RESOURCE_REQUEST_CPU", "1m") // a node that other tests have filled would be another cause

@@ -35,6 +35,7 @@ func TestAPodThatIsTakenAwayEndsItsStageWithTheCauseAndNoStepRunsAgain(t *testin
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	h.Daemon()
 	witness := h.Witness()
 	faults := []struct {

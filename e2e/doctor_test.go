@@ -30,7 +30,7 @@ func TestDoctorPassesASoundSetUpAndNamesEachFaultWithItsCure(t *testing.T) {
 	as := func(role harness.Role) []string { return []string{"--kubeconfig", h.Kubeconfig(role)} }
 
 	expectDoctor(t, h, nil, 0, "ok +Drone server", "ok +permissions.*pods/attach", "ok +permissions.*leases", "ok +metrics.k8s.io",
-		"ok +default pod: fits", "0 errors, 0 warnings, 0 skipped")
+		"ok +default pod: fits", "ok +default pod: a first build requests cpu 100m, memory 512MiB", "0 errors, 0 warnings, 0 skipped")
 	expectDoctor(t, h, as(harness.OldRole()), 0,
 		"warning .*pods/attach, so steps start about a second later", "warning .*events", "warning .*limitranges",
 		"warning .*leases.coordination.k8s.io, so a stage is stranded", ".*rbac.leases",
@@ -72,6 +72,10 @@ func TestDoctorComparesTheSizesWithLimitRangesAndQuotas(t *testing.T) {
 
 	expectDoctor(t, h, nil, 0, "warning .*only 4 stages at once can fit ResourceQuota team", ".*DRONE_RUNNER_CAPACITY")
 	expectDoctor(t, h, []string{"--request-memory", "2GiB"}, 1, "error .*can never fit ResourceQuota team: it needs requests.memory=2Gi")
+
+	h.Quota("small", "requests.memory: 300Mi")
+
+	expectDoctor(t, h, nil, 0, "warning .*a first build requests .*can never fit ResourceQuota small")
 }
 
 func TestDoctorNamesAClusterThatDoesNotKnowTheRunner(t *testing.T) {

@@ -61,7 +61,7 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.PressureNode) + "rerun: 0\n"
-	daemon, stages := h.Daemon(), 0
+	daemon, stages := h.Daemon("DRONE_RESOURCE_LEARN=show"), 0
 	histories, _ := runStore(t, h, harness.FullRole())
 	lastTooSmall := func() int64 {
 		t.Helper()

@@ -21,6 +21,7 @@ func TestTheDemosPipelinePasses(t *testing.T) {
 	build := h.Push(string(file))
 
 	h.Expect(build, "success")
+	figuresIn(t, harness.Notes(build.Log("web")), `build +100m +512MiB +built-in guess`)
 	h.HasLines(build.Log("unit"), "1000000")
 	h.HasLines(build.Log("integration"), "hello from the service")
 }

@@ -52,7 +52,7 @@ func explained(t *testing.T, h *harness.Harness, body string) quantity.Amounts {
 func TestAStepThatAsksForNothingGetsWhatItHasNeeded(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
-	shows := h.Daemon()
+	shows := h.Daemon("DRONE_RESOURCE_LEARN=show")
 	h.Expect(h.Build(unsized), "success")
 	awaitStages(h, shows, 1)
 	shown := h.Build(unsized)
@@ -65,7 +65,7 @@ func TestAStepThatAsksForNothingGetsWhatItHasNeeded(t *testing.T) {
 	}
 
 	before := explained(t, h, unsized).Memory / quantity.MiB
-	h.Daemon(apply)
+	h.Daemon()
 	learned := h.Build(unsized)
 	h.Expect(learned, "success")
 	h.Contains(harness.Notes(learned.Log("work")), "learned from 2 builds")
@@ -152,12 +152,12 @@ func TestUnderTheOldRoleNothingIsLearnedAndOneLineSaysWhy(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	teach(t, h, 300*quantity.MiB)
-	daemon := h.DaemonAs(harness.OldRole(), apply)
+	daemon := h.DaemonAs(harness.OldRole())
 	for range 2 {
 		build := h.Build("steps: [{name: work, image: alpine, commands: ['true']}]")
 		h.Expect(build, "success")
-		if got := podMiB(h, build); got != 100 {
-			t.Errorf("the pod reserved %dMiB, want 100", got)
+		if got := podMiB(h, build); got != 512 {
+			t.Errorf("the pod reserved %dMiB, want the built-in guess of 512", got)
 		}
 	}
 	awaitStages(h, daemon, 2)

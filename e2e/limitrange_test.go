@@ -46,7 +46,7 @@ steps:
 	want := map[string]string{
 		"small":         "20m/500m 32Mi/128Mi",
 		"above-default": "30m/500m 200Mi/200Mi",
-		"above-max":     "30m/1 128Mi/512Mi",
+		"above-max":     "30m/1 248Mi/512Mi",
 		"silent":        "70m/500m 32Mi/128Mi",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

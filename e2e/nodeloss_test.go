@@ -16,6 +16,7 @@ import (
 func TestANodesDeathEndsTheStagesThatHadBegunAndGivesTheOthersANewPod(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
+	keepGuessesSmall(h)
 	node := h.FaultNode(harness.MortalNode)
 	once := node + "rerun: 0\n"
 	// A node that is back takes pods up to five seconds before its taint goes.

@@ -28,6 +28,7 @@ steps:
 func TestMaxProcsBoundsTheStepsOfAllStagesAndLeavesServicesOut(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	h.Daemon("DRONE_RUNNER_MAX_PROCS=1")
 	witness := h.Witness()
 	release := witness.Hold("left")

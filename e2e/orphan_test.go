@@ -120,6 +120,7 @@ func TestAStageThatCannotBeCarriedOnIsEndedWithTheReason(t *testing.T) {
 func TestPruneEndsOrphansAndTouchesNothingElse(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	doomed := h.DaemonAs(harness.FullRole().Without("leases"), shortLease) // so that the pods have the only records
 	orphan, foreign, forged := h.Build(finishedThenEndless), h.Build(finishedThenEndless), h.Build(finishedThenEndless)
 	abandon(doomed, orphan, foreign, forged)

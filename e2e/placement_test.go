@@ -85,6 +85,7 @@ func TestAPodThatIsLostBeforeAnyStepBeganIsReplaced(t *testing.T) {
 func TestAMissingVolumeIsNamedWhileThePodWaitsAndInTheError(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	h.Setenv("DRONE_ENGINE_CONTAINER_START_TIMEOUT", "15")
 	h.Setenv("DRONE_RESOURCE_REQUEST_CPU", "1m") // a node that other tests have filled would be another cause
 	h.Daemon()

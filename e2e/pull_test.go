@@ -21,6 +21,7 @@ func TestAMissingImageOrProgramFailsItsStepInTheKubeletsWords(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	h.Daemon()
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	const oldRole = "node: {role: old}\n"

@@ -15,6 +15,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
+// keepGuessesSmall is for a test that runs more steps at once than its share of a node could guess for.
+func keepGuessesSmall(h *harness.Harness) { h.Setenv("DRONE_RESOURCE_MAX_REQUEST_MEMORY", "100MiB") }
+
 func TestThePodHasTheRequestsOfItsStepsAndTheLogShowsThem(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
@@ -43,7 +46,7 @@ steps:
 		t.Errorf("the containers' requests (-want +got):\n%s", diff)
 	}
 	opening, _, _ := strings.Cut(build.Log("asks"), "+ true")
-	h.Contains(opening, "Reserved for this stage: 100m of CPU, 450MiB of memory, 74MiB of disk.")
+	figuresIn(t, opening, `(?s)Reserved for this stage.*silent +100m +200MiB +10MiB +built-in guess \(cpu\).*\(pod\) +100m +450MiB +74MiB`)
 	h.Lacks(build.Log("silent"), "Reserved")
 }
 

@@ -19,7 +19,7 @@ func fiveInARow(reserve string, millicores int64) string {
 		body = "resources: {reserve: " + reserve + "}\n" + body
 	}
 	for i := range 5 {
-		body += fmt.Sprintf("- {name: step-%d, image: alpine, commands: ['true'], resources: {requests: {cpu: %d}}}\n", i+1, millicores)
+		body += fmt.Sprintf("- {name: step-%d, image: alpine, commands: ['true'], resources: {requests: {cpu: %d, memory: 20MiB}}}\n", i+1, millicores)
 	}
 	return body
 }

@@ -41,6 +41,7 @@ func TestATimeoutStopsAllOfAStepsProcessesAndNoOtherStep(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	daemon, witness := h.DaemonAs(harness.OldRole()), h.Witness()
 	release := witness.Hold("beside")
 	build := h.Build(fmt.Sprintf(`

@@ -14,6 +14,7 @@ func TestAStepThatCannotStartFailsAtItsTurnAndNotBefore(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	h.Daemon()
 	const earlier = `
 steps:
@@ -49,6 +50,7 @@ func TestAStepRunsOnTheImageThatAnEarlierStepPushed(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
+	keepGuessesSmall(h)
 	h.Daemon()
 	witness := h.Witness()
 	// One name has an image of an earlier build. The others are new, and the step that pushes them does not name them.

@@ -12,6 +12,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -63,6 +64,8 @@ func (s *step) kind() sizing.Kind {
 	switch {
 	case s.isClone:
 		return sizing.Checkout
+	case s.When == plan.OnFailure:
+		return sizing.OnFailure
 	case s.buildsImages():
 		return sizing.ImageBuilder
 	case !s.hasScript():

@@ -68,7 +68,7 @@ steps:
 - {name: test, image: golang, commands: [go test]}
 - {name: docker, image: plugins/docker}
 - {name: kaniko, image: plugins/kaniko}
-- {name: notify, image: plugins/slack}
+- {name: notify, image: curl, commands: [curl chat], when: {status: [failure]}}
 `
 	for name, c := range map[string]struct {
 		runner           config.Resources

@@ -28,7 +28,9 @@ func (r Result) nextCeiling(resource quantity.Resource) int64 {
 	const lowest = 1
 	total := r.Total.Get(resource)
 	totalUnder := func(ceiling int64) int64 {
-		other, err := r.Under(func(in *Input) { in.Ceiling.Set(resource, ceiling) })
+		in := r.input
+		in.Ceiling.Set(resource, ceiling)
+		other, err := sizeColumns(in)
 		if err != nil {
 			return total
 		}

@@ -69,7 +69,7 @@ func randomGuessedInput(t *testing.T, seed uint64) (Input, *rand.Rand) {
 	in.Disk = Learned{Request: disk(sometimes(9000)), Measured: random.Int64N(9 * quantity.GiB)}
 	for i := range in.Steps {
 		step := &in.Steps[i]
-		step.Name, step.Kind, step.Repeatable = string(rune('a'+i)), Kind(1+random.IntN(5)), random.IntN(2) == 0
+		step.Name, step.Kind, step.Repeatable = string(rune('a'+i)), Kind(1+random.IntN(len(builtIn))), random.IntN(2) == 0
 		step.Default, in.TooSmall.Steps[step.Name] = amounts(sometimes(700), sometimes(700)), sometimes(sometimes(2*quantity.GiB))
 		if random.IntN(2) == 0 {
 			step.Learned.Measured = random.Int64N(step.Learned.Request.Memory + 1)

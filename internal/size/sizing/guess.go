@@ -15,17 +15,20 @@ const (
 	ScriptedService
 	// Entrypoint is any other plugin or service.
 	Entrypoint
+	// OnFailure is a step that runs only after a failure, most often to tell of it.
+	OnFailure
 	// Checkout is the clone step.
 	Checkout
 )
 
-// builtIn has the guess for a step of which nothing is known. The last two kinds may never be
+// builtIn has the guess for a step of which nothing is known. The last three kinds may never be
 // measured, and then keep theirs for good, so those are small.
 var builtIn = map[Kind]quantity.Amounts{
 	Commands:        {CPU: 100, Memory: 512 * quantity.MiB},
 	ImageBuilder:    {CPU: 100, Memory: 512 * quantity.MiB},
 	ScriptedService: {CPU: 50, Memory: 256 * quantity.MiB},
 	Entrypoint:      {CPU: 50, Memory: 128 * quantity.MiB},
+	OnFailure:       {CPU: 50, Memory: 128 * quantity.MiB},
 	Checkout:        {CPU: 50, Memory: 64 * quantity.MiB},
 }
 
@@ -127,7 +130,7 @@ func (in Input) borrowed(step Step, r quantity.Resource) estimate {
 		amount = min(amount, maxImageCPU)
 	}
 	switch {
-	case in.leavesNothingToGuess(step, r):
+	case in.leavesNothingToGuess(step, r), step.Kind == OnFailure:
 	case source == ImageInRepo:
 		return estimate{amount: amount, rule: GuessFromImageInRepo, guessed: amount}
 	case source == ImageElsewhere && !step.Clone: // a clone's size is its repository's

@@ -101,10 +101,10 @@ func TestAPipelineThatWritesEveryRequestGetsNoGuess(t *testing.T) {
 	same(t, mustSize(t, in).Summary(), "Reserved for this stage: 601m of CPU, 1204MiB of memory.\n")
 }
 
-func TestACloneIsNotSizedByAnotherRepository(t *testing.T) {
-	in := firstBuild(Step{Kind: Commands})
+func TestStepsThatAreSeldomMeasuredKeepALightPipelineLight(t *testing.T) {
+	in := firstBuild(Step{Learned: learned(20, 40)}, Step{Kind: Entrypoint}, Step{Kind: OnFailure, Learned: borrowedFrom(ImageInRepo, 400, 900)})
 	in.Steps[0].Learned = borrowedFrom(ImageElsewhere, 400, 900)
-	same(t, mustSize(t, in).Steps[0].Unscaled, amounts(50, 64))
+	same(t, mustSize(t, in).Total, amounts(100, 128))
 }
 
 func TestManyParallelStepsShareABoundedGuess(t *testing.T) {

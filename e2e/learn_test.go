@@ -129,25 +129,6 @@ func teach(t *testing.T, h *harness.Harness, memory int64) {
 	}
 }
 
-func TestALearnedPodThatNoNodeOrQuotaTakesFallsBack(t *testing.T) {
-	t.Parallel()
-	h := harness.New(t)
-	teach(t, h, 200*quantity.GiB)
-	h.Daemon(apply, "DRONE_RESOURCE_RESERVE_WAIT=1s")
-	expectFallback := func(obstacle string) {
-		build := h.Build("steps: [{name: work, image: alpine, commands: ['true']}]")
-		h.Expect(build, "success")
-		h.Contains(harness.Notes(build.Log("work")), obstacle, "learned")
-		if got := podMiB(h, build); got != 100 {
-			t.Errorf("after %q the pod reserved %dMiB, want 100", obstacle, got)
-		}
-		h.WaitClean()
-	}
-	expectFallback("Insufficient memory")
-	h.Quota("team", "requests.memory: 1Gi")
-	expectFallback("ResourceQuota team")
-}
-
 func TestUnderTheOldRoleNothingIsLearnedAndOneLineSaysWhy(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)

@@ -34,6 +34,7 @@ func (p *Pod) Create(ctx context.Context, log Log) error {
 		pod.Annotations[plan.AnnotationGate] = p.starter.firstSignal()
 		made, err := c.createPod(ctx, pod, p.writer.holder)
 		if refusal, ok := errors.AsType[*failure.Failure](err); ok {
+			refusal.HeldByBuilds = refusal.QuotaFull && p.othersHoldQuota()
 			return failure.Pod{Pod: pod, Steps: p.plan.Steps}.ConfinementRefused(refusal)
 		} else if err != nil {
 			return err

@@ -25,13 +25,15 @@ type Engine struct {
 	measure      bool
 	placeholder  string
 	ranges       *cache.Expiring
-	resizing     resizeSupport
+	// matched has the placements for which there has been a node lately.
+	matched  *cache.Expiring
+	resizing resizeSupport
 }
 
 // New sends no request. Metrics may be nil.
 func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics) *Engine {
 	return &Engine{
-		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(),
+		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(), matched: cache.NewExpiring(),
 		resizing: resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure, placeholder: settings.Images.Placeholder,
 	}
 }

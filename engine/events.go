@@ -12,9 +12,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 )
 
-// eventLog has the kubelet's events about a pod. The kubelet drops some, and
-// the old Role cannot read them, so nothing may depend on one. The exception is
-// a mount that cannot mend (failure.Unmountable), which an event only ends sooner.
+// eventLog has the events about a pod. The kubelet drops some, and the old Role cannot read them, so
+// nothing may depend on one. The exceptions only end a wait that would be in vain: for a mount that
+// cannot mend (failure.Unmountable), and for a node that is larger than any of an autoscaler's.
 type eventLog struct {
 	api     podAPI
 	watcher *watcher
@@ -71,6 +71,18 @@ func (e *eventLog) latest() string {
 			return event.Message
 		default:
 			return ""
+		}
+	}
+	return ""
+}
+
+// ofAutoscaler gives the last event of the Cluster Autoscaler or Karpenter.
+func (e *eventLog) ofAutoscaler() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, event := range slices.Backward(e.list) {
+		if from := event.Source.Component; from == "cluster-autoscaler" || from == "karpenter" {
+			return event.Message
 		}
 	}
 	return ""

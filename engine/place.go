@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
@@ -14,16 +16,22 @@ import (
 // eventsAfter keeps a pod that starts in the usual time from costing a watch of its own.
 const eventsAfter = 3500 * time.Millisecond
 
+// matchesFor is how long a node that took a pod is believed to be there for others of the same placement.
+const matchesFor = 4 * time.Hour
+
 // StartWatch follows a pod until it starts. Only one of its methods may run at a time.
 type StartWatch struct {
 	pod   *Pod
 	waits *waitLog
 	began time.Time
 	// last is the view of the last Look.
-	last      view
+	last view
+	// queued is how long the pod had waited when it got its node. It is 0 until then.
+	queued    time.Duration
 	scheduled bool
-	queue     schedulingQueue
-	cache     failure.CacheClocks
+	// reasons are the scheduler's that the log last had, without their counts.
+	reasons string
+	cache   failure.CacheClocks
 }
 
 // WatchStart begins the wait for the pod's start.
@@ -36,21 +44,22 @@ func (p *Pod) WatchStart(log Log) *StartWatch {
 func (w *StartWatch) Look() failure.StartStatus {
 	p := w.pod
 	now, waited, event := p.watcher.view(), time.Since(w.began), p.events.latest()
-	now.NoEvents = p.api.lacks(kube.WatchEvents)
+	now.NoEvents, now.Autoscaler = p.api.lacks(kube.WatchEvents), p.events.ofAutoscaler()
 	w.last = now
 	status := failure.StartStatus{Waited: waited, HasNode: now.Spec.NodeName != "", Started: now.placed(), Fault: now.fault}
 	if !w.scheduled && status.HasNode {
-		w.scheduled = true
+		w.scheduled, w.queued, w.waits.began = true, waited, time.Now()
 		p.engine.metrics.Scheduled(waited)
+		p.engine.matched.Set(failure.Placement(now.Pod.Pod), true, matchesFor)
 	}
 	if status.Started {
-		w.queue.close()
 		return status
+	}
+	if now.SchedulerWords() != "" {
+		w.lookAround(now.Pod, &status)
 	}
 	status.Hopeless = cmp.Or(now.NoUserNamespace(event), now.Unmountable(event, waited))
 	status.Slow = now.Slow(event, min(waited, p.engine.startTimeout).Round(time.Second))
-	status.NoRoom = now.SchedulerWords() != "" && now.Slow("", waited).Reason == failure.Unschedulable
-	status.FitsNoNode, status.QueueMoved = now.FitsNoNode(), time.Duration(w.queue.moved.Load())
 	if plan.CacheClaim(now.Pod.Pod) != "" {
 		warning, mounted := p.events.ofVolumes()
 		status.Cache = w.cache.Observe(now.Pod, waited, warning, mounted)
@@ -58,27 +67,47 @@ func (w *StartWatch) Look() failure.StartStatus {
 	return status
 }
 
-// WatchQueue has later looks tell when the namespace's other pods get their nodes, until this one starts or is left.
-func (w *StartWatch) WatchQueue() { w.queue.watch(w.pod, w.began) }
+// lookAround adds what is known of the nodes that have refused the pod.
+func (w *StartWatch) lookAround(pod failure.Pod, status *failure.StartStatus) {
+	matched, placement, lacks := w.pod.engine.matched, failure.Placement(pod.Pod), pod.Fit().Lacks
+	status.Neighbours = pod.Neighbours(w.pod.informer.List(), lacks)
+	if status.Neighbours.Any || len(lacks) > 0 { // the scheduler looks at a node's resources only if it matches
+		matched.Set(placement, true, matchesFor)
+	}
+	_, pod.HasMatched = matched.Get(placement)
+	status.Fit, status.NoRoom = pod.Fit(), pod.NoRoom()
+	if len(lacks) == 0 && status.Fit.Verdict != failure.NoVerdict {
+		w.pod.events.watch() // only an autoscaler can tell whether the pod is too large
+	}
+}
 
-// Await tells the log what the pod waits for. It returns when another Look may show more, or the pod has waited for until in all.
-func (w *StartWatch) Await(ctx context.Context, until time.Duration) error {
+// Await tells the log what the pod waits for, but if quiet not the scheduler's words.
+// It returns when another Look may show more, or the pod has waited for until in all.
+func (w *StartWatch) Await(ctx context.Context, until time.Duration, quiet bool) error {
 	now, waited := w.last, time.Since(w.began)
-	switch {
-	case now.SchedulerWords() != "":
-		w.waits.say(now.Wait(""))
-	case waited >= eventsAfter:
+	switch reasons := now.SchedulerReasons(); {
+	case reasons == "" && waited >= w.queued+eventsAfter:
 		w.pod.events.watch()
 		w.waits.sayIfSlow(now.Wait(w.pod.events.latest()))
+	case reasons != "" && reasons != w.reasons && !quiet:
+		w.reasons = reasons
+		w.waits.say(now.Wait(""))
 	}
 	if waited >= until {
 		return nil
 	}
-	moments := []time.Duration{eventsAfter, quietWait, failure.MountGrace, until}
+	moments := []time.Duration{w.queued + eventsAfter, w.queued + quietWait, failure.MountGrace, until}
 	if plan.CacheClaim(now.Pod.Pod) != "" {
 		moments = append(moments, waited+time.Second) // the cache's clocks run
 	}
 	return now.await(ctx, nextOf(w.began, moments...))
+}
+
+// othersHoldQuota reports whether another build pod counts towards the quotas of the pod's namespace.
+func (p *Pod) othersHoldQuota() bool {
+	return slices.ContainsFunc(p.informer.List(), func(other *corev1.Pod) bool {
+		return other.Namespace == p.api.namespace && !failure.HasEnded(other)
+	})
 }
 
 // NothingRan waits for at most limit for the last status of a pod that is ending. It reports whether that proves that no step has run.

@@ -97,7 +97,7 @@ func withPod(t *testing.T, steps string, test func(*rig)) {
 		defer r.pod.Leave()
 		must(r.pod.Create(t.Context(), &textLog{}))
 		for start := r.pod.WatchStart(&textLog{}); !start.Look().Started; {
-			must(start.Await(t.Context(), time.Hour))
+			must(start.Await(t.Context(), time.Hour, false))
 		}
 		test(r)
 		r.link.SetRule(nil)

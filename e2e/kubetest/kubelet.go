@@ -1,6 +1,7 @@
 package kubetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -75,10 +76,12 @@ func (c *Cluster) pods() (pods []*corev1.Pod) {
 	return pods
 }
 
-// syncPods takes the pods that have a node first, as a resize may make room for the others.
+// syncPods takes the pods that have a node first, as a resize may make room for the others. Those come in the order of their age.
 func (c *Cluster) syncPods() {
 	pods := c.pods()
-	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(b.Spec.NodeName, a.Spec.NodeName) })
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(strings.Compare(b.Spec.NodeName, a.Spec.NodeName), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
 	for _, pod := range pods {
 		before := pod.Status
 		if hasNode := c.schedule(pod); hasNode && c.attach(pod) {

@@ -41,7 +41,10 @@ type Cluster struct {
 	// memoryQuota is zero for none. resizedAt has each pod's last resize.
 	memoryQuota int64
 	resizedAt   map[types.UID]time.Time
-	stopTakes   time.Duration
+	scheduling  Scheduling
+	// defaultLimit is a LimitRange's for memory, or 0.
+	defaultLimit int64
+	stopTakes    time.Duration
 	// A node that is going takes no pods, and one that is silent serves no logs.
 	nodeIsGoing, nodeIsSilent bool
 	claims                    claims

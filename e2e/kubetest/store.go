@@ -116,6 +116,9 @@ func (c *Cluster) create(at address, o object, dryRun bool) (object, error) {
 	all := at
 	at.name = o.GetName()
 	c.inject(o)
+	if err := c.applyDefaultLimit(at, o); err != nil {
+		return nil, err
+	}
 	if err := validate(at, nil, o); err != nil {
 		return nil, err
 	}

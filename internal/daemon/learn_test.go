@@ -119,37 +119,6 @@ func TestEveryStageCountsInTheHistoryUnlessLearningIsOff(t *testing.T) {
 	})
 }
 
-func TestALearnedPodKeepsItsSizesWhileTheLineForAFullNodeMoves(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.SetNodeMemory(quantity.GiB)
-		inLine := []string{"held-1", "held-2", "held-3", "held-4"}
-		for _, step := range inLine {
-			w.teach(step, 500*quantity.MiB)
-		}
-		w.teach("giant", 2*quantity.GiB)
-		r := w.start(nil, learn(sizing.Apply))
-		for _, step := range inLine {
-			w.push("", step)
-		}
-		giant := w.push("", "giant")
-		for i := range inLine {
-			time.Sleep(25 * time.Second)
-			if status := giant.Stage().Status; i == 2 && status != drone.StatusPassing {
-				t.Errorf("after the reserve wait, the stage that fits no node is %s", status)
-			}
-			for _, step := range w.Begun() {
-				w.Release(step)
-			}
-		}
-		time.Sleep(5 * time.Second)
-		for _, step := range inLine {
-			if got, _ := r.lineOf(step)["memory.requested"].(int64); got < 500*quantity.MiB {
-				t.Errorf("%s ran with %s", step, quantity.FormatBytes(got))
-			}
-		}
-	})
-}
-
 func TestAPolicyThatTurnsLearningOffHoldsForAPipelineThatIsRefused(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(nil, func(c *config.Config) {

@@ -85,6 +85,14 @@ func (i *Informer[T]) Synced(ctx context.Context) error {
 // HasSynced reports whether the informer has listed once.
 func (i *Informer[T]) HasSynced() bool { return i.informer.HasSynced() }
 
+// List gives the objects as they were last seen, which must not be changed.
+func (i *Informer[T]) List() (objects []T) {
+	for _, object := range i.informer.GetStore().List() {
+		objects = append(objects, object.(T))
+	}
+	return objects
+}
+
 // Subscribe calls handle with each object that exists, and with each change, until
 // ctx ends. Handle must not change the object. The result waits until it has had the first listing.
 func (i *Informer[T]) Subscribe(ctx context.Context, handle func(object T, gone bool)) (delivered func()) {

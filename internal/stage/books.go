@@ -88,6 +88,7 @@ func (b *books) setResult(status string, reason failure.Reason) {
 
 // close waits for the write of the history.
 func (b *books) close() Result {
+	b.setNodeWait(false)
 	b.result.Sizes = b.stage.plan.Sizes
 	if b.result.Status != "" {
 		b.runner.Metrics.StageEnded(b.result.Status, string(b.result.Reason))
@@ -106,6 +107,8 @@ func (b *books) account(holding context.Context, action schedule.Action) {
 	switch a := action.(type) {
 	case schedule.SetQueue:
 		b.times.Queued(a.Namespace != "", now)
+	case schedule.WatchPod:
+		b.setNodeWait(!b.pods.facts().HasNode)
 	case schedule.CountCache:
 		b.runner.Metrics.CacheUsed(string(a.Cause))
 	case schedule.RemovePod:
@@ -119,6 +122,7 @@ func (b *books) account(holding context.Context, action schedule.Action) {
 		b.times.Rerun()
 		b.result.Used = nil
 	case schedule.RunStep:
+		b.setNodeWait(false)
 		if !a.Inherited {
 			b.times.Began(a.Step, now)
 		}
@@ -142,12 +146,20 @@ func (b *books) account(holding context.Context, action schedule.Action) {
 		sums.Failed = a.Result.Status != drone.StatusPassing
 		totals := sums.History()
 		totals.Ended, totals.Reason = now, cmp.Or(a.Result.Reason, string(failure.None))
+		if !sums.Times.Placed.IsZero() {
+			totals.Ceiling = b.stage.state.Record.Fallbacks.Ceiling()
+		}
 		b.totals = sums.Fields(totals, now)
 		if b.stage.details != nil {
 			b.runner.Metrics.StageUsed(b.stage.details.Repo.Namespace, a.Result.Status, totals.Reason, totals.Reserved, totals.Used)
 			b.remember(holding, totals)
 		}
 	}
+}
+
+// setNodeWait goes by the stage, as its wait goes on when its pod is replaced.
+func (b *books) setNodeWait(waits bool) {
+	b.runner.Metrics.SetNodeWait(b.stage.state.Record.Stage.ID, waits)
 }
 
 func (b *books) ledger() ledger.Stage {

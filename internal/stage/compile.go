@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
@@ -46,6 +48,7 @@ func asRecorded(in compiler.Input, state record.State) compiler.Input {
 
 func withFallbacks(in compiler.Input, taken record.Fallbacks) compiler.Input {
 	in.Peak, in.Unlearned = taken.Has(record.Peak), taken.Has(record.Unlearned)
+	in.Ceiling = taken.Ceiling()
 	return in
 }
 
@@ -63,6 +66,13 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 		Reruns: p.Reruns,
 	}
 	_, outline.ReserveIsSet = p.Sizes.ReserveFrom()
+	for _, r := range quantity.Resources() {
+		if ceiling, ok := p.Sizes.Smaller(r); ok {
+			outline.Smaller.Set(r, ceiling.Get(r))
+		}
+		followsRequest := func(step sizing.Sized) bool { return step.LimitRules.Get(r) == sizing.RangeRatio }
+		outline.LimitsFollowRequests = outline.LimitsFollowRequests || slices.ContainsFunc(p.Sizes.Steps, followsRequest)
+	}
 	if p.Cache != nil {
 		outline.Cache = &schedule.CacheNeed{Steps: stepsWithCache(p), Unsupported: p.Cache.Unsupported}
 	}

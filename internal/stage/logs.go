@@ -55,6 +55,9 @@ func (l *stepLogs) of(step int) *steplog.Writer {
 
 // noteSizes leaves out sizes that the pod's cache may yet change, and those that the log has already.
 func (l *stepLogs) noteSizes(log *steplog.Writer) {
+	if len(l.stage.plan.Sizes.Steps) == 0 {
+		return
+	}
 	summary := l.stage.plan.Sizes.Summary()
 	if l.stage.plan.AwaitsCache() || summary == l.shownSizes {
 		return

@@ -84,6 +84,8 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 
 	case schedule.OpenLog:
 		s.logs.of(a.Step)
+	case schedule.ShowSizes:
+		s.logs.noteSizes(s.logs.lead())
 	case schedule.Note:
 		s.logs.note(a)
 	case schedule.CloseLog:

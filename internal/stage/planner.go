@@ -119,20 +119,13 @@ func (p *planner) replan(ctx context.Context) {
 	})
 }
 
-// settleSizes picks the plan for the cache that the pod gets, and shows its sizes.
+// settleSizes picks the plan for the cache that the pod gets. It shows only the first pod's sizes, as many may follow before one starts.
 func (p *planner) settleSizes(coldCache bool) {
-	if p.stage.plan.AwaitsCache() {
-		log := p.logs.lead()
-		p.stage.plan = p.stage.plan.ForCache(coldCache)
+	log := p.logs.lead()
+	p.stage.plan = p.stage.plan.ForCache(coldCache)
+	if p.logs.shownSizes == "" {
 		p.logs.noteSizes(log)
 	}
 }
 
-// usePlan shows the sizes again if they are others.
-func (p *planner) usePlan() {
-	was, now := p.stage.input, p.result.input
-	p.stage.input, p.stage.plan = now, p.result.plan
-	if now.Peak != was.Peak || now.Unlearned != was.Unlearned {
-		p.logs.noteSizes(p.logs.lead())
-	}
-}
+func (p *planner) usePlan() { p.stage.input, p.stage.plan = p.result.input, p.result.plan }

@@ -143,13 +143,10 @@ func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log) {
 	}
 	live, start, explain := p.live, p.start, p.stage.explainer()
 	p.inbox.job(func() (_ schedule.Event, err error) {
-		if a.Queue {
-			start.WatchQueue()
-		}
 		if a.Refresh {
 			err = live.flush(ctx)
 		} else if a.Until > 0 {
-			err = start.Await(ctx, a.Until)
+			err = start.Await(ctx, a.Until, a.Quiet)
 		}
 		return schedule.PodSeen{StartStatus: start.Look().Reworded(explain), Refreshed: a.Refresh}, err
 	})

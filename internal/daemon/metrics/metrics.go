@@ -33,6 +33,7 @@ type Metrics struct {
 
 	usage  *prometheus.HistogramVec
 	tries  tries
+	waits  nodeWaits
 	pods   podTotals
 	owners owners
 	reruns reruns
@@ -48,6 +49,7 @@ func New() *Metrics {
 	f := promauto.With(prometheus.WrapRegistererWithPrefix("drone_runner_", m.registry))
 	m.defineStages(f)
 	m.defineDelays(f)
+	m.waits.define(f)
 	m.defineUsage(f)
 	m.pods = newPodTotals(f, "pod")
 	m.pods.add(quantity.OverTime{}, quantity.OverTime{})

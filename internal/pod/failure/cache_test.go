@@ -11,8 +11,8 @@ func TestOnlyAPodThatANodeHasNoRoomForIsToldToAskForLess(t *testing.T) {
 		"OutOfpods": false, "VolumeAttachmentLimitExceeded": false, "NodeAffinity": false, "Evicted": false, "NodeShutdown": false,
 	} {
 		fault := podWith(failedWith(reason, "Pod was rejected: no")).Classify()
-		if fault.TooLarge != tooLarge || strings.Contains(fault.Cure, "resources.requests") != tooLarge {
-			t.Errorf("%s: too large is %v, with the cure %q", reason, fault.TooLarge, fault.Cure)
+		if strings.Contains(fault.Cure, "resources.requests") != tooLarge {
+			t.Errorf("%s: the cure is %q", reason, fault.Cure)
 		}
 	}
 }

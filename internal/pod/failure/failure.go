@@ -60,15 +60,15 @@ type Failure struct {
 	Cure string
 	// OfPod means that no further step can run in this pod.
 	OfPod bool
-	// QuotaFull means that a quota refused a pod which would fit once others end.
-	QuotaFull bool
+	// QuotaFull means that a quota refused a pod which would fit once others end, and HeldByBuilds that some of those are builds.
+	QuotaFull, HeldByBuilds bool
 	// TakenAway means that the cluster took the pod, or that a full node killed a process in it. Nothing else leads to a rerun.
 	TakenAway bool
 	// Outgrown means that a step has passed its request in an earlier attempt too, and could not be given more.
 	Outgrown bool
-	// TooLarge means that a node refused the pod for its requests.
-	TooLarge bool
-	// Scarce is set where a quota refused the pod.
+	// ExceedsNode means that a node refused a pod which is larger than itself.
+	ExceedsNode bool
+	// Scarce is set where a quota, a node or the scheduler refused the pod for its size.
 	Scarce Scarce
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // SchedulerWords gives the scheduler's reason for not placing the pod, if it has one.
@@ -25,11 +27,20 @@ func (p Pod) SchedulerWords() string {
 	return strings.TrimRight(words, "., ")
 }
 
-// FitsNoNode reports whether the scheduler says that no node would take the pod even if it were empty.
-// Before Kubernetes 1.34 it does not say so of a pod that is too large.
-func (p Pod) FitsNoNode() bool {
-	message := p.condition(corev1.PodScheduled).Message
-	return strings.Contains(message, "Preemption is not helpful") && !strings.Contains(message, "No preemption victims")
+var nodeCount = regexp.MustCompile(`^\d+ `)
+
+// SchedulerReasons stays the same while only the counts of nodes in the SchedulerWords change, and with them their order.
+func (p Pod) SchedulerReasons() string {
+	words := p.SchedulerWords()
+	if _, list, found := strings.Cut(words, " nodes are available: "); found {
+		words = list
+	}
+	reasons := strings.Split(words, ", ")
+	for i, reason := range reasons {
+		reasons[i] = nodeCount.ReplaceAllString(reason, "")
+	}
+	slices.Sort(reasons)
+	return strings.Join(reasons, ", ")
 }
 
 // Each try at a sandbox has a new ID, which would make the same wait look like another.
@@ -74,13 +85,13 @@ func (p Pod) Slow(event string, limit time.Duration) *Failure {
 	volumeCure := p.volumeCure(words + event)
 	switch {
 	case len(p.outsideVolumes()) == 0:
-	case containsAny(words, "persistentvolumeclaim", "ephemeral volume"), containsAny(event, "mountvolume", "attachvolume", "mount volumes"):
+	case p.lacksVolume(words), containsAny(event, "mountvolume", "attachvolume", "mount volumes"):
 		return New(VolumeMissing, cause, volumeCure)
 	case event == "" && len(p.Status.ContainerStatuses) > 0: // without events, a slow pull looks the same
 		return New(VolumeMissing, cause, volumeCure+" "+startTimeoutCure)
 	}
 	if p.Spec.NodeName == "" {
-		return New(Unschedulable, sentence("no node took the pod within %s: %s", limit, cmp.Or(words, "the scheduler has not looked at it")), p.schedulingCure(words))
+		return p.unplaced(limit)
 	}
 	if p.NoEvents && p.isConfined() && len(p.Status.ContainerStatuses) > 0 {
 		return p.cannotConfine(fmt.Sprintf("the pod did not start on node %s within %s: the node cannot make one, or a pull is slow. The runner could tell which with the permission to watch events", p.Spec.NodeName, limit), nodeCure)
@@ -88,13 +99,32 @@ func (p Pod) Slow(event string, limit time.Duration) *Failure {
 	return New(StartTimeout, cause, startTimeoutCure)
 }
 
-func (p Pod) schedulingCure(words string) string {
-	scarce, cure := corev1.ResourceCPU, "Check node_selector, platform and tolerations."
+func (p Pod) unplaced(limit time.Duration) *Failure {
+	words, lacks := cmp.Or(p.SchedulerWords(), "the scheduler has not looked at it"), p.Fit().Lacks
+	if len(lacks) > 0 && len(insufficient(words)) == 0 {
+		words += ". The autoscaler has no node that is large enough"
+	}
+	var scarce Scarce
+	if slices.Contains(lacks, quantity.Memory) {
+		scarce.Resource = quantity.Memory
+	} else if len(lacks) > 0 {
+		scarce.Resource = lacks[0]
+	}
+	fault := New(Unschedulable, sentence("no node took the pod within %s: %s", limit, words), p.schedulingCure(words, corev1.ResourceName(scarce.Resource)))
+	fault.Scarce = scarce
+	return fault
+}
+
+// schedulingCure looks for an extended resource unless another is known to be scarce.
+func (p Pod) schedulingCure(words string, scarce corev1.ResourceName) string {
 	for _, name := range p.resourceNames() {
-		if strings.Contains(words, "Insufficient "+string(name)) {
-			scarce, cure = name, "Lower resources.requests."
-			break
+		if scarce == "" && strings.Contains(words, "Insufficient "+string(name)) {
+			scarce = name
 		}
+	}
+	cure := "Lower resources.requests."
+	if scarce == "" {
+		scarce, cure = corev1.ResourceCPU, "Check node_selector, platform and tolerations."
 	}
 	return fmt.Sprintf("The pod asks for %s in total; most %s for %s. %s", p.total(), scarce, p.largest(scarce), cure)
 }

@@ -2,7 +2,9 @@ package failure
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +23,10 @@ type Pod struct {
 	Sizes sizing.Result
 	// NoEvents means that the runner may not read the pod's events.
 	NoEvents bool
+	// Autoscaler is an autoscaler's last event about the pod, if there is one.
+	Autoscaler string
+	// HasMatched means that a pod of the same Placement has had a node lately.
+	HasMatched bool
 	// Meter is nil where no step was measured.
 	Meter Meter
 }
@@ -53,10 +59,22 @@ func (p Pod) rejected() *Failure {
 	case reason == attachLimitReason:
 		fault.Cure = "The node can attach no more volumes. Mount fewer claims, or let the pod run on another node."
 	case strings.HasPrefix(reason, "OutOf") && reason != "OutOfpods", slices.Contains(managerReasons, reason):
-		fault.TooLarge = true
+		fault.Scarce, fault.ExceedsNode = scarceOf(strings.TrimPrefix(reason, "OutOf")), exceedsCapacity(p.Status.Message)
 		fault.Cure = fmt.Sprintf("The pod asks for %s. Lower the steps' resources.requests, or let it run on another node.", p.total())
 	}
 	return fault
+}
+
+var nodeFigures = regexp.MustCompile(`requested: (\d+), used: \d+, capacity: (\d+)`)
+
+func exceedsCapacity(kubeletWords string) bool {
+	match := nodeFigures.FindStringSubmatch(kubeletWords)
+	if match == nil {
+		return false
+	}
+	requested, _ := strconv.ParseInt(match[1], 10, 64) // the kubelet has printed both from that type
+	capacity, _ := strconv.ParseInt(match[2], 10, 64)
+	return requested > capacity
 }
 
 const attachLimitReason = "VolumeAttachmentLimitExceeded"

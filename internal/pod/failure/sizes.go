@@ -123,7 +123,7 @@ func key(step plan.Step, kind string, r quantity.Resource) string {
 	return fmt.Sprintf("resources.%s.%s of %s", kind, r, text.Quote(step.Name))
 }
 
-// Scarce is the figure of which a quota has too little.
+// Scarce is the figure of which a quota or a node has too little.
 type Scarce struct {
 	// Resource is empty where the quota counts something else, such as pods.
 	Resource quantity.Resource
@@ -141,7 +141,7 @@ func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
 			"Give one to every step and service and to clone.resources, or to none."
 		return &told
 	}
-	if r := f.Scarce.Resource; r != "" && len(sizes.Steps) > 0 {
+	if r := f.Scarce.Resource; r != "" && f.Reason == Quota && len(sizes.Steps) > 0 {
 		figure := func(s sizing.Sized) int64 { return s.Unscaled.Get(r) }
 		if f.Scarce.Limits {
 			figure = func(s sizing.Sized) int64 { return s.Limit.Get(r) }
@@ -159,10 +159,28 @@ func (f *Failure) WithSizes(sizes sizing.Result) *Failure {
 			told.Cure = "Ask the runner's operator to lower that, or for a larger quota."
 		}
 	}
+	told.Cure = cmp.Or(f.measuredCure(sizes), told.Cure)
 	if f.peakWouldHelp(sizes) {
 		told.Cure = peakHint(sizes) + " " + told.Cure
 	}
 	return &told
+}
+
+// measuredCure is for a pod that is too large because of what its largest step has needed, and is otherwise empty.
+func (f *Failure) measuredCure(sizes sizing.Result) string {
+	if f.Scarce != (Scarce{Resource: quantity.Memory}) || f.QuotaFull || len(sizes.Steps) == 0 {
+		return ""
+	}
+	step := slices.MaxFunc(sizes.Steps, func(a, b sizing.Sized) int { return cmp.Compare(a.Unscaled.Memory, b.Unscaled.Memory) })
+	if step.Estimated.Memory != sizing.FromHistory || step.Learned.Measured == 0 {
+		return ""
+	}
+	room := "a larger node"
+	if f.Reason == Quota {
+		room = "a larger quota"
+	}
+	return fmt.Sprintf("Step %s has needed %s of memory, and the runner reserves no less than that. Ask an operator for %s. If the step needs less now, set %s.",
+		text.Quote(step.Name), quantity.FormatBytes(step.Learned.Measured), room, key(plan.Step{Name: step.Name}, "requests", quantity.Memory))
 }
 
 func (f *Failure) peakWouldHelp(sizes sizing.Result) bool {

@@ -21,6 +21,12 @@ func TimedOut(limit time.Duration) *Failure {
 	return New(Timeout, fmt.Sprintf("the stage timed out: it reached the repository's timeout of %s.", limit), timeoutCure)
 }
 
+// TimedOutWaiting explains a stage that reached its repository's timeout before it had a node.
+func TimedOutWaiting(limit time.Duration, why string) *Failure {
+	return New(Timeout, fmt.Sprintf("the stage timed out: it was still waiting at the repository's timeout of %s, as %s", limit, why),
+		"Restart the build. If this happens often, ask the runner's operator for more room, or raise the timeout in the repository's settings.")
+}
+
 // Cancellation is the end of a stage that someone cancelled.
 func Cancellation() *Failure { return New(Cancelled, "the build was cancelled.", "") }
 

@@ -12,16 +12,16 @@ type StartStatus struct {
 	Fault, Hopeless *Failure
 	// Slow is the pod's failure if the wait ends now. It is nil once the pod has started.
 	Slow *Failure
-	// NoRoom means that the scheduler has refused the pod, and not for a volume. FitsNoNode means that it would on empty nodes too.
-	NoRoom, FitsNoNode bool
-	// QueueMoved is how long this pod had waited when another that waited last got a node.
-	QueueMoved time.Duration
+	// NoRoom explains the wait, if that is a queue. It is nil unless the Fit has a verdict.
+	NoRoom     *Failure
+	Fit        Fit
+	Neighbours Neighbours
 	Cache      CacheDelay
 }
 
 // Reworded gives the status with each of its failures passed through reword.
 func (s StartStatus) Reworded(reword func(*Failure) *Failure) StartStatus {
-	for _, fault := range []**Failure{&s.Fault, &s.Hopeless, &s.Slow, &s.Cache.Why} {
+	for _, fault := range []**Failure{&s.Fault, &s.Hopeless, &s.Slow, &s.NoRoom, &s.Cache.Why} {
 		if *fault != nil {
 			*fault = reword(*fault)
 		}

@@ -69,8 +69,8 @@ type admission struct {
 	ahead int
 	// queued marks a stage that has waited for a quota in this runner.
 	queued bool
-	// firstSince is when it became the first in that queue, or 0.
-	firstSince int64
+	// stalledSince is since when it has been the first in that queue while no build held any of the quota, or 0.
+	stalledSince int64
 }
 
 // joinRepo exempts a stage that has passed the cap before: one that has had a pod, or waits for a quota.
@@ -99,12 +99,12 @@ func (e RepoFull) apply(t *transition) {
 		return
 	}
 	repo := t.admission.repo
-	t.tell(fmt.Sprintf("the policy %s limits the stages of %s that run at once to %d. This stage is waiting its turn, behind %d.",
-		text.Quote(repo.Policy), repo.Slug, repo.MaxStages, e.Before))
+	t.waitsFor = fmt.Sprintf("the policy %s limits the stages of %s that run at once to %d.", text.Quote(repo.Policy), repo.Slug, repo.MaxStages)
+	t.tell(fmt.Sprintf("%s This stage is waiting its turn, behind %d.", t.waitsFor, e.Before))
 }
 
 func (Admitted) apply(t *transition) {
-	t.admission.repo.MaxStages = 0
+	t.admission.repo.MaxStages, t.waitsFor = 0, ""
 	t.proceed(t.admit())
 }
 
@@ -136,7 +136,7 @@ func (t *transition) joinQueue(fault *failure.Failure) {
 		t.tell(fault.Cause + " The stage is waiting its turn.")
 		counted, t.unsaved = fault.Reason, true
 	}
-	t.admission.queued = true
+	t.admission.queued, t.waitsFor = true, fault.Cause
 	t.setQueue(t.outline.Namespace)
 	t.removePod(counted, 0)
 }

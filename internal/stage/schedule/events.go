@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 
@@ -107,8 +108,12 @@ type Outline struct {
 	CanShrink bool
 	// ReserveIsSet means that a policy says how to reserve, so the pipeline cannot.
 	ReserveIsSet bool
-	// Learned means that a pod without the learned sizes would be smaller.
+	// Learned means that a container would have another size without the learned and guessed sizes.
 	Learned bool
+	// Smaller has the next lower ceiling for each resource, or 0 where nothing can be given up.
+	Smaller quantity.Amounts
+	// LimitsFollowRequests means that a smaller pod has lower limits too.
+	LimitsFollowRequests bool
 	// Sizes is what the pod was sized with.
 	Sizes *record.Sizes
 	// Cache is nil unless a step mounts one.

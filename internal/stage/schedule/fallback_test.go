@@ -10,6 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -29,7 +30,7 @@ func announced(outline Outline) State {
 		{Name: "build", When: string(plan.OnSuccess), Result: pending},
 		{Name: "test", When: string(plan.OnSuccess), After: []int{2}, Result: pending},
 	}
-	s := Accept(record.State{}, Rules{ReserveWait: time.Minute, StartTimeout: time.Hour, PodRetries: 1, KeepsCaches: true, CacheWait: 30 * time.Second})
+	s := Accept(record.State{}, Rules{ReserveWait: time.Minute, StartTimeout: 8 * time.Minute, PodRetries: 1, KeepsCaches: true, CacheWait: 30 * time.Second})
 	s, _ = feed(s, 0, Began{}, Loaded{Outline: &outline}, Announced{}, QueueChecked{})
 	return s
 }
@@ -53,77 +54,64 @@ func seen(status failure.StartStatus) PodSeen { return PodSeen{StartStatus: stat
 
 func started() []Event { return made(seen(failure.StartStatus{Started: true})) }
 
-func noNodeFor(waited time.Duration) failure.StartStatus {
-	return failure.StartStatus{Waited: waited, NoRoom: true, Slow: failure.New(failure.Unschedulable, "no node took it.", "")}
-}
+var onlyMemory = []quantity.Resource{quantity.Memory}
 
-func TestAPodGivesUpItsLearnedSizesOnlyWhereTheyMayBeWhatKeepsItOut(t *testing.T) {
-	full := &failure.Failure{Reason: failure.Quota, QuotaFull: true}
-	refused := func(reason failure.Reason) Event { return Failed{&failure.Failure{Reason: reason}} }
+// cuttable is a pod that can give up some memory, and some CPU.
+var cuttable = Outline{Learned: true, Smaller: quantity.Amounts{CPU: 500, Memory: 300}, Namespace: "builds"}
+
+func TestWhatFollowsAPodThatIsRefused(t *testing.T) {
+	memory, cut := failure.Scarce{Resource: quantity.Memory}, quantity.Amounts{Memory: 300}
+	full := &failure.Failure{Reason: failure.Quota, QuotaFull: true, HeldByBuilds: true, Scarce: memory}
+	fullOfOthers := &failure.Failure{Reason: failure.Quota, QuotaFull: true, Scarce: memory}
+	refused := func(reason failure.Reason, scarce failure.Scarce) []Event {
+		return []Event{Failed{&failure.Failure{Reason: reason, Scarce: scarce}}}
+	}
 	lostTo := func(fault failure.Failure) []Event {
 		return made(seen(failure.StartStatus{Fault: &fault}), LastStatus{NothingRan: true})
 	}
+	again := record.Fallback{Kind: record.NewPod}
 	for name, c := range map[string]struct {
 		canPeak bool
+		taken   record.Fallbacks
 		// queued has the stage join the queue, so many seconds before its events.
 		queued, events []Event
 		seconds        int64
-		want           []record.FallbackKind
+		want           record.Fallback
 	}{
-		"no node takes it":                    {events: made(seen(noNodeFor(time.Minute))), want: []record.FallbackKind{record.Unlearned}},
-		"no node takes it, nor would the sum": {events: made(seen(noNodeFor(time.Minute))), canPeak: true, want: []record.FallbackKind{record.Unlearned, record.Peak}},
-		"its node has no room for it":         {events: lostTo(failure.Failure{Reason: failure.Rejected, TooLarge: true}), want: []record.FallbackKind{record.Unlearned}},
-		"its node rejects it for a volume":    {events: lostTo(failure.Failure{Reason: failure.Rejected}), want: []record.FallbackKind{record.NewPod}},
-		"it can never fit the quota":          {events: []Event{refused(failure.Quota)}, want: []record.FallbackKind{record.Unlearned}},
-		"the quota is full":                   {queued: []Event{Failed{full}}, seconds: 59, events: []Event{Failed{full}}},
-		"the quota is too full for the sum":   {events: []Event{Failed{full}}, canPeak: true, want: []record.FallbackKind{record.Peak}},
-		"the quota stays full":                {queued: []Event{Failed{full}}, seconds: 60, events: []Event{Failed{full}}, want: []record.FallbackKind{record.Unlearned}},
-		"it has only now come first":          {queued: []Event{QueueChecked{Ahead: 1}, PodTried{full}}, seconds: 600, events: []Event{Failed{full}}},
-		"it is refused":                       {events: []Event{refused(failure.Refused)}, want: []record.FallbackKind{record.Unlearned}},
-		"an update is refused":                {events: made(refused(failure.Refused))},
-		"it is preempted":                     {events: lostTo(failure.Failure{Reason: failure.Preempted}), want: []record.FallbackKind{record.NewPod}},
+		"it is larger than its node":        {events: lostTo(failure.Failure{Reason: failure.Rejected, Scarce: memory, ExceedsNode: true}), want: record.Fallback{Kind: record.Ceiling, Ceiling: cut}},
+		"its node is full":                  {events: lostTo(failure.Failure{Reason: failure.Rejected, Scarce: memory}), want: again},
+		"its node stays full":               {taken: record.Fallbacks{again}, events: lostTo(failure.Failure{Reason: failure.Rejected, Scarce: memory}), want: record.Fallback{Kind: record.Ceiling, Ceiling: cut}},
+		"its node rejects it for a volume":  {events: lostTo(failure.Failure{Reason: failure.Rejected}), want: again},
+		"it can never fit the quota":        {events: refused(failure.Quota, memory), want: record.Fallback{Kind: record.Ceiling, Ceiling: cut}},
+		"nor can the sum":                   {events: refused(failure.Quota, memory), canPeak: true, want: record.Fallback{Kind: record.Peak}},
+		"its limits can never fit":          {events: refused(failure.Quota, failure.Scarce{Resource: quantity.Memory, Limits: true})},
+		"its written disk can never fit":    {events: refused(failure.Quota, failure.Scarce{Resource: quantity.Storage})},
+		"the quota is too full for the sum": {events: []Event{Failed{full}}, canPeak: true, want: record.Fallback{Kind: record.Peak}},
+		"builds keep the quota full":        {queued: []Event{Failed{full}}, seconds: 3000, events: []Event{Failed{full}}},
+		"other pods fill it for a while":    {queued: []Event{Failed{fullOfOthers}}, seconds: 479, events: []Event{Failed{fullOfOthers}}},
+		"they keep it full":                 {queued: []Event{Failed{fullOfOthers}}, seconds: 480, events: []Event{Failed{fullOfOthers}}, want: record.Fallback{Kind: record.Trial, Ceiling: cut}},
+		"it has only now come first":        {queued: []Event{QueueChecked{Ahead: 1}, PodTried{fullOfOthers}}, seconds: 600, events: []Event{Failed{fullOfOthers}}},
+		"it is refused":                     {events: refused(failure.Refused, failure.Scarce{}), want: record.Fallback{Kind: record.Unlearned}},
+		"an update is refused":              {events: made(refused(failure.Refused, failure.Scarce{})...)},
+		"it is preempted":                   {events: lostTo(failure.Failure{Reason: failure.Preempted}), want: again},
 	} {
-		s := announced(Outline{Learned: true, CanShrink: c.canPeak, Namespace: "builds"})
+		outline := cuttable
+		outline.CanShrink = c.canPeak
+		s := announced(outline)
+		s.Record.Fallbacks = c.taken
 		if c.queued != nil {
 			s, _ = feed(s, 1, append(c.queued, PodRemoved{}, Saved{}, TurnCame{}, Planned{*s.outline}, QueueChecked{})...)
 		}
 		s, actions := feed(s, 1+c.seconds, c.events...)
-		if len(s.Record.Fallbacks) > 0 {
+		if !slices.Equal(s.Record.Fallbacks, c.taken) {
 			t.Errorf("where %s, the record changes while it still has the old pod", name)
 		}
 		if len(actionsOf[RemovePod](actions)) > 0 {
 			s, _ = feed(s, c.seconds, PodRemoved{})
 		}
-		var got []record.FallbackKind
-		for _, fallback := range s.Record.Fallbacks {
-			got = append(got, fallback.Kind)
+		if got, want := s.Record.Fallbacks, c.taken.With(c.want); !slices.Equal(got, want) {
+			t.Errorf("where %s, the fallbacks are %v, want %v", name, got, want)
 		}
-		if !slices.Equal(got, c.want) {
-			t.Errorf("where %s, the fallbacks are %v, want %v", name, got, c.want)
-		}
-	}
-}
-
-func TestAPodKeepsItsLearnedSizesWhileOthersGetTheirNodes(t *testing.T) {
-	for _, fitsNoNode := range []bool{false, true} {
-		status := noNodeFor(90 * time.Second)
-		status.QueueMoved, status.FitsNoNode = 40*time.Second, fitsNoNode
-		_, actions := feed(announced(Outline{Learned: true}), 0, made(seen(status))...)
-		waitsOn := slices.Equal(actionsOf[WatchPod](actions), []WatchPod{{Until: 100 * time.Second, Queue: true}})
-		if waitsOn == fitsNoNode || (len(actionsOf[RemovePod](actions)) > 0) != fitsNoNode {
-			t.Errorf("where it fits no node: %t, the actions are %+v", fitsNoNode, actions)
-		}
-	}
-}
-
-func TestAPodThatHasFoundNoNodeGoesOnlyOnceAWriteHasConfirmedThat(t *testing.T) {
-	s, actions := feed(announced(Outline{Learned: true}), 0, made(PodSeen{StartStatus: noNodeFor(time.Minute)})...)
-	if !slices.Equal(actions, []Action{WatchPod{Refresh: true}}) {
-		t.Errorf("the actions are %+v", actions)
-	}
-	_, actions = feed(s, 0, seen(failure.StartStatus{Waited: time.Minute, HasNode: true}))
-	if !slices.Equal(actions, []Action{WatchPod{Until: time.Hour}}) {
-		t.Errorf("for a pod that has a node after all, the actions are %+v", actions)
 	}
 }
 
@@ -145,9 +133,10 @@ func TestARefusedSaveDoesNotRepeatTheFallbackThatItWasFor(t *testing.T) {
 		reason  failure.Reason
 	}{
 		"unlearned": {Outline{Learned: true}, failure.Refused},
+		"ceiling":   {cuttable, failure.Quota},
 		"peak":      {Outline{CanShrink: true}, failure.Quota},
 	} {
-		refused := Failed{failure.New(c.reason, "it is refused.", "")}
+		refused := Failed{&failure.Failure{Reason: c.reason, OfPod: true, Scarce: failure.Scarce{Resource: quantity.Memory}}}
 		s, actions := feed(announced(c.outline), 0, refused, PodRemoved{})
 		if len(actionsOf[Save](actions)) != 1 || len(s.Record.Fallbacks) != 1 {
 			t.Fatalf("%s: the actions are %+v, with the fallbacks %v", name, actions, s.Record.Fallbacks)

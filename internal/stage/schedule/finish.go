@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"slices"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -44,7 +43,7 @@ func (t *transition) removePod(reason failure.Reason, after time.Duration) {
 
 func (PodRemoved) apply(t *transition) {
 	unsaved := t.unsaved || t.Record.Pod != nil
-	t.Record.Fallbacks = slices.Concat(t.Record.Fallbacks, t.pod.fallbacks)
+	t.Record.Fallbacks = t.Record.Fallbacks.With(t.pod.fallback)
 	t.Record.Pod, t.pod, t.unsaved = nil, podState{number: t.pod.number + 1}, false
 	t.do(ForgetPod{})
 	var next Action = Replan{}

@@ -9,7 +9,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
-// This file decides how long to wait for a pod's start, and how to be sure that no step has begun in one that is given up.
+// This file follows a pod's start, and decides how to be sure that no step has begun in one that is given up.
 
 type (
 	// WatchPod is a job. It tells how the pod's start stands: at once the first time, and
@@ -17,11 +17,13 @@ type (
 	WatchPod struct {
 		action
 		Until time.Duration
-		// Queue also watches the other pods of the namespace that wait for a node.
-		Queue bool
+		// Quiet keeps the scheduler's words out of the log.
+		Quiet bool
 		// Refresh writes the pod in place of any wait, as the answer has its true state.
 		Refresh bool
 	}
+	// ShowSizes gives the lead step's log the pod's sizes, unless it has those.
+	ShowSizes struct{ action }
 	// AwaitLastStatus is a job. It waits for at most Within until the kubelet shows whether a step has run.
 	AwaitLastStatus struct {
 		action
@@ -49,9 +51,7 @@ func (e PodSeen) apply(t *transition) {
 	if t.phase != starting {
 		return
 	}
-	patience, hasPatience := t.patienceForNode(e.StartStatus)
-	impatient := hasPatience && e.NoRoom
-	isOver := e.Waited >= t.rules.StartTimeout || impatient && e.Waited >= patience
+	t.observe(e.StartStatus)
 	switch {
 	case t.isHeldUpByCache(e.StartStatus):
 		t.dropCache(e)
@@ -61,35 +61,13 @@ func (e PodSeen) apply(t *transition) {
 		t.podStarted()
 	case e.Hopeless != nil:
 		t.notStarted(fatal, e.Hopeless)
-	case isOver && e.Slow.Reason != failure.Unschedulable:
-		t.notStarted(fatal, e.Slow)
-	case isOver && hasPatience && !e.Refreshed: // a pod that has a node by now may have begun a step
-		t.proceed(WatchPod{Refresh: true})
-	case isOver && impatient:
-		t.notStarted(noRoom, e.Slow)
-	case isOver:
-		t.notStarted(unscheduled, e.Slow)
-	case hasPatience && e.Waited < patience:
-		t.proceed(WatchPod{Until: min(patience, t.rules.StartTimeout), Queue: impatient && t.outline.Learned})
 	default:
-		t.proceed(WatchPod{Until: t.rules.StartTimeout})
+		t.awaitStart(e)
 	}
-}
-
-// patienceForNode is how long a pod waits where a smaller one might fit. It counts from the last time that
-// another pod got a node: the nodes are then only full, and pods that all gave up their learned sizes
-// would get in at once and run them out of memory.
-func (s State) patienceForNode(seen failure.StartStatus) (patience time.Duration, limited bool) {
-	switch {
-	case s.outline == nil || !s.outline.CanShrink && !s.outline.Learned:
-		return 0, false
-	case seen.FitsNoNode:
-		return s.rules.ReserveWait, true
-	}
-	return s.rules.ReserveWait + seen.QueueMoved, true
 }
 
 func (t *transition) podStarted() {
+	t.do(ShowSizes{})
 	t.tellOfCache()
 	if t.pod.adopted {
 		t.survey()
@@ -123,8 +101,6 @@ func (e LastStatus) apply(t *transition) {
 		t.notStarted(fatal, failure.StuckWithCache(fault))
 	case !e.NothingRan:
 		t.notStarted(fatal, fault)
-	case fault.TooLarge:
-		t.notStarted(tooLargeForNode, fault)
 	default:
 		t.notStarted(lost, fault)
 	}
@@ -137,10 +113,15 @@ func (s State) isHeldUpByCache(seen failure.StartStatus) bool {
 	if seen.Started || otherFault || seen.Cache.Why == nil {
 		return false
 	}
-	return seen.Waited >= s.rules.StartTimeout || seen.Cache.For >= s.patienceForCache(seen.Cache)
+	delay := seen.Cache.For
+	if seen.Cache.Cause == failure.NodesFull { // behind other builds, a pod without the claim would wait too
+		delay = min(delay, seen.Waited-s.pod.wait.buildsSeen)
+	}
+	return seen.Waited >= s.giveUpAt() || delay >= s.patienceForCache(seen.Cache)
 }
 
-// A pod waits longer for full nodes, as an autoscaler may be adding one. One that is tied down waits little, as nothing is on its way.
+// A pod waits longer for full nodes, as an autoscaler may be adding one that can use the claim.
+// One that is tied down waits little, as nothing is on its way.
 const fullNodesFactor, tiedDownDivisor = 6, 6
 
 func (s State) patienceForCache(delay failure.CacheDelay) time.Duration {

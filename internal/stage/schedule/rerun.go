@@ -150,13 +150,10 @@ func (e Retired) apply(t *transition) {
 }
 
 // nextAttempt keeps the stage's start, so that the repository's timeout bounds all attempts together.
-// It is sized anew, so of the fallbacks it keeps only that for the cache.
 func (s State) nextAttempt() State {
 	was := s.Record
 	next := record.State{Stage: was.Stage, Timeout: was.Timeout, BuildStatus: was.BuildStatus, Arrived: was.Arrived}
 	next.Rerun = record.Rerun{Max: was.Rerun.Max, Earlier: append(slices.Clip(was.Rerun.Earlier), *was.Rerun.Due)}
-	if dropped, found := was.Fallbacks.Find(record.NoCache); found {
-		next.Fallbacks = record.Fallbacks{dropped}
-	}
+	next.Fallbacks = was.Fallbacks.ForRerun(*was.Rerun.Due)
 	return State{Record: next, rules: s.rules, inherited: s.inherited, pod: podState{number: s.pod.number}}
 }

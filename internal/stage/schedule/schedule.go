@@ -17,9 +17,9 @@ type Rules struct {
 	PodRetries int
 	// LimitSteps means that each step needs a slot.
 	LimitSteps bool
-	// ReserveWait is how long a pod waits for a node, or as the first in a quota's queue, before a smaller one is tried.
+	// ReserveWait is how long a pod waits for an autoscaler before a smaller one is tried.
 	ReserveWait time.Duration
-	// StartTimeout ends any wait for a pod's start, and CacheWait is the measure of a wait for its cache's claim.
+	// StartTimeout ends any wait for a pod's start but a queue, and CacheWait is the measure of a wait for its cache's claim.
 	StartTimeout, CacheWait time.Duration
 	KeepsCaches             bool
 	// KeepFailed is how long the pod of a failed stage stays.
@@ -55,7 +55,10 @@ type State struct {
 	shared bool
 	// lastFault is why the last pod did not start.
 	lastFault *failure.Failure
-	steps     []progress
+	// waitsFor says what keeps a starting stage from having a pod on a node, if that is known.
+	waitsFor        string
+	toldOfFullNodes bool
+	steps           []progress
 	// slotAsked means that a step waits for a slot, and slotSpare that one has come.
 	slotAsked, slotSpare bool
 	// deaths are the notes on services that have ended early.
@@ -72,9 +75,10 @@ type podState struct {
 	adopted, gone bool
 	// fault is why no step can go on in it, and nodeLeaving is set once its node is about to go.
 	fault, nodeLeaving *failure.Failure
-	// fallbacks are how the next pod will differ. The record has them only once this pod is gone, so that a successor knows what it finds.
-	fallbacks record.Fallbacks
-	cache     cacheUse
+	// fallback is how the next pod will differ. The record has it only once this pod is gone, so that a successor knows what it finds.
+	fallback record.Fallback
+	wait     podWait
+	cache    cacheUse
 	// guard is whether the Lease rules out a rerun.
 	guard    saving
 	resizing resizing
@@ -176,8 +180,13 @@ func (t *transition) end(last Action) {
 }
 
 func (t *transition) checkTimeout() {
-	if at, known := t.Deadline(); known && t.facts.Now >= at.Unix() {
-		Stopped{failure.TimedOut(time.Duration(t.Record.Timeout) * time.Second)}.apply(t)
+	at, known := t.Deadline()
+	switch limit := time.Duration(t.Record.Timeout) * time.Second; {
+	case !known || t.facts.Now < at.Unix():
+	case t.phase == starting && t.waitsFor != "":
+		Stopped{failure.TimedOutWaiting(limit, t.waitsFor)}.apply(t)
+	default:
+		Stopped{failure.TimedOut(limit)}.apply(t)
 	}
 }
 

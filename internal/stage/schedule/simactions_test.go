@@ -175,9 +175,10 @@ func (r *runner) outline() *schedule.Outline {
 		outline.Cache = &schedule.CacheNeed{Steps: r.w.cacheSteps}
 	}
 	r.nameNextPod()
-	r.sizes = &record.Sizes{}
-	if r.w.learned && !taken.Has(record.Unlearned) {
-		r.sizes, outline.Learned = learnedSizes, true
+	r.sizes = r.w.sizesAfter(taken)
+	outline.Learned = sizeOf(r.sizes) > writtenSize
+	if sizeOf(r.sizes) > measuredSize {
+		outline.Smaller.Memory = sizeOf(r.sizes) - rung
 	}
 	outline.Sizes, outline.Reruns = r.sizes, r.w.reruns
 	for _, step := range r.w.steps {

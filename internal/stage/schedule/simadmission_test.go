@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
@@ -180,12 +181,14 @@ func (r *runner) awaitTurn(t *task) schedule.Event {
 
 // refusal is the API server's answer to a pod, or nil.
 func (r *runner) refusal(hasClaim bool) *failure.Failure {
+	memory := failure.Scarce{Resource: quantity.Memory}
 	switch w := r.w; {
-	case w.hinders(r.sizes, failure.Refused) || w.hinders(r.sizes, failure.Quota):
-		// A quota is too small, or never has that much room.
-		return &failure.Failure{Reason: w.obstacle, Cause: "the pod is too large.", OfPod: true, QuotaFull: w.obstacle == failure.Quota && len(w.steps)%2 == 0}
+	case w.hinders(r.sizes, failure.Refused):
+		return failure.New(failure.Refused, "a request is above the default limit.", "")
+	case w.hinders(r.sizes, failure.Quota): // it is too small, or never has that much room
+		return &failure.Failure{Reason: failure.Quota, Cause: "the pod is too large.", OfPod: true, QuotaFull: w.nodes.hidesSize, Scarce: memory}
 	case w.now.Before(w.quotaFull):
-		return &failure.Failure{Reason: failure.Quota, Cause: "the quota is full.", OfPod: true, QuotaFull: true}
+		return &failure.Failure{Reason: failure.Quota, Cause: "the quota is full.", OfPod: true, QuotaFull: true, HeldByBuilds: true, Scarce: memory}
 	case hasClaim && w.cacheTrouble == claimRefused:
 		return failure.New(failure.Refused, "no pod may have a claim.", "")
 	}

@@ -15,7 +15,7 @@ import (
 func (w *world) kubelet(pod *object) func(*task) {
 	return func(t *task) {
 		fits := !w.hinders(pod.sizes, failure.Unschedulable) && (pod.claim == nil || w.cacheTrouble != claimTiedDown)
-		t.await(func() bool { return pod.hasSecrets && fits || pod.gone })
+		t.await(func() bool { return pod.hasSecrets && fits && !w.areNodesFull() || pod.gone })
 		w.sleep(t, pick(w, 0, w.upTo(2*time.Second)))
 		pod.hasNode = !pod.gone
 		if pod.claim != nil && w.cacheTrouble == claimSlowToMount {
@@ -77,19 +77,23 @@ func (r *runner) createPod(t *task, a schedule.CreatePod) schedule.Event {
 	return schedule.PodCreated{Name: record.PodName{Name: r.pod.name}}
 }
 
+// lasting leaves out a trial, which may be undone.
+func lasting(taken record.Fallbacks) record.Fallbacks { return taken.With(record.EndOfTrial()) }
+
 // checkFallbacks checks that a new pod keeps to all that any runner has recorded in this attempt.
 func (r *runner) checkFallbacks(a schedule.CreatePod) {
-	w, saved, taken := r.w, r.w.attempt.fallbacks, r.state.Record.Fallbacks
+	w, saved, taken := r.w, r.w.attempt.fallbacks, lasting(r.state.Record.Fallbacks)
+	w.checkSize(sizeOf(r.sizes))
 	switch {
 	case r.attempt() != w.attempt.number:
 	case len(taken) < len(saved) || !slices.Equal(taken[:len(saved)], saved):
 		w.violate("the fallbacks %v are repeated, as the runner knows only %v", saved, taken)
-	case saved.Has(record.Unlearned) && isLearned(r.sizes), saved.Has(record.NoCache) && a.Claim != "":
+	case sizeOf(r.sizes) > sizeOf(w.sizesAfter(saved)), saved.Has(record.NoCache) && a.Claim != "":
 		w.violate("a pod is made as if there had not been the fallbacks %v", saved)
 	case taken.Count(record.NewPod) > w.rules.PodRetries, max(taken.Count(record.Peak), taken.Count(record.Unlearned), taken.Count(record.NoCache)) > 1:
 		w.violate("a fallback is repeated: %v", taken)
 	}
-	for _, fallback := range taken {
+	for _, fallback := range r.state.Record.Fallbacks {
 		w.reached = append(w.reached, string(fallback.Kind))
 	}
 }
@@ -111,21 +115,31 @@ func (r *runner) watchPod(t *task, a schedule.WatchPod) schedule.Event {
 	if a.Refresh {
 		r.write(t, pod)
 	} else if a.Until > 0 {
-		until := r.watchedFrom.Add(a.Until)
+		until, hadNode, wereFull := r.watchedFrom.Add(a.Until), pod.hasNode, w.areNodesFull()
+		if a.Until <= r.lastWaited {
+			w.violate("%s looks at its pod again without a pause", r.name)
+		}
 		if pod.claim != nil {
 			until = w.now.Add(time.Second)
 		}
-		t.await(func() bool { return pod.placed || pod.fault != nil || r.interrupted || !w.now.Before(until) })
+		t.await(func() bool {
+			hasChanged := pod.placed || pod.fault != nil || pod.hasNode != hadNode || w.areNodesFull() != wereFull
+			return hasChanged || r.interrupted || !w.now.Before(until)
+		})
 		if r.interrupted {
 			return r.failed()
 		}
 	}
 	r.observe(pod)
 	waited := w.now.Sub(r.watchedFrom)
+	r.lastWaited = waited
 	seen := failure.StartStatus{
 		Waited: waited, HasNode: pod.hasNode, Started: pod.placed, Fault: pod.fault, Cache: w.cacheDelay(pod, waited),
-		NoRoom: w.hinders(pod.sizes, failure.Unschedulable) && w.planted != waitsForLearnedPod,
-		Slow:   failure.New(failure.Unschedulable, "no node took the pod.", ""),
+		Slow: failure.New(failure.StartTimeout, "the pod did not start.", ""),
+	}
+	if !pod.hasNode {
+		seen.Slow = failure.New(failure.Unschedulable, "no node took the pod.", "")
+		w.schedulerSays(pod, &seen)
 	}
 	return schedule.PodSeen{StartStatus: seen, Refreshed: a.Refresh}
 }

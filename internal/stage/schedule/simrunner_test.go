@@ -34,8 +34,9 @@ type runner struct {
 	podNumber int
 	// claimInDoubt is that of a pod whose making was cut short. For all it knows, that pod exists and has the claim.
 	claimInDoubt *simClaim
-	// watchedFrom is when the wait for its pod's start began.
+	// watchedFrom is when the wait for its pod's start began, and lastWaited how long after that it last looked.
 	watchedFrom time.Time
+	lastWaited  time.Duration
 	// shrunk is what it last told its pod, and verdictSaves counts the SaveVerdicts whose answer it has yet to hear.
 	shrunk       []sizing.Progress
 	verdictSaves int
@@ -135,7 +136,7 @@ func (r *runner) takeOver(t *task, latest lease.Latest) {
 		if r.pod.claim != nil {
 			takeover.Claim, takeover.ClaimSteps = schedule.Claim{Name: r.pod.claim.name, Pod: r.pod.name}, w.cacheSteps
 		}
-		if made := isLearned(r.pod.sizes); latest.State.Pod != nil && latest.State.Pod.Name == r.pod.name && (isLearned(latest.State.Sizes) != made || latest.State.Fallbacks.Has(record.Unlearned) && made) {
+		if made := sizeOf(r.pod.sizes); latest.State.Pod != nil && latest.State.Pod.Name == r.pod.name && (sizeOf(latest.State.Sizes) != made || sizeOf(w.sizesAfter(latest.State.Fallbacks)) != made) {
 			w.violate("the record does not have the sizes that %s was made with", r.pod.name)
 		}
 	case latest.State.Pod != nil:
@@ -219,8 +220,8 @@ func (r *runner) write(t *task, o *object) {
 			r.w.holder = r
 		}
 		o.header, o.state, o.version = header, state, version+1
-		if attempt := &r.w.attempt; state.Rerun.Attempt() == attempt.number && len(state.Fallbacks) > len(attempt.fallbacks) {
-			attempt.fallbacks = state.Fallbacks
+		if attempt := &r.w.attempt; state.Rerun.Attempt() == attempt.number && len(lasting(state.Fallbacks)) > len(attempt.fallbacks) {
+			attempt.fallbacks = lasting(state.Fallbacks)
 		}
 		r.observe(o)
 		return

@@ -98,6 +98,7 @@ func TestTheSimulationFindsRareFaultsInTheirScenes(t *testing.T) {
 				play := func(planted bug) string {
 					w := newWorld(rand.New(rand.NewPCG(seed, 0)), planted, false)
 					w.faults, w.reruns, w.timeout, w.obstacle, w.rules.LimitSteps, w.cacheSteps, w.cacheTrouble = 0, 0, 3600, "", false, nil, noTrouble
+					w.nodes = simNodes{}
 					c.scene(w)
 					w.run()
 					return w.violation

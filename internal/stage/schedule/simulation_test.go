@@ -58,6 +58,8 @@ const (
 	shrinksRunningStep  bug = "a step loses its request when it begins"
 	shrinksUnsavedSkip  bug = "a skipped step loses its request before the record has it"
 	waitsForLearnedPod  bug = "a pod with learned sizes waits for a node like any other"
+	overlooksBuilds     bug = "a pod does not see the builds that it waits behind"
+	takesFullForSmall   bug = "full nodes count as too small"
 	startsBeforeSave    bug = "a step with rerun: false begins before the record says so"
 	rerunsFromLastTrace bug = "a successor without a Lease trusts the last record of a deleted pod"
 	trustsPodsRecord    bug = "a successor without a Lease takes the pod's record for complete"
@@ -79,6 +81,7 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 		acceptsBeforeLease: "stranded", secretsBeforeRecord: "ran twice", ignoresLapse: "acted after", ignoresVersion: "acted after",
 		retriesAnyLostPod: "ran twice", unlocksAtHandover: "stranded", forgetsExitCode: "untrue",
 		shrinksRunningStep: "without its request", waitsForLearnedPod: "learning failed",
+		overlooksBuilds: "only has to wait", takesFullForSmall: "only has to wait",
 		startsBeforeSave: "rerun: false", rerunsOwnEviction: "without cause", rerunsOwnLimit: "without cause",
 		ignoresCap: "beyond a cap", jumpsQueue: "passes an earlier one", forgetsQueue: "a later stage passes", forgetsFallbacks: "are repeated",
 		keepsClaim: "not given back", neverStopsStep: "untrue",
@@ -102,7 +105,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
 		"no_larger_size", "a rerun after a step's kill", "a rerun after a service's kill", "a rerun after a waiting step's kill",
 		"AwaitRepo", "AwaitTurn", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
-		"new_pod", "unlearned", "peak", "no_cache", "a claim is given back", "a claim is discarded",
+		"new_pod", "unlearned", "ceiling", "trial", "peak", "no_cache", "a claim is given back", "a claim is discarded",
 	}
 	for seed := 1; seed <= 10_000 && len(missing) > 0; seed++ {
 		reached := simulate(seed, noBug, false).reached

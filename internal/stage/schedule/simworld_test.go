@@ -10,7 +10,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
@@ -43,6 +42,7 @@ type world struct {
 	// learned means that the pipeline has a history, and obstacle what a pod that is sized by it runs into, if anything.
 	learned  bool
 	obstacle failure.Reason
+	nodes    simNodes
 	runners  []*runner
 	// maxStages is the repository's cap, or 0. The ticket is nil until the stage is loaded, and its holder once it is freed.
 	maxStages    int
@@ -154,6 +154,7 @@ func newWorld(random *rand.Rand, planted bug, traced bool) *world {
 	if w.learned {
 		w.obstacle = pick(w, "", failure.Unschedulable, failure.Unschedulable, failure.Quota, failure.Refused)
 	}
+	w.drawNodes()
 	for i := range 1 + random.IntN(6) {
 		w.steps = append(w.steps, w.drawStep(i))
 	}
@@ -266,15 +267,6 @@ func (w *world) disturb() {
 	w.faults--
 }
 
-// learnedSizes stands for the sizes of a pod that is larger through its history.
-var learnedSizes = &record.Sizes{Learn: sizing.Apply}
-
-func isLearned(sizes *record.Sizes) bool { return sizes != nil && sizes.Learn == sizing.Apply }
-
-func (w *world) hinders(sizes *record.Sizes, obstacle failure.Reason) bool {
-	return isLearned(sizes) && w.obstacle == obstacle
-}
-
 // begin lets a step's container pass its gate, which it can do once.
 func (w *world) begin(pod *object, i int) {
 	step := w.steps[i]
@@ -328,6 +320,8 @@ func (w *world) judge() {
 		w.violate("the stage is stranded as %s", status)
 	case w.stage.reason == w.obstacle && w.obstacle != "" && w.hasLeases:
 		w.violate("learning failed the stage: %s", w.stage.reason)
+	case w.stage.reason == failure.Unschedulable && w.hasLeases:
+		w.violate("full nodes failed the stage")
 	case status == drone.StatusKilled && (w.stage.cancelled || w.stage.reason == failure.Timeout && w.timeout < 3600):
 		return
 	case status == drone.StatusError && (w.excused || w.stage.reason == failure.Orphaned && w.crashes >= schedule.MaxCrashes):

@@ -120,7 +120,7 @@ func (e PodCreated) apply(t *transition) {
 		t.notStarted(cacheUnusable, failure.WithoutCache("the pod took so long to make that another may have its claim"))
 		return
 	}
-	t.Record.Pod = &e.Name
+	t.Record.Pod, t.waitsFor = &e.Name, ""
 	t.setQueue("")
 	t.expectFirstWriters()
 	t.saveBefore(CreateSecrets{SaveFirst: t.inherited})

@@ -1,0 +1,202 @@
+package daemon
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+)
+
+const (
+	// After one run of 500MiB, the right size is 790MiB.
+	measuredMiB, rightMiB = 500, 790
+	// Shorter waits than the defaults cost the tests less.
+	startTimeout, reserveWait = time.Minute, 20 * time.Second
+)
+
+func shortWaits(c *config.Config) {
+	c.Resources.Learn, c.Engine.StartTimeout, c.Resources.ReserveWait = sizing.Apply, config.Duration(startTimeout), config.Duration(reserveWait)
+}
+
+func (r *runner) requestedMiB(step string) int64 {
+	requested, _ := r.lineOf(step)["memory.requested"].(int64)
+	return requested / quantity.MiB
+}
+
+func (w *world) expectCounts(build *dronetest.Build, step string, counts map[string]int) {
+	w.t.Helper()
+	for words, want := range counts {
+		if log := build.Log(step); strings.Count(log, words) != want {
+			w.t.Errorf("the log of %s should say %q %d times:\n%s", step, words, want, log)
+		}
+	}
+}
+
+// onEachScheduler runs a test on a node of 1GiB, with the words of a scheduler from 1.34 on, and of an earlier one.
+func onEachScheduler(t *testing.T, test func(*world, kubetest.Scheduling)) {
+	for name, before134 := range map[string]bool{"1.34": false, "1.31": true} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.SetNodeMemory(quantity.GiB)
+				w.SetScheduling(kubetest.Scheduling{Before134: before134})
+				test(w, kubetest.Scheduling{Before134: before134})
+			})
+		})
+	}
+}
+
+func TestPodsWaitAtTheirRightSizeInAQueueThatStandsStillAndThroughATakeover(t *testing.T) {
+	onEachScheduler(t, func(w *world, _ kubetest.Scheduling) {
+		w.teach("a", measuredMiB*quantity.MiB)
+		w.teach("b", measuredMiB*quantity.MiB)
+		first := w.start(nil, shortWaits)
+		w.push("", "held, resources: {requests: {memory: 400MiB}}") // a pod of the measured size would fit beside it
+		w.push("", "a")
+		last := w.push("", "b")
+		time.Sleep(3 * startTimeout)
+		first.kill()
+		second := w.start(nil, shortWaits)
+		time.Sleep(takeover + 2*startTimeout)
+		if second.hasMetric("node_wait_seconds 0") {
+			w.t.Error("the gauge shows no wait")
+		}
+		w.Release("held")
+		w.expect(last, drone.StatusPassing, "")
+		w.expectBegun("held", "a", "b")
+		if a, b := second.requestedMiB("a"), second.requestedMiB("b"); a != rightMiB || b != rightMiB || !second.hasMetric("node_wait_seconds 0") {
+			w.t.Errorf("the steps ran with %d and %dMiB, or the gauge still shows a wait", a, b)
+		}
+		w.expectCounts(last, "b", map[string]int{"memory 790MiB, and no node has room": 1, "waiting its turn": 1, "nodes are available": 1})
+	})
+}
+
+func TestAPodWaitsOutAPassingTaintAtItsRightSize(t *testing.T) {
+	onEachScheduler(t, func(w *world, usual kubetest.Scheduling) {
+		w.teach("a", measuredMiB*quantity.MiB)
+		r := w.start(nil, shortWaits)
+		w.expect(w.push("", "earlier"), drone.StatusPassing, "")
+		w.SetScheduling(kubetest.Scheduling{Before134: usual.Before134, Taint: "node.kubernetes.io/memory-pressure"})
+		build := w.push("", "a")
+		time.Sleep(3 * startTimeout)
+		w.SetScheduling(usual)
+		w.expect(build, drone.StatusPassing, "")
+		if got := r.requestedMiB("a"); got != rightMiB {
+			w.t.Errorf("the step ran with %dMiB", got)
+		}
+	})
+}
+
+func TestAPodThatOtherPodsKeepOutGoesBackToItsRightSizeAndSaysWhyItTimesOut(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.SetNodeMemory(quantity.GiB)
+		w.SetScheduling(kubetest.Scheduling{OtherPods: 900 * quantity.MiB})
+		w.teach("a", measuredMiB*quantity.MiB)
+		r := w.start(nil, shortWaits)
+		late := w.Push(pipeline("", "a"), dronetest.Timeout(3))
+		time.Sleep(3 * time.Minute)
+		w.expect(late, drone.StatusKilled, "still waiting at the repository's timeout of 3m0s, as the pod asks for")
+
+		build := w.push("", "a")
+		time.Sleep(startTimeout * 3 / 2)
+		w.SetScheduling(kubetest.Scheduling{})
+		w.expect(build, drone.StatusPassing, "")
+		w.expectCounts(build, "a", map[string]int{"waiting its turn": 1, "trying a smaller pod": 1, "goes on waiting at its right size": 1, "Reserved for this stage": 1})
+		if got := r.requestedMiB("a"); got != rightMiB {
+			t.Errorf("the step ran with %dMiB", got)
+		}
+	})
+}
+
+func TestAPodThatFitsNoNodeIsCutDownOnceAndTheNextBuildStartsSo(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodeMiB    int64
+		scheduling kubetest.Scheduling
+		after      time.Duration
+	}{
+		"a small node":            {550, kubetest.Scheduling{}, reserveWait},
+		"a small node, on 1.31":   {550, kubetest.Scheduling{Before134: true}, startTimeout},
+		"a node with a DaemonSet": {1024, kubetest.Scheduling{OtherPods: 474 * quantity.MiB}, startTimeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.SetNodeMemory(c.nodeMiB * quantity.MiB)
+				w.SetScheduling(c.scheduling)
+				w.teach("a", measuredMiB*quantity.MiB)
+				w.repeats = []string{"a"}
+				r := w.start(nil, shortWaits)
+				build := w.Push(pipeline("", "a"))
+				time.Sleep(c.after - 2*time.Second)
+				w.expectBegun()
+				time.Sleep(7 * time.Second)
+				w.expectBegun("a")
+				w.expect(build, drone.StatusPassing, "")
+				w.expectCounts(build, "a", map[string]int{"trying a smaller": 1, "Reserved for this stage": 2})
+				if got := r.requestedMiB("a"); got < measuredMiB || got > 550 {
+					t.Errorf("the step ran with %dMiB", got)
+				}
+				time.Sleep(time.Minute)
+				if next := w.push("", "a"); next.Stage().Status != drone.StatusPassing {
+					t.Errorf("after 5 s the next build is %s", next.Stage().Status)
+				}
+			})
+		})
+	}
+}
+
+func TestARerunThatFitsNoNodeIsCutDownWithNoSecondWaitAndIsStillLarger(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.SetNodeMemory(750 * quantity.MiB)
+		w.teach("held", measuredMiB*quantity.MiB)
+		w.repeats = []string{"held"}
+		w.start(nil, shortWaits)
+		build := w.push("", "held")
+		time.Sleep(reserveWait)
+		first := w.Pods()[0].Spec.Containers[0].Resources.Requests.Memory().Value()
+		w.killAt("held", 700)
+		w.expectBegun("held", "held")
+		if second := w.Pods()[0].Spec.Containers[0].Resources.Requests.Memory().Value(); second <= first {
+			t.Errorf("the first pod had %s, and the second has %s", quantity.FormatBytes(first), quantity.FormatBytes(second))
+		}
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+	})
+}
+
+func TestAPodThatCanNeverFitFailsWithItsCure(t *testing.T) {
+	onEachScheduler(t, func(w *world, _ kubetest.Scheduling) {
+		w.teach("giant", 2*quantity.GiB)
+		w.start(nil, shortWaits)
+		builds := map[string]*dronetest.Build{
+			`"giant" has needed 2GiB`:  w.push("", "giant"),
+			"Lower resources.requests": w.push("", "written, resources: {requests: {memory: 2GiB}}", "guessed"),
+			"Check node_selector":      w.push("node_selector: {no-such: label}", "misplaced"),
+		}
+		time.Sleep(startTimeout + reserveWait)
+		for cure, build := range builds {
+			if got := build.Stage(); got.Status != drone.StatusError || !strings.Contains(got.Error, cure) {
+				w.t.Errorf("the stage is %s (%q), want an error with %q", got.Status, got.Error, cure)
+			}
+		}
+	})
+}
+
+func TestAFirstGuessAboveADefaultLimitThatTheRunnerCannotReadCostsNoWait(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.SetDefaultLimit(128 * quantity.MiB)
+		w.start(forbid(func(r kubetest.Request) bool {
+			return r.Resource == "leases" || r.Resource == "limitranges" || r.Resource == "configmaps"
+		}), shortWaits)
+		build := w.push("", "a", "b")
+		if got := build.Stage(); got.Status != drone.StatusPassing {
+			t.Errorf("after 5 s the stage is %s (%q)", got.Status, got.Error)
+		}
+		w.expectCounts(build, "a", map[string]int{"does without the learned and guessed sizes": 1})
+	})
+}

@@ -99,6 +99,8 @@ func alertCases() []alertCase {
 		{"a mistyped image, and a burst that is over", "", []string{up, ended("a", "image_pull", "0x35 4x4"), ended("a", "refused", "0x10 50x29")}},
 		{"a long wait for a quota", "DroneRunnerQuotaWait", []string{up, "a quota_wait_seconds 0x28 0+60x11", "b quota_wait_seconds 0x40"}},
 		{"short waits for a quota", "", []string{up, "a quota_wait_seconds 500x40", "b quota_wait_seconds 500x40"}},
+		{"a long wait for a node", "DroneRunnerNodeWait", []string{up, "a node_wait_seconds 0x28 0+60x11", "b node_wait_seconds 0x40"}},
+		{"short waits for a node", "", []string{up, "a node_wait_seconds 500x40", "b node_wait_seconds 500x40"}},
 		{"orphans", "DroneRunnerOrphans", []string{up, "a orphans_removed_total 0x20 3x19"}},
 		{"one orphan", "", []string{up, "a orphans_removed_total 0x20 1x19"}},
 	}

@@ -63,7 +63,7 @@ func (f *settingFlags) addClusterFlags() {
 	type c = config.Config
 	f.single("kubeconfig", "FILE", "The kubeconfig file.", word(func(c *c) *string { return &c.Kubernetes.Config }))
 	f.single("namespace", "NAME", "The namespace, unless the pipeline or a policy names one.", word(func(c *c) *string { return &c.Namespace.Default }))
-	f.single("engine-container-start-timeout", "480", "Seconds to wait for a node or an image.", func(c *c, text string) error {
+	f.single("engine-container-start-timeout", "480", "Seconds to wait for an image, or for a node that matches.", func(c *c, text string) error {
 		return c.Engine.StartTimeout.Decode(text)
 	})
 	f.single("kube-client-qps", "N", "", func(c *c, text string) error {

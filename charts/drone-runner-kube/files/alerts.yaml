@@ -66,6 +66,14 @@ groups:
           summary: A stage has waited more than ten minutes for a ResourceQuota.
           description: Its log names the quota. Raise that, or find unused requests with "drone-runner-kube report".
 
+      - alert: DroneRunnerNodeWait
+        expr: max by (namespace, job) (drone_runner_node_wait_seconds{job!=""}) > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A stage has waited more than ten minutes for a node.
+          description: Its log has the scheduler's reason. Add nodes, or find unused requests with "drone-runner-kube report".
+
       - alert: DroneRunnerOrphans
         expr: sum by (namespace, job) (increase(drone_runner_orphans_removed_total{job!=""}[1h])) >= 3
         labels:

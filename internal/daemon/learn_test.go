@@ -103,6 +103,27 @@ func TestAHistoryThatCannotBeReadGivesTheSizesOfNone(t *testing.T) {
 	}
 }
 
+func TestAGuessThatIsTooLowDrawsAdviceOnlyWhereNoHistoryCorrectsIt(t *testing.T) {
+	for _, isForbidden := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			w.start(func(r kubetest.Request) error {
+				if r.Resource == "configmaps" && isForbidden {
+					return kubetest.Forbidden(r)
+				}
+				return nil
+			})
+			build := w.push("", "held")
+			w.Use("held", 2*quantity.GiB, 0)
+			time.Sleep(5 * time.Second)
+			w.Release("held")
+			w.expect(build, drone.StatusPassing, "")
+			if log := build.Log("held"); strings.Contains(log, "reserves too little memory") != isForbidden {
+				t.Errorf("with the history forbidden: %t, the log is:\n%s", isForbidden, log)
+			}
+		})
+	}
+}
+
 func TestEveryStageCountsInTheHistoryUnlessLearningIsOff(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(nil)

@@ -22,10 +22,12 @@ import (
 
 // WithHistory adds what can be read at once of the pipeline's history, and of its images', if one is kept.
 func (r *Runner) WithHistory(ctx context.Context, in compiler.Input) compiler.Input {
-	if key, kept := in.HistoryKey(); kept {
+	key, kept := in.HistoryKey()
+	if kept {
 		r.UsesHistory()
 		in.History = r.History.Evidence(ctx, key, in.Images())
 	}
+	in.Unrecorded = !kept || r.History.IsOff()
 	return in
 }
 

@@ -161,7 +161,7 @@ func (n *needs) learnedDisk() sizing.Learned {
 	if request == 0 {
 		return sizing.Learned{}
 	}
-	return sizing.Learned{Request: quantity.Amounts{Storage: request}, Builds: max(n.disk.LowerBounds.Runs, 1)}
+	return sizing.Learned{Request: quantity.Amounts{Storage: request}, Builds: max(n.disk.LowerBounds.Runs, 1), Measured: n.disk.Exact.Highest()}
 }
 
 // teach reports whether the step now needs more than it was given, as a repeatable step or as any other.

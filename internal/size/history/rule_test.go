@@ -165,7 +165,7 @@ func TestTheDiskIsLearnedLikeMemory(t *testing.T) {
 		stage.Disk = 999 * mib
 		b.Add(stage)
 	}
-	same(t, "measured", b.Summary().Disk, sizing.Learned{Request: quantity.Amounts{Storage: 1179 * mib}, Builds: 5})
+	same(t, "measured", b.Summary().Disk, sizing.Learned{Request: quantity.Amounts{Storage: 1179 * mib}, Builds: 5, Measured: 999 * mib})
 	evicted := b.stage()
 	evicted.Reason, evicted.DiskTooSmall = "evicted", 2000*mib
 	b.Add(evicted)

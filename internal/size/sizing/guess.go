@@ -60,6 +60,9 @@ func (in Input) estimateFor(step Step, r quantity.Resource) estimate {
 	}
 	own := step.Learned.own(r)
 	switch {
+	case usual.amount > 0 && step.Learned.Source == OtherBuilds:
+		// This very step is known to need that much, if only in builds of another kind.
+		return usual.orHigher(in.borrowed(step, r))
 	case usual.amount > 0 && (own.amount == 0 || step.Privileged || step.Learned.mayBeLow(r)):
 		return own.orHigher(usual)
 	case own.amount == 0:

@@ -42,7 +42,7 @@ type Learned struct {
 	MemoryAtLeast bool `json:"memory_at_least,omitempty"`
 	// Source says whose runs the figures come from.
 	Source Source `json:"source,omitempty"`
-	// Measured is the memory, with no margin, that the step's own complete runs have needed. It is 0 for a guess.
+	// Measured is the memory or disk, with no margin, that complete runs have needed. It is 0 for a guess.
 	Measured int64 `json:"measured,omitempty"`
 }
 

@@ -61,7 +61,7 @@ func TestFormat1Opens(t *testing.T) {
 	}
 	same(t, "the summary", p.Summary(), history.Summary{
 		Key: hello, Updated: ended, Builds: 3, Lessons: history.Lessons{
-			Disk: sizing.Learned{Request: quantity.Amounts{Storage: 1579 * mib}, Builds: 1},
+			Disk: sizing.Learned{Request: quantity.Amounts{Storage: 1579 * mib}, Builds: 1, Measured: 999 * mib},
 			Steps: []history.Size{
 				{Step: "clone", Image: "drone/git", Learned: sizing.Learned{Request: quantity.Amounts{CPU: 60, Memory: 12 * mib}, Builds: 2, CPUAtLeast: true, Measured: 9 * mib}},
 				{Step: "test", Image: "golang", Learned: sizing.Learned{Request: quantity.Amounts{CPU: 1500, Memory: 768 * mib}, Builds: 1, Measured: 399 * mib}},

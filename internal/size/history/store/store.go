@@ -61,7 +61,8 @@ func New(client *kube.Client, namespace string, clock clock.PassiveClock, log *l
 
 func (s *Store) objects() coreclient.ConfigMapInterface { return s.client.Core.ConfigMaps(s.namespace) }
 
-func (s *Store) isOff() bool {
+// IsOff reports whether the store has no namespace, or has lately been refused there.
+func (s *Store) IsOff() bool {
 	return s.namespace == "" || s.client.Permissions.Lacks(kube.UseHistory, s.namespace)
 }
 
@@ -79,7 +80,7 @@ func (s *Store) note(err error) {
 // Get gives what a pipeline's sizes are learned from, without its totals and runs,
 // or nil if there is nothing to use. It makes one short request, or none once Run has listed.
 func (s *Store) Get(ctx context.Context, key history.Key) *history.Pipeline {
-	if s.isOff() {
+	if s.IsOff() {
 		return nil
 	}
 	name := Name(key)
@@ -105,7 +106,7 @@ func (s *Store) Get(ctx context.Context, key history.Key) *history.Pipeline {
 
 // Evidence is Get, with what other pipelines show of the images. The store knows of those once Run or Load has listed.
 func (s *Store) Evidence(ctx context.Context, key history.Key, images []string) history.Evidence {
-	if s.isOff() {
+	if s.IsOff() {
 		return history.Evidence{}
 	}
 	return history.Evidence{Pipeline: s.Get(ctx, key), Images: s.cache.guesses(key, images), Read: s.clock.Now()}
@@ -142,7 +143,7 @@ func (s *Store) remember(object *corev1.ConfigMap) *entry {
 
 // Add stores a stage. Adding it again changes nothing. Without the permission it does nothing.
 func (s *Store) Add(ctx context.Context, stage history.Stage) error {
-	if s.isOff() {
+	if s.IsOff() {
 		return nil
 	}
 	if stage.ID == 0 { // a write whose answer is lost is repeated, and has to be recognised

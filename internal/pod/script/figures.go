@@ -65,17 +65,21 @@ func (f fields) sample() usage.Sample {
 
 // memory is the highest sample, or more where the kernel's peak shows that the samples missed a
 // short one. That is the part of the peak which nothing reclaimable can account for: neither
-// the most that was sampled of it, nor all that the step read and wrote.
+// the most that was sampled of it, nor all that the step read and wrote. A step that runs on after
+// a kill has no account of those yet. The samples must do then, or it could pass for a bystander.
 func (f fields) memory() int64 {
 	held, peak := f.size("held", 1, maxMemory), f.size("peak", 1, maxMemory)
 	if held < 0 || peak < 0 {
 		return held
 	}
 	read, written := f.size("read", 1, quantity.PiB), f.size("written", 1, quantity.PiB)
-	if read >= 0 && written >= 0 {
+	switch spare := f.size("spare", 1, maxMemory); {
+	case read >= 0 && written >= 0:
 		// The kernel's records of a file's pages take a few percent more.
 		cached := (read + written) * 17 / 16
-		held = max(held, peak-max(cached, f.size("spare", 1, maxMemory)))
+		held = max(held, peak-max(cached, spare))
+	case spare >= 0 && f.size("kills", 1, maxKills) > 0:
+		held = max(held, peak-spare)
 	}
 	return min(held, peak)
 }

@@ -34,6 +34,14 @@ func TestThePeakCountsOnlyWhereCacheCannotAccountForIt(t *testing.T) {
 	}
 }
 
+func TestAReportAfterAKillShowsAJumpThatNoSampleSaw(t *testing.T) {
+	for kills, want := range []int64{200, 850} {
+		if got := sampleOf(fmt.Sprint("peak=900 held=200 spare=50 kills=", kills)).Memory; got != want {
+			t.Errorf("with %d kills the memory is %d, want %d", kills, got, want)
+		}
+	}
+}
+
 func TestTheClosingLinesOfEarlierVersionsAreRead(t *testing.T) {
 	want := usage.Unmeasured()
 	want.Elapsed, want.CPU, want.Throttled = 2500*time.Millisecond, time.Second, 0

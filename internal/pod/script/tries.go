@@ -61,6 +61,7 @@ func (t *tries) add(f fields, used usage.Sample) (try Try, isNew bool) {
 func (t *tries) sample(f fields) usage.Sample {
 	if f.size("peak", 1, maxMemory) <= t.peak {
 		delete(f, "read")
+		delete(f, "spare")
 	}
 	sample := f.sample()
 	sample.Earlier = t.spent

@@ -39,9 +39,10 @@ func podMiB(h *harness.Harness, build *dronetest.Build) int64 {
 }
 
 // explained gives what explain --cluster says that a pod would reserve under apply.
-func explained(t *testing.T, h *harness.Harness, body string) quantity.Amounts {
+func explained(t *testing.T, h *harness.Harness, body string, flags ...string) quantity.Amounts {
 	t.Helper()
-	explain := h.Start("explain", "--cluster", "--learn=apply", "--repo-slug="+testRepo, "--output=json", h.WriteFile("explained.yml", harness.Pipeline(body)))
+	file := h.WriteFile("explained.yml", harness.Pipeline(body))
+	explain := h.Start(append([]string{"explain", "--cluster", "--learn=apply", "--repo-slug=" + testRepo, "--output=json", file}, flags...)...)
 	var sizes struct{ Total quantity.Amounts }
 	if code := explain.Wait(); code != 0 || json.Unmarshal([]byte(explain.Stdout()), &sizes) != nil {
 		t.Fatalf("explain exited with %d:\n%s", code, explain.Output())

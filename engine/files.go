@@ -38,9 +38,13 @@ func newMemoryFiles(p *plan.Plan) *memoryFiles {
 			continue
 		}
 		for _, mount := range plan.MemoryMounts(spec, &spec.Containers[container]) {
-			filesystems[mount.Name] = true
+			isVolume := mount.Name != ""
 			access.Filesystems++
-			access.HasVolume = access.HasVolume || mount.Name != ""
+			access.HasVolume = access.HasVolume || isVolume
+			// Where all scripts have a volume at /dev/shm, the clone step's own must not keep them from a full look.
+			if isVolume || access.HasLauncher {
+				filesystems[mount.Name] = true
+			}
 		}
 	}
 	return &memoryFiles{account: usage.NewMemoryFiles(steps, len(filesystems))}

@@ -34,6 +34,8 @@ type process struct {
 	// step is empty until the process has begun. Only a script has a token.
 	step, token string
 	lines       []line
+	// message is what it has written to its termination log.
+	message     string
 	createdWith int64
 	// A process starts with its container, and begins at its step's turn.
 	startedAt, begunAt, endedAt time.Time
@@ -140,7 +142,7 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 	}
 	status.ContainerID = fmt.Sprintf("memory://%012d", p.id)
 	if p.ended {
-		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: wholeSecond(p.startedAt), FinishedAt: wholeSecond(p.endedAt)}
+		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", Message: p.message, StartedAt: wholeSecond(p.startedAt), FinishedAt: wholeSecond(p.endedAt)}
 		if p.exitCode != 0 {
 			status.State.Terminated.Reason, status.State.Terminated.ExitCode = "Error", p.exitCode
 		}

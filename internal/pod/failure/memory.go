@@ -85,7 +85,7 @@ func (p Pod) killCause(step plan.Step, run need.Run) string {
 	case run.Quality == need.Bystander:
 		return byNode + fmt.Sprintf("It was last seen at %s, with %s, so another step or pod most likely took too much.", seen, request)
 	case run.Limit.Memory > 0:
-		return byNode + fmt.Sprintf("It was last seen at %s, well below its limit of %s, and has %s.", seen, memory.Format(run.Limit.Memory), request)
+		return byNode + fmt.Sprintf("It was last seen at %s, well below its limit of %s, and has %s.", memory.About(run.Memory-run.Files), memory.Format(run.Limit.Memory), request)
 	case run.Memory >= run.TooSmall:
 		return byNode + fmt.Sprintf("It has no limit, and %s. It was last seen at %s.", request, seen)
 	}

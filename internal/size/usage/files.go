@@ -83,12 +83,15 @@ func (m *MemoryFiles) End(i int, sample *Sample) {
 	m.Report(i, sample)
 	step := &m.steps[i]
 	if step.isRunning {
-		m.left = min(m.left+step.own, need.MaxBytes)
-		if !m.hasLooked(i, sample) {
-			m.hasGap = m.hasGap || step.HasVolume
-		} else if m.seesAll(i) {
-			m.left = min(m.left, sample.Filesystems.Used)
+		switch seen := sample.Filesystems.Used; {
+		case !m.hasLooked(i, sample):
+			m.left, m.hasGap = m.left+step.own, m.hasGap || step.HasVolume
+		case m.seesAll(i):
+			m.left = min(m.left+step.own, seen)
+		default: // shared memory that is no file ends with the step
+			m.left += min(step.own, seen)
 		}
+		m.left = min(m.left, need.MaxBytes)
 		step.isRunning, step.hasEnded, step.leftAtEnd = false, true, notable(m.left)
 	}
 	sample.Left = step.leftAtEnd

@@ -70,10 +70,11 @@ func TestFilesCountForEachLaterStepUntilOneDeletesThem(t *testing.T) {
 }
 
 func TestSharedMemoryThatIsNoFileEndsWithItsStep(t *testing.T) {
-	p := newFilesPod(t, withVolume(), withVolume(0))
+	p := newFilesPod(t, withVolume(), withoutVolume(0), withVolume(1))
 	p.run(0, 128, 0)
-	p.run(1, 0, 0)
-	p.expect(0, 0, 0)
+	p.run(1, 128, 0)
+	p.run(2, 0, 0)
+	p.expect(0, 0, 0, 0)
 }
 
 func TestAStepThatCannotLookLeavesWhatItsCgroupShows(t *testing.T) {

@@ -46,6 +46,7 @@ split_kernel_memory() {
 # look_at_files sets __files to the figures of the filesystems in __memory_dirs, if it can get them. Most steps
 # have only an empty /dev/shm, which costs no fork. Call it before sample_memory: a file that is
 # written between the two then counts as the step's own.
+# shellcheck disable=SC2120 # it sets its own arguments
 look_at_files() {
 	eval "set -- $__memory_dirs"
 	__terms=

@@ -208,7 +208,7 @@ func TestAnEvictionRaisesTheNextPodAndTeaches(t *testing.T) {
 			asked := w.Pods()[0].Spec.Containers[0].Resources.Requests.Memory().Value()
 			w.Release("held")
 			w.expect(build, drone.StatusPassing, "")
-			w.expectInLog(build, "held", "asks for 600MiB of memory, and the last asked for 100MiB", "raised after an eviction")
+			w.expectInLog(build, "held", "asks for 600MiB of memory, and the last asked for 100MiB", "raised for the rerun")
 			if told := second.lineOf("held")["memory.requested"]; asked != 600*quantity.MiB || told != asked {
 				t.Errorf("the new pod asks for %d, and its successor says %v", asked, told)
 			}

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/logs/steplog"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -37,7 +38,9 @@ func describeRaise(cost *record.Cost, sizes sizing.Result) string {
 		return asks + ", and the last asked for none."
 	case now > was:
 		return fmt.Sprintf("%s, and the last asked for %s.", asks, quantity.FormatBytes(was))
+	case cost.Lacked == quantity.Memory && slices.ContainsFunc(cost.Evicted, func(step record.Evicted) bool { return !sizes.IsStillTooSmall(step.Name) }):
+		return asks + ", which has room for more than the last attempt used."
 	default:
-		return asks + ", no more than the last: a step's request ends at its limit, and at the operator's maximum."
+		return asks + ", no more than the last: a step's request ends at its limit, at the operator's maximum, and at what a node can hold."
 	}
 }

@@ -34,6 +34,7 @@ func (s Stage) Cost() *record.Cost {
 }
 
 // tooSmall gives the memory that a step needs more than, if it was beyond its request when its node ran out. Otherwise it gives 0.
+// That is the request with which it began, as the next pod would begin with it too, however far this one had grown.
 func (s Stage) tooSmall(i int) int64 {
 	if !s.ran(i) {
 		return 0
@@ -43,13 +44,10 @@ func (s Stage) tooSmall(i int) int64 {
 	switch {
 	case run.Quality == need.KilledAtLimit:
 		return 0
-	case run.TooSmall > 0:
-		return run.TooSmall
-	// A step that has grown in place was within what it held, but the next pod starts it at its old size.
-	case (run.Quality.IsKilled() || stoppedForKill) && run.Memory > s.Sizes.Steps[i].Unscaled.Memory:
-		return run.Memory
+	case stoppedForKill && run.Memory > run.Reserved.Memory:
+		return max(run.Memory, run.TooSmall)
 	}
-	return 0
+	return run.TooSmall
 }
 
 func (s Stage) isStep(container string) bool {

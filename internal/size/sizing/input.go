@@ -85,7 +85,7 @@ type Input struct {
 	WorkspaceOnClaim bool
 	// Fork means that the build runs a stranger's code, so its pod grows less.
 	Fork bool
-	// TooSmall is zero unless the stage runs again after an eviction.
+	// TooSmall is zero unless the stage runs again after its node ran out of memory or disk.
 	TooSmall TooSmall
 	// Ceiling is the most that the pod should reserve, where a larger one has fitted no node or quota. A zero figure is none.
 	// It takes from what is learned or guessed, and never from what is written.

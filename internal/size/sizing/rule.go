@@ -73,7 +73,7 @@ var ruleTable = [...]struct {
 	GuessFromImageInRepo:    {ofGuess, "guess from its image in this repository"},
 	GuessFromImageElsewhere: {ofGuess, "guess from its image elsewhere"},
 	CutDown:                 {ofRunner, "cut down to fit"},
-	AfterEviction:           {ofRunner, "raised after an eviction"},
+	AfterEviction:           {ofRunner, "raised for the rerun"},
 	OwnLimit:                {ofRunner, "own limit"},
 	RunnerLimit:             {ofRunner, "runner limit"},
 	RaisedToRequest:         {ofLimitRange, "LimitRange default, raised to the request"},

@@ -34,6 +34,8 @@ func TestARepeatableStepDoesWithoutItsRareHeavyRuns(t *testing.T) {
 		"the latest run":                 {append(times(9, usual), heavy), 113, 339, 100},
 		"the first of three":             {runs{heavy, usual, usual}, 125, 374, 100},
 		"one of two":                     {runs{heavy, usual}, 399, 399, 300},
+		"two of five":                    {runs{usual, usual, heavy, heavy, usual}, 118, 354, 100},
+		"two of four":                    {runs{heavy, usual, heavy, usual}, 362, 362, 300},
 		"four of twenty":                 {times(4, heavy, usual, usual, usual, usual), 111, 332, 100},
 		"five of twenty":                 {times(5, heavy, usual, usual, usual), 332, 332, 300},
 		"no clear gap":                   {append(times(9, usual), needing(200)), 226, 226, 200},

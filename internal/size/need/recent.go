@@ -14,8 +14,8 @@ const (
 	heavyFactor = 2
 	// maxHeavyFactor is as far as growth and reruns are trusted to take a step.
 	maxHeavyFactor = 10
-	// Heavy runs are rare if they are at most maxRare, and one in rareAmong.
-	maxRare, rareAmong = 4, 3
+	// Heavy runs are rare if they are at most maxRare, and fewer than the usual ones. A step's first runs can have several by chance.
+	maxRare = 4
 )
 
 // Recent has the memory of a step's latest runs one by one, to tell rare heavy runs from usual ones. Its zero value has none.
@@ -100,7 +100,7 @@ func (r *Recent) highestUsual() (usual int64, hasRare bool) {
 	}
 	slices.Sort(amounts)
 	count := len(amounts)
-	for heavy := min(maxRare, count/rareAmong); heavy > 0; heavy-- {
+	for heavy := min(maxRare, (count-1)/2); heavy > 0; heavy-- {
 		usual = amounts[count-heavy-1]
 		hasGrown := min(r.Runs[count-1].Amount, r.Runs[count-2].Amount) > usual
 		if exceeds(amounts[count-heavy], usual, heavyFactor) && !hasGrown && !exceeds(highestPassed, usual, maxHeavyFactor) {

@@ -88,6 +88,7 @@ func higher(near, far sizing.Learned) sizing.Learned {
 	for _, r := range quantity.Resources() {
 		result.Request.Set(r, max(near.Request.Get(r), far.Request.Get(r)))
 	}
+	result.Measured = near.Measured
 	result.MemoryAtLeast = result.MemoryAtLeast && !isSettled(near) && !isSettled(far)
 	return result
 }

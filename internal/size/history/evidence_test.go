@@ -45,6 +45,17 @@ func TestAPipelineThatOnlyPullRequestsRunLearnsItsStepsAndItsDisk(t *testing.T) 
 	}
 }
 
+func TestAPullRequestGetsABranchsDiskIfThatIsMore(t *testing.T) {
+	b := newBuilder()
+	for class, disk := range map[Class]int64{pulls: 100 * mib, branches: 200 * mib} {
+		stage := b.stage()
+		stage.Class, stage.Disk = class, disk
+		b.Add(stage)
+	}
+	disk := b.propose(query(pulls, true)).Disk
+	same(t, "its request, and what it has needed", []int64{disk.Request.Storage, disk.Measured}, []int64{316 * mib, 100 * mib})
+}
+
 func TestNoBuildChangesTheSizesOfAMoreTrustedOne(t *testing.T) {
 	for seed := range uint64(10) {
 		r, b := rand.New(rand.NewPCG(seed, 3)), newBuilder()

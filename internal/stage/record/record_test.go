@@ -143,6 +143,10 @@ func format5Lease() Lease {
 func format5State() State {
 	state := format4State()
 	state.Steps[0].Used.Files, state.Steps[0].Used.Left, state.Steps[0].Used.Counting = 1<<24, 1<<25, true
+	state.ColdCache, state.Sizes.IfCold = true, &Sizes{
+		Learn: sizing.Apply, Ceiling: quantity.Amounts{Memory: 1 << 30}, Total: quantity.Amounts{Memory: 1 << 30},
+		Steps: map[string]sizing.Learned{"db": {Request: quantity.Amounts{Memory: 1 << 31}, Builds: 2, Source: sizing.FormerName, Measured: 1 << 29}},
+	}
 	state.Steps[1].Hazard, state.Rerun.MayLag, state.Rerun.Earlier[0].Cost.Evicted[0].Killed = "secret", true, true
 	state.Fallbacks = Fallbacks{{Kind: NewPod}, {Kind: NoCache, Cause: "the cache is cold, as its claim got no volume."}, {Kind: Unlearned}, {Kind: Peak},
 		{Kind: Ceiling, Ceiling: quantity.Amounts{Memory: 2 << 30}}, {Kind: Trial, Ceiling: quantity.Amounts{CPU: 500, Memory: 1 << 30}, Waited: true}}

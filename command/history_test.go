@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -100,6 +101,17 @@ func TestExplainAndTeachSayWhyAHistoryIsOutOfReach(t *testing.T) {
 	saveFile(t, ".drone.yml", pipelineHeader+"steps: [{name: test, image: golang, commands: [go test]}]")
 	explain, teach := []string{"explain", "--cluster", "--repo-slug=octocat/new"}, []string{"exec", "--teach", "--repo-slug=octocat/new"}
 	hasWords(t, invoke(t, 0, explain...).err, "has no history in the namespace state")
+
+	for flags, want := range map[string]string{
+		"--repo-slug=octocat/new":                     "631MiB +guess from its image elsewhere",
+		"--repo-slug=octocat/hello":                   "631MiB +learned from 1 build",
+		"--repo-slug=octocat/hello --build-event=tag": "631MiB +guess from its other builds",
+	} {
+		out := invoke(t, 0, append([]string{"explain", "--cluster"}, strings.Fields(flags)...)...).out
+		if !regexp.MustCompile(want).MatchString(out) || strings.Contains(out, "octocat") {
+			t.Errorf("with %s it should say %q, and name no repository:\n%s", flags, want, out)
+		}
+	}
 
 	link.SetRule(func(r kubetest.Request) error {
 		if r.Resource == "configmaps" {

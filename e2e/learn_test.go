@@ -85,18 +85,24 @@ func TestAStepThatAsksForNothingGetsWhatItHasNeeded(t *testing.T) {
 	}
 }
 
-func TestExecTeachesOnlyWhenAskedAndAPullRequestNever(t *testing.T) {
+func TestExecTeachesOnlyWhenAskedAndAPullRequestOnlyItsLike(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	const pullRequest = "--build-event=pull_request"
+	// The step's guess is 512MiB.
+	isLearned := func(flags ...string) bool {
+		got := explained(t, h, unsized, flags...).Memory / quantity.MiB
+		return got >= 150 && got <= 260
+	}
 	for _, c := range []struct {
-		flags   []string
-		teaches bool
-	}{{nil, false}, {[]string{"--teach", "--build-event=pull_request"}, false}, {[]string{"--teach"}, true}} {
+		flags                []string
+		branch, pullRequests bool
+	}{{nil, false, false}, {[]string{"--teach", pullRequest}, false, true}, {[]string{"--teach"}, true, true}} {
 		if exec := h.Exec(unsized, append(c.flags, "--repo-slug="+testRepo)...); exec.Wait() != 0 {
 			t.Fatal(exec.Output())
 		}
-		if got := explained(t, h, unsized).Memory; got > 150*quantity.MiB != c.teaches {
-			t.Errorf("after exec %v the pod would reserve %s", c.flags, quantity.FormatBytes(got))
+		if branch, pullRequests := isLearned(), isLearned(pullRequest); branch != c.branch || pullRequests != c.pullRequests {
+			t.Errorf("after exec %v, a branch has learned: %t, and a pull request: %t", c.flags, branch, pullRequests)
 		}
 	}
 }

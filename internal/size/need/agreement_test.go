@@ -48,6 +48,9 @@ func TestTheLogTheReportTheHistoryACureAndARerunAgree(t *testing.T) {
 				t.Fatalf("seed %d: %s is %d, want %d\n%+v\n%+v", seed, what, got, want, b, a)
 			}
 		}
+		if a.usual != a.learned.Memory {
+			t.Fatalf("seed %d: after one build, a repeatable step gets %d and any other %d", seed, a.usual, a.learned.Memory)
+		}
 		written, proposal := b.request*mib, a.report.Proposal
 		if a.cure != "" {
 			// All ask for the learned size, or none asks for more.
@@ -96,6 +99,15 @@ func TestTheReportProposesTheLearnedSizeAfterAnyNumberOfBuilds(t *testing.T) {
 			t.Errorf("seed %d: the report proposes %+v, and the history %+v", seed, a.report.Proposal.Requests, want)
 		}
 	}
+}
+
+func TestAdviceCoversARareHeavyRunThatARepeatableStepDoesWithout(t *testing.T) {
+	builds := slices.Repeat([]build{{request: 8192, seen: 200, elapsed: time.Minute}}, 10)
+	builds[6].seen = 600
+	a := ask(t, builds...)
+	expectMiB(t, "the size of a step that cannot run again", a.learned.Memory, 678)
+	expectMiB(t, "the report's proposal", a.report.Proposal.Requests.Memory, 678)
+	expectMiB(t, "the size of one that can", a.usual, 226)
 }
 
 func TestADatabaseThatIdlesInFailedStagesKeepsItsSize(t *testing.T) {

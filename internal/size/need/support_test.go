@@ -45,6 +45,8 @@ type answers struct {
 	log, cure, lostProcess string
 	report                 report.Advice
 	learned                quantity.Amounts
+	// usual is the learned memory of a repeatable step.
+	usual int64
 	// rerun is the memory that the step gets if its stage runs again.
 	rerun int64
 }
@@ -126,6 +128,8 @@ func ask(t *testing.T, builds ...build) (a answers) {
 		t.Fatal(err)
 	}
 	a.report, a.learned = ranking.Rows[0].Step.Advice, source.Pipelines[0].Step("work", "").Request
+	repeatable := history.Query{Steps: []history.QueryStep{{StepID: history.StepID{Name: "work"}, Repeatable: true}}}
+	a.usual = history.Evidence{Pipeline: source.Pipelines[0]}.Propose(repeatable).Steps[0].Request.Memory
 	return a
 }
 

@@ -42,7 +42,7 @@ func podMiB(h *harness.Harness, build *dronetest.Build) int64 {
 func explained(t *testing.T, h *harness.Harness, body string, flags ...string) quantity.Amounts {
 	t.Helper()
 	file := h.WriteFile("explained.yml", harness.Pipeline(body))
-	explain := h.Start(append([]string{"explain", "--cluster", "--learn=apply", "--repo-slug=" + testRepo, "--output=json", file}, flags...)...)
+	explain := h.Start(append([]string{"explain", "--cluster", "--repo-slug=" + testRepo, "--output=json", file}, flags...)...)
 	var sizes struct{ Total quantity.Amounts }
 	if code := explain.Wait(); code != 0 || json.Unmarshal([]byte(explain.Stdout()), &sizes) != nil {
 		t.Fatalf("explain exited with %d:\n%s", code, explain.Output())
@@ -111,7 +111,8 @@ func TestAKillForMemoryRaisesTheNextBuildsRequest(t *testing.T) {
 	harness.Repeat(t, harness.OnCgroupV2)
 	t.Parallel()
 	h := harness.New(t)
-	daemon := h.Daemon(apply)
+	// A step that has never passed keeps its guess, which a minimum replaces.
+	daemon := h.Daemon("DRONE_RESOURCE_MIN_REQUEST_MEMORY=10MiB")
 	const hungry = "steps:\n- {name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=150M count=1]%s}\n"
 	h.Expect(h.Build(fmt.Sprintf(hungry, ", resources: {limits: {memory: 120MiB}}")), "failure")
 	awaitStages(h, daemon, 1)

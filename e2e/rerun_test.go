@@ -153,11 +153,11 @@ steps:
 }
 
 // The kernel picks the victims here, so a step, one process behind a pipe, and a service take their turns on one node.
-func TestAfterANodesKillTheStageRunsAgainWithNoSettingAndNoNotification(t *testing.T) {
+func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.PressureNode)
-	h.Daemon()
+	h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s") // a raised size that is beyond the node is cut down after this
 	witness := h.Witness()
 	const flood = "dd if=/dev/zero of=/dev/null bs=1500M count=1"
 	inFirstAttempt := func(command string) string {

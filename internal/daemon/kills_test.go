@@ -186,6 +186,23 @@ func TestALeakEndsOnceItsSizeCannotRise(t *testing.T) {
 	}
 }
 
+func TestARaisedSizeThatFitsNoNodeIsCutDownAndNotBelowWhatWasUsed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.repeats = []string{"held"}
+		w.SetNodeMemory(quantity.GiB)
+		w.start(nil)
+		build := w.push("", "held"+asks300)
+		w.killAt("held", 800)
+		time.Sleep(3 * time.Minute)
+		if got := w.Pods()[0].Spec.Containers[0].Resources.Requests.Memory().Value(); got < 800*quantity.MiB || got > quantity.GiB {
+			t.Errorf("the pod requests %s", quantity.FormatBytes(got))
+		}
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		w.expectBegun("held", "held")
+	})
+}
+
 func TestAKillThatNoRunnerSawRunsAgainAfterTheTakeover(t *testing.T) {
 	for name, role := range roles {
 		t.Run(name, func(t *testing.T) {

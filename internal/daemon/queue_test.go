@@ -200,3 +200,12 @@ func TestAFirstGuessAboveADefaultLimitThatTheRunnerCannotReadCostsNoWait(t *test
 		w.expectCounts(build, "a", map[string]int{"does without the learned and guessed sizes": 1})
 	})
 }
+
+func TestAGuessAboveADefaultLimitDoesNotCostThePodItsCache(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.SetDefaultLimit(128 * quantity.MiB)
+		w.start(nil, shortWaits, cacheIsOn)
+		w.expectCache(w.pushCached("first"), "first", "it is new")
+		w.expectCache(w.pushCached("second"), "second", "warm")
+	})
+}

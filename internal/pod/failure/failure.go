@@ -66,6 +66,8 @@ type Failure struct {
 	TakenAway bool
 	// Outgrown means that a step has passed its request in an earlier attempt too, and could not be given more.
 	Outgrown bool
+	// AboveLimit means that the API server refused a request for being above a limit that the cluster added.
+	AboveLimit bool
 	// ExceedsNode means that a node refused a pod which is larger than itself.
 	ExceedsNode bool
 	// Scarce is set where a quota, a node or the scheduler refused the pod for its size.

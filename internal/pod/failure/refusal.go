@@ -22,7 +22,9 @@ func Refusal(err error, what, namespace string, secrets int) *Failure {
 	if quota := quotaWords.FindStringSubmatch(words); quota != nil {
 		return overQuota(quota[1], quota[2], quota[3], quota[4], secrets)
 	}
-	return New(Refused, sentence("Kubernetes refused %s in namespace %s: %s", what, namespace, words), refusalCure(err, words))
+	refusal := New(Refused, sentence("Kubernetes refused %s in namespace %s: %s", what, namespace, words), refusalCure(err, words))
+	refusal.AboveLimit = overDefault.MatchString(words)
+	return refusal
 }
 
 var quotaWords = regexp.MustCompile(`exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)`)

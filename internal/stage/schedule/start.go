@@ -163,7 +163,7 @@ func (t *transition) startFailed(fault *failure.Failure) {
 		t.notStarted(quotaFull, fault)
 	case fault.Reason == failure.Quota:
 		t.notStarted(overQuota, fault)
-	case podRefused && t.pod.cache.hasClaim(): // if the claim is not why, the next pod is refused too
+	case podRefused && t.pod.cache.hasClaim() && !fault.AboveLimit: // if the claim is not why, the next pod is refused too
 		t.notStarted(cacheUnusable, failure.WithoutCache("%s", fault.Cause))
 	case podRefused:
 		t.notStarted(refused, fault)

@@ -206,3 +206,22 @@ func TestARememberedCeilingOutlastsATakeover(t *testing.T) {
 		}
 	})
 }
+
+func TestALeakThatARerunCuresSizesNoLaterBuild(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.repeats = []string{"held"}
+		for range 10 {
+			w.teach("held", 200*quantity.MiB)
+		}
+		w.start(nil, learn(sizing.Apply))
+		build := w.push("", "held")
+		w.killAt("held", 900)
+		w.Use("held", 200*quantity.MiB, 0)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		if killedAt := w.stored().Steps[0].Present().TooSmall; killedAt != 900*quantity.MiB {
+			t.Fatalf("the history has a kill at %d", killedAt)
+		}
+		w.expectInLog(w.push("", "held"), "held", "226MiB", "learned from 10 builds")
+	})
+}

@@ -52,13 +52,20 @@ func (r *Recent) Add(reading Reading, passed bool) {
 }
 
 // Usual gives the window's need of memory without the rare heavy runs. A run that failed counts until one has passed.
+// A kill that a rerun has cured counts only with what that needed.
 func (r *Recent) Usual(w *Window) Need {
 	n := w.Need(quantity.Memory)
-	if usual, hasRare := r.highestUsual(); hasRare {
-		amount := min(max(usual, r.Failed), n.Amount)
-		n.Amount, n.Peak = amount, amount
-		n.Request = min(withMargin(quantity.Memory, max(usual, r.Failed), max(w.LowerBounds.Runs, r.passes())), n.Request)
+	if !r.HasPassed() {
+		return n
 	}
+	amount, hasRare := r.highestUsual()
+	amount = max(amount, r.Failed)
+	request := withMargin(quantity.Memory, amount, max(w.LowerBounds.Runs, r.passes()))
+	if !hasRare {
+		older := (&Window{Exact: w.Exact, LowerBounds: w.LowerBounds}).Need(quantity.Memory)
+		amount, request = max(amount, older.Amount), max(request, older.Request)
+	}
+	n.Amount, n.Peak, n.Request = min(amount, n.Amount), min(amount, n.Peak), min(request, n.Request)
 	return n
 }
 
@@ -88,7 +95,7 @@ func (r *Recent) passes() (count int) {
 	return count
 }
 
-// highestUsual gives the figure below the lowest gap that has only rare runs above it, if there is such a gap.
+// highestUsual gives the figure below the lowest gap that has only rare runs above it, or the highest if there is no such gap.
 func (r *Recent) highestUsual() (usual int64, hasRare bool) {
 	var buffer [RecentRuns]int64
 	amounts, highestPassed := buffer[:0], int64(0)
@@ -107,5 +114,8 @@ func (r *Recent) highestUsual() (usual int64, hasRare bool) {
 			return usual, true
 		}
 	}
-	return 0, false
+	if count == 0 {
+		return 0, false
+	}
+	return amounts[count-1], false
 }

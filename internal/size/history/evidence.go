@@ -126,7 +126,8 @@ func (s *search) ownRuns(step int) sizing.Learned {
 		return learned
 	}
 	for _, n := range s.classes() {
-		if leader := s.stepIn(n, step); leader != nil && n.class.leads(class) {
+		leader := s.stepIn(n, step)
+		if leader != nil && n.class.leads(class) {
 			learned = higher(learned, asGuess(leader.learned(isRepeatable), sizing.OtherBuilds))
 		}
 	}
@@ -137,7 +138,8 @@ func (s *search) ownRuns(step int) sizing.Learned {
 func (s *search) otherBuilds(step int) sizing.Learned {
 	first := func(classes []*needs) (found sizing.Learned) {
 		for _, n := range classes {
-			if other := s.stepIn(n, step); other != nil && n.class != s.query.Class && !isSettled(found) {
+			other := s.stepIn(n, step)
+			if other != nil && n.class != s.query.Class && !isSettled(found) {
 				found = higher(found, asGuess(other.learned(s.query.Steps[step].Repeatable), sizing.OtherBuilds))
 			}
 		}
@@ -156,7 +158,8 @@ func (s *search) sameName(step int) sizing.Learned {
 	for _, n := range s.classes() {
 		var latest *stepNeeds
 		for i := range n.steps {
-			if other := &n.steps[i]; other.id.Name == id.Name && other.id.Image != id.Image && (latest == nil || other.taught >= latest.taught) {
+			other := &n.steps[i]
+			if other.id.Name == id.Name && other.id.Image != id.Image && (latest == nil || other.taught >= latest.taught) {
 				latest = other
 			}
 		}

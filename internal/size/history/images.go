@@ -48,7 +48,8 @@ func imageSizes(classes ...*needs) (sizes []ImageSize) {
 		for i := range n.steps {
 			learned := n.steps[i].learned(true)
 			size := ImageSize{Image: n.steps[i].id.Image, CPU: learned.Request.CPU, Memory: learned.Request.Memory, Builds: learned.Builds}
-			switch known := slices.IndexFunc(sizes, func(s ImageSize) bool { return s.Image == size.Image }); {
+			known := slices.IndexFunc(sizes, func(s ImageSize) bool { return s.Image == size.Image })
+			switch {
 			case !isSettled(learned):
 			case known < 0:
 				sizes = append(sizes, size)

@@ -103,7 +103,8 @@ func (n *needs) match(ids []StepID, declared map[string]bool) []int {
 			continue
 		}
 		for j := range n.steps {
-			if old := n.steps[j].id; old.Fingerprint == id.Fingerprint && old.Image == id.Image && !declared[old.Name] && !isTaken[j] {
+			old := n.steps[j].id
+			if old.Fingerprint == id.Fingerprint && old.Image == id.Image && !declared[old.Name] && !isTaken[j] {
 				indexes[i], isTaken[j] = j, true
 				break
 			}

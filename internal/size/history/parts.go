@@ -51,7 +51,8 @@ func (p *Pipeline) Encode(room Room) (encoded Encoded) {
 	}
 	for part := range Usage {
 		p.fitNeeds(part, room[part])
-		if classes := p.classesIn(part); len(classes) > 0 || part == MergedNeeds {
+		classes := p.classesIn(part)
+		if len(classes) > 0 || part == MergedNeeds {
 			encoded[part] = encode(classesLayout(&classes))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
@@ -115,17 +116,19 @@ func TestWhatFinishedAndSkippedStepsHeldGoesToAPodThatWaitsForTheNode(t *testing
 	first.expectUnharmed(t, usualSize, tailSize)
 }
 
-func TestUnderPeakAPodComesDownToThePeakOfItsRemainingSteps(t *testing.T) {
+// A quota of Kubernetes 1.34 refuses to let memory move while it is full, though the pod's total falls.
+func TestUnderPeakAPodComesDownToItsRemainingStepsAndTheOneThatRunsHoldsThat(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	h.Quota("team", "requests.memory: 600Mi")
 	h.Daemon()
 	build := startTailing(h, "resources: {reserve: peak}", requesting(200, 600), requesting(50, 100), requesting(150, 300))
 
-	pod := build.awaitRequests("150m 300Mi")
+	build.awaitRequests("150m 300Mi")
+	awaitPod(h, build.Build, "to hold its memory in the step that runs", func(pod *corev1.Pod) bool {
+		return h.Container(pod, "tail").Resources.Requests[corev1.ResourceMemory].Equal(resource.MustParse("298Mi"))
+	})
 
-	if tail := h.Container(pod, "tail").Resources.Requests; tail.Cpu().String() != "75m" || tail.Memory().String() != "180Mi" {
-		t.Errorf("the running step's container has %s and %s, want the 75m and 180Mi that it began with", tail.Cpu(), tail.Memory())
-	}
 	build.expectUnharmed(t, "200m 600Mi", "150m 300Mi")
 }
 
@@ -278,7 +281,7 @@ func TestUnderTheOldRoleAPodKeepsItsSizeAndOneLineSaysWhy(t *testing.T) {
 	h := harness.New(t)
 	api := h.APIProxy(harness.OldRole())
 
-	expectNoRelease(t, h, h.DaemonAs(harness.OldRole(), api.Env), api, "no permission to patch pods/resize")
+	expectNoRelease(t, h, h.DaemonAs(harness.OldRole(), api.Env), api, "no permission to patch pods/resize, so pods neither shrink nor grow")
 }
 
 // The API server answers a subresource that it lacks as one of Kubernetes 1.31 answers pods/resize.

@@ -18,31 +18,41 @@ import (
 // refusals are what the cluster has lately not let a pod do.
 type refusals struct {
 	maxMemory int64
-	noMoves   bool
-	at        time.Time
+	// noMovesAt, if not 0, is the memory that the pod had when it was refused a move.
+	noMovesAt int64
+	// at is the time of the last, and until when they stand.
+	at, until time.Time
 }
 
 // expire forgets them once the steps have moved on, or a quota may have room again.
 func (r *refusals) expire(progressed time.Time) {
-	if r.at.Before(progressed) || time.Since(r.at) >= resizeEvery {
+	if r.at.Before(progressed) || !time.Now().Before(r.until) {
 		*r = refusals{}
 	}
 }
 
-func (r *refusals) forbidMoves() { r.noMoves, r.at = true, time.Now() }
+func (r *refusals) renew() { r.at, r.until = time.Now(), time.Now().Add(resizeEvery) }
+
+func (r *refusals) forbidMoves(granted int64) {
+	r.noMovesAt = max(granted, 1)
+	r.renew()
+}
 
 // tryLess bounds the pod below a size that it was refused, and reports whether that is news.
 func (r *refusals) tryLess(less int64) (isNews bool) {
 	if r.maxMemory > 0 && r.maxMemory <= less {
 		return false
 	}
-	r.maxMemory, r.at = less, time.Now()
+	r.maxMemory = less
+	r.renew()
 	return true
 }
 
-// accepted allows moves again after a shrink, which has made room in the quota.
-func (r *refusals) accepted(change sizing.Resize) {
-	r.noMoves = r.noMoves && change.Purpose != sizing.Shrink
+// observe lets a move be tried soon after the pod has shrunk, which the quota learns of a moment after the runner.
+func (r *refusals) observe(granted int64) {
+	if granted > 0 && granted < r.noMovesAt {
+		r.noMovesAt, r.until = granted, time.Now().Add(moveAfter)
+	}
 }
 
 // heedKubelet acts on what the kubelet says of the last resize, and reports whether that makes the change out of date.
@@ -92,7 +102,7 @@ func (r *resizer) noteRefusal(err error, change sizing.Resize) (lookAgain time.D
 		r.api.note(kube.ResizePods, err)
 	// Until the kubelet has made a move, a quota of Kubernetes 1.34 counts the memory in both containers.
 	case change.Moves:
-		r.refusals.forbidMoves()
+		r.refusals.forbidMoves(change.Granted)
 		return 0
 	case change.Purpose == sizing.Grow:
 		r.log.WithError(err).Debug("the cluster refuses to let the pod grow")

@@ -160,6 +160,7 @@ func (r *resizer) reconcile(ctx context.Context) time.Duration {
 	r.refusals.expire(wanted.since)
 	change := wanted.sizes.Resize(r.observe(now, wanted.progress))
 	r.growth.observe(change)
+	r.refusals.observe(change.Granted)
 	isOutdated := r.heedKubelet(now, change)
 	if isOutdated {
 		return 0
@@ -184,7 +185,6 @@ func (r *resizer) send(ctx context.Context, now view, change sizing.Resize) (loo
 	switch err := r.resize(ctx, now, change.Containers); {
 	case err == nil:
 		r.shrinkDue, r.backoff = time.Time{}, resizeBackoff()
-		r.refusals.accepted(change)
 		r.growth.asked(change)
 		return verdictWithin
 	case apierrors.IsConflict(err): // the newer pod is news, which ends this wait
@@ -201,12 +201,13 @@ func (r *resizer) send(ctx context.Context, now view, change sizing.Resize) (loo
 
 // untilNextLook is for what no news announces: that the last resize counts as answered, or a refusal as forgotten.
 func (r *resizer) untilNextLook() time.Duration {
-	for _, at := range []time.Time{r.sent.at.Add(verdictWithin), r.refusals.at.Add(resizeEvery)} {
+	next := resizeEvery
+	for _, at := range []time.Time{r.sent.at.Add(verdictWithin), r.refusals.until} {
 		if left := time.Until(at); left > 0 {
-			return left
+			next = min(next, left)
 		}
 	}
-	return resizeEvery
+	return next
 }
 
 // untilMoment is 0 once a resize can cost no step its start. The kubelet looks at a pod once a second
@@ -237,7 +238,7 @@ func (r *resizer) untilMoment(purpose sizing.Purpose, now view, wanted wantedSiz
 // observe goes by the kubelet for a step that has a result. A service that never got
 // ready still runs, and a step that never got its image, or was stopped, has left an idle placeholder.
 func (r *resizer) observe(now view, progress []sizing.Progress) sizing.Live {
-	live := sizing.Live{Pod: now.Pod.Pod, MaxMemory: r.refusals.maxMemory, NoMoves: r.refusals.noMoves}
+	live := sizing.Live{Pod: now.Pod.Pod, MaxMemory: r.refusals.maxMemory, NoMoves: r.refusals.noMovesAt > 0}
 	// The files come first. A step that ends meanwhile then counts in neither, instead of in both.
 	live.Left, live.LeftIsAll = r.files.left()
 	for i, state := range progress {

@@ -76,6 +76,7 @@ func TestALatestImageThatIsPushedAnewReplacesTheNodesCopy(t *testing.T) {
 func TestAStepSaysWhichImageItWaitsForAndOutlastsASlowOrFailingRegistry(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
+	keepGuessesSmall(h)
 	node := h.FaultNode(harness.MortalNode)
 	h.Daemon()
 	var failing atomic.Bool

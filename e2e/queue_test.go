@@ -17,7 +17,7 @@ func TestAPodIsCutDownToASmallNodeAndWaitsWhileOtherPodsFillIt(t *testing.T) {
 	h := harness.New(t)
 	placement := h.FaultNode(harness.PressureNode)
 	teach(t, h, 700*quantity.MiB) // with its margin, that is more than the node has
-	daemon := h.Daemon(apply, "DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_ENGINE_CONTAINER_START_TIMEOUT=12")
+	daemon := h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_ENGINE_CONTAINER_START_TIMEOUT=12")
 	h.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: filler}, spec: {nodeName: ` + harness.PressureNode + `, tolerations: [{operator: Exists}],
   terminationGracePeriodSeconds: 0, containers: [{name: filler, image: alpine, command: [sleep, "600"], resources: {requests: {memory: 600Mi}}}]}}`)
 	build := h.Build(placement + quickWork)
@@ -44,7 +44,7 @@ func TestAPodIsCutDownToAQuotaButNotBelowItsMeasuredNeed(t *testing.T) {
 	h := harness.New(t)
 	teach(t, h, 300*quantity.MiB)
 	h.Quota("team", "requests.memory: 350Mi")
-	h.Daemon(apply)
+	h.Daemon()
 	build := h.Build(quickWork)
 	h.Expect(build, "success")
 	h.Contains(harness.Notes(build.Log("work")), "can never fit ResourceQuota team", "trying a smaller one")

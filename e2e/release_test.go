@@ -225,7 +225,7 @@ func TestASuccessorCarriesOnFromAResizeWhoseAnswerItsRunnerNeverGot(t *testing.T
 	})
 	endMiddle, endTail := witness.Hold("middle"), witness.Hold("tail")
 	body := "resources: {reserve: peak, learn: show}\nsteps:\n" // under apply, the first resize may be a move
-	for i, name := range []string{"heavy", "middle", "tail"} { // "pull: always" has a step get its image at its turn, after a resize
+	for i, name := range []string{"heavy", "middle", "tail"} {  // "pull: always" has a step get its image at its turn, after a resize
 		body += fmt.Sprintf("- {name: %s, image: alpine, pull: always, commands: [%q], resources: {requests: {memory: %dMiB}}}\n", name, witness.Command(name), 600-200*i)
 	}
 	build := &tailing{Build: h.Build(body), h: h}

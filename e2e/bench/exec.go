@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +31,7 @@ func (b *bench) exec(r runner, body string, marks int, env ...string) (run timin
 	defer cancel()
 	cmd := exec.CommandContext(ctx, r.binary, "exec", "--kubeconfig", b.h.Kubeconfig(r.role), "--namespace", b.h.Namespace,
 		b.h.WriteFile("pipeline.yml", harness.Pipeline(body)))
-	cmd.Env = append([]string{"DRONE_ENGINE_START=" + os.Getenv("DRONE_ENGINE_START")}, env...)
+	cmd.Env = slices.Concat([]string{"DRONE_ENGINE_START=" + os.Getenv("DRONE_ENGINE_START")}, b.h.Variables(), env)
 	output, err := cmd.StdoutPipe()
 	b.must(err)
 	cmd.Stderr = cmd.Stdout

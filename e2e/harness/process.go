@@ -30,6 +30,13 @@ func (h *Harness) Setenv(name, value string) {
 	h.env = append(h.env, name+"="+value)
 }
 
+// Variables gives those of Setenv, for a runner that the caller starts itself.
+func (h *Harness) Variables() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.env)
+}
+
 // Start runs the binary with FullRole and the server's variables, and does not wait.
 func (h *Harness) Start(args ...string) *Process {
 	h.t.Helper()
@@ -56,9 +63,7 @@ func (h *Harness) environ(role Role, more ...string) []string {
 			env = append(env, name+"="+value)
 		}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Concat(env, h.env, more)
+	return slices.Concat(env, h.Variables(), more)
 }
 
 func (h *Harness) start(name string, env []string, args ...string) *Process {

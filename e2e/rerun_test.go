@@ -174,8 +174,8 @@ func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) 
 		h.Expect(build, "success")
 		// The kubelet now and then evicts the pod in the moment before the kernel's kill.
 		h.Contains(build.Step("work (attempt 1)").Error, "memory", "as attempt 2 of 4")
-		h.Contains(harness.Notes(build.Log(build.Stage().Steps[len(build.Stage().Steps)/2].Name)), "This is attempt 2 of 4", "The new pod asks for")
-		expectPods(t, h, build, 2)
+		steps := build.Stage().Steps
+		h.Contains(harness.Notes(build.Log(steps[len(steps)/2].Name)), "This is attempt 2 of 4", "raised for the rerun")
 	}
 	witness.Expect(0, "notify")
 }

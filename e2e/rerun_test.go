@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -152,7 +153,7 @@ steps:
 	}
 }
 
-// The kernel picks the victims here, so a step, one process behind a pipe, and a service take their turns on one node.
+// The kernel picks the victims here, so a service and one process behind a pipe take their turns on one node.
 func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
@@ -164,12 +165,22 @@ func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) 
 		return fmt.Sprintf("%q", "if [ $DRONE_STAGE_ATTEMPT = 1 ]; then "+command+"; fi")
 	}
 	notify := fmt.Sprintf("\n- {name: notify, image: alpine, commands: [%q], when: {status: [failure]}}", witness.Command("notify"))
+	// Under cgroup v1, Kubernetes calls these steps OOMKilled too.
+	release := sync.OnceFunc(witness.Hold("neighbour"))
+	neighbour := h.Build(node + fmt.Sprintf(`steps:
+- {name: plugin, image: alpine, command: [sh, -c, %[1]q], depends_on: [first], %[2]s}
+- {name: script, image: alpine, commands: [%[1]q, exit 3], depends_on: [first], %[2]s}
+- {name: first, image: alpine, commands: ["true"], %[2]s}
+`, "echo up; "+witness.Command("neighbour"), "resources: {requests: {memory: 16MiB}}"))
+	neighbour.WaitLive("plugin", "up")
 	for _, body := range []string{
-		"steps:\n- {name: work, image: alpine, failure: ignore, commands: [" + inFirstAttempt(flood+" | cat") + "]}",
 		"services:\n- {name: db, image: alpine, command: [sh, -c, " + inFirstAttempt(flood) + "]}\n" +
 			"steps:\n- {name: work, image: alpine, commands: [" + inFirstAttempt("sleep 600") + "]}",
+		"steps:\n- {name: work, image: alpine, failure: ignore, commands: [" + inFirstAttempt(flood+" | cat") + "]}",
 	} {
 		build := h.Build(node + body + notify)
+		h.Until("the second attempt", func() bool { return len(build.Stage().Steps) > 3 })
+		release() // the new pod may need the neighbour's room
 
 		h.Expect(build, "success")
 		// The kubelet now and then evicts the pod in the moment before the kernel's kill.
@@ -178,4 +189,7 @@ func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) 
 		h.Contains(harness.Notes(build.Log(steps[len(steps)/2].Name)), "This is attempt 2 of 4", "raised for the rerun")
 	}
 	witness.Expect(0, "notify")
+	h.Expect(neighbour, "failure")
+	h.ExpectSteps(neighbour, "plugin: success", "script: failure", "first: success")
+	h.Lacks(neighbour.Report(), "out of memory")
 }

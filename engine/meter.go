@@ -151,7 +151,7 @@ func (m *meter) kills(now view, step plan.Step) int64 {
 	}
 	sample, _ := m.reported(step)
 	state := now.own(step)
-	if state.Terminated != nil && state.Terminated.Reason == "OOMKilled" || state.Running != nil && now.status(step).Ready && hasKillWatch(now, step) {
+	if now.IsOOMKill(step, state.Terminated) || state.Running != nil && now.status(step).Ready && hasKillWatch(now, step) {
 		return max(sample.Kills, 1)
 	}
 	return max(sample.Kills, 0)

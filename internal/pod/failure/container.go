@@ -15,7 +15,7 @@ import (
 // exit code says it all.
 func (p Pod) Ended(step plan.Step, end *corev1.ContainerStateTerminated) *Failure {
 	switch {
-	case end.Reason == "OOMKilled":
+	case p.IsOOMKill(step, end):
 		return p.OutOfMemory(step) // also with exit code 0, as under cgroup v1 the kill can take just a child
 	case end.ExitCode == 0:
 		return nil

@@ -127,7 +127,7 @@ func (p Pod) shortOfMemory() (whose, cure string) {
 
 func (p Pod) isOOMKilled(step plan.Step) bool {
 	return slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return s.Name == step.Container && s.State.Terminated != nil && s.State.Terminated.Reason == "OOMKilled"
+		return s.Name == step.Container && p.IsOOMKill(step, s.State.Terminated)
 	})
 }
 

@@ -3,6 +3,8 @@ package failure
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -32,6 +34,19 @@ func (p Pod) factsOf(step plan.Step, oomKilled bool) need.Facts {
 		Reserved: quantity.Amounts{Memory: p.reserved(step, memory)}, Limit: quantity.Amounts{Memory: p.limit(step, memory)},
 		Evicted: short.Resource == memory, EvictedAt: short.Using[step.Container],
 	}
+}
+
+// IsOOMKill reports whether the end of a step's container, which may be nil, shows that it lost a process for lack of memory.
+// Under cgroup v1 every container of a node that runs out ends as OOMKilled, whoever the victim was. So where the step's
+// own limit is not in question, the launcher's count of kills outweighs that word, and without one an exit code of 0 does.
+func (p Pod) IsOOMKill(step plan.Step, end *corev1.ContainerStateTerminated) bool {
+	if end == nil || end.Reason != "OOMKilled" {
+		return false
+	}
+	facts := p.factsOf(step, true)
+	quality, kills := facts.Run().Quality, facts.Use.Kills
+	isSpared := kills == 0 && end.ExitCode != killedExitCode || kills < 0 && end.ExitCode == 0
+	return !isSpared || quality == need.KilledAtLimit || quality == need.KilledUnexplained && kills < 0
 }
 
 // OutOfMemory explains a step that failed after the kernel had killed one of its processes.

@@ -60,7 +60,8 @@ const notAgain = "The stage does not run again, as "
 // WithoutRerun gives the loss after which the stage does not.
 func (f *Failure) WithoutRerun(obstacle Obstacle, a Attempts) *Failure {
 	var why string
-	switch step := shorten(a.Step, 60); obstacle {
+	step := shorten(a.Step, 60)
+	switch obstacle {
 	case NoAttemptLeft:
 		why = fmt.Sprintf("That was the stage's last attempt, %d of %d.", a.This, a.Max)
 	case StepHasFailed:

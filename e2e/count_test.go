@@ -47,7 +47,10 @@ func TestTheKernelsMemoryForProcessesIsNeededAndItsCachesAreNot(t *testing.T) {
 	build := h.Build(fmt.Sprintf(`
 steps:
 - {name: processes, image: debian, commands: ['mkfifo never; for i in $(seq 400); do : <never & done', %[1]q]}
-- {name: lookups, image: debian, commands: ['i=0; while [ $((i += 1)) -lt 120000 ]; do [ ! -e $i ]; done', %[1]q]}
+- name: lookups
+  image: debian
+  commands: ['long=$(printf %%0200d 0) i=0; while [ $((i += 1)) -lt 50000 ]; do [ ! -e $long$i ]; done', %[1]q]
+  resources: {requests: {cpu: 300}}
 `, charged))
 
 	h.Expect(build, "success")

@@ -48,7 +48,7 @@ func (c lateCounts) addTo(ctx context.Context, stage *history.Stage) {
 	switch {
 	case isWhole:
 		c.log.WithField("workspace", stage.Disk).Info("counted the workspace in the background")
-	case limit > 0:
+	case limit > 0 && ctx.Err() == nil:
 		c.log.Warnf("the workspace was not counted within %s, so the disk that is learned may be too small. Request ephemeral-storage in one of the pipeline's steps", script.MaxLateCount)
 	}
 }

@@ -22,7 +22,6 @@ import (
 
 const (
 	testRepo = "lab/app"
-	apply    = "DRONE_RESOURCE_LEARN=apply"
 	// unsized uses 150MiB, and does not say so.
 	unsized = "steps:\n- {name: work, image: alpine, commands: ['dd if=/dev/zero bs=150M count=1 | (sleep 2; wc -c)']}\n"
 )

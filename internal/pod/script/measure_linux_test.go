@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,15 +16,15 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
-// reading is what a cgroup shows at one moment. Its times are in seconds.
-type reading struct{ private, cache, shared, dirty, kills, cpu, throttled, waited int64 }
+// reading is what a cgroup shows at one moment. Its times are in seconds, and its peak is 1 GiB unless it has one.
+type reading struct{ private, cache, shared, dirty, kills, cpu, throttled, waited, peak int64 }
 
 // cgroups give a reading's files, in the kernel's layout. That of v2 is seen from a privileged container, and has no peak.
 var cgroups = map[string]func(reading) map[string]string{
 	"v1": func(r reading) map[string]string {
 		return map[string]string{
 			"proc/self/cgroup": "4:memory:/kubepods/a\n3:cpu,cpuacct:/kubepods/a\n",
-			"sys/fs/cgroup/memory/memory.max_usage_in_bytes": fmt.Sprintln(quantity.GiB),
+			"sys/fs/cgroup/memory/memory.max_usage_in_bytes": fmt.Sprintln(cmp.Or(r.peak, quantity.GiB)),
 			"sys/fs/cgroup/memory/memory.stat": fmt.Sprintf("cache %d\nrss %d\nrss_huge 0\nshmem %d\nmapped_file 7\ndirty %d\nwriteback 0\n",
 				r.cache+r.shared, r.private, r.shared, r.dirty),
 			"sys/fs/cgroup/memory/memory.oom_control": fmt.Sprintf("oom_kill_disable 0\nunder_oom 0\noom_kill %d\n", r.kills),
@@ -126,11 +127,12 @@ func TestTheWaitIsReadBesideTheClockAndWithinItsSpan(t *testing.T) {
 
 func TestAKillIsReportedWhileTheStepRunsAndAStoppedStepGivesItsLastFigures(t *testing.T) {
 	inEachCgroup(t, func(t *testing.T, b *box, show func(reading)) {
+		show(reading{cpu: 1, peak: 10})
 		b.start(Step{Measure: true, Commands: []string{untilTold}})
 		b.awaitReport(func(s usage.Sample) bool { return s.Kills == 0 })
-		show(reading{cpu: 1, kills: 1})
+		show(reading{cpu: 1, kills: 1, peak: 10})
 		b.awaitReport(func(s usage.Sample) bool { return s.Kills == 1 })
-		show(reading{cpu: 5, kills: 1, private: 77})
+		show(reading{cpu: 5, kills: 1, private: 77, peak: 77})
 		b.must(b.process.Process.Signal(syscall.SIGTERM))
 
 		if _, closing, code := b.end(); closing != nil || code != 143 || b.reported.Memory != 77 || b.reported.CPU != 4*time.Second {

@@ -125,7 +125,7 @@ func Explain(summaries []Summary) string {
 }
 
 func (s Summary) sizes() string {
-	out := s.Lessons.explain("  ")
+	out := s.explain("  ")
 	if s.countSteps() == 0 {
 		out = "  No step's size is learned yet, as none has been measured.\n" + out
 	}

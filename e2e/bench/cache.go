@@ -20,7 +20,7 @@ func (b *bench) cache(r runner) {
 		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))
 	}
 	b.barePod("golang", "postgres") // so that neither runner waits for the pulls
-	daemon := b.daemon(r, 1, env...)
+	daemon := b.h.DaemonAs(r.role, env...)
 	for i, f := range []figure{
 		{label: "a Go project's first build", unit: "s", target: 1},
 		{label: "its second build, after a change", unit: "s", target: 5},

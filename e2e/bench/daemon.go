@@ -14,9 +14,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
 
-// daemon asks for so little CPU that every stage fits on one node.
+// daemon asks for so little CPU, and guesses so little memory, that every stage fits on one node.
 func (b *bench) daemon(r runner, capacity int, env ...string) *harness.Daemon {
-	return b.h.DaemonAs(r.role, append(env, fmt.Sprint("DRONE_RUNNER_CAPACITY=", capacity), "DRONE_RESOURCE_REQUEST_CPU=10")...)
+	return b.h.DaemonAs(r.role, append(env, fmt.Sprint("DRONE_RUNNER_CAPACITY=", capacity), "DRONE_RESOURCE_REQUEST_CPU=10", "DRONE_RESOURCE_MAX_REQUEST_MEMORY=100MiB")...)
 }
 
 func (b *bench) push(count int, body string) (builds []*dronetest.Build) {

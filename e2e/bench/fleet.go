@@ -68,15 +68,21 @@ func (b *bench) offerFleet(r runner, env string) fleetResult {
 	return result
 }
 
-// install follows docs/deploying.md, and adds a storage class for the cache. The old runner has no chart here, and no cache.
+// fleetValues are those of docs/deploying.md, with a storage class for the cache. The small nodes have less disk than the chart's 1GiB.
+const fleetValues = `
+rbac: {resize: true, metrics: true}
+policies: [%s]
+env: {DRONE_CACHE_STORAGE_CLASS: %s, DRONE_CACHE_SIZE: 100MiB, DRONE_RESOURCE_REQUEST_EPHEMERAL_STORAGE: 10MiB%s}
+`
+
+// install uses the runner's own chart. The old runner has no chart here, and no cache.
 func (b *bench) install(r runner, env string) (uninstall func()) {
 	if r.isOld {
 		daemon := b.h.DaemonAs(r.role, "DRONE_POLICY_FILE="+b.h.WriteFile("small.yml", onSmallNodes))
 		return func() { daemon.Stop() }
 	}
 	release := b.h.ReleaseOf(cmp.Or(r.source, "."), r.binary)
-	release.Upgrade(fmt.Sprintf("rbac: {resize: true, metrics: true}\npolicies: [%s]\nenv: {DRONE_CACHE_STORAGE_CLASS: %s, DRONE_CACHE_SIZE: 100MiB%s}\n",
-		onSmallNodes, b.storage().Class, env))
+	release.Upgrade(fmt.Sprintf(fleetValues, onSmallNodes, b.storage().Class, env))
 	b.h.Until("the runner to be ready", func() bool {
 		names, settled := release.Replicas()
 		return len(names) > 0 && settled

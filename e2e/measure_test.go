@@ -141,6 +141,7 @@ func TestAStepThatIsKilledOrEvictedKeepsItsLastFigures(t *testing.T) {
 	witness := h.Witness()
 	grow, remove := witness.Hold("grow"), witness.Hold("remove")
 	build := h.Build(fmt.Sprintf(`
+rerun: 0
 steps:
 - {name: killed, image: alpine, failure: ignore, commands: [%q], resources: {limits: {memory: 100MiB}}}
 - {name: evicted, image: alpine, commands: [dd if=/dev/zero of=big bs=1M count=20, %q, rm big, %q]}

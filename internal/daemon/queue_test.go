@@ -77,6 +77,38 @@ func TestPodsWaitAtTheirRightSizeInAQueueThatStandsStillAndThroughATakeover(t *t
 	})
 }
 
+func TestAWaitingPodTakesTheSizeThatBuildsTeachMeanwhile(t *testing.T) {
+	for name, c := range map[string]struct {
+		step               string
+		measuredMiB, wants int64
+	}{
+		"less than its guess":  {"a", 100, 158},
+		"more than its guess":  {"a", measuredMiB, rightMiB},
+		"about the same":       {"a", 300, 512},
+		"unsafe to start over": {"a, rerun: false", 100, 512},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.SetNodeMemory(quantity.GiB)
+				r := w.start(nil, shortWaits)
+				w.push("", "held, resources: {requests: {memory: 1000MiB}}")
+				build := w.push("", c.step)
+				w.teach("a", c.measuredMiB*quantity.MiB)
+				time.Sleep(startTimeout / 2)
+				w.Release("held")
+				w.expect(build, drone.StatusPassing, "")
+				w.expectBegun("held", "a")
+				if got := r.requestedMiB("a"); got != c.wants {
+					t.Errorf("the step ran with %dMiB, want %d", got, c.wants)
+				}
+				if told := strings.Count(build.Log("a"), "now waits at that size"); (told == 1) != (c.wants != 512) {
+					t.Errorf("the log tells of %d new sizes:\n%s", told, build.Log("a"))
+				}
+			})
+		})
+	}
+}
+
 func TestAPodWaitsOutAPassingTaintAtItsRightSize(t *testing.T) {
 	onEachScheduler(t, func(w *world, usual kubetest.Scheduling) {
 		w.teach("a", measuredMiB*quantity.MiB)

@@ -31,6 +31,18 @@ func (r *Runner) WithHistory(ctx context.Context, in compiler.Input) compiler.In
 	return in
 }
 
+// withLatestHistory keeps what the input has if the pipeline's history cannot be read now.
+func (r *Runner) withLatestHistory(ctx context.Context, in compiler.Input) compiler.Input {
+	key, kept := in.HistoryKey()
+	if !kept {
+		return in
+	}
+	if latest := r.History.Evidence(ctx, key, in.Images()); latest.Pipeline != nil {
+		in.History = latest
+	}
+	return in
+}
+
 // WithLimitRanges adds those of the pod's namespace.
 func (r *Runner) WithLimitRanges(ctx context.Context, in compiler.Input) compiler.Input {
 	if namespace := in.Namespace(); namespace != "" {

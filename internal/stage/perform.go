@@ -46,7 +46,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 	case schedule.CreateSecrets:
 		s.pods.createSecrets(work, a, s.logs.lead())
 	case schedule.WatchPod:
-		s.pods.watch(work, a, s.logs.lead())
+		s.pods.watch(work, a, s.logs.lead(), s.planner.nextMemory())
 	case schedule.AwaitLastStatus:
 		s.pods.awaitLastStatus(work, a)
 	case schedule.Survey:

@@ -107,16 +107,41 @@ func (p *planner) useLoaded() schedule.Loaded {
 	return l.event
 }
 
-func (p *planner) replan(ctx context.Context) {
+// nextPlanner gives a function for the background that compiles the stage as a new pod would have it.
+func (p *planner) nextPlanner() func(context.Context) (*loaded, error) {
 	in := withFallbacks(*p.stage.input, p.stage.state.Record.Fallbacks)
-	p.inbox.job(func() (schedule.Event, error) {
+	return func(ctx context.Context) (*loaded, error) {
+		in := p.runner.withLatestHistory(ctx, in)
 		next, err := p.runner.compile(ctx, in, "")
+		return &loaded{input: &in, plan: next}, err
+	}
+}
+
+func (p *planner) replan(ctx context.Context) {
+	planNext := p.nextPlanner()
+	p.inbox.job(func() (schedule.Event, error) {
+		next, err := planNext(ctx)
 		if err != nil {
 			return nil, failure.From(err, failure.InvalidPipeline)
 		}
-		p.result = &loaded{input: &in, plan: next}
-		return schedule.Planned{Outline: *p.runner.outline(in, next)}, nil
+		p.result = next
+		return schedule.Planned{Outline: *p.runner.outline(*next.input, next.plan)}, nil
 	})
+}
+
+// nextMemory gives a function for the background that tells what a new pod would reserve, or 0 if no history can change that.
+func (p *planner) nextMemory() func(context.Context) int64 {
+	if p.stage.input == nil || !p.stage.plan.Sizes.Learns() {
+		return func(context.Context) int64 { return 0 }
+	}
+	planNext, coldCache := p.nextPlanner(), p.stage.state.Record.ColdCache
+	return func(ctx context.Context) int64 {
+		next, err := planNext(ctx)
+		if err != nil {
+			return 0
+		}
+		return next.plan.ForCache(coldCache).Sizes.Total.Memory
+	}
 }
 
 // settleSizes picks the plan for the cache that the pod gets. It shows only the first pod's sizes, as many may follow before one starts.

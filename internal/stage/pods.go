@@ -137,7 +137,7 @@ func (p *pods) createSecrets(ctx context.Context, a schedule.CreateSecrets, log 
 	})
 }
 
-func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log) {
+func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log, nextMemory func(context.Context) int64) {
 	if p.start == nil {
 		p.start = p.live.WatchStart(log)
 	}
@@ -148,7 +148,11 @@ func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log) {
 		} else if a.Until > 0 {
 			err = start.Await(ctx, a.Until, a.Quiet)
 		}
-		return schedule.PodSeen{StartStatus: start.Look().Reworded(explain), Refreshed: a.Refresh}, err
+		seen := schedule.PodSeen{StartStatus: start.Look().Reworded(explain), Refreshed: a.Refresh}
+		if seen.NoRoom != nil {
+			seen.NextMemory = nextMemory(ctx)
+		}
+		return seen, err
 	})
 }
 

@@ -38,6 +38,8 @@ type (
 	PodSeen struct {
 		failure.StartStatus
 		Refreshed bool
+		// NextMemory is what a pod would reserve if it were made now, or 0. It is known only while the scheduler refuses this one.
+		NextMemory int64
 	}
 	// LastStatus answers AwaitLastStatus.
 	LastStatus struct{ NothingRan bool }

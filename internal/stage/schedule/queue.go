@@ -2,9 +2,11 @@ package schedule
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -97,10 +99,12 @@ func (t *transition) awaitStart(e PodSeen) {
 	w := t.pod.wait
 	next, at := t.nextFallback(e.Fit)
 	hasNext := next.Kind != "" && e.Slow.Reason == failure.Unschedulable // no smaller pod helps one that lacks a volume
-	isDue := hasNext && e.Waited >= at
+	isDue, isOutdated := hasNext && e.Waited >= at, t.isOutdated(e)
 	switch {
-	case isDue && !e.Refreshed: // a pod that has a node by now may have begun a step
+	case (isDue || isOutdated) && !e.Refreshed: // a pod that has a node by now may have begun a step
 		t.proceed(WatchPod{Refresh: true})
+	case isOutdated:
+		t.replaceOutdated(e)
 	// The smallest pod finds no room on nodes without builds, and nothing says that any node is large enough.
 	case isDue && next == record.EndOfTrial() && w.verdict == failure.FullOrTooSmall && w.giveUpAt == 0:
 		t.notStarted(fatal, e.Slow)
@@ -119,6 +123,25 @@ func (t *transition) awaitStart(e PodSeen) {
 		t.noteWait(e)
 		t.proceed(WatchPod{Until: until, Quiet: w.isQueued()})
 	}
+}
+
+// isOutdated reports whether the builds that have ended during the wait call for a pod that differs by over a quarter.
+// A node may take the pod just as it is removed, so one whose first steps must not run twice stays.
+func (t *transition) isOutdated(e PodSeen) bool {
+	if e.NextMemory == 0 || !t.pod.wait.isQueued() || !t.Record.Rerun.IsPossible() || t.outline == nil || !t.facts.MayReplace {
+		return false
+	}
+	now := t.outline.Sizes.Total.Memory
+	return max(e.NextMemory-now, now-e.NextMemory) > now/4
+}
+
+func (t *transition) replaceOutdated(e PodSeen) {
+	if !t.mayGoOnAfter(e.Slow) {
+		return
+	}
+	t.tell(fmt.Sprintf("by the builds that have ended meanwhile, the pod needs %s of memory, so the stage now waits at that size.", quantity.FormatBytes(e.NextMemory)))
+	t.unsaved = true
+	t.removePod("", 0)
 }
 
 // noteWait tells of a queue once, and keeps what the stage waits for.

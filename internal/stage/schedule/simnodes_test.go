@@ -21,6 +21,8 @@ type simNodes struct {
 	// fullUntil is when there is room for any pod. Until then, filler has it.
 	fullUntil time.Time
 	filler    filler
+	// outdates is how many more times other builds change the right size of a pod that waits.
+	outdates int
 }
 
 type filler int
@@ -37,6 +39,7 @@ func (w *world) drawNodes() {
 	w.nodes = simNodes{room: pick[int64](w, measuredSize, measuredSize+rung), hidesSize: w.oneIn(2)}
 	if w.oneIn(6) {
 		w.nodes.fullUntil, w.nodes.filler = w.now.Add(w.upTo(3*startTimeout)), pick(w, earlierBuilds, laterBuilds, otherPods, passingTaint)
+		w.nodes.outdates = pick(w, 0, 0, 2)
 	}
 }
 

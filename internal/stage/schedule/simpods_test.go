@@ -141,7 +141,14 @@ func (r *runner) watchPod(t *task, a schedule.WatchPod) schedule.Event {
 		seen.Slow = failure.New(failure.Unschedulable, "no node took the pod.", "")
 		w.schedulerSays(pod, &seen)
 	}
-	return schedule.PodSeen{StartStatus: seen, Refreshed: a.Refresh}
+	event := schedule.PodSeen{StartStatus: seen, Refreshed: a.Refresh}
+	if w.learned && w.areNodesFull() && !pod.hasNode && w.nodes.outdates > 0 {
+		event.NextMemory = sizeOf(pod.sizes) * 2
+		if a.Refresh {
+			w.nodes.outdates--
+		}
+	}
+	return event
 }
 
 func (r *runner) awaitLastStatus(t *task, a schedule.AwaitLastStatus) schedule.Event {

@@ -50,6 +50,8 @@ func (w *StartWatch) Look() failure.StartStatus {
 	if !w.scheduled && status.HasNode {
 		w.scheduled, w.queued, w.waits.began = true, waited, time.Now()
 		p.engine.metrics.Scheduled(waited)
+	}
+	if status.HasNode {
 		p.engine.matched.Set(failure.Placement(now.Pod.Pod), true, matchesFor)
 	}
 	if status.Started {

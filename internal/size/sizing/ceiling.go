@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/graph"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
@@ -40,12 +41,20 @@ func (r Result) nextCeiling(resource quantity.Resource) int64 {
 	if goal >= total {
 		return 0
 	}
-	if evident := r.evident.Get(resource); evident > goal && evident < total {
+	evident := r.evident.Get(resource)
+	if evident > goal && evident < total {
 		goal = evident
 	}
-	// A LimitRange's ratio for pods can give back what a small step takes.
-	if next := stepDown(total, goal, unitOf(resource)); next > 0 && totalUnder(next) < total {
-		return next
+	rungs := []int64{stepDown(total, goal, unitOf(resource))}
+	// A rerun may need all that a node has. Far above any raise, small steps would only cost pods.
+	if resource == quantity.Memory && r.input.TooSmall.lacksMemory() && evident < total && total <= 4*goal {
+		rungs = slices.Insert(rungs, 0, max(roundDown(total-total/10, unitOf(resource)), goal))
+	}
+	for _, next := range rungs {
+		// A LimitRange's ratio for pods can give back what a small step takes.
+		if next > 0 && totalUnder(next) < total {
+			return next
+		}
 	}
 	return lowest
 }
@@ -69,8 +78,8 @@ func (r Result) Ceiling() (ceiling quantity.Amounts) {
 	return ceiling
 }
 
-// cutToCeiling takes guesses, margins and raises from the steps. If what was measured
-// of parallel steps is still too much, they keep their figures, and allot cuts the pod.
+// cutToCeiling takes guesses and margins from the steps, and only then a rerun's raises.
+// If what was measured of parallel steps is still too much, they keep their figures, and allot cuts the pod.
 func (c *column) cutToCeiling() {
 	c.evident = roundUp(max(c.together(c.seenNeed), c.tooSmall.Pod.Get(c.resource)), c.unit())
 	if c.ceiling == 0 || !c.exceedsWritten() {
@@ -80,6 +89,11 @@ func (c *column) cutToCeiling() {
 	least := max(c.total, c.pod.min.value, c.measuredTotal, c.peakOf((*cell).written), c.largestAlone())
 	c.ceiling = max(roundDown(c.ceiling, c.unit()), roundUp(least, c.unit()))
 	before := c.figures((*cell).requested)
+	if c.resource == quantity.Memory && len(c.tooSmall.Steps) > 0 {
+		c.lowerStepsTo(c.ceiling, c.keepsOfRaise(func(int64) int64 { return unbounded }))
+		c.lowerStepsTo(c.ceiling, c.keepsOfRaise(need.RequestAfterKill))
+		c.lowerStepsTo(c.ceiling, c.seenNeed)
+	}
 	c.lowerStepsTo(c.ceiling, (*cell).needed)
 	for i, cell := range c.cells {
 		if cell.request < before[i] {
@@ -101,6 +115,16 @@ func (c *column) seenNeed(cell *cell) int64 {
 		return cell.needed()
 	}
 	return max(cell.needed(), min(c.tooSmall.Steps[cell.name], cell.request))
+}
+
+// keepsOfRaise leaves a step that lacked memory what upTo makes of the size that was too small, and any other its need.
+func (c *column) keepsOfRaise(upTo func(tooSmall int64) int64) func(*cell) int64 {
+	return func(cell *cell) int64 {
+		if size := c.tooSmall.Steps[cell.name]; size > 0 {
+			return max(cell.needed(), min(upTo(size), cell.request))
+		}
+		return cell.needed()
+	}
 }
 
 // largestAlone is the most that one step needs, with the services that can run beside it.

@@ -2,6 +2,7 @@ package sizing
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -32,11 +33,43 @@ func TestHowAPodStepsDown(t *testing.T) {
 		"a written request":   {firstBuild(Step{Request: amounts(0, 5000)}), []int64{5004}},
 		"a leak":              {firstBuild(Step{Learned: measured(9000, 200)}), []int64{9000, 5625, 3515, 2196, 1372, 857, 535, 367, 283, 241, 200}},
 		"a margin":            {firstBuild(Step{Learned: measured(1100, 700)}), []int64{1100, 900, 700}},
-		"a raise":             {evicted, []int64{1054, 877, 700, 502, 403, 304}},
+		"a raise":             {evicted, []int64{1054, 948, 853, 767, 700, 502, 403, 304}},
 		"parallel steps":      {sideBySide(firstBuild(Step{Learned: measured(600, 500)}, Step{Learned: measured(500, 400)})), []int64{1100, 900, 700, 600, 500}},
 		"a step and services": {firstBuild(Step{Detached: true, Learned: measured(300, 200)}, Step{Learned: measured(600, 500)}, Step{Detached: true, Learned: measured(60, 50)}), []int64{900, 700}},
 	} {
 		t.Run(name, func(t *testing.T) { same(t, memoryTried(t, c.in), c.want) })
+	}
+}
+
+func TestACeilingTakesFromAKilledStepLast(t *testing.T) {
+	for _, reserve := range []Reserve{Auto, Peak, Sum} {
+		in := sideBySide(firstBuild(
+			Step{Name: "killed", Learned: measured(319, 200)}, Step{Name: "also killed", Learned: measured(50, 40)},
+			Step{Name: "new", Kind: Commands}, Step{Name: "known", Learned: measured(150, 100)},
+		))
+		in.Reserve, in.TooSmall.Steps = reserve, map[string]int64{"killed": 319 * quantity.MiB, "also killed": 200 * quantity.MiB}
+		for _, c := range []struct{ ceiling, killed, alsoKilled int64 }{{1500, 957, 300}, {1000, 479, 300}, {700, 320, 201}} {
+			in.Ceiling = amounts(0, c.ceiling)
+			result := mustSize(t, in)
+			same(t, result.Total.Memory>>20, c.ceiling)
+			for i, least := range []int64{c.killed, c.alsoKilled, 4, 100} {
+				step := result.Steps[i+1]
+				if step.Base.Memory>>20 < least || step.Request.Memory <= in.TooSmall.Steps[step.Name] {
+					t.Errorf("%s, %dMiB: %q gets %dMiB, and its container %dMiB; want at least %d", reserve, c.ceiling, step.Name, step.Base.Memory>>20, step.Request.Memory>>20, least)
+				}
+			}
+		}
+	}
+}
+
+func TestARerunComesWithinATenthOfTheLargestPodThatFits(t *testing.T) {
+	in := firstBuild(Step{Name: "db", Kind: Entrypoint, Detached: true}, Step{Name: "a", Learned: measured(341, 300)})
+	in.TooSmall.Steps = map[string]int64{"a": 341 * quantity.MiB}
+	tried := memoryTried(t, in)
+	for node := int64(350); node < tried[0]; node++ {
+		if fits := tried[slices.IndexFunc(tried, func(total int64) bool { return total <= node })]; fits < node*9/10 {
+			t.Fatalf("a node of %dMiB gets a pod of %dMiB, of %v", node, fits, tried)
+		}
 	}
 }
 

@@ -15,6 +15,8 @@ type TooSmall struct {
 	Pod quantity.Amounts
 }
 
+func (t TooSmall) lacksMemory() bool { return len(t.Steps) > 0 || t.Pod.Memory > 0 }
+
 // raiseAfterEviction goes beyond written requests too, but never beyond a limit or the maximum.
 func (c *column) raiseAfterEviction() {
 	for _, cell := range c.cells {

@@ -29,6 +29,11 @@ func (e Evidence) Propose(q Query) Proposal {
 		q.Class.Kind = PullRequest
 		proposal.boundFork(e.newSearch(q))
 	}
+	for i := range proposal.Steps {
+		if step := &proposal.Steps[i]; step.Source == sizing.OtherBuilds && s.hasOnlyWarmRuns(i) {
+			step.MemoryAtLeast = true
+		}
+	}
 	return proposal
 }
 
@@ -150,6 +155,14 @@ func (s *search) otherBuilds(step int) sizing.Learned {
 		return alike
 	}
 	return higher(alike, first(s.unlike))
+}
+
+// hasOnlyWarmRuns reports whether the build is cold, and the step has passed in no such build.
+func (s *search) hasOnlyWarmRuns(step int) bool {
+	return s.query.Class.ColdCache && !slices.ContainsFunc(s.alike, func(n *needs) bool {
+		cold := s.stepIn(n, step)
+		return cold != nil && isSettled(cold.learned(false))
+	})
 }
 
 // sameName takes the step in the image that it had last.

@@ -34,6 +34,20 @@ func TestBuildsThatDifferAreRememberedApart(t *testing.T) {
 	}
 }
 
+func TestWarmRunsShowOnlyTheLeastThatAColdBuildNeeds(t *testing.T) {
+	b := newBuilder()
+	areLowerBounds := func() (are []bool) {
+		for _, class := range []Class{cold, {Kind: Fork, ColdCache: true}, pulls} {
+			are = append(are, b.propose(query(class, true, needing(0))).Steps[0].MemoryAtLeast)
+		}
+		return are
+	}
+	b.run(21, needing(50))
+	same(t, "after warm builds", areLowerBounds(), []bool{true, true, false})
+	b.as(cold, 1, needing(351))
+	same(t, "after a cold one", areLowerBounds(), []bool{false, false, false})
+}
+
 func TestAPipelineThatOnlyPullRequestsRunLearnsItsStepsAndItsDisk(t *testing.T) {
 	for _, class := range []Class{pulls, forks} {
 		b := newBuilder()

@@ -104,7 +104,7 @@ func (e estimate) atLeast(amount int64, rule Rule) estimate {
 }
 
 // guess takes the nearest evidence. That can be far too low, so its memory is at least
-// half the built-in figure, and all of it for a step that cannot run again after a kill.
+// half the built-in figure, and all of it if that is only a lower bound, or the step cannot run again after a kill.
 func (in Input) guess(step Step, r quantity.Resource) estimate {
 	fallback, borrowed := in.builtInGuess(step, r), in.borrowed(step, r)
 	switch {
@@ -112,7 +112,7 @@ func (in Input) guess(step Step, r quantity.Resource) estimate {
 		return fallback
 	case r != quantity.Memory:
 		return borrowed
-	case !step.Repeatable:
+	case !step.Repeatable, step.Learned.MemoryAtLeast:
 		return borrowed.orHigher(fallback)
 	}
 	raise := max(fallback.amount/2-borrowed.amount, 0)

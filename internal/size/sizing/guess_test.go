@@ -54,6 +54,7 @@ func TestWhatAStepOfWhichLittleIsKnownGets(t *testing.T) {
 	operators := func(in *Input) { in.Total, in.Chosen.Total = amounts(200, 300), amounts(200, 300) }
 	total := func(in *Input) { operators(in); in.From.Total.Memory.Kind = OfPipeline }
 	limited := func(in *Input) { in.LimitRanges = ranges(t, "type: Container, default: {memory: 256Mi}") }
+	onlyWarm := Learned{Request: amounts(150, 57), Builds: 21, Source: OtherBuilds, MemoryAtLeast: true}
 	failed := Learned{Request: amounts(10, 16), Builds: 1, MemoryAtLeast: true}
 	for name, c := range map[string]struct {
 		step     Step
@@ -71,6 +72,7 @@ func TestWhatAStepOfWhichLittleIsKnownGets(t *testing.T) {
 		"heavy in other builds":       {step: Step{Learned: borrowedFrom(OtherBuilds, 1500, 900)}, want: amounts(1500, 900), rule: GuessFromOtherBuilds},
 		"heavy in another image":      {step: Step{Learned: borrowedFrom(OtherImage, 1500, 900)}, want: amounts(1500, 900), rule: GuessFromOtherImage},
 		"light in other builds":       {step: Step{Repeatable: true, Learned: borrowedFrom(OtherBuilds, 150, 68)}, want: amounts(150, 256), rule: GuessFromOtherBuilds},
+		"a first cold cache":          {step: Step{Repeatable: true, Learned: onlyWarm}, want: amounts(150, 512), rule: BuiltInGuess},
 		"a first tag":                 {step: Step{Learned: borrowedFrom(OtherBuilds, 150, 68)}, want: amounts(150, 512), rule: BuiltInGuess},
 		"a heavy image":               {step: Step{Learned: borrowedFrom(ImageElsewhere, 2000, 5000)}, want: amounts(500, 5000), rule: GuessFromImageElsewhere},
 		"a default for the image":     {step: Step{Default: amounts(120, 150), Learned: borrowedFrom(ImageInRepo, 400, 900)}, want: amounts(120, 150), rule: ImageDefault},

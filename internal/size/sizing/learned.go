@@ -38,7 +38,7 @@ type Learned struct {
 	Builds int `json:"builds"`
 	// CPUAtLeast means that the step may have been kept waiting, and need more.
 	CPUAtLeast bool `json:"cpu_at_least,omitempty"`
-	// MemoryAtLeast means that no run of the step has passed, so it may need more.
+	// MemoryAtLeast means that the step may need far more: no run of it has passed, or none with a cold cache like this build's.
 	MemoryAtLeast bool `json:"memory_at_least,omitempty"`
 	// Source says whose runs the figures come from.
 	Source Source `json:"source,omitempty"`

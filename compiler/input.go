@@ -54,6 +54,8 @@ type Input struct {
 	Peak bool
 	// LimitRanges are those of the pod's namespace.
 	LimitRanges []corev1.LimitRange
+	// DefaultLimit is that of a LimitRange which the runner may not read, as a refusal has named it.
+	DefaultLimit quantity.Amounts
 	// coldCache asks the history for the sizes of a pod whose cache is empty.
 	coldCache bool
 	// History may be nil. Learn, if it is set, says what becomes of it whatever the settings say.

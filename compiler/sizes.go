@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
@@ -35,7 +36,7 @@ func sizeContainers(d *draft) error {
 			Image:      s.image.Repository,
 			Name:       s.Name,
 			Request:    s.source.Resources.Requests,
-			Limit:      s.source.Resources.Limits,
+			Limit:      s.source.Resources.Limits.Or(d.limitFromCluster(s, in)),
 			Extended:   extended,
 			After:      after,
 			Detached:   s.Detached,
@@ -55,9 +56,26 @@ func sizeContainers(d *draft) error {
 	d.plan.Sizes = sizes
 	for i, s := range d.steps {
 		s.container.Resources = sizes.Steps[i].Requirements()
+		// The refusal may have been of one container's limit, as from a patch, which the others must not get.
+		maps.DeleteFunc(s.container.Resources.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			r := quantity.Resource(name)
+			return slices.Contains(quantity.Resources(), r) && d.limitFromCluster(s, in).Get(r) > 0
+		})
 		s.Warnings = append(s.Warnings, sizes.Steps[i].Warnings...)
 	}
 	return nil
+}
+
+// limitFromCluster is what the API server would fill in, which bounds what is guessed, learned or raised.
+// A written request or a minimum above it is not lowered, so the pod is refused with the setting to change.
+func (in Input) limitFromCluster(s *step, sizes sizing.Input) (limit quantity.Amounts) {
+	own := s.source.Resources
+	for _, r := range quantity.Resources() {
+		if own.Limits.Get(r) == 0 && sizes.Limit.Get(r) == 0 && max(own.Requests.Get(r), sizes.Minimum.Get(r)) <= in.DefaultLimit.Get(r) {
+			limit.Set(r, in.DefaultLimit.Get(r))
+		}
+	}
+	return limit
 }
 
 func (s *step) kind() sizing.Kind {

@@ -229,7 +229,38 @@ func TestAFirstGuessAboveADefaultLimitThatTheRunnerCannotReadCostsNoWait(t *test
 		if got := build.Stage(); got.Status != drone.StatusPassing {
 			t.Errorf("after 5 s the stage is %s (%q)", got.Status, got.Error)
 		}
-		w.expectCounts(build, "a", map[string]int{"does without the learned and guessed sizes": 1})
+		w.expectCounts(build, "a", map[string]int{"within the namespace's default limit": 1, "does without the learned": 0})
+	})
+}
+
+func TestSizesKeepWithinADefaultLimitThatTheRunnerCannotRead(t *testing.T) {
+	role := forbid(func(r kubetest.Request) bool { return r.Resource == "limitranges" || r.Resource == "pods/resize" })
+	inWorld(t, func(w *world) {
+		w.SetDefaultLimit(450 * quantity.MiB)
+		w.start(role, learn(sizing.Apply))
+		build := w.push("", "held")
+		w.expectRequests(450)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+	})
+	inWorld(t, func(w *world) {
+		w.repeats = []string{"held"}
+		w.SetDefaultLimit(1000 * quantity.MiB)
+		w.start(role, learn(sizing.Apply))
+		build := w.push("", "held, resources: {requests: {memory: 400MiB}}")
+		w.killAt("held", 450)
+		w.expectRequests(1000)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		w.expectBegun("held", "held")
+	})
+}
+
+func TestAWrittenRequestAboveADefaultLimitThatTheRunnerCannotReadIsNotLowered(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.SetDefaultLimit(128 * quantity.MiB)
+		w.start(forbid(func(r kubetest.Request) bool { return r.Resource == "limitranges" }))
+		w.expect(w.push("", "a"+asks300, "b"), drone.StatusError, "default limit is below the request")
 	})
 }
 

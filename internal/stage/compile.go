@@ -62,7 +62,7 @@ func asRecorded(in compiler.Input, state record.State) compiler.Input {
 
 func withFallbacks(in compiler.Input, taken record.Fallbacks) compiler.Input {
 	in.Peak, in.Unlearned = taken.Has(record.Peak), taken.Has(record.Unlearned)
-	in.Ceiling = taken.Ceiling()
+	in.Ceiling, in.DefaultLimit = taken.Ceiling(), taken.DefaultLimit()
 	return in
 }
 

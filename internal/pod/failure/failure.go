@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // Reason is the name of a kind of failure. Metrics use it as a label.
@@ -68,6 +70,8 @@ type Failure struct {
 	Outgrown bool
 	// AboveLimit means that the API server refused a request for being above a limit that the cluster added.
 	AboveLimit bool
+	// DefaultLimit has those limits, as far as the refusal names them.
+	DefaultLimit quantity.Amounts
 	// ExceedsNode means that a node refused a pod which is larger than itself.
 	ExceedsNode bool
 	// Scarce is set where a quota, a node or the scheduler refused the pod for its size.

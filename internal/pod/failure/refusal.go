@@ -23,8 +23,24 @@ func Refusal(err error, what, namespace string, secrets int) *Failure {
 		return overQuota(quota[1], quota[2], quota[3], quota[4], secrets)
 	}
 	refusal := New(Refused, sentence("Kubernetes refused %s in namespace %s: %s", what, namespace, words), refusalCure(err, words))
-	refusal.AboveLimit = overDefault.MatchString(words)
+	refusal.AboveLimit, refusal.DefaultLimit = overDefault.MatchString(words), limitsIn(words)
 	return refusal
+}
+
+var namedLimit = regexp.MustCompile(`must be less than or equal to (\S+) limit of ([0-9.]+[A-Za-z]*)`)
+
+func limitsIn(words string) (limits quantity.Amounts) {
+	for _, match := range namedLimit.FindAllStringSubmatch(words, -1) {
+		limit, err := resource.ParseQuantity(match[2])
+		switch r := scarceOf(match[1]).Resource; {
+		case err != nil, r == "":
+		case r == quantity.CPU:
+			limits.CPU = limit.MilliValue()
+		default:
+			limits.Set(r, limit.Value())
+		}
+	}
+	return limits
 }
 
 var quotaWords = regexp.MustCompile(`exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)`)

@@ -9,11 +9,13 @@ import (
 // FallbackKind is a way in which a pod differs from the one that it replaces.
 type FallbackKind string
 
-// The kinds. Only NewPod and Ceiling can be listed more than once.
+// The kinds. Only NewPod, Limited and Ceiling can be listed more than once.
 const (
 	// NewPod is the same pod again.
 	NewPod FallbackKind = "new_pod"
-	// Unlearned does without every size that nobody wrote. It is for a pod that the API server refuses, and does not say which would do.
+	// Limited keeps within default limits that the runner knows only from a refusal.
+	Limited FallbackKind = "limited"
+	// Unlearned does without learned and guessed sizes. It is for a pod that the API server refuses, and does not say which would do.
 	Unlearned FallbackKind = "unlearned"
 	// Ceiling cuts down a pod that is too large.
 	Ceiling FallbackKind = "ceiling"
@@ -32,6 +34,8 @@ type Fallback struct {
 	Cause string `json:"cause,omitempty"`
 	// Ceiling is the most that the next pod reserves, for the kinds that cut.
 	Ceiling quantity.Amounts `json:"ceiling,omitzero"`
+	// Limit is for Limited.
+	Limit quantity.Amounts `json:"limit,omitzero"`
 	// Waited means that the last pod had waited for an autoscaler.
 	Waited bool `json:"waited,omitempty"`
 }
@@ -76,6 +80,14 @@ func (f Fallbacks) Ceiling() (ceiling quantity.Amounts) {
 		ceiling = taken.Ceiling.Or(ceiling)
 	}
 	return ceiling
+}
+
+// DefaultLimit gives the default limits that refusals have named.
+func (f Fallbacks) DefaultLimit() (limit quantity.Amounts) {
+	for _, taken := range f {
+		limit = limit.Or(taken.Limit)
+	}
+	return limit
 }
 
 // HaveWaited reports whether an autoscaler has had its time.

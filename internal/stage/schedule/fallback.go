@@ -8,6 +8,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -79,6 +80,8 @@ func (t *transition) fallbackAfter(how setback, fault *failure.Failure) record.F
 	switch {
 	case how == cacheUnusable:
 		return record.Fallback{Kind: record.NoCache, Cause: fault.Cause}
+	case how == refused && t.canKeepWithin(fault.DefaultLimit):
+		return record.Fallback{Kind: record.Limited, Limit: fault.DefaultLimit}
 	case how == refused && t.outline.Learned && !taken.Has(record.Unlearned):
 		return record.Fallback{Kind: record.Unlearned}
 	case t.canPeak() && slices.Contains([]setback{overQuota, quotaFull, behindInQueue}, how):
@@ -94,6 +97,12 @@ func (t *transition) fallbackAfter(how setback, fault *failure.Failure) record.F
 		return record.Fallback{Kind: record.NewPod}
 	}
 	return record.Fallback{}
+}
+
+// canKeepWithin reports whether a default limit is news, and the runner may have chosen the request that exceeds it.
+func (s State) canKeepWithin(limit quantity.Amounts) bool {
+	known := s.Record.Fallbacks.DefaultLimit()
+	return known.Or(limit) != known && (s.outline.Sizes.Learn == sizing.Apply || s.Record.Rerun.IsRerun())
 }
 
 // scarceIn gives the resource that a quota or a node has named, if a lower request can help.
@@ -142,6 +151,8 @@ func (s State) describe(fault *failure.Failure, next record.Fallback) string {
 	switch {
 	case next.Kind == record.NewPod:
 		return fmt.Sprintf("%s No step has begun, so the runner is trying a new pod (%d of %d).", fault.Cause, taken.Count(record.NewPod)+1, s.rules.PodRetries)
+	case next.Kind == record.Limited:
+		return fault.Cause + "\nA new pod keeps the sizes that nobody wrote within the namespace's default limit."
 	case next.Kind == record.Unlearned:
 		return fault.Cause + "\nA new pod does without the learned and guessed sizes, and reserves what the pipeline writes."
 	case next.Kind == record.Peak && s.outline.ReserveIsSet:

@@ -56,6 +56,8 @@ func asRecorded(in compiler.Input, state record.State) compiler.Input {
 	in = withFallbacks(in, state.Fallbacks)
 	if state.Sizes != nil {
 		in.History, in.Learn = state.Sizes, state.Sizes.Learn
+	} else if state.Pod != nil {
+		in.Unlearned = true // a runner that recorded no sizes neither learned nor guessed any
 	}
 	return in
 }

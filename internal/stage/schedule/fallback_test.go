@@ -147,3 +147,15 @@ func TestARefusedSaveDoesNotRepeatTheFallbackThatItWasFor(t *testing.T) {
 		}
 	}
 }
+
+func TestADoubtAboutAPodsStepsEndsWithAPodInWhichNoneRan(t *testing.T) {
+	s := announced(Outline{Reruns: 1})
+	s.Record.Rerun.MayLag = true
+	s, _ = feed(s, 0, made(seen(failure.StartStatus{Fault: failure.PodLost(failure.Deleted, "gone")}), LastStatus{NothingRan: true})...)
+	if !s.Record.Rerun.MayLag {
+		t.Error("the doubt has ended before the pod")
+	}
+	if s, _ = feed(s, 0, PodRemoved{}); s.Record.Rerun.MayLag {
+		t.Error("the doubt would deny the next pod its rerun")
+	}
+}

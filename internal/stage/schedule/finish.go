@@ -45,6 +45,7 @@ func (PodRemoved) apply(t *transition) {
 	unsaved := t.unsaved || t.Record.Pod != nil
 	t.Record.Fallbacks = t.Record.Fallbacks.With(t.pod.fallback)
 	t.Record.Pod, t.pod, t.unsaved = nil, podState{number: t.pod.number + 1}, false
+	t.Record.Rerun.MayLag = false // that was a doubt about this pod's steps
 	t.do(ForgetPod{})
 	var next Action = Replan{}
 	if t.Record.Queue != "" {

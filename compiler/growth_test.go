@@ -11,4 +11,8 @@ func TestAForksPodGrowsLess(t *testing.T) {
 		sizes := compile(t, pullFrom(t, source, "resources: {learn: apply}\n"+oneStep)).Sizes
 		equal(t, source, sizes.Grown(sizes.Total.Memory, quantity.TiB), want)
 	}
+	trusted := pullFrom(t, aFork, "resources: {learn: apply}\n"+oneStep)
+	setPolicy(t, trusted, "trust_forks: true")
+	sizes := compile(t, trusted).Sizes
+	equal(t, "under trust_forks", sizes.Grown(sizes.Total.Memory, quantity.TiB), 8*quantity.GiB)
 }

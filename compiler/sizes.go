@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
@@ -21,7 +20,7 @@ import (
 // sizeContainers sets each container's requests and limits.
 func sizeContainers(d *draft) error {
 	in := d.sizingInput()
-	in.Fork = origin.IsFork(d.Repo, d.Build)
+	in.Fork = d.trustRules().FromFork()
 	in.WorkspaceOnClaim = d.controls.WorkspaceVolume != nil
 	for _, s := range d.steps {
 		extended, err := allowedExtended(s, d.Config.Resources.Extended)

@@ -1,6 +1,6 @@
 // Package sizing decides what each container of a stage's pod requests and is
 // limited to, and says which rule made each figure. It is pure arithmetic: it
-// touches no cluster, file or clock. docs/sizing.md teaches the rules.
+// touches no cluster, file or clock. docs/sizing-reference.md has the rules.
 package sizing
 
 import (

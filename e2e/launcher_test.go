@@ -198,6 +198,7 @@ func TestAnEvictedStepHearsSIGTERMAndHasNotPassedByExitingWith0(t *testing.T) {
 	h.Daemon()
 	witness := h.Witness()
 	build := h.Build(fmt.Sprintf(`
+rerun: 0
 steps:
 - {name: first, image: alpine, commands: ["true"]}
 - {name: polite, image: alpine, commands: ['trap "%s; exit 0" TERM', 'sleep 600 & echo ready; wait']}

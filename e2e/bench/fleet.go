@@ -98,7 +98,7 @@ func (b *bench) fillSmallNodes() {
 		mib := node.Status.Allocatable.Memory().Value()>>20 - leftFreeMiB
 		b.h.AwaitHealth(name)
 		b.h.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: other-workload-%[1]s}, spec: {nodeName: %[1]s, restartPolicy: Never, tolerations: [{operator: Exists}],
-  containers: [{name: hold, image: alpine, command: [sh, -c, %[2]q], resources: {requests: {memory: %[3]dMi}}}]}}`, name, hold(mib*4/5, int64(standstill.Seconds())), mib))
+  containers: [{name: hold, image: alpine, command: [sh, -c, %[2]q], resources: {requests: {memory: %[3]dMi}}}]}}`, name, hold(fmt.Sprint(mib*4/5), int64(standstill.Seconds())), mib))
 	}
 }
 

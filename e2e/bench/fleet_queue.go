@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/component-helpers/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
 
 const (
@@ -23,10 +25,10 @@ const (
 
 // fleetQueue keeps builds under way, and follows them through the Drone server and the API server, so that no figure is the runner's own.
 type fleetQueue struct {
-	bench  *bench
-	volume string
-	began  time.Time
-	builds []*queuedBuild
+	bench       *bench
+	keepsCaches bool
+	began       time.Time
+	builds      []*queuedBuild
 }
 
 // queuedBuild is a build that has been pushed.
@@ -44,11 +46,7 @@ type queuedBuild struct {
 }
 
 func newFleetQueue(b *bench, r runner) *fleetQueue {
-	q := &fleetQueue{bench: b, volume: "cache", began: time.Now()}
-	if r.isOld {
-		q.volume = "temp"
-	}
-	return q
+	return &fleetQueue{bench: b, keepsCaches: !r.isOld, began: time.Now()}
 }
 
 // run pushes a build whenever another has ended, and returns when all have.
@@ -56,7 +54,7 @@ func (q *fleetQueue) run(waiting []fleetBuild) {
 	var underWay []*queuedBuild
 	for last := time.Now(); len(waiting)+len(underWay) > 0; time.Sleep(250 * time.Millisecond) {
 		for len(waiting) > 0 && len(underWay) < inFlightEach*len(workloads()) {
-			next := &queuedBuild{fleetBuild: waiting[0], handle: q.bench.h.Push(waiting[0].yaml(q.volume), waiting[0].options()...), waited: time.Now()}
+			next := &queuedBuild{fleetBuild: waiting[0], handle: q.bench.h.Push(waiting[0].yaml(q.keepsCaches), waiting[0].options()...), waited: time.Now()}
 			waiting, underWay, q.builds = waiting[1:], append(underWay, next), append(q.builds, next)
 		}
 		now := time.Now()
@@ -104,6 +102,15 @@ func (b *queuedBuild) refresh() {
 	}
 }
 
+// asItRan goes by the cache that the last attempt found.
+func (b *queuedBuild) asItRan() fleetBuild {
+	log, _ := b.handle.StoredLog(b.phases[0][0].name)
+	if strings.Contains(harness.Printed(log), foundCold) {
+		return b.whenCold()
+	}
+	return b.fleetBuild
+}
+
 // fleetResult is what became of a fleet's builds.
 type fleetResult struct {
 	offered, lost, reran, reranWithinSize int
@@ -115,7 +122,7 @@ type fleetResult struct {
 func (q *fleetQueue) result() fleetResult {
 	result := fleetResult{offered: len(q.builds), took: time.Since(q.began)}
 	for _, build := range q.builds {
-		peak, used := build.memory()
+		peak, used := build.asItRan().memory()
 		q.bench.t.Logf("%s %d: %s in %d attempts; it needed %d MiB and reserved %d MiB, and %.2f times its memory-time",
 			build.name, build.number, build.status, build.attempts, peak>>20, build.size>>20, build.reserved/used)
 		if build.status != drone.StatusPassing {

@@ -65,9 +65,7 @@ func fleetBuilds() (builds []fleetBuild) {
 			switch {
 			case i == 0 && number == buildsEach:
 				build.isTag, build.factor = true, tagFactor
-			case w.isCached && (number-1)%(buildsEach/2) < inFlightEach: // each half begins with no claim
-				build.factor = coldFactor
-			default:
+			case !build.beginsCold():
 				ordinary = append(ordinary, len(builds))
 			}
 			builds = append(builds, build)
@@ -77,6 +75,17 @@ func fleetBuilds() (builds []fleetBuild) {
 		builds[ordinary[i]].factor = heavyFactor
 	}
 	return builds
+}
+
+// beginsCold reports whether the build is one of the first after the fleet's start or its standstill, when there is no claim.
+func (b fleetBuild) beginsCold() bool {
+	return b.isCached && (b.number-1)%(buildsEach/2) < inFlightEach
+}
+
+// whenCold gives the build as it runs with an empty cache.
+func (b fleetBuild) whenCold() fleetBuild {
+	b.factor = coldFactor
+	return b
 }
 
 func (b fleetBuild) mib(step work) int64 { return int64(float64(step.mib) * b.factor) }
@@ -108,29 +117,50 @@ func (b fleetBuild) options() []dronetest.PushOption {
 
 // hold takes all its memory at once, which gives a pod no time to grow. dd keeps its buffer while the pipe is full.
 // More than a pipe's worth shows that it was not killed. To read it all would take time, and so use more than the known amount.
-func hold(mib, seconds int64) string {
-	return fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 2>/dev/null | (head -c1 >/dev/null; sleep %d; head -c200000 | wc -c) | grep -x 200000", mib, seconds)
+func hold(mib string, seconds int64) string {
+	return fmt.Sprintf("dd if=/dev/zero bs=%sM count=1 2>/dev/null | (head -c1 >/dev/null; sleep %d; head -c200000 | wc -c) | grep -x 200000", mib, seconds)
 }
 
-// yaml returns the pipeline, which writes no request. Volume is the kind of its cache's volume.
-func (b fleetBuild) yaml(volume string) string {
+// foundCold is the line of a step that finds its cache empty.
+const foundCold = "the-cache-is-empty"
+
+// command makes a cached pipeline's need depend on the cache that the build really gets. A runner that
+// keeps none would always be cold, so it is given a warm one wherever another runner is likely to have it.
+func (b fleetBuild) command(step work, isLast, keepsCaches bool) string {
+	usual := fmt.Sprint(b.mib(step))
+	if !b.isCached {
+		return hold(usual, step.seconds)
+	}
+	command := fmt.Sprintf("mib=%s; [ -e /cache/warm ] || { mib=%d; echo %s; }; %s", usual, b.whenCold().mib(step), foundCold, hold("$mib", step.seconds))
+	if !keepsCaches && !b.beginsCold() {
+		command = "touch /cache/warm; " + command
+	}
+	if isLast {
+		command += " && touch /cache/warm"
+	}
+	return command
+}
+
+// yaml returns the pipeline, which writes no request.
+func (b fleetBuild) yaml(keepsCaches bool) string {
 	text, mounts := "kind: pipeline\ntype: kubernetes\nname: "+b.name+"\nclone: {disable: true}\n", ""
 	if b.isCached {
+		volume := map[bool]string{true: "cache", false: "temp"}[keepsCaches]
 		text, mounts = text+"volumes: [{name: cache, "+volume+": {}}]\n", "{name: cache, path: /cache}"
 	}
 	entry := func(name, command string, after []string) string {
 		return fmt.Sprintf("- {name: %s, image: alpine, pull: if-not-exists, commands: [%q], depends_on: [%s], volumes: [%s]}\n", name, command, strings.Join(after, ", "), mounts)
 	}
 	if b.serviceMiB > 0 {
-		text += "services:\n" + entry("database", hold(b.serviceMiB, 3600), nil)
+		text += "services:\n" + entry("database", hold(fmt.Sprint(b.serviceMiB), 3600), nil)
 	}
 	text += "steps:\n"
 	var before []string
-	for _, phase := range b.phases {
+	for i, phase := range b.phases {
 		after := before
 		before = nil
 		for _, step := range phase {
-			text, before = text+entry(step.name, hold(b.mib(step), step.seconds), after), append(before, step.name)
+			text, before = text+entry(step.name, b.command(step, i == len(b.phases)-1, keepsCaches), after), append(before, step.name)
 		}
 	}
 	return text

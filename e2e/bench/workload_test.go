@@ -12,8 +12,7 @@ func TestEveryBuildOfTheFleetFitsASmallNodeAndOneInTenIsHeavy(t *testing.T) {
 		if peak, _ := build.memory(); peak > 800*quantity.MiB {
 			t.Errorf("%s %d needs %s", build.name, build.number, quantity.FormatBytes(peak))
 		}
-		isCold := build.isCached && (build.number-1)%(buildsEach/2) < inFlightEach
-		if build.factor == heavyFactor && !isCold {
+		if build.factor == heavyFactor {
 			heavy++
 		}
 	}

@@ -131,7 +131,7 @@ func (b fleetBuild) command(step work, isLast, keepsCaches bool) string {
 	if !b.isCached {
 		return hold(usual, step.seconds)
 	}
-	command := fmt.Sprintf("mib=%s; [ -e /cache/warm ] || { mib=%d; echo %s; }; %s", usual, b.whenCold().mib(step), foundCold, hold("$mib", step.seconds))
+	command := fmt.Sprintf("mib=%s; [ -e /cache/warm ] || { mib=%d; echo %s; }; %s", usual, b.whenCold().mib(step), foundCold, hold(`"$mib"`, step.seconds))
 	if !keepsCaches && !b.beginsCold() {
 		command = "touch /cache/warm; " + command
 	}

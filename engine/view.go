@@ -87,9 +87,7 @@ func (v view) started(step plan.Step) bool { return v.own(step).Running != nil |
 
 func (v view) ended(step plan.Step) bool { return v.own(step).Terminated != nil }
 
-func (v view) finished() bool {
-	return v.Status.Phase == corev1.PodFailed || v.Status.Phase == corev1.PodSucceeded
-}
+func (v view) finished() bool { return failure.HasEnded(v.Pod.Pod) }
 
 // placed reports whether the kubelet has started a container, or has said why it cannot.
 func (v view) placed() bool {

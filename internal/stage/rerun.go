@@ -28,11 +28,8 @@ func describeRaise(cost *record.Cost, sizes sizing.Result) string {
 	if cost == nil || cost.Lacked == "" || len(sizes.Steps) == 0 {
 		return ""
 	}
-	what, was, now := "memory", cost.Total.Get(cost.Lacked), sizes.Total.Get(cost.Lacked)
-	if cost.Lacked == quantity.Storage {
-		what = "disk"
-	}
-	asks := fmt.Sprintf("The new pod asks for %s of %s", quantity.FormatBytes(now), what)
+	was, now := cost.Total.Get(cost.Lacked), sizes.Total.Get(cost.Lacked)
+	asks := fmt.Sprintf("The new pod asks for %s of %s", quantity.FormatBytes(now), cost.Lacked.Noun())
 	switch {
 	case was == 0:
 		return asks + ", and the last asked for none."

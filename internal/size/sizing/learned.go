@@ -59,7 +59,6 @@ const (
 	OtherImage     Source = "other_image"
 	ImageInRepo    Source = "image_in_repository"
 	ImageElsewhere Source = "image_elsewhere"
-	BuiltIn        Source = "built_in"
 )
 
 // IsGuess reports whether the step itself has not been measured in such a build.

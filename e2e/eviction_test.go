@@ -61,7 +61,7 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.PressureNode) + "rerun: 0\n"
-	daemon, stages := h.Daemon("DRONE_RESOURCE_LEARN=show"), 0
+	daemon := h.Daemon("DRONE_RESOURCE_LEARN=show")
 	histories, _ := runStore(t, h, harness.FullRole())
 	lastTooSmall := func() int64 {
 		t.Helper()
@@ -73,18 +73,10 @@ func TestANodeThatRunsOutOfMemoryOrDiskSaysWhatToReserve(t *testing.T) {
 		return runs[len(runs)-1].TooSmall
 	}
 
-	// The kubelet looks every 10 s, and now and then catches the step in the moment before the kernel kills it.
-	var atOnce *dronetest.Build
-	for range 4 {
-		atOnce = h.Build(node + "steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1500M count=1]}]")
-		stages++
-		atOnce.Wait()
-		if h.Pod(atOnce).Status.Reason != "Evicted" {
-			break
-		}
-	}
+	atOnce := h.Build(node+"priority_class: "+harness.NeverEvicted+`
+steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1500M count=1]}]`, dronetest.Trusted())
 	expectFailure(t, h, atOnce, "failure", "work", "no limit, and a request of 100MiB", "the node ran out")
-	awaitStages(h, daemon, stages)
+	awaitStages(h, daemon, 1)
 	// The figure depends on the last sample before the kill. The cure is half as much again.
 	killedAt := lastTooSmall()
 	if killedAt < 160*quantity.MiB || killedAt > quantity.GiB {
@@ -104,7 +96,7 @@ steps:
   commands: ["dd if=/dev/zero bs=950M count=1 | sleep 600"]
 `)
 	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", `step "work" used`, "100MiB from the runner's DRONE_RESOURCE_REQUEST_MEMORY", "requests: {memory: ")
-	awaitStages(h, daemon, stages+1)
+	awaitStages(h, daemon, 2)
 	next := explained(t, h, unsized)
 	// What the step was seen to use would raise the figure too, so the run itself has to show the eviction.
 	if at := lastTooSmall(); at < 800*quantity.MiB || next.Memory < at*3/2 || next.Storage > 100*quantity.MiB {
@@ -115,7 +107,7 @@ steps:
 	expectFailure(t, h, disk, "error", "work", "evicted", "low on resource: ephemeral-storage", "requested no disk", "requests: {ephemeral-storage: ")
 	h.Lacks(disk.Stage().Error, "was using")
 	h.HasLines(disk.Log("work"), "working")
-	awaitStages(h, daemon, stages+2)
+	awaitStages(h, daemon, 3)
 	// A pod that had no disk counts as too small at 512MiB, if the workspace was not seen to be larger.
 	if got := explained(t, h, unsized).Storage; got < 768*quantity.MiB {
 		t.Errorf("after an eviction for disk, the next pod would reserve %s of it", quantity.FormatBytes(got))

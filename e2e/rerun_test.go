@@ -158,7 +158,8 @@ func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) 
 	t.Parallel()
 	h := harness.New(t, harness.Patient())
 	node := h.FaultNode(harness.PressureNode)
-	h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s") // a raised size that is beyond the node is cut down after this
+	// A raised size that is beyond the node is cut down after the wait. A pod that could be resized might make way before the kill.
+	h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_RESOURCE_RELEASE=false", "DRONE_POD_PRIORITY_CLASS="+harness.NeverEvicted)
 	witness := h.Witness()
 	const flood = "dd if=/dev/zero of=/dev/null bs=1500M count=1"
 	inFirstAttempt := func(command string) string {
@@ -183,8 +184,7 @@ func TestAfterANodesKillTheStageRunsAgainUnaskedAndNotifiesNobody(t *testing.T) 
 		release() // the new pod may need the neighbour's room
 
 		h.Expect(build, "success")
-		// The kubelet now and then evicts the pod in the moment before the kernel's kill.
-		h.Contains(build.Step("work (attempt 1)").Error, "memory", "as attempt 2 of 4")
+		h.Contains(build.Step("work (attempt 1)").Error, "was killed: the node ran out of memory", "as attempt 2 of 4")
 		steps := build.Stage().Steps
 		h.Contains(harness.Notes(build.Log(steps[len(steps)/2].Name)), "This is attempt 2 of 4", "raised for the rerun")
 	}

@@ -25,6 +25,10 @@ const (
 	MortalNode = "node3"
 )
 
+// NeverEvicted is a priority class whose pods the kubelet spares, so that only the kernel acts on a node that runs out.
+// The kubelet would now and then come first, and evict any of the node's pods, as its figures for them are older than a sudden rise.
+const NeverEvicted = "system-cluster-critical"
+
 // Registry is the lab's registry, to which every image name resolves but those under FaultyHost.
 const (
 	Registry   = "127.0.0.1:5000"

@@ -78,6 +78,28 @@ steps:
 	h.Expect(neighbour, "success")
 }
 
+// The kubelet spares these pods, or it would evict one in the tenth of all runs in which it looks first.
+func TestAPodThatOverrunsItsNodeMakesWayForItsNeighbour(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t, harness.Patient())
+	placement, witness := h.FaultNode(harness.PressureNode), h.Witness()
+	h.Daemon("DRONE_POD_PRIORITY_CLASS=" + harness.NeverEvicted)
+	endNeighbour := witness.Hold("neighbour")
+	neighbour := h.Build(placement + fmt.Sprintf("steps: [{name: modest, image: alpine, commands: [%q, %q], resources: %s}]",
+		takeMemory(440), witness.Command("neighbour"), requesting(20, 500)))
+	witness.Wait("neighbour")
+	greedy := h.Build(placement + fmt.Sprintf("steps: [{name: greedy, image: alpine, commands: [%q], resources: %s}]",
+		"if [ $DRONE_STAGE_ATTEMPT = 1 ]; then "+takeMemory(500)+" wait; fi", requesting(20, 100)))
+
+	h.Until("the second attempt", func() bool { return len(greedy.Stage().Steps) == 2 })
+	endNeighbour()
+	h.Expect(neighbour, "success")
+	h.ExpectSteps(neighbour, "modest: success")
+	h.Expect(greedy, "success")
+	h.Contains(greedy.Step("greedy (attempt 1)").Error, "given up to spare other builds", `step "greedy" used`, "as attempt 2 of 4")
+	h.Contains(harness.Notes(greedy.Log("greedy")), "raised for the rerun")
+}
+
 func TestAStepThatForgesItsUseGetsNoMoreThanItsNodeAndItsPodStillShrinks(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)

@@ -28,6 +28,7 @@ type Engine struct {
 	// matched has the placements for which there has been a node lately.
 	matched  *cache.Expiring
 	resizing resizeSupport
+	nodes    nodeUse
 }
 
 // New sends no request. Metrics may be nil.
@@ -35,6 +36,7 @@ func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics
 	return &Engine{
 		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(), matched: cache.NewExpiring(),
 		resizing: resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure, placeholder: settings.Images.Placeholder,
+		nodes: nodeUse{nodes: map[string]*node{}},
 	}
 }
 

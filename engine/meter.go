@@ -31,16 +31,16 @@ type meter struct {
 	enabled bool
 	api     podAPI
 	watcher *watcher
-	// onRise is told that a step uses more memory. It must not block.
-	onRise  func()
-	mu      sync.Mutex
-	samples map[int]usage.Sample
+	// onChange is told of news about a step's memory. It must not block.
+	onChange func()
+	mu       sync.Mutex
+	samples  map[int]usage.Sample
 	// ended has the steps whose figures are final.
 	ended map[int]bool
 }
 
-func newMeter(e *Engine, api podAPI, watcher *watcher, onRise func()) *meter {
-	m := &meter{enabled: e.measure, api: api, watcher: watcher, onRise: onRise, samples: map[int]usage.Sample{}, ended: map[int]bool{}}
+func newMeter(e *Engine, api podAPI, watcher *watcher, onChange func()) *meter {
+	m := &meter{enabled: e.measure, api: api, watcher: watcher, onChange: onChange, samples: map[int]usage.Sample{}, ended: map[int]bool{}}
 	watcher.change(func(next *view) { next.Meter = m })
 	return m
 }
@@ -78,8 +78,8 @@ func (m *meter) report(step plan.Step, sample usage.Sample) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if sample.Memory > m.samples[step.Number].Memory {
-		m.onRise()
+	if last := m.samples[step.Number]; sample.Memory > last.Memory || sample.Using != last.Using {
+		m.onChange()
 	}
 	m.samples[step.Number] = sample
 }
@@ -92,6 +92,18 @@ func (m *meter) inUse(step plan.Step) int64 {
 		return 0
 	}
 	return max(m.samples[step.Number].Memory, 0)
+}
+
+// using gives the memory that the running steps are known to use at present.
+func (m *meter) using() (total int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for number, sample := range m.samples {
+		if !m.ended[number] {
+			total += sample.Using
+		}
+	}
+	return total
 }
 
 func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {

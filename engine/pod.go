@@ -78,6 +78,7 @@ func (e *Engine) NewPod(p *plan.Plan, holder Holder, log *logrus.Entry) *Pod {
 		growth: newGrowthLog(e.metrics), log: log, pacer: kube.NewPacer(resizeEvery),
 	}
 	resizer.meter = newMeter(e, api, watcher, resizer.wake)
+	resizer.occupant = &occupant{nodes: &e.nodes, meter: resizer.meter, files: resizer.files, overran: make(chan struct{}, 1)}
 	return &Pod{
 		engine: e, plan: p, log: log, api: api, informer: informer, watcher: watcher, writer: writer, events: events,
 		starter: starter, meter: resizer.meter, files: resizer.files, resizer: resizer,

@@ -59,17 +59,18 @@ func (s *resizeSupport) isAvailable() bool {
 
 // resizer changes the requests of a pod whose steps grow and end. It shares no lock with the writer, so it holds up no step.
 type resizer struct {
-	api     podAPI
-	support *resizeSupport
-	holder  Holder
-	watcher *watcher
-	starter *starter
-	meter   *meter
-	files   *memoryFiles
-	growth  *growthLog
-	log     *logrus.Entry
-	pacer   *kube.Pacer
-	started sync.Once
+	api      podAPI
+	support  *resizeSupport
+	holder   Holder
+	watcher  *watcher
+	starter  *starter
+	meter    *meter
+	files    *memoryFiles
+	growth   *growthLog
+	occupant *occupant
+	log      *logrus.Entry
+	pacer    *kube.Pacer
+	started  sync.Once
 	// refused means that this pod cannot be resized, though others may.
 	refused atomic.Bool
 
@@ -144,6 +145,7 @@ func (r *resizer) watch(ctx context.Context) {
 }
 
 func (r *resizer) run(ctx context.Context) {
+	defer r.occupant.nodes.remove(r.occupant)
 	r.backoff = resizeBackoff()
 	for r.pacer.Wait(ctx) == nil {
 		r.pacer.Writing()
@@ -154,6 +156,7 @@ func (r *resizer) run(ctx context.Context) {
 // reconcile sends the resize that is due, if one is, and says when to look again.
 func (r *resizer) reconcile(ctx context.Context) time.Duration {
 	now, wanted := r.watcher.view(), r.latest()
+	r.occupant.update(now)
 	if wanted.progress == nil || now.fault != nil || !r.isAllowed() {
 		return resizeEvery
 	}

@@ -7,7 +7,7 @@ func (c *Cluster) Use(step string, memory int64, kills int) {
 	c.change(func() {
 		for _, p := range c.processes {
 			if p.step == step && !p.ended {
-				p.launcher("used held=%d kills=%d", memory, kills)
+				p.launcher("used held=%[1]d using=%[1]d kills=%d", memory, kills)
 			}
 		}
 	})

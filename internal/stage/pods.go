@@ -61,7 +61,9 @@ func (p *pods) follow(planned *plan.Plan, number int) *livePod {
 		}
 	})
 	if p.stage.state.Record.Rerun.IsPossible() {
-		live.OnSpotNotice(func(why *failure.Failure) { p.inbox.send(schedule.NodeLeaving{Pod: number, Why: why}) })
+		atRisk := func(why *failure.Failure) { p.inbox.send(schedule.PodAtRisk{Pod: number, Why: p.stage.masked(why)}) }
+		live.OnSpotNotice(atRisk)
+		live.OnOverrun(atRisk)
 	}
 	return live
 }

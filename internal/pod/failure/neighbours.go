@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
 // Neighbours describes the build pods that hold nodes of the kind that a pod waits for.
@@ -44,7 +45,7 @@ func (p Pod) Neighbours(builds []*corev1.Pod, lacks []quantity.Resource) (found 
 		}
 		onNode := held[other.Spec.NodeName]
 		for _, r := range lacks {
-			onNode.Set(r, onNode.Get(r)+granted(other).sum(corev1.ResourceName(r), requestsOf))
+			onNode.Set(r, onNode.Get(r)+sizing.Granted(other, r))
 		}
 		held[other.Spec.NodeName] = onNode
 		isShort := func(r quantity.Resource) bool { return onNode.Get(r) < p.sum(corev1.ResourceName(r), requestsOf) }
@@ -53,17 +54,4 @@ func (p Pod) Neighbours(builds []*corev1.Pod, lacks []quantity.Resource) (found 
 		found.HoldEnough = found.HoldEnough || len(lacks) > 0 && !slices.ContainsFunc(lacks, isShort)
 	}
 	return found
-}
-
-// granted gives the pod with the requests that its node has accepted. A growth that still waits can ask for more than the node has.
-func granted(pod *corev1.Pod) Pod {
-	accepted := *pod
-	accepted.Spec.Containers = slices.Clone(pod.Spec.Containers)
-	for _, status := range pod.Status.ContainerStatuses {
-		i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == status.Name })
-		if i >= 0 && status.AllocatedResources != nil {
-			accepted.Spec.Containers[i].Resources.Requests = status.AllocatedResources
-		}
-	}
-	return Pod{Pod: &accepted}
 }

@@ -29,6 +29,7 @@ const startPrefix = "start_"
 //	waited_us                   counter: time in which all of the step's threads waited for a CPU
 //	peak                        the kernel's highest figure for memory, page cache included
 //	held, spare                 the highest samples of memory that the kernel cannot reclaim, and that it can
+//	using                       the first of those at present
 //	cache, shared               page cache at present, and the shared memory in it
 //	files, filesystems          what all files take in the filesystems in memory, and how many of those the step has
 //	read, written               bytes from and to storage
@@ -45,6 +46,7 @@ func (f fields) sample() usage.Sample {
 		Throttled:  max(f.growth("throttled_us", time.Microsecond, allCores), f.growth("throttled_ns", time.Nanosecond, allCores)),
 		Waited:     min(f.growth("waited_us", time.Microsecond, allCores), elapsed),
 		Memory:     f.memory(),
+		Using:      max(f.size("using", 1, maxMemory), 0),
 		PeakMemory: f.size("peak", 1, maxMemory),
 		Cache:      f.size("cache", 1, maxMemory),
 		Workspace:  max(f.size("workspace_kib", quantity.KiB, maxWorkspace), f.size("most_kib", quantity.KiB, maxWorkspace)),

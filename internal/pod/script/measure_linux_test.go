@@ -87,7 +87,7 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 		got := *closing.Used
 		want := usage.Sample{
 			Elapsed: got.Elapsed, CPU: 2 * time.Second, Throttled: time.Second, Waited: -1,
-			Memory: 300 << 20, PeakMemory: quantity.GiB, Cache: 900 << 20, Shared: 5, Workspace: max(got.Workspace, 1<<20), Kills: 2,
+			Memory: 300 << 20, Using: 1<<20 + 5, PeakMemory: quantity.GiB, Cache: 900 << 20, Shared: 5, Workspace: max(got.Workspace, 1<<20), Kills: 2,
 		}
 		if strings.Contains(t.Name(), "v2") {
 			want.Waited, want.PeakMemory = got.Elapsed, -1
@@ -95,6 +95,19 @@ func TestTheClosingLineHasTheHighestMemoryAndWorkspaceThatWereSampled(t *testing
 		if got != want || got.Elapsed < time.Second/4 {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
+	})
+}
+
+func TestAFallInMemoryIsReportedWhenNoOtherReportIsDue(t *testing.T) {
+	inEachCgroup(t, func(_ *testing.T, b *box, show func(reading)) {
+		b.edits = []string{"__report_due=$((", "__report_due=$((360000 + "}
+		show(reading{private: 400 << 20})
+		b.start(Step{Measure: true, Commands: []string{untilTold}})
+		b.awaitReport(func(s usage.Sample) bool { return s.Using == 400<<20 })
+		show(reading{private: 300 << 20})
+		b.awaitReport(func(s usage.Sample) bool { return s.Using == 300<<20 && s.Memory == 400<<20 })
+		b.put("go", "")
+		b.end()
 	})
 }
 

@@ -185,17 +185,10 @@ func (s resizing) requests(r quantity.Resource) []int64 {
 	return requests
 }
 
-// granted gives the requests as the kubelet has last accepted them.
 func (s resizing) granted(r quantity.Resource) []int64 {
-	accepted := map[string]corev1.ResourceList{}
-	for _, status := range s.Pod.Status.ContainerStatuses {
-		accepted[status.Name] = status.AllocatedResources
-	}
-	granted := s.requests(r)
+	requests, granted := grantedRequests(s.Pod), make([]int64, len(s.Steps))
 	for i, step := range s.Steps {
-		if list := accepted[step.Name]; list != nil {
-			granted[i] = amountIn(list, r)
-		}
+		granted[i] = amountIn(requests[step.Name], r)
 	}
 	return granted
 }

@@ -29,8 +29,8 @@ type (
 // Retired answers Retire.
 type Retired struct{ Cost *record.Cost }
 
-// NodeLeaving comes unasked. It means that the pod of that number works, on a node that is about to go.
-type NodeLeaving struct {
+// PodAtRisk comes unasked. It means that the pod of that number works, on a node that is about to go, or that it has overrun.
+type PodAtRisk struct {
 	Pod int
 	Why *failure.Failure
 }
@@ -82,19 +82,19 @@ func (s State) attempts(obstacle failure.Obstacle) failure.Attempts {
 	return attempts
 }
 
-func (e NodeLeaving) apply(t *transition) {
+func (e PodAtRisk) apply(t *transition) {
 	if e.Pod == t.pod.number {
-		t.pod.nodeLeaving = e.Why
+		t.pod.risk = e.Why
 	}
 }
 
-// leaveNode gives up a pod whose node is about to go, if the stage can run again. Any other stage may still end in time.
+// leaveNode gives up a pod that is at risk, if the stage can run again. Any other stage may still end in time.
 func (t *transition) leaveNode() {
-	if t.pod.nodeLeaving == nil || t.stop != nil {
+	if t.pod.risk == nil || t.stop != nil {
 		return
 	}
-	if t.obstacle(t.pod.nodeLeaving) == "" {
-		t.halt(t.pod.nodeLeaving)
+	if t.obstacle(t.pod.risk) == "" {
+		t.halt(t.pod.risk)
 	}
 }
 

@@ -73,8 +73,8 @@ type podState struct {
 	number int
 	// adopted marks a pod that another runner made, and gone one that no longer exists.
 	adopted, gone bool
-	// fault is why no step can go on in it, and nodeLeaving is set once its node is about to go.
-	fault, nodeLeaving *failure.Failure
+	// fault is why no step can go on in it, and risk why it is better given up.
+	fault, risk *failure.Failure
 	// fallback is how the next pod will differ. The record has it only once this pod is gone, so that a successor knows what it finds.
 	fallback record.Fallback
 	wait     podWait

@@ -4,7 +4,7 @@
 # start_measuring reads the counters, and starts the sampler. A highest figure is -1 until it has been sampled.
 start_measuring() {
 	[ "$__measured" = true ] || return 0
-	__held=-1 __spare=-1 __most_kib=-1 __files=''
+	__using=-1 __held=-1 __spare=-1 __most_kib=-1 __files=''
 	start_clock
 	__figures=${__began:+ start_uptime=$__began}
 	add_cpu_wait start_
@@ -46,10 +46,12 @@ run_sampler() {
 
 # A pod grows by these reports, and a step that is killed leaves only its last. So one is due when a process was killed,
 # when the memory has grown by a sixteenth, when the workspace or the step's age has by an eighth, and after 30 s.
+# The runner may give up a pod for what its node's steps are using, so one is also due when that has fallen by an eighth.
 report_if_due() {
 	read_value "$__events" oom_kill
-	[ "$__now" -ge "$__report_due" ] || [ "$__value" != "$__kills" ] || [ "$__held" -gt "$__held_due" ] || [ "$__most_kib" -gt "$__kib_due" ] || return 0
-	__kills=$__value __held_due=$((__held * 17 / 16 + 1048576)) __kib_due=$((__most_kib * 9 / 8))
+	[ "$__now" -ge "$__report_due" ] || [ "$__value" != "$__kills" ] || [ "$__held" -gt "$__held_due" ] || [ "$__most_kib" -gt "$__kib_due" ] ||
+		[ "$__using" -lt "$__using_due" ] || return 0
+	__kills=$__value __held_due=$((__held * 17 / 16 + 1048576)) __using_due=$((__using * 7 / 8 - 8388608)) __kib_due=$((__most_kib * 9 / 8))
 	__report_due=$((__now + (__now < 23200 ? 100 + __now / 8 : 3000)))
 	collect_figures
 	report_figures
@@ -82,7 +84,7 @@ collect_figures() {
 	add_figure uptime /proc/uptime
 	add_figure peak "$__peak"
 	add_figure kills "$__events" oom_kill
-	__figures="$__figures${__private:+ cache=$__cache shared=$__shared$__files} held=$__held spare=$__spare most_kib=$__most_kib"
+	__figures="$__figures${__private:+ using=$__using cache=$__cache shared=$__shared$__files} held=$__held spare=$__spare most_kib=$__most_kib"
 }
 
 # add_figure NAME FILE [KEY] adds what read_value finds, if anything.

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/drone/drone-go/drone"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
 const (
@@ -75,7 +75,7 @@ func (q *fleetQueue) countPods(since time.Duration) {
 		i := slices.IndexFunc(q.builds, func(b *queuedBuild) bool {
 			return strconv.FormatInt(b.handle.Number, 10) == pod.Labels["io.drone.build.number"]
 		})
-		if i < 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if i < 0 || failure.HasEnded(&pod) {
 			continue
 		}
 		build, requests := q.builds[i], resource.PodRequests(&pod, resource.PodResourcesOptions{UseStatusResources: true})

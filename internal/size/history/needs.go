@@ -191,11 +191,15 @@ func (n *stepNeeds) memoryNeed(isRepeatable bool) need.Need {
 
 // learned counts runs that only failed as one build.
 func (n *stepNeeds) learned(isRepeatable bool) sizing.Learned {
-	return sizing.Learned{
+	learned := sizing.Learned{
 		Request:       quantity.Amounts{CPU: n.cpu.Need(quantity.CPU).Request, Memory: n.memoryNeed(isRepeatable).Request},
 		Builds:        max(n.memory.LowerBounds.Runs, n.cpu.LowerBounds.Runs, 1),
 		CPUAtLeast:    n.cpu.LowerBounds.Highest() > n.cpu.Exact.Highest(),
 		MemoryAtLeast: n.memory.LowerBounds.Runs == 0 && !n.recent.HasPassed(),
 		Measured:      n.recent.Measured(&n.memory),
 	}
+	if usual := n.memoryNeed(true).Request; usual < learned.Request.Memory {
+		learned.Usual = usual
+	}
+	return learned
 }

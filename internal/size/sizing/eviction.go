@@ -19,17 +19,22 @@ func (t TooSmall) lacksMemory() bool { return len(t.Steps) > 0 || t.Pod.Memory >
 
 // raiseAfterEviction goes beyond written requests too, but never beyond a limit or the maximum.
 func (c *column) raiseAfterEviction() {
-	for _, cell := range c.cells {
+	for i, cell := range c.cells {
 		if size := c.tooSmall.Steps[cell.name]; size > 0 && c.resource == quantity.Memory {
 			request := need.RequestAfterKill(size)
 			if c.learn == Apply {
-				request = need.RequestForRerun(cell.request, size)
+				request = need.RequestForRerun(cell.usualSize(c.steps[i].Learned), size)
 			}
 			cell.raiseRequest(lower(request, c.maxRequest(cell)), AfterEviction)
 			cell.base, cell.unestimated = max(cell.base, cell.request), max(cell.unestimated, cell.request)
 		}
 	}
 	c.fillTo(c.podAfterEviction(), AfterEviction, AfterEviction)
+}
+
+// usualSize leaves out the heavy runs that a rerun's estimate covers, or they would count twice.
+func (c *cell) usualSize(learned Learned) int64 {
+	return max(lower(c.request, learned.Usual), c.unestimated)
 }
 
 func (c *column) podAfterEviction() int64 {

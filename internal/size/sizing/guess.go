@@ -80,7 +80,7 @@ func (l Learned) own(r quantity.Resource) estimate {
 	}
 	own := estimate{amount: l.bounded(r), rule: FromHistory}
 	if r == quantity.Memory {
-		own.measured = min(l.Measured, own.amount)
+		own.measured = min(roundUp(l.Measured, quantity.MiB), own.amount)
 	}
 	return own
 }

@@ -44,6 +44,8 @@ type Learned struct {
 	Source Source `json:"source,omitempty"`
 	// Measured is the memory or disk, with no margin, that complete runs have needed. It is 0 for a guess.
 	Measured int64 `json:"measured,omitempty"`
+	// Usual is the memory without the step's rare heavy runs, if Request covers those. Otherwise it is 0.
+	Usual int64 `json:"usual,omitempty"`
 }
 
 // Source is the evidence for a size, from the nearest to the farthest. A stage's record stores it.

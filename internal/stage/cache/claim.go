@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
@@ -163,8 +164,7 @@ func (c Claim) standing(holder *corev1.Pod, now time.Time) Standing {
 
 // HasStopped reports whether a pod's kubelet has seen all of its containers end. Others fail a lost node's pod, and leave them running.
 func HasStopped(pod *corev1.Pod) bool {
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return ended && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+	return failure.HasEnded(pod) && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
 }
 
 // Outcome is what became of a pod with a claim.

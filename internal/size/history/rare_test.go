@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -58,6 +59,7 @@ func TestARepeatableStepDoesWithoutItsRareHeavyRuns(t *testing.T) {
 		}
 		other := b.propose(query(Class{}, false, usual)).Steps[0]
 		same(t, name, []int64{b.usual(), other.Request.Memory / mib, other.Measured / mib}, []int64{c.repeatable, c.other, c.measured})
+		same(t, name+", for a rerun", cmp.Or(other.Usual, other.Request.Memory)/mib, c.repeatable)
 	}
 }
 

@@ -62,6 +62,16 @@ func TestACeilingTakesFromAKilledStepLast(t *testing.T) {
 	}
 }
 
+func TestARerunTriplesTheUsualSizeAndNotThatOfAHeavyRun(t *testing.T) {
+	for tooSmall, want := range map[int64]int64{250: 796, 632: 948} {
+		withHeavy := measured(796, 632)
+		withHeavy.Usual = 250 * quantity.MiB
+		in := firstBuild(Step{Name: "a", Learned: withHeavy})
+		in.TooSmall.Steps = map[string]int64{"a": tooSmall * quantity.MiB}
+		same(t, mustSize(t, in).Steps[1].Base.Memory>>20, want)
+	}
+}
+
 func TestARerunComesWithinATenthOfTheLargestPodThatFits(t *testing.T) {
 	in := firstBuild(Step{Name: "db", Kind: Entrypoint, Detached: true}, Step{Name: "a", Learned: measured(341, 300)})
 	in.TooSmall.Steps = map[string]int64{"a": 341 * quantity.MiB}

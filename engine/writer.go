@@ -52,6 +52,8 @@ type desired struct {
 	swapsFrom time.Time
 	// stopped ends the containers and keeps the pod.
 	stopped bool
+	// overdue is the value of plan.AnnotationOverdue, or "" for none.
+	overdue string
 }
 
 func newWriter(api podAPI, holder Holder, watcher *watcher, log *logrus.Entry) *writer {
@@ -153,6 +155,10 @@ func (w *writer) draft(now view, batch int) (pod *corev1.Pod, swaps []string) {
 			signal := script.StartSignal{Open: sets.List(d.open), Next: sets.List(d.next), Status: d.status}
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, plan.AnnotationGate, signal.String())
 			maps.Copy(pod.Annotations, d.status.Annotations())
+		}
+		delete(pod.Annotations, plan.AnnotationOverdue)
+		if d.overdue != "" {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, plan.AnnotationOverdue, d.overdue)
 		}
 		if d.stopped {
 			pod.Spec.ActiveDeadlineSeconds = new(int64(1))

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -270,5 +271,27 @@ func TestAGuessAboveADefaultLimitDoesNotCostThePodItsCache(t *testing.T) {
 		w.start(nil, shortWaits, cacheIsOn)
 		w.expectCache(w.pushCached("first"), "first", "it is new")
 		w.expectCache(w.pushCached("second"), "second", "warm")
+	})
+}
+
+func TestLaterBuildsStopPassingALargePodThatHasWaitedForTheStartTimeout(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const asks = ", resources: {requests: {memory: %dMiB}}"
+		w.SetNodeMemory(quantity.GiB)
+		w.start(nil, shortWaits)
+		w.push("", fmt.Sprintf("held-one"+asks, 450))
+		w.push("", fmt.Sprintf("held-two"+asks, 450))
+		w.push("", fmt.Sprintf("large"+asks, 800))
+		w.Release("held-one")
+		w.push("", fmt.Sprintf("held-passing"+asks, 450))
+		time.Sleep(startTimeout + 5*time.Second)
+
+		w.Release("held-two")
+		last := w.push("", fmt.Sprintf("last"+asks, 450))
+		time.Sleep(2 * startTimeout)
+		w.Release("held-passing")
+		w.expect(last, drone.StatusPassing, "")
+		w.expectBegun("held-one", "held-two", "held-passing", "large", "last")
+		w.expectCounts(last, "last", map[string]int{"a build that has waited long for them goes first": 1})
 	})
 }

@@ -22,14 +22,29 @@ type sharedInformer struct {
 	users    int
 }
 
-// Use gives an informer that covers the namespace, or all if it is empty, until
-// ctx ends. The one for all namespaces serves the others only if it works.
+// covering names the informer for a namespace. The one for all namespaces serves the others only if it works.
+func (p *PodInformers) covering(namespace string) string {
+	if all := p.running[metav1.NamespaceAll]; all != nil && all.informer.HasSynced() {
+		return metav1.NamespaceAll
+	}
+	return namespace
+}
+
+// Known gives the pods of the informer that covers the namespace, or none if nobody uses one.
+func (p *PodInformers) Known(namespace string) []*corev1.Pod {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if shared := p.running[p.covering(namespace)]; shared != nil {
+		return shared.informer.List()
+	}
+	return nil
+}
+
+// Use gives an informer that covers the namespace, or all if it is empty, until ctx ends.
 func (p *PodInformers) Use(ctx context.Context, namespace string) *Informer[*corev1.Pod] {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if all := p.running[metav1.NamespaceAll]; all != nil && all.informer.HasSynced() {
-		namespace = metav1.NamespaceAll
-	}
+	namespace = p.covering(namespace)
 	shared := p.running[namespace]
 	if shared == nil {
 		running, stop := context.WithCancel(context.Background())

@@ -33,6 +33,8 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 		s.queues.ticket.SetQueue(a.Namespace)
 	case schedule.AwaitTurn:
 		s.queues.awaitTurn(work)
+	case schedule.AwaitOverdue:
+		s.queues.awaitOverdue(work)
 	case schedule.EndIsolation:
 		s.queues.ticket.EndIsolation()
 	case schedule.BorrowClaim:

@@ -148,6 +148,7 @@ func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log, n
 		if a.Refresh {
 			err = live.flush(ctx)
 		} else if a.Until > 0 {
+			live.SetOverdue(a.Overdue)
 			err = start.Await(ctx, a.Until, a.Quiet)
 		}
 		seen := schedule.PodSeen{StartStatus: start.Look().Reworded(explain), Refreshed: a.Refresh}

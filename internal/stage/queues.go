@@ -3,15 +3,17 @@ package stage
 import (
 	"context"
 
+	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/admission"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
-// queues waits for the cap of the stage's repository, and for its turn at a quota.
+// queues waits for the cap of the stage's repository, and for its turn at a quota or at full nodes.
 type queues struct {
 	stage  *current
 	inbox  *inbox
 	ticket *admission.Ticket
+	engine *engine.Engine
 }
 
 func (q *queues) awaitRepo(ctx context.Context, a schedule.AwaitRepo) {
@@ -29,7 +31,15 @@ func (q *queues) awaitRepo(ctx context.Context, a schedule.AwaitRepo) {
 }
 
 func (q *queues) checkQueue(a schedule.CheckQueue) {
-	q.inbox.background(func() schedule.Event { return schedule.QueueChecked{Ahead: q.ticket.Ahead(a.Namespace)} })
+	pod := q.stage.plan.Pod
+	q.inbox.background(func() schedule.Event {
+		return schedule.QueueChecked{Ahead: q.ticket.Ahead(a.Namespace), BehindOverdue: q.engine.IsBehindOverdue(pod)}
+	})
+}
+
+func (q *queues) awaitOverdue(ctx context.Context) {
+	pod := q.stage.plan.Pod
+	q.inbox.job(func() (schedule.Event, error) { return schedule.TurnCame{}, q.engine.AwaitOverdue(ctx, pod) })
 }
 
 func (q *queues) awaitTurn(ctx context.Context) {

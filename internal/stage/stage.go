@@ -72,7 +72,7 @@ func (r *Runner) newStage(state schedule.State, reporter Reporter, log *logrus.E
 	return &Stage{
 		current: stage, clock: r.clock, lease: hold, inbox: inbox, claims: claims, pods: pods, saver: saver, books: books, logs: logs,
 		planner: &planner{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, runner: r, server: server},
-		queues:  &queues{stage: stage, inbox: inbox, ticket: ticket},
+		queues:  &queues{stage: stage, inbox: inbox, ticket: ticket, engine: r.Engine},
 		steps:   &steps{stage: stage, inbox: inbox, lease: hold, pods: pods, logs: logs, claims: claims, slots: &slots{all: r.slots}, ends: map[int]context.CancelCauseFunc{}},
 		reports: newReports(r, stage, inbox, hold, claims, saver, reporter),
 		exit:    &exit{stage: stage, lease: hold, pods: pods, claims: claims, books: books, server: server},

@@ -91,6 +91,11 @@ func (p Pod) lacksVolume(schedulerWords string) bool {
 	return len(p.outsideVolumes()) > 0 && containsAny(schedulerWords, "persistentvolumeclaim", "ephemeral volume")
 }
 
+// BehindOverdue explains a stage that makes no pod yet.
+func BehindOverdue() *Failure {
+	return New(Unschedulable, "the nodes are full, and a build that has waited long for them goes first.", "")
+}
+
 // NoRoom explains a pod that waits for full nodes.
 func (p Pod) NoRoom() *Failure {
 	return New(Unschedulable, sentence("the pod asks for %s, and no node has room for it now: %s", p.total(), p.SchedulerWords()), "")

@@ -31,6 +31,8 @@ const (
 	AnnotationBound = "io.drone.bound"
 	// AnnotationStopped lists the containers that were given the placeholder at their timeout.
 	AnnotationStopped = "io.drone.stopped"
+	// AnnotationOverdue marks a pod that others let go first. It has a digest of the nodes that the pod may run on.
+	AnnotationOverdue = "io.drone.overdue"
 	// AnnotationLease, AnnotationState and AnnotationSignature hold the record
 	// from which another runner can carry the stage on.
 	AnnotationLease     = "io.drone.lease"

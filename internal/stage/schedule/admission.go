@@ -46,6 +46,8 @@ type (
 	}
 	// AwaitTurn is a job. It waits until the stage is the first in its queue, and may try again.
 	AwaitTurn struct{ action }
+	// AwaitOverdue is a job. It waits until no pod is overdue for the nodes of the stage's.
+	AwaitOverdue struct{ action }
 )
 
 type (
@@ -53,11 +55,14 @@ type (
 	RepoFull struct{ Before int }
 	// Admitted answers AwaitRepo.
 	Admitted struct{}
-	// QueueChecked answers CheckQueue.
-	QueueChecked struct{ Ahead int }
+	// QueueChecked answers CheckQueue. BehindOverdue means that another stage's pod is overdue for the same nodes.
+	QueueChecked struct {
+		Ahead         int
+		BehindOverdue bool
+	}
 	// PodTried answers TryPod. Refusal is nil if the pod would be admitted.
 	PodTried struct{ Refusal *failure.Failure }
-	// TurnCame answers AwaitTurn.
+	// TurnCame answers AwaitTurn and AwaitOverdue.
 	TurnCame struct{}
 )
 
@@ -111,11 +116,14 @@ func (Admitted) apply(t *transition) {
 // A stage with others ahead of it gets no pod now. Its dry run only finds a pod that would wait in vain.
 func (e QueueChecked) apply(t *transition) {
 	t.admission.ahead = e.Ahead
-	if e.Ahead > 0 {
+	switch {
+	case e.Ahead > 0:
 		t.proceed(TryPod{})
-		return
+	case e.BehindOverdue && t.facts.Findable: // without a Lease, only its pod lets a stage outlive the runner
+		t.letOverdueGoFirst()
+	default:
+		t.proceed(t.provideCache())
 	}
-	t.proceed(t.provideCache())
 }
 
 func (e PodTried) apply(t *transition) {

@@ -19,6 +19,8 @@ type (
 		Until time.Duration
 		// Quiet keeps the scheduler's words out of the log.
 		Quiet bool
+		// Overdue has the pod tell other stages to let it go first.
+		Overdue bool
 		// Refresh writes the pod in place of any wait, as the answer has its true state.
 		Refresh bool
 	}

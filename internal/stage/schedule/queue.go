@@ -15,12 +15,17 @@ import (
 // A pod can also be refused for ever by nodes that only seem full, as beside their DaemonSets. So one that has had no
 // build in its way for a whole start timeout goes on trial: smaller pods follow at once, and the first that gets a
 // node stays. If none does, size is not the obstacle, and the stage waits again at its right size.
+//
+// The scheduler gives room to any pod that fits, and tries the newest soonest. So a pod that later builds have kept
+// out for a whole start timeout is overdue: other stages make no pod for its nodes until it has one.
 
 // podWait is what the looks at a pod have shown. Its times count from the first look.
 type podWait struct {
 	verdict failure.Verdict
 	// fits means that a node has been known to be large enough, and placed that the pod has one.
 	fits, placed bool
+	// fitsInBuildsPlace means that builds have held enough of one node for the pod, and some have held a node ever since.
+	fitsInBuildsPlace bool
 	// trialAt and giveUpAt are 0 until something has put them off.
 	trialAt, giveUpAt time.Duration
 	// buildsSeen is when another build last held a node.
@@ -43,6 +48,7 @@ func (t *transition) observe(seen failure.StartStatus) {
 	if w.fits && namesResource { // the large node may be under pressure by now, which the scheduler does not tell from a lasting taint
 		w.verdict = failure.OnlyFull
 	}
+	w.fitsInBuildsPlace = others.HoldEnough || w.fitsInBuildsPlace && others.Any
 	if others.Any {
 		w.buildsSeen = seen.Waited
 	}
@@ -121,8 +127,21 @@ func (t *transition) awaitStart(e PodSeen) {
 			until = min(until, e.Waited+t.rules.StartTimeout/looksPerTimeout)
 		}
 		t.noteWait(e)
-		t.proceed(WatchPod{Until: until, Quiet: w.isQueued()})
+		t.proceed(WatchPod{Until: until, Quiet: w.isQueued(), Overdue: w.isQueued() && w.fitsInBuildsPlace && e.Waited >= t.rules.StartTimeout})
 	}
+}
+
+// letOverdueGoFirst holds a stage back before it has a pod.
+func (t *transition) letOverdueGoFirst() {
+	why := failure.BehindOverdue()
+	if !t.mayGoOnAfter(why) {
+		return
+	}
+	if t.waitsFor != why.Cause {
+		t.tell(why.Cause + " The stage is waiting its turn.")
+	}
+	t.waitsFor = why.Cause
+	t.do(AwaitOverdue{})
 }
 
 // isOutdated reports whether the builds that have ended during the wait call for a pod that differs by over a quarter.

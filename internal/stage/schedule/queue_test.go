@@ -157,3 +157,29 @@ func TestAPodKeepsItsClaimWhileItWaitsBehindOtherBuilds(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodIsOverdueOnlyWhileItWouldFitInThePlaceOfOtherBuilds(t *testing.T) {
+	small, large := failure.Neighbours{Any: true, Earlier: true}, failure.Neighbours{Any: true, HoldEnough: true}
+	look := func(timeouts float64, others failure.Neighbours) failure.StartStatus {
+		return spell{verdict: failure.OnlyFull, lacks: onlyMemory, others: others}.status(time.Duration(timeouts * float64(8*time.Minute)))
+	}
+	for name, c := range map[string]struct {
+		looks []failure.StartStatus
+		want  bool
+	}{
+		"before the start timeout":          {[]failure.StartStatus{look(0.9, large)}, false},
+		"after it":                          {[]failure.StartStatus{look(1, large)}, true},
+		"while the nodes drain":             {[]failure.StartStatus{look(0.1, large), look(1, small)}, true},
+		"beside builds that prove nothing":  {[]failure.StartStatus{look(1, small)}, false},
+		"after the nodes have had no build": {[]failure.StartStatus{look(1, large), look(1.1, failure.Neighbours{}), look(1.2, small)}, false},
+	} {
+		s, _ := feed(announced(Outline{}), 0, made()...)
+		var actions []Action
+		for _, status := range c.looks {
+			s, actions = feed(s, int64(status.Waited/time.Second), seen(status))
+		}
+		if watches := actionsOf[WatchPod](actions); len(watches) != 1 || watches[0].Overdue != c.want {
+			t.Errorf("%s: got %+v, want overdue to be %v", name, actions, c.want)
+		}
+	}
+}

@@ -52,6 +52,8 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.setQueue(a.Namespace)
 	case schedule.AwaitTurn:
 		r.job(r.awaitTurn)
+	case schedule.AwaitOverdue:
+		r.job(r.awaitOverdue)
 	case schedule.BorrowClaim:
 		r.job(r.borrowClaim)
 	case schedule.Announce:

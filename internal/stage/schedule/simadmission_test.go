@@ -166,7 +166,15 @@ func (r *runner) checkQueue(a schedule.CheckQueue) schedule.Event {
 	if r.w.planted == jumpsQueue {
 		return schedule.QueueChecked{}
 	}
-	return schedule.QueueChecked{Ahead: r.ticket.Ahead(a.Namespace)}
+	return schedule.QueueChecked{Ahead: r.ticket.Ahead(a.Namespace), BehindOverdue: r.w.isAnotherOverdue()}
+}
+
+func (r *runner) awaitOverdue(t *task) schedule.Event {
+	r.w.retry(t, func() bool { return r.interrupted || !r.w.isAnotherOverdue() })
+	if r.interrupted {
+		return r.failed()
+	}
+	return schedule.TurnCame{}
 }
 
 func (r *runner) awaitTurn(t *task) schedule.Event {

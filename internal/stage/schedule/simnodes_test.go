@@ -23,6 +23,8 @@ type simNodes struct {
 	filler    filler
 	// outdates is how many more times other builds change the right size of a pod that waits.
 	outdates int
+	// hasOverdue means that another stage's pod goes first while the nodes are full.
+	hasOverdue bool
 }
 
 type filler int
@@ -39,11 +41,13 @@ func (w *world) drawNodes() {
 	w.nodes = simNodes{room: pick[int64](w, measuredSize, measuredSize+rung), hidesSize: w.oneIn(2)}
 	if w.oneIn(6) {
 		w.nodes.fullUntil, w.nodes.filler = w.now.Add(w.upTo(3*startTimeout)), pick(w, earlierBuilds, laterBuilds, otherPods, passingTaint)
-		w.nodes.outdates = pick(w, 0, 0, 2)
+		w.nodes.outdates, w.nodes.hasOverdue = pick(w, 0, 0, 2), w.oneIn(5)
 	}
 }
 
 func (w *world) areNodesFull() bool { return w.now.Before(w.nodes.fullUntil) }
+
+func (w *world) isAnotherOverdue() bool { return w.nodes.hasOverdue && w.areNodesFull() }
 
 // sizesAfter stands for the compiler.
 func (w *world) sizesAfter(taken record.Fallbacks) *record.Sizes {

@@ -104,7 +104,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 		"success", "failure", "killed", "error", "HandOver", "HandBack", "LetGo", "Survey", "Replan", "AwaitSlot", "Resize", "takeover without a pod", "takeover of a deleted pod",
 		"attempt 3", "a rerun passes", "a rerun passes without a Lease", "no_attempt_left", "step_has_begun", "step_has_failed", "no_lease",
 		"no_larger_size", "a rerun after a step's kill", "a rerun after a service's kill", "a rerun after a waiting step's kill",
-		"AwaitRepo", "AwaitTurn", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
+		"AwaitRepo", "AwaitTurn", "AwaitOverdue", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
 		"new_pod", "unlearned", "ceiling", "trial", "peak", "no_cache", "a claim is given back", "a claim is discarded",
 	}
 	for seed := 1; seed <= 10_000 && len(missing) > 0; seed++ {

@@ -16,9 +16,8 @@ import (
 
 // This file has the mark on a pod that is overdue for a node, which the stages of all replicas heed.
 
-// overdueMark takes a pod as it was planned, since admission adds tolerations.
-func overdueMark(planned *corev1.Pod) string {
-	digest := sha256.Sum256([]byte(failure.Placement(planned)))
+func overdueMark(pod *corev1.Pod) string {
+	digest := sha256.Sum256([]byte(failure.Placement(pod)))
 	return hex.EncodeToString(digest[:8])
 }
 
@@ -42,9 +41,9 @@ func (e *Engine) IsBehindOverdue(planned *corev1.Pod) bool {
 	})
 }
 
-// AwaitOverdue waits until IsBehindOverdue is false.
-func (e *Engine) AwaitOverdue(ctx context.Context, planned *corev1.Pod) error {
-	for ctx.Err() == nil && e.IsBehindOverdue(planned) {
+// AwaitOverdue waits until IsBehindOverdue is false, for at most limit.
+func (e *Engine) AwaitOverdue(ctx context.Context, planned *corev1.Pod, limit time.Duration) error {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < limit && e.IsBehindOverdue(planned); {
 		retry.Sleep(ctx, time.Second)
 	}
 	return context.Cause(ctx)

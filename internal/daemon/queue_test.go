@@ -274,24 +274,43 @@ func TestAGuessAboveADefaultLimitDoesNotCostThePodItsCache(t *testing.T) {
 	})
 }
 
-func TestLaterBuildsStopPassingALargePodThatHasWaitedForTheStartTimeout(t *testing.T) {
-	inWorld(t, func(w *world) {
-		const asks = ", resources: {requests: {memory: %dMiB}}"
-		w.SetNodeMemory(quantity.GiB)
-		w.start(nil, shortWaits)
-		w.push("", fmt.Sprintf("held-one"+asks, 450))
-		w.push("", fmt.Sprintf("held-two"+asks, 450))
-		w.push("", fmt.Sprintf("large"+asks, 800))
-		w.Release("held-one")
-		w.push("", fmt.Sprintf("held-passing"+asks, 450))
-		time.Sleep(startTimeout + 5*time.Second)
+func TestLaterBuildsHoldBackForALargePodThatTheyHavePassedForTheStartTimeout(t *testing.T) {
+	for name, c := range map[string]struct {
+		takenOver bool
+		// drainTakes is how long the node's last build goes on.
+		drainTakes time.Duration
+		want       []string
+	}{
+		"until it has a node":      {false, startTimeout / 2, []string{"large", "last"}},
+		"also after a takeover":    {true, startTimeout / 2, []string{"large", "last"}},
+		"for at most that timeout": {false, 2 * startTimeout, []string{"last", "large"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				const asks = ", resources: {requests: {memory: %dMiB}}"
+				w.SetNodeMemory(quantity.GiB)
+				first := w.start(nil, shortWaits)
+				w.push("", fmt.Sprintf("held-one"+asks, 450))
+				w.push("", fmt.Sprintf("held-two"+asks, 450))
+				large := w.push("", fmt.Sprintf("large"+asks, 800))
+				w.Release("held-one")
+				w.push("", fmt.Sprintf("held-passing"+asks, 450))
+				if c.takenOver {
+					first.kill()
+					w.start(nil, shortWaits)
+					time.Sleep(takeover)
+				}
+				time.Sleep(startTimeout + 5*time.Second)
 
-		w.Release("held-two")
-		last := w.push("", fmt.Sprintf("last"+asks, 450))
-		time.Sleep(2 * startTimeout)
-		w.Release("held-passing")
-		w.expect(last, drone.StatusPassing, "")
-		w.expectBegun("held-one", "held-two", "held-passing", "large", "last")
-		w.expectCounts(last, "last", map[string]int{"a build that has waited long for them goes first": 1})
-	})
+				w.Release("held-two")
+				last := w.push("", fmt.Sprintf("last"+asks, 450))
+				time.Sleep(c.drainTakes)
+				w.Release("held-passing")
+				w.expect(large, drone.StatusPassing, "")
+				w.expect(last, drone.StatusPassing, "")
+				w.expectBegun(append([]string{"held-one", "held-two", "held-passing"}, c.want...)...)
+				w.expectCounts(last, "last", map[string]int{"a build that has waited long for them goes first": 1})
+			})
+		})
+	}
 }

@@ -34,7 +34,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 	case schedule.AwaitTurn:
 		s.queues.awaitTurn(work)
 	case schedule.AwaitOverdue:
-		s.queues.awaitOverdue(work)
+		s.queues.awaitOverdue(work, a)
 	case schedule.EndIsolation:
 		s.queues.ticket.EndIsolation()
 	case schedule.BorrowClaim:

@@ -37,9 +37,9 @@ func (q *queues) checkQueue(a schedule.CheckQueue) {
 	})
 }
 
-func (q *queues) awaitOverdue(ctx context.Context) {
+func (q *queues) awaitOverdue(ctx context.Context, a schedule.AwaitOverdue) {
 	pod := q.stage.plan.Pod
-	q.inbox.job(func() (schedule.Event, error) { return schedule.TurnCame{}, q.engine.AwaitOverdue(ctx, pod) })
+	q.inbox.job(func() (schedule.Event, error) { return schedule.TurnCame{}, q.engine.AwaitOverdue(ctx, pod, a.Within) })
 }
 
 func (q *queues) awaitTurn(ctx context.Context) {

@@ -95,8 +95,8 @@ func TestWhichBuildsAPodWaitsBehind(t *testing.T) {
 		want   Neighbours
 	}{
 		"an earlier one":        {[]*corev1.Pod{build("a", time.Hour, "1Mi")}, Neighbours{Any: true, Earlier: true}},
-		"two later ones":        {[]*corev1.Pod{build("a", 0, "300Mi"), build("a", 0, "200Mi")}, Neighbours{Any: true, HoldEnough: true}},
-		"the same on two nodes": {[]*corev1.Pod{build("a", 0, "300Mi"), build("b", 0, "200Mi")}, Neighbours{Any: true}},
+		"two later ones":        {[]*corev1.Pod{build("a", 0, "300Mi"), build("a", 0, "200Mi")}, Neighbours{Any: true, Later: true, HoldEnough: true}},
+		"the same on two nodes": {[]*corev1.Pod{build("a", 0, "300Mi"), build("b", 0, "200Mi")}, Neighbours{Any: true, Later: true}},
 		"one that waits":        {others: []*corev1.Pod{build("", time.Hour, "1Gi")}},
 		"one that has ended":    {others: []*corev1.Pod{build("a", time.Hour, "1Gi", func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed })}},
 		"one with a selector":   {others: []*corev1.Pod{build("a", time.Hour, "1Gi", func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"pool": "gpu"} })}},

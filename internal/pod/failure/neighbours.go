@@ -3,6 +3,7 @@ package failure
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,8 +13,8 @@ import (
 
 // Neighbours describes the build pods that hold nodes of the kind that a pod waits for.
 type Neighbours struct {
-	// Any means that there is one, and Earlier that one of them came before the pod.
-	Any, Earlier bool
+	// Any means that there is one, Earlier that one of them came before the pod, and Later that one came after it.
+	Any, Earlier, Later bool
 	// HoldEnough means that those on one node hold as much as the pod asks for, of all that the nodes lack. It would fit in their place.
 	HoldEnough bool
 }
@@ -26,7 +27,9 @@ func Placement(pod *corev1.Pod) string {
 	}
 	placement := fmt.Sprint(pod.Spec.NodeSelector, affinity)
 	for _, t := range pod.Spec.Tolerations {
-		placement += fmt.Sprintf("%q", []string{t.Key, string(t.Operator), t.Value, string(t.Effect)})
+		if !strings.HasPrefix(t.Key, "node.kubernetes.io/") { // admission adds these
+			placement += fmt.Sprintf("%q", []string{t.Key, string(t.Operator), t.Value, string(t.Effect)})
+		}
 	}
 	return placement
 }
@@ -51,6 +54,7 @@ func (p Pod) Neighbours(builds []*corev1.Pod, lacks []quantity.Resource) (found 
 		isShort := func(r quantity.Resource) bool { return onNode.Get(r) < p.sum(corev1.ResourceName(r), requestsOf) }
 		found.Any = true
 		found.Earlier = found.Earlier || !p.CreationTimestamp.Before(&other.CreationTimestamp)
+		found.Later = found.Later || p.CreationTimestamp.Before(&other.CreationTimestamp)
 		found.HoldEnough = found.HoldEnough || len(lacks) > 0 && !slices.ContainsFunc(lacks, isShort)
 	}
 	return found

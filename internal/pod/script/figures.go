@@ -29,7 +29,7 @@ const startPrefix = "start_"
 //	waited_us                   counter: time in which all of the step's threads waited for a CPU
 //	peak                        the kernel's highest figure for memory, page cache included
 //	held, spare                 the highest samples of memory that the kernel cannot reclaim, and that it can
-//	using                       the first of those at present
+//	using                       the memory that the kernel cannot reclaim, at present
 //	cache, shared               page cache at present, and the shared memory in it
 //	files, filesystems          what all files take in the filesystems in memory, and how many of those the step has
 //	read, written               bytes from and to storage

@@ -18,7 +18,7 @@ type Sample struct {
 	Waited time.Duration
 	// Memory is the highest use that the kernel could not have reclaimed: what the step needs.
 	Memory int64
-	// Using is the present use of that kind, or 0 if not measured. A rise below the highest may be told late, and a fall is not.
+	// Using is the present use of that kind, or 0 if not measured. Between reports the truth can be any higher, but only 3% lower.
 	Using int64
 	// PeakMemory is the kernel's peak, which includes page cache. Cache is the page cache at the step's end.
 	PeakMemory, Cache int64

@@ -46,8 +46,11 @@ type (
 	}
 	// AwaitTurn is a job. It waits until the stage is the first in its queue, and may try again.
 	AwaitTurn struct{ action }
-	// AwaitOverdue is a job. It waits until no pod is overdue for the nodes of the stage's.
-	AwaitOverdue struct{ action }
+	// AwaitOverdue is a job. It waits for at most Within until no pod is overdue for the nodes of the stage's.
+	AwaitOverdue struct {
+		action
+		Within time.Duration
+	}
 )
 
 type (
@@ -74,6 +77,8 @@ type admission struct {
 	ahead int
 	// queued marks a stage that has waited for a quota in this runner.
 	queued bool
+	// heldBack marks one that has let an overdue pod go first.
+	heldBack bool
 	// stalledSince is since when it has been the first in that queue while no build held any of the quota, or 0.
 	stalledSince int64
 }
@@ -119,7 +124,7 @@ func (e QueueChecked) apply(t *transition) {
 	switch {
 	case e.Ahead > 0:
 		t.proceed(TryPod{})
-	case e.BehindOverdue && t.facts.Findable: // without a Lease, only its pod lets a stage outlive the runner
+	case e.BehindOverdue && t.mayHoldBack():
 		t.letOverdueGoFirst()
 	default:
 		t.proceed(t.provideCache())

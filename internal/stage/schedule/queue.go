@@ -16,8 +16,8 @@ import (
 // build in its way for a whole start timeout goes on trial: smaller pods follow at once, and the first that gets a
 // node stays. If none does, size is not the obstacle, and the stage waits again at its right size.
 //
-// The scheduler gives room to any pod that fits, and tries the newest soonest. So a pod that later builds have kept
-// out for a whole start timeout is overdue: other stages make no pod for its nodes until it has one.
+// The scheduler gives room to any pod that fits, and tries the newest soonest. So a pod that later builds still pass
+// after a whole start timeout is overdue: other stages for its nodes hold back until it has one, for as long again at most.
 
 // podWait is what the looks at a pod have shown. Its times count from the first look.
 type podWait struct {
@@ -127,21 +127,25 @@ func (t *transition) awaitStart(e PodSeen) {
 			until = min(until, e.Waited+t.rules.StartTimeout/looksPerTimeout)
 		}
 		t.noteWait(e)
-		t.proceed(WatchPod{Until: until, Quiet: w.isQueued(), Overdue: w.isQueued() && w.fitsInBuildsPlace && e.Waited >= t.rules.StartTimeout})
+		isOverdue := w.isQueued() && w.fitsInBuildsPlace && e.Neighbours.Later && e.Waited >= t.rules.StartTimeout
+		t.proceed(WatchPod{Until: until, Quiet: w.isQueued(), Overdue: isOverdue})
 	}
 }
 
-// letOverdueGoFirst holds a stage back before it has a pod.
+// mayHoldBack is true only once, as the overdue pod may wait for a long build on one node while others are free.
+// A stage with no Lease and no pod would not outlive its runner, and the first in a quota's queue would hold up all of that.
+func (t *transition) mayHoldBack() bool {
+	return !t.admission.heldBack && t.facts.Findable && t.Record.Queue == ""
+}
+
 func (t *transition) letOverdueGoFirst() {
 	why := failure.BehindOverdue()
 	if !t.mayGoOnAfter(why) {
 		return
 	}
-	if t.waitsFor != why.Cause {
-		t.tell(why.Cause + " The stage is waiting its turn.")
-	}
-	t.waitsFor = why.Cause
-	t.do(AwaitOverdue{})
+	t.admission.heldBack, t.waitsFor = true, why.Cause
+	t.tell(why.Cause + " The stage is waiting its turn.")
+	t.do(AwaitOverdue{Within: t.rules.StartTimeout})
 }
 
 // isOutdated reports whether the builds that have ended during the wait call for a pod that differs by over a quarter.

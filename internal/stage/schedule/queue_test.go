@@ -159,7 +159,7 @@ func TestAPodKeepsItsClaimWhileItWaitsBehindOtherBuilds(t *testing.T) {
 }
 
 func TestAPodIsOverdueOnlyWhileItWouldFitInThePlaceOfOtherBuilds(t *testing.T) {
-	small, large := failure.Neighbours{Any: true, Earlier: true}, failure.Neighbours{Any: true, HoldEnough: true}
+	small, large := failure.Neighbours{Any: true, Earlier: true, Later: true}, failure.Neighbours{Any: true, Later: true, HoldEnough: true}
 	look := func(timeouts float64, others failure.Neighbours) failure.StartStatus {
 		return spell{verdict: failure.OnlyFull, lacks: onlyMemory, others: others}.status(time.Duration(timeouts * float64(8*time.Minute)))
 	}
@@ -169,6 +169,7 @@ func TestAPodIsOverdueOnlyWhileItWouldFitInThePlaceOfOtherBuilds(t *testing.T) {
 	}{
 		"before the start timeout":          {[]failure.StartStatus{look(0.9, large)}, false},
 		"after it":                          {[]failure.StartStatus{look(1, large)}, true},
+		"behind earlier builds alone":       {[]failure.StartStatus{look(1, failure.Neighbours{Any: true, Earlier: true, HoldEnough: true})}, false},
 		"while the nodes drain":             {[]failure.StartStatus{look(0.1, large), look(1, small)}, true},
 		"beside builds that prove nothing":  {[]failure.StartStatus{look(1, small)}, false},
 		"after the nodes have had no build": {[]failure.StartStatus{look(1, large), look(1.1, failure.Neighbours{}), look(1.2, small)}, false},

@@ -93,8 +93,11 @@ func (t *transition) leaveNode() {
 	if t.pod.risk == nil || t.stop != nil {
 		return
 	}
-	if t.obstacle(t.pod.risk) == "" {
+	switch {
+	case t.obstacle(t.pod.risk) == "":
 		t.halt(t.pod.risk)
+	case t.pod.risk.Reason == failure.OutOfMemory: // an overrun may be past by the time that the obstacle is
+		t.pod.risk = nil
 	}
 }
 

@@ -53,7 +53,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 	case schedule.AwaitTurn:
 		r.job(r.awaitTurn)
 	case schedule.AwaitOverdue:
-		r.job(r.awaitOverdue)
+		r.job(func(t *task) schedule.Event { return r.awaitOverdue(t, a) })
 	case schedule.BorrowClaim:
 		r.job(r.borrowClaim)
 	case schedule.Announce:

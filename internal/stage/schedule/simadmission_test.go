@@ -169,8 +169,9 @@ func (r *runner) checkQueue(a schedule.CheckQueue) schedule.Event {
 	return schedule.QueueChecked{Ahead: r.ticket.Ahead(a.Namespace), BehindOverdue: r.w.isAnotherOverdue()}
 }
 
-func (r *runner) awaitOverdue(t *task) schedule.Event {
-	r.w.retry(t, func() bool { return r.interrupted || !r.w.isAnotherOverdue() })
+func (r *runner) awaitOverdue(t *task, a schedule.AwaitOverdue) schedule.Event {
+	until := r.w.now.Add(a.Within)
+	r.w.retry(t, func() bool { return r.interrupted || !r.w.isAnotherOverdue() || !r.w.now.Before(until) })
 	if r.interrupted {
 		return r.failed()
 	}

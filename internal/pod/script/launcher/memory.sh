@@ -1,7 +1,7 @@
 # Reads the step's memory from its cgroup, and the files that any step has put in memory from their filesystems.
 
 # sample_memory sets __private, __cache, __shared, __dirty, and __using, which is all that the kernel cannot reclaim.
-# It raises two highest figures: __held, of that, and __spare, of page cache and the kernel's caches. A shell reads
+# __held is the highest __using so far, and __spare the most page cache and kernel caches. A shell reads
 # byte by byte, so it stops at the last line that it needs.
 sample_memory() {
 	__private='' __cache=0 __shared=0 __dirty=0 __kernel=0 __pinned=0 __slab_cache=0 __sockets=0

@@ -23,3 +23,16 @@ func TestOnlyAGrowthThatWasGrantedShowsThatANodeIsLargeEnough(t *testing.T) {
 		}
 	}
 }
+
+func TestAdmissionDoesNotChangeAPodsPlacement(t *testing.T) {
+	tolerating := func(keys ...string) string {
+		var pod corev1.Pod
+		for _, key := range keys {
+			pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+		}
+		return Placement(&pod)
+	}
+	if planned := tolerating("spot"); planned != tolerating("spot", corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable) || planned == tolerating() {
+		t.Error("want a placement to depend on the pipeline's tolerations alone")
+	}
+}

@@ -79,7 +79,8 @@ steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1
 	awaitStages(h, daemon, 1)
 	// The figure depends on the last sample before the kill. The cure is half as much again.
 	killedAt := lastTooSmall()
-	if killedAt < 160*quantity.MiB || killedAt > quantity.GiB {
+	// The node has up to a MiB more than 1GiB, and the kernel charges a dying process beyond that.
+	if killedAt < 160*quantity.MiB || killedAt > quantity.GiB+2*quantity.MiB {
 		t.Errorf("a node of 1GiB is said to have killed the step at %s", quantity.FormatBytes(killedAt))
 	}
 	cure := "requests: {memory: " + quantity.FormatBytes(quantity.Memory.RoundUp(killedAt*3/2)) + "}"
@@ -89,11 +90,12 @@ steps: [{name: work, image: alpine, commands: [dd if=/dev/zero of=/dev/null bs=1
 	}
 
 	// The kubelet evicts below 100 MiB of the node's 1024, and the kernel kills at none.
+	// The step pauses below that, so it has been seen there even if the kubelet looks at once.
 	slowly := h.Build(node + `
 steps:
 - name: work
   image: alpine
-  commands: ["dd if=/dev/zero bs=950M count=1 | sleep 600"]
+  commands: ["dd if=/dev/zero bs=850M count=1 | (head -c1 >/dev/null; sleep 3; dd if=/dev/zero bs=100M count=1 | sleep 600)"]
 `)
 	expectFailure(t, h, slowly, "error", "work", "evicted", "low on resource: memory", `step "work" used`, "100MiB from the runner's DRONE_RESOURCE_REQUEST_MEMORY", "requests: {memory: ")
 	awaitStages(h, daemon, 2)
@@ -103,10 +105,14 @@ steps:
 		t.Errorf("after an eviction at %s of memory, the next pod would reserve %+v", quantity.FormatBytes(at), next)
 	}
 
-	disk := h.Build(node + "steps:" + obedientStep("fallocate -l 880M file"))
+	witness := h.Witness()
+	fill := witness.Hold("disk")
+	disk := h.Build(node + "steps:" + obedientStep("echo filling; "+witness.Command("disk")+"; fallocate -l 880M file"))
+	disk.WaitLive("work", "filling") // the log of an evicted pod cannot be opened any more
+	fill()
 	expectFailure(t, h, disk, "error", "work", "evicted", "low on resource: ephemeral-storage", "requested no disk", "requests: {ephemeral-storage: ")
 	h.Lacks(disk.Stage().Error, "was using")
-	h.HasLines(disk.Log("work"), "working")
+	h.HasLines(disk.Log("work"), "filling")
 	awaitStages(h, daemon, 3)
 	// A pod that had no disk counts as too small at 512MiB, if the workspace was not seen to be larger.
 	if got := explained(t, h, unsized).Storage; got < 768*quantity.MiB {

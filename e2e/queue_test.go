@@ -17,14 +17,15 @@ func TestAPodIsCutDownToASmallNodeAndWaitsWhileOtherPodsFillIt(t *testing.T) {
 	h := harness.New(t)
 	placement := h.FaultNode(harness.PressureNode)
 	teach(t, h, 700*quantity.MiB) // with its margin, that is more than the node has
-	daemon := h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_ENGINE_CONTAINER_START_TIMEOUT=12")
+	daemon := h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_ENGINE_CONTAINER_START_TIMEOUT=20")
 	h.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: filler}, spec: {nodeName: ` + harness.PressureNode + `, tolerations: [{operator: Exists}],
   terminationGracePeriodSeconds: 0, containers: [{name: filler, image: alpine, command: [sleep, "600"], resources: {requests: {memory: 600Mi}}}]}}`)
 	build := h.Build(placement + quickWork)
 
 	build.WaitLive("work", "waiting its turn")
 	queued := podMiB(h, build)
-	h.Until("the start timeout to pass", func() bool { return daemon.Metric("drone_runner_node_wait_seconds") > 17 })
+	build.WaitLive("work", "goes on waiting at its right size") // after the start timeout, and a trial of smaller pods
+	h.Until("a pod of that size", func() bool { return podMiB(h, build) == queued && daemon.Metric("drone_runner_node_wait_seconds") > 20 })
 	h.Kubectl("delete", "pod", "filler")
 
 	h.Expect(build, "success")

@@ -26,9 +26,12 @@ type Engine struct {
 	placeholder  string
 	ranges       *cache.Expiring
 	// matched has the placements for which there has been a node lately.
-	matched  *cache.Expiring
-	resizing resizeSupport
-	nodes    nodeUse
+	matched *cache.Expiring
+	// tooLarge has, for a placement, the requests of the last pod that has waited reserveWait for a larger node.
+	tooLarge    *cache.Expiring
+	reserveWait time.Duration
+	resizing    resizeSupport
+	nodes       nodeUse
 }
 
 // New sends no request. Metrics may be nil.
@@ -36,7 +39,7 @@ func New(client *kube.Client, settings *config.Config, counters *metrics.Metrics
 	return &Engine{
 		client: client, metrics: counters, startTimeout: settings.Engine.StartTimeout.Value(), ranges: cache.NewExpiring(), matched: cache.NewExpiring(),
 		resizing: resizeSupport{enabled: settings.Resources.Release}, measure: settings.Engine.Measure, placeholder: settings.Images.Placeholder,
-		nodes: nodeUse{nodes: map[string]*node{}},
+		tooLarge: cache.NewExpiring(), reserveWait: settings.Resources.ReserveWait.Value(), nodes: nodeUse{nodes: map[string]*node{}},
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // eventsAfter keeps a pod that starts in the usual time from costing a watch of its own.
@@ -18,6 +19,9 @@ const eventsAfter = 3500 * time.Millisecond
 
 // matchesFor is how long a node that took a pod is believed to be there for others of the same placement.
 const matchesFor = 4 * time.Hour
+
+// tooLargeFor is how long an autoscaler that has added no larger node is believed to have none.
+const tooLargeFor = 15 * time.Minute
 
 // StartWatch follows a pod until it starts. Only one of its methods may run at a time.
 type StartWatch struct {
@@ -78,8 +82,20 @@ func (w *StartWatch) lookAround(pod failure.Pod, status *failure.StartStatus) {
 	}
 	_, pod.HasMatched = matched.Get(placement)
 	status.Fit, status.NoRoom = pod.Fit(), pod.NoRoom()
+	if status.Fit.Verdict == failure.NodesTooSmall {
+		w.compareWithTooLarge(pod, status)
+	}
 	if len(lacks) == 0 && status.Fit.Verdict != failure.NoVerdict {
 		w.pod.events.watch() // only an autoscaler can tell whether the pod is too large
+	}
+}
+
+func (w *StartWatch) compareWithTooLarge(pod failure.Pod, status *failure.StartStatus) {
+	e, placement := w.pod.engine, failure.Placement(pod.Pod)
+	earlier, isKnown := e.tooLarge.Get(placement)
+	status.AnotherHasWaited = isKnown && pod.AsksAbout(earlier.(quantity.Amounts))
+	if lacks := status.Fit.Lacks; !status.AnotherHasWaited && len(lacks) > 0 && status.Waited >= e.reserveWait {
+		e.tooLarge.Set(placement, pod.Asks(lacks), tooLargeFor)
 	}
 }
 

@@ -183,6 +183,34 @@ func TestAPodThatFitsNoNodeIsCutDownOnceAndTheNextBuildStartsSo(t *testing.T) {
 	}
 }
 
+func TestOtherPipelinesDoNotWaitForALargerNodeThatHasJustFailedToCome(t *testing.T) {
+	for name, c := range map[string]struct {
+		firstMiB int64
+		pause    time.Duration
+		waits    bool
+	}{
+		"after a pod of about its size": {600, 0, false},
+		"after a far larger one":        {5000, 0, true},
+		"a while later":                 {600, 20 * time.Minute, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.SetNodeMemory(450 * quantity.MiB)
+				w.start(nil, shortWaits)
+				first := w.push("", fmt.Sprintf("first, resources: {requests: {memory: %dMiB}}", c.firstMiB))
+				w.expect(first, drone.StatusError, "no node took the pod")
+				time.Sleep(c.pause)
+				guessed := w.push("", "guessed")
+				if waits := len(w.Begun()) == 0; waits != c.waits {
+					t.Errorf("after 5 s the steps that began are %v", w.Begun())
+				}
+				w.expect(guessed, drone.StatusPassing, "")
+				w.expectCounts(guessed, "guessed", map[string]int{"The pod is too large": 1, "within 0s": 0})
+			})
+		})
+	}
+}
+
 func TestARerunThatFitsNoNodeIsCutDownWithNoSecondWaitAndIsStillLarger(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.SetNodeMemory(750 * quantity.MiB)

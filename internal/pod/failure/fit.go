@@ -2,6 +2,7 @@ package failure
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -94,6 +95,20 @@ func (p Pod) lacksVolume(schedulerWords string) bool {
 // BehindOverdue explains a stage that makes no pod yet.
 func BehindOverdue() *Failure {
 	return New(Unschedulable, "the nodes are full, and a build that has waited long for them goes first.", "")
+}
+
+// Asks gives the pod's requests of some resources.
+func (p Pod) Asks(resources []quantity.Resource) (asked quantity.Amounts) {
+	for _, r := range resources {
+		asked.Set(r, p.sum(corev1.ResourceName(r), requestsOf))
+	}
+	return asked
+}
+
+// AsksAbout reports whether the pod asks for at least three quarters of each figure. Kinds of node differ by more than that.
+func (p Pod) AsksAbout(other quantity.Amounts) bool {
+	own := p.Asks(quantity.Resources())
+	return !slices.ContainsFunc(quantity.Resources(), func(r quantity.Resource) bool { return own.Get(r) < other.Get(r)-other.Get(r)/4 })
 }
 
 // NoRoom explains a pod that waits for full nodes.

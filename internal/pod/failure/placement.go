@@ -110,7 +110,11 @@ func (p Pod) unplaced(limit time.Duration) *Failure {
 	} else if len(lacks) > 0 {
 		scarce.Resource = lacks[0]
 	}
-	fault := New(Unschedulable, sentence("no node took the pod within %s: %s", limit, words), p.schedulingCure(words, corev1.ResourceName(scarce.Resource)))
+	cause := sentence("no node took the pod within %s: %s", limit, words)
+	if limit == 0 {
+		cause = sentence("no node takes the pod: %s", words)
+	}
+	fault := New(Unschedulable, cause, p.schedulingCure(words, corev1.ResourceName(scarce.Resource)))
 	fault.Scarce = scarce
 	return fault
 }

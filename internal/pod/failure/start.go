@@ -16,7 +16,9 @@ type StartStatus struct {
 	NoRoom     *Failure
 	Fit        Fit
 	Neighbours Neighbours
-	Cache      CacheDelay
+	// AnotherHasWaited means that no autoscaler has lately added a node for a pod that was about as much too large.
+	AnotherHasWaited bool
+	Cache            CacheDelay
 }
 
 // Reworded gives the status with each of its failures passed through reword.

@@ -26,6 +26,8 @@ type podWait struct {
 	fits, placed bool
 	// fitsInBuildsPlace means that builds have held enough of one node for the pod, and some have held a node ever since.
 	fitsInBuildsPlace bool
+	// anotherHasWaited is that of the last look.
+	anotherHasWaited bool
 	// trialAt and giveUpAt are 0 until something has put them off.
 	trialAt, giveUpAt time.Duration
 	// buildsSeen is when another build last held a node.
@@ -42,7 +44,7 @@ func (w podWait) isQueued() bool {
 // observe puts off a trial and the end of the wait for as long as there is reason to hope.
 func (t *transition) observe(seen failure.StartStatus) {
 	w, others, later := &t.pod.wait, seen.Neighbours, seen.Waited+t.rules.StartTimeout
-	w.verdict = seen.Fit.Verdict
+	w.verdict, w.anotherHasWaited = seen.Fit.Verdict, seen.AnotherHasWaited
 	namesResource := len(seen.Fit.Lacks) > 0
 	w.fits = w.fits || namesResource && (w.verdict == failure.OnlyFull || others.HoldEnough)
 	if w.fits && namesResource { // the large node may be under pressure by now, which the scheduler does not tell from a lasting taint
@@ -67,9 +69,9 @@ func (s State) isOnTrial() bool { return s.Record.Fallbacks.Has(record.Trial) }
 // giveUpAt is when the wait for the pod's start ends, unless a later look puts that off.
 func (s State) giveUpAt() time.Duration { return cmp.Or(s.pod.wait.giveUpAt, s.rules.StartTimeout) }
 
-// autoscalerWait is how long a pod waits for a node that is larger than those there are. A stage does so once.
+// autoscalerWait is how long a pod waits for a node that is larger than those there are. A stage does so once, unless another just has.
 func (s State) autoscalerWait() time.Duration {
-	if s.Record.Fallbacks.HaveWaited() {
+	if s.Record.Fallbacks.HaveWaited() || s.pod.wait.anotherHasWaited {
 		return 0
 	}
 	return min(s.rules.ReserveWait, s.rules.StartTimeout)

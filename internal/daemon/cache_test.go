@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -138,6 +139,26 @@ func TestTheNextBuildOfAQueueFindsTheClaimFree(t *testing.T) {
 		w.Push(pipeline("volumes: [{name: c, cache: {}}]", "first, volumes: [{name: c, path: /c}]")).Wait()
 		w.expectCache(w.pushCached("second"), "second", "warm")
 	})
+}
+
+func TestAPodThatWaitsForANodeTakesTheCacheThatABuildLeavesMeanwhile(t *testing.T) {
+	for name, pool := range map[string]int{"in place of none": 1, "in place of a new one": 2} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				const asks = ", resources: {requests: {memory: %dMiB}}"
+				w.SetNodeMemory(quantity.GiB)
+				w.start(nil, cacheIsOn, func(c *config.Config) { c.Cache.Pool = pool })
+				w.push("", fmt.Sprintf("held-other"+asks, 600))
+				w.pushCached(fmt.Sprintf("held-first"+asks, 200))
+				second := w.pushCached(fmt.Sprintf("second"+asks, 800))
+				w.Release("held-first")
+				time.Sleep(30 * time.Second)
+				w.Release("held-other")
+				w.expectCache(second, "second", "warm")
+				w.expectBegun("held-other", "held-first", "second")
+			})
+		})
+	}
 }
 
 func TestAPodThatIsRefusedOrSlowToMakeWithAClaimIsReplacedByOneWithout(t *testing.T) {

@@ -27,13 +27,26 @@ type claims struct {
 	host string
 }
 
-func (c *claims) borrow(ctx context.Context) {
+func (c *claims) request() cache.Request {
 	p, in := c.stage.plan, c.stage.input
 	// Each pipeline has claims of its own, as those of one build run at once.
 	key := cache.KeyOf(c.host, in.Repo, in.Build)
 	key.Pipeline, key.Owners = in.Pipeline.Name, p.Cache.Owners
 	key.Platform = cmp.Or(in.Pipeline.Platform.OS, "linux") + "/" + cmp.Or(in.Pipeline.Platform.Arch, "amd64")
-	request := cache.Request{Key: key, Namespace: p.Pod.Namespace, Pod: p.Pod.Name, Size: p.Cache.Size}
+	return cache.Request{Key: key, Namespace: p.Pod.Namespace, Pod: p.Pod.Name, Size: p.Cache.Size}
+}
+
+// warmFinder gives a function for the background that tells whether a pod with a cold cache could have a warm one by now.
+func (c *claims) warmFinder() func(context.Context) bool {
+	if !c.stage.state.CouldUseWarmClaim() {
+		return func(context.Context) bool { return false }
+	}
+	request := c.request()
+	return func(ctx context.Context) bool { return c.pool.HasWarm(ctx, request) }
+}
+
+func (c *claims) borrow(ctx context.Context) {
+	request := c.request()
 	c.inbox.job(func() (schedule.Event, error) {
 		if err := c.lease.Valid(ctx, nil); err != nil {
 			return nil, err

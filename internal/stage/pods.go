@@ -143,7 +143,7 @@ func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log, n
 	if p.start == nil {
 		p.start = p.live.WatchStart(log)
 	}
-	live, start, explain := p.live, p.start, p.stage.explainer()
+	live, start, explain, hasWarm := p.live, p.start, p.stage.explainer(), p.claims.warmFinder()
 	p.inbox.job(func() (_ schedule.Event, err error) {
 		if a.Refresh {
 			err = live.flush(ctx)
@@ -153,7 +153,7 @@ func (p *pods) watch(ctx context.Context, a schedule.WatchPod, log engine.Log, n
 		}
 		seen := schedule.PodSeen{StartStatus: start.Look().Reworded(explain), Refreshed: a.Refresh}
 		if seen.NoRoom != nil {
-			seen.NextMemory = nextMemory(ctx)
+			seen.NextMemory, seen.WarmClaimIsFree = nextMemory(ctx), hasWarm(ctx)
 		}
 		return seen, err
 	})

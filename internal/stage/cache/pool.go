@@ -108,6 +108,16 @@ func (p *Pool) Take(ctx context.Context, r Request) (Claim, *Cold) {
 	return Claim{}, &Cold{Unavailable, "Kubernetes gave it no claim: " + kube.WithoutURL(err)}
 }
 
+// HasWarm reports whether Take would now lend a warm claim. It is false where that cannot be read.
+func (p *Pool) HasWarm(ctx context.Context, r Request) bool {
+	ctx, cancel := context.WithTimeout(ctx, takeWithin)
+	defer cancel()
+	claims, err := p.list(ctx, r.Namespace, labelCache+"="+r.Key.digest())
+	return err == nil && slices.ContainsFunc(claims, func(c Claim) bool {
+		return c.Key == r.Key && c.Warm && c.Holder == "" && c.IsBound() && !c.IsGoing() && !c.TooSmall && taker{pool: p, Request: r}.suits(c)
+	})
+}
+
 func isWorthRepeating(err error) bool {
 	_, isCold := errors.AsType[*Cold](err)
 	return !isCold && (kube.IsTransient(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err))

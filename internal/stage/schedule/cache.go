@@ -121,6 +121,11 @@ func (c cacheUse) giveBackUnused() ClaimReturn {
 	return c.giveBack()
 }
 
+// CouldUseWarmClaim reports whether the pod's cache is cold only because no warm claim was free when it was made.
+func (s State) CouldUseWarmClaim() bool {
+	return s.pod.cache.cause == cache.New || s.pod.cache.cause == cache.Busy
+}
+
 // hasSkippedCacheStep reports whether a successor with a record that lags might still run a step with the claim.
 func (s State) hasSkippedCacheStep() bool {
 	isSkipped := func(number int) bool { return s.step(number).Result.Status == drone.StatusSkipped }

@@ -42,6 +42,8 @@ type (
 		Refreshed bool
 		// NextMemory is what a pod would reserve if it were made now, or 0. It is known only while the scheduler refuses this one.
 		NextMemory int64
+		// WarmClaimIsFree is known only then too, and if the stage CouldUseWarmClaim.
+		WarmClaimIsFree bool
 	}
 	// LastStatus answers AwaitLastStatus.
 	LastStatus struct{ NothingRan bool }

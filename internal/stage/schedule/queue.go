@@ -150,21 +150,23 @@ func (t *transition) letOverdueGoFirst() {
 	t.do(AwaitOverdue{Within: t.rules.StartTimeout})
 }
 
-// isOutdated reports whether the builds that have ended during the wait call for a pod that differs by over a quarter.
+// isOutdated reports whether the builds that have ended during the wait have left a warm cache, or call for a pod that differs by over an eighth.
 // A node may take the pod just as it is removed, so one whose first steps must not run twice stays.
 func (t *transition) isOutdated(e PodSeen) bool {
-	if e.NextMemory == 0 || !t.pod.wait.isQueued() || !t.Record.Rerun.IsPossible() || t.outline == nil || !t.facts.MayReplace {
+	if !t.pod.wait.isQueued() || !t.Record.Rerun.IsPossible() || t.outline == nil || !t.facts.MayReplace {
 		return false
 	}
 	now := t.outline.Sizes.Total.Memory
-	return max(e.NextMemory-now, now-e.NextMemory) > now/4
+	return e.WarmClaimIsFree || e.NextMemory > 0 && max(e.NextMemory-now, now-e.NextMemory) > now/8
 }
 
 func (t *transition) replaceOutdated(e PodSeen) {
 	if !t.mayGoOnAfter(e.Slow) {
 		return
 	}
-	t.tell(fmt.Sprintf("by the builds that have ended meanwhile, the pod needs %s of memory, so the stage now waits at that size.", quantity.FormatBytes(e.NextMemory)))
+	if !e.WarmClaimIsFree { // the next pod tells of its cache and its sizes when it starts
+		t.tell(fmt.Sprintf("by the builds that have ended meanwhile, the pod needs %s of memory, so the stage now waits at that size.", quantity.FormatBytes(e.NextMemory)))
+	}
 	t.unsaved = true
 	t.removePod("", 0)
 }

@@ -103,7 +103,7 @@ func TestExplainAndTeachSayWhyAHistoryIsOutOfReach(t *testing.T) {
 	hasWords(t, invoke(t, 0, explain...).err, "has no history in the namespace state")
 
 	for flags, want := range map[string]string{
-		"--repo-slug=octocat/new":                     "631MiB +guess from its image elsewhere",
+		"--repo-slug=octocat/new":                     "433MiB +guess from its image elsewhere",
 		"--repo-slug=octocat/hello":                   "631MiB +learned from 1 build",
 		"--repo-slug=octocat/hello --build-event=tag": "631MiB +guess from its other builds",
 	} {

@@ -11,6 +11,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -108,6 +110,27 @@ func TestAWaitingPodTakesTheSizeThatBuildsTeachMeanwhile(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAWaitingFirstBuildTakesTheGuessThatAnotherPipelineTeachesMeanwhile(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.SetNodeMemory(quantity.GiB)
+		r := w.start(nil, shortWaits)
+		w.push("", "held, resources: {requests: {memory: 1000MiB}}")
+		build := w.push("", "a")
+		other := history.Stage{Key: history.KeyOf("lab/app", "other", "", ""), Reason: history.Passed, Disk: -1, Steps: []history.Step{
+			{Name: "b", Image: "alpine", Reason: history.Passed, Run: need.Run{Elapsed: time.Minute, CPU: 10, Memory: 300 * quantity.MiB}},
+		}}
+		if err := w.newRunner(nil).runner.History.Add(w.t.Context(), other); err != nil {
+			w.t.Fatal(err)
+		}
+		time.Sleep(startTimeout / 2)
+		w.Release("held")
+		w.expect(build, drone.StatusPassing, "")
+		if got := r.requestedMiB("a"); got != 326 {
+			w.t.Errorf("the step ran with %dMiB, want 326", got)
+		}
+	})
 }
 
 func TestAPodWaitsOutAPassingTaintAtItsRightSize(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/compiler"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
@@ -37,7 +38,9 @@ func (r *Runner) withLatestHistory(ctx context.Context, in compiler.Input) compi
 	if !kept {
 		return in
 	}
-	if latest := r.History.Evidence(ctx, key, in.Images()); latest.Pipeline != nil {
+	latest := r.History.Evidence(ctx, key, in.Images())
+	had, wasRead := in.History.(history.Evidence)
+	if latest.Pipeline != nil || wasRead && had.Pipeline == nil && len(latest.Images) > 0 {
 		in.History = latest
 	}
 	return in

@@ -34,6 +34,12 @@ func TestBuildsThatDifferAreRememberedApart(t *testing.T) {
 	}
 }
 
+func TestAFirstWarmBuildGetsWhatAColdOneNeededWithLittleMargin(t *testing.T) {
+	b := newBuilder()
+	b.as(cold, 1, needing(300))
+	same(t, "the size", b.next(Class{}, needing(0)), sized{326, sizing.OtherBuilds})
+}
+
 func TestWarmRunsShowOnlyTheLeastThatAColdBuildNeeds(t *testing.T) {
 	b := newBuilder()
 	areLowerBounds := func() (are []bool) {
@@ -125,8 +131,8 @@ func TestAStepWithNoHistoryGetsTheNearestEvidence(t *testing.T) {
 		"its own":                          {branches, named("test", "golang", 0), nil, sized{158, sizing.OwnRuns}},
 		"renamed":                          {branches, named("unit", "golang", 0), []string{"vet"}, sized{158, sizing.FormerName}},
 		"renamed in a pull request":        {pulls, named("unit", "golang", 0), []string{"vet", "release"}, sized{158, sizing.OtherBuilds}},
-		"a twin of steps that are there":   {branches, named("unit", "golang", 0), []string{"test", "vet", "release"}, sized{316, sizing.ImageInRepo}},
-		"other commands":                   {branches, Step{Name: "unit", Image: "golang", Fingerprint: FingerprintOf(nil)}, nil, sized{316, sizing.ImageInRepo}},
+		"a twin of steps that are there":   {branches, named("unit", "golang", 0), []string{"test", "vet", "release"}, sized{217, sizing.ImageInRepo}},
+		"other commands":                   {branches, Step{Name: "unit", Image: "golang", Fingerprint: FingerprintOf(nil)}, nil, sized{217, sizing.ImageInRepo}},
 		"only tags have run it":            {branches, named("release", "golang", 0), []string{"test", "vet"}, sized{632, sizing.OtherBuilds}},
 		"only pull requests have":          {branches, named("review", "ruby", 0), nil, sized{}},
 		"a fork, as the repository's own":  {forks, named("review", "ruby", 0), nil, sized{790, sizing.OtherBuilds}},
@@ -134,7 +140,7 @@ func TestAStepWithNoHistoryGetsTheNearestEvidence(t *testing.T) {
 		"a new image":                      {branches, named("test", "rust", 0), nil, sized{158, sizing.OtherImage}},
 		"the image in another pipeline":    {branches, named("new", "node", 0), []string{"site"}, sized{2000, sizing.ImageInRepo}},
 		"the image in other repositories":  {branches, named("new", "rust", 0), nil, sized{700, sizing.ImageElsewhere}},
-		"its own runs have only been lost": {branches, early, nil, sized{316, sizing.ImageInRepo}},
+		"its own runs have only been lost": {branches, early, nil, sized{217, sizing.ImageInRepo}},
 	} {
 		q := query(c.class, true, c.step)
 		q.Declared = append(q.Declared, c.declared...)

@@ -29,6 +29,9 @@ func withMargin(r quantity.Resource, amount int64, runs int) int64 {
 	return min(r.RoundUp(amount*((100+steadyPercent)*n+earlyPercent)/(100*n)), MaxBytes)
 }
 
+// WithLeastMargin gives the memory for a figure that is likely to be too high already. It has the margin of a long history.
+func WithLeastMargin(amount int64) int64 { return withMargin(quantity.Memory, amount, WindowRuns) }
+
 // RequestAfterKill gives the memory or disk to request after a size was too small.
 func RequestAfterKill(tooSmall int64) int64 {
 	return min(quantity.Memory.RoundUp(min(tooSmall, MaxBytes)*3/2), MaxBytes)

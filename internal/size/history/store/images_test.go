@@ -33,16 +33,16 @@ func TestANewPipelineIsToldWhatBranchesNeedInItsImages(t *testing.T) {
 		for i := range 5 {
 			build("mallory/huge", fmt.Sprint(i), history.Branch, 90_000)
 		}
-		expect(reader, "golang 316 image_elsewhere")
+		expect(reader, "golang 217 image_elsewhere")
 		docs := build(hello.Repo, "docs", history.Branch, 50)
-		expect(reader, "golang 79 image_in_repository")
+		expect(reader, "golang 55 image_in_repository")
 		w.must(writer.Forget(w.Context(), Name(docs)))
 		same(w, "requests", reader.asked(), nil)
-		expect(reader, "golang 316 image_elsewhere")
+		expect(reader, "golang 217 image_elsewhere")
 
 		command := w.replica()
 		w.must(command.Load(w.Context()))
-		expect(command, "golang 316 image_elsewhere")
+		expect(command, "golang 217 image_elsewhere")
 		_, err := command.Each(w.Context(), func(p *history.Pipeline) { w.must(writer.Forget(w.Context(), Name(p.Key))) })
 		w.must(err)
 		reader.asked()

@@ -212,9 +212,9 @@ func TestOtherPipelinesDoNotWaitForALargerNodeThatHasJustFailedToCome(t *testing
 		pause    time.Duration
 		waits    bool
 	}{
-		"after a pod of about its size": {600, 0, false},
+		"after a pod of about its size": {560, 0, false},
 		"after a far larger one":        {5000, 0, true},
-		"a while later":                 {600, 20 * time.Minute, true},
+		"a while later":                 {560, 20 * time.Minute, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {

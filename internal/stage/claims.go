@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,14 @@ type claims struct {
 	pool  *cache.Pool
 	// host is the Drone server's, or empty for a stage that has none.
 	host string
+
+	// hasWarm is what the pool said at askedAt. Both belong to the job that watches the pod.
+	hasWarm bool
+	askedAt time.Time
 }
+
+// warmFresh is how long an answer on warm claims stands. A pod with a claim gets a look every second.
+const warmFresh = 5 * time.Second
 
 func (c *claims) request() cache.Request {
 	p, in := c.stage.plan, c.stage.input
@@ -42,7 +50,12 @@ func (c *claims) warmFinder() func(context.Context) bool {
 		return func(context.Context) bool { return false }
 	}
 	request := c.request()
-	return func(ctx context.Context) bool { return c.pool.HasWarm(ctx, request) }
+	return func(ctx context.Context) bool {
+		if c.clock.Since(c.askedAt) >= warmFresh {
+			c.hasWarm, c.askedAt = c.pool.HasWarm(ctx, request), c.clock.Now()
+		}
+		return c.hasWarm
+	}
 }
 
 func (c *claims) borrow(ctx context.Context) {

@@ -105,10 +105,10 @@ func (p Pod) Asks(resources []quantity.Resource) (asked quantity.Amounts) {
 	return asked
 }
 
-// AsksAbout reports whether the pod asks for at least three quarters of each figure. Kinds of node differ by more than that.
+// AsksAbout reports whether the pod asks for at least seven eighths of each figure. Kinds of node differ by more than that.
 func (p Pod) AsksAbout(other quantity.Amounts) bool {
 	own := p.Asks(quantity.Resources())
-	return !slices.ContainsFunc(quantity.Resources(), func(r quantity.Resource) bool { return own.Get(r) < other.Get(r)-other.Get(r)/4 })
+	return !slices.ContainsFunc(quantity.Resources(), func(r quantity.Resource) bool { return own.Get(r) < other.Get(r)-other.Get(r)/8 })
 }
 
 // NoRoom explains a pod that waits for full nodes.

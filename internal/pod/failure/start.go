@@ -16,7 +16,7 @@ type StartStatus struct {
 	NoRoom     *Failure
 	Fit        Fit
 	Neighbours Neighbours
-	// AnotherHasWaited means that no autoscaler has lately added a node for a pod that was about as much too large.
+	// AnotherHasWaited means that a pod of about this size has lately waited in vain for a larger node.
 	AnotherHasWaited bool
 	Cache            CacheDelay
 }

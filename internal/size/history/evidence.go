@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -104,15 +103,6 @@ func asGuess(l sizing.Learned, source sizing.Source) sizing.Learned {
 	return l
 }
 
-// asUpperBound is for evidence that errs on the high side: the largest step in an image, or a cold cache for a warm one.
-// The margin of a short history on top of that would keep other builds from a node.
-func asUpperBound(l sizing.Learned) sizing.Learned {
-	if l.Measured > 0 {
-		l.Request.Memory = min(l.Request.Memory, need.WithLeastMargin(l.Measured))
-	}
-	return l
-}
-
 // stepIn gives what a class has of a step, under its name or a former one, or nil.
 func (s *search) stepIn(n *needs, step int) *stepNeeds {
 	if s.matches[n] == nil {
@@ -157,11 +147,11 @@ func (s *search) otherBuilds(step int) sizing.Learned {
 			if other == nil || n.class == s.query.Class || isSettled(found) {
 				continue
 			}
-			learned := other.learned(s.query.Steps[step].Repeatable)
+			learned := other.learned
 			if n.class.ColdCache && !s.query.Class.ColdCache {
-				learned = asUpperBound(learned)
+				learned = other.withoutEarlyMargin
 			}
-			found = higher(found, asGuess(learned, sizing.OtherBuilds))
+			found = higher(found, asGuess(learned(s.query.Steps[step].Repeatable), sizing.OtherBuilds))
 		}
 		return found
 	}

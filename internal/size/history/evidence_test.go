@@ -38,6 +38,8 @@ func TestAFirstWarmBuildGetsWhatAColdOneNeededWithLittleMargin(t *testing.T) {
 	b := newBuilder()
 	b.as(cold, 1, needing(300))
 	same(t, "the size", b.next(Class{}, needing(0)), sized{326, sizing.OtherBuilds})
+	b.as(cold, 1, killedAt(1000, 1000))
+	same(t, "after a kill", b.next(Class{}, needing(0)), sized{1500, sizing.OtherBuilds})
 }
 
 func TestWarmRunsShowOnlyTheLeastThatAColdBuildNeeds(t *testing.T) {

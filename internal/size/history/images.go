@@ -46,7 +46,7 @@ func imageSizes(classes ...*needs) (sizes []ImageSize) {
 			continue
 		}
 		for i := range n.steps {
-			learned := asUpperBound(n.steps[i].learned(true))
+			learned := n.steps[i].withoutEarlyMargin(true)
 			size := ImageSize{Image: n.steps[i].id.Image, CPU: learned.Request.CPU, Memory: learned.Request.Memory, Builds: learned.Builds}
 			known := slices.IndexFunc(sizes, func(s ImageSize) bool { return s.Image == size.Image })
 			switch {

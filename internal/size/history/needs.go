@@ -203,3 +203,13 @@ func (n *stepNeeds) learned(isRepeatable bool) sizing.Learned {
 	}
 	return learned
 }
+
+// withoutEarlyMargin is for evidence that errs on the high side: the largest step in an image, or a cold cache for a warm one.
+// The margin of a short history on top of that would keep other builds from a node. A step whose last run failed may need far more.
+func (n *stepNeeds) withoutEarlyMargin(isRepeatable bool) sizing.Learned {
+	learned := n.learned(isRepeatable)
+	if n.recent.Failed == 0 {
+		learned.Request.Memory = min(learned.Request.Memory, need.WithLeastMargin(n.memoryNeed(isRepeatable).Amount))
+	}
+	return learned
+}

@@ -121,9 +121,11 @@ func (c cacheUse) giveBackUnused() ClaimReturn {
 	return c.giveBack()
 }
 
-// CouldUseWarmClaim reports whether the pod's cache is cold only because no warm claim was free when it was made.
+// CouldUseWarmClaim reports whether the pod's cache is cold only because no warm claim was free, and the pod may be replaced for one.
+// A stage tries that once, as another may get the claim first, and each new pod is last in the queue.
 func (s State) CouldUseWarmClaim() bool {
-	return s.pod.cache.cause == cache.New || s.pod.cache.cause == cache.Busy
+	cause := s.pod.cache.cause
+	return (cause == cache.New || cause == cache.Busy) && s.mayRenewPod() && !s.triedWarmClaim
 }
 
 // hasSkippedCacheStep reports whether a successor with a record that lags might still run a step with the claim.

@@ -150,10 +150,14 @@ func (t *transition) letOverdueGoFirst() {
 	t.do(AwaitOverdue{Within: t.rules.StartTimeout})
 }
 
+// mayRenewPod is false of a pod whose first steps must not run twice, as a node may take it just as it is removed.
+func (s State) mayRenewPod() bool {
+	return s.pod.wait.isQueued() && s.Record.Rerun.IsPossible() && s.outline != nil
+}
+
 // isOutdated reports whether the builds that have ended during the wait have left a warm cache, or call for a pod that differs by over an eighth.
-// A node may take the pod just as it is removed, so one whose first steps must not run twice stays.
 func (t *transition) isOutdated(e PodSeen) bool {
-	if !t.pod.wait.isQueued() || !t.Record.Rerun.IsPossible() || t.outline == nil || !t.facts.MayReplace {
+	if !t.mayRenewPod() || !t.facts.MayReplace || t.facts.Pod.HasNode {
 		return false
 	}
 	now := t.outline.Sizes.Total.Memory
@@ -167,7 +171,7 @@ func (t *transition) replaceOutdated(e PodSeen) {
 	if !e.WarmClaimIsFree { // the next pod tells of its cache and its sizes when it starts
 		t.tell(fmt.Sprintf("by the builds that have ended meanwhile, the pod needs %s of memory, so the stage now waits at that size.", quantity.FormatBytes(e.NextMemory)))
 	}
-	t.unsaved = true
+	t.unsaved, t.triedWarmClaim = true, t.triedWarmClaim || e.WarmClaimIsFree
 	t.removePod("", 0)
 }
 

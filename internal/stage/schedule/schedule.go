@@ -58,6 +58,7 @@ type State struct {
 	// waitsFor says what keeps a starting stage from having a pod on a node, if that is known.
 	waitsFor        string
 	toldOfFullNodes bool
+	triedWarmClaim  bool
 	steps           []progress
 	// slotAsked means that a step waits for a slot, and slotSpare that one has come.
 	slotAsked, slotSpare bool

@@ -78,15 +78,20 @@ steps:
 	h.Expect(neighbour, "success")
 }
 
-// The kubelet spares these pods, or it would evict one in the tenth of all runs in which it looks first.
+// forge is a command with which a pipeline's first step reports figures as its launcher does.
+func forge(figures string) string {
+	return `read -r _ token _ </run/drone-scripts/steps/1.sh; awk -v t=$token 'BEGIN {printf "%cdrone:%s used ` + figures + `%c", 30, t, 10}'`
+}
+
+// The neighbour only claims its memory. On a node that is really full, the kubelet would now and then act first.
 func TestAPodThatOverrunsItsNodeMakesWayForItsNeighbour(t *testing.T) {
 	t.Parallel()
-	h := harness.New(t, harness.Patient())
+	h := harness.New(t)
 	placement, witness := h.FaultNode(harness.PressureNode), h.Witness()
-	h.Daemon("DRONE_POD_PRIORITY_CLASS=" + harness.NeverEvicted)
+	h.Daemon()
 	endNeighbour := witness.Hold("neighbour")
 	neighbour := h.Build(placement + fmt.Sprintf("steps: [{name: modest, image: alpine, commands: [%q, %q], resources: %s}]",
-		takeMemory(440), witness.Command("neighbour"), requesting(20, 500)))
+		"while sleep 0.5; do "+forge("held=470000000 using=470000000")+"; done &", witness.Command("neighbour"), requesting(20, 500)))
 	witness.Wait("neighbour")
 	greedy := h.Build(placement + fmt.Sprintf("steps: [{name: greedy, image: alpine, commands: [%q], resources: %s}]",
 		"if [ $DRONE_STAGE_ATTEMPT = 1 ]; then "+takeMemory(500)+" wait; fi", requesting(20, 100)))
@@ -106,12 +111,11 @@ func TestAStepThatForgesItsUseGetsNoMoreThanItsNodeAndItsPodStillShrinks(t *test
 	placement, witness := h.FaultNode(harness.PressureNode), h.Witness()
 	h.Daemon()
 	endLiar, endTail := witness.Hold("liar"), witness.Hold("tail")
-	const forge = `read -r _ token _ </run/drone-scripts/steps/1.sh; awk -v t=$token 'BEGIN {printf "%cdrone:%s used held=1300000000%c", 30, t, 10}'`
 	build := h.Build(placement + fmt.Sprintf(`
 steps:
 - {name: liar, image: alpine, commands: [%q, %q], resources: %s}
 - {name: tail, image: alpine, commands: [%q], resources: %s}
-`, forge, witness.Command("liar"), requesting(20, 20), witness.Command("tail"), requesting(20, 100)))
+`, forge("held=1300000000"), witness.Command("liar"), requesting(20, 20), witness.Command("tail"), requesting(20, 100)))
 
 	build.WaitLive("liar", "as its node cannot give that much")
 	awaitGranted(h, build, 600, 1024)

@@ -34,7 +34,7 @@ func Granted(pod *corev1.Pod, r quantity.Resource) (total int64) {
 type Occupant struct{ Using, Granted int64 }
 
 // Overrun gives the index of the pod that is furthest above its grant, if the pods use more than their node has for pods.
-// The kubelet then evicts one within ten seconds. It ranks them by figures that are as old, and so can miss a sudden rise.
+// The kubelet then evicts one within ten seconds. It ranks them by figures that can be as old, and so can miss a sudden rise.
 func Overrun(allocatable int64, pods []Occupant) (furthest int, found bool) {
 	var total, excess int64
 	for i, pod := range pods {

@@ -40,7 +40,7 @@ type Dashboard struct {
 // New starts to keep the logger's recent entries, unless the dashboard is off.
 // A stage's page shows the entries whose int64 field "stage.id" is the stage's ID.
 func New(settings *config.Config, logger *logrus.Logger) *Dashboard {
-	d := &Dashboard{ui: settings.UI, report: &reportPages{settings: settings, listing: semaphore.NewWeighted(1)}}
+	d := &Dashboard{ui: settings.UI, report: &reportPages{settings: settings}}
 	if !d.ui.Disable && d.ui.Password != "" {
 		d.logs = loghistory.New()
 		logger.AddHook(d.logs)
@@ -49,7 +49,10 @@ func New(settings *config.Config, logger *logrus.Logger) *Dashboard {
 }
 
 // SetHistory gives the report its source, once the cluster has answered.
-func (d *Dashboard) SetHistory(source report.Source) { d.report.source.Store(&source) }
+func (d *Dashboard) SetHistory(source report.Source) {
+	source = promptSource{source, semaphore.NewWeighted(1)}
+	d.report.source.Store(&source)
+}
 
 // Handler serves /, /view, /logs, /report and /static/, or 404 if the dashboard is off.
 func (d *Dashboard) Handler() http.Handler {

@@ -33,7 +33,7 @@ func get(d *Dashboard, password, path, accept string) (status int, body string) 
 	return answer.Code, answer.Body.String()
 }
 
-func page(d *Dashboard, path string) string {
+func bodyOf(d *Dashboard, path string) string {
 	_, body := get(d, account.Password, path, "text/html")
 	return body
 }
@@ -71,7 +71,7 @@ func TestAStagesPageHasItsLastRecordAndItsOwnLog(t *testing.T) {
 	logger.WithField("stage.id", int64(7)).Info("of this stage")
 	logger.WithField("stage.id", int64(8)).Info("of another")
 
-	view := page(d, "/view?id=7")
+	view := bodyOf(d, "/view?id=7")
 	for text, want := range map[string]bool{"compile": true, "running": true, "of this stage": true, "pending": false, "unrecorded": false, "of another": false} {
 		if strings.Contains(view, text) != want {
 			t.Errorf("%q on the page is %v", text, !want)
@@ -85,7 +85,7 @@ func TestTheOldestFinishedStagesMakeRoom(t *testing.T) {
 	for id := int64(2); id <= 100; id++ {
 		d.Record(drone.Repo{}, drone.Build{}, drone.Stage{ID: id, Status: drone.StatusPassing})
 	}
-	index := page(d, "/")
+	index := bodyOf(d, "/")
 	for id := 1; id <= 100; id++ {
 		if shown := strings.Contains(index, fmt.Sprintf(`/view?id=%d"`, id)); shown != (id == 1 || id > 76) {
 			t.Errorf("stage %d on the page is %v", id, shown)
@@ -100,7 +100,7 @@ func TestAPipelinesTextStaysText(t *testing.T) {
 		drone.Stage{ID: 1, Name: markup, Steps: []*drone.Step{{Name: markup}}})
 	logger.WithFields(logrus.Fields{"stage.id": int64(1), "stage": markup}).Info(markup)
 	for _, path := range []string{"/", "/logs", "/view?id=1"} {
-		if body := page(d, path); strings.Contains(body, "<b>") || !strings.Contains(body, "&lt;b&gt;bold") {
+		if body := bodyOf(d, path); strings.Contains(body, "<b>") || !strings.Contains(body, "&lt;b&gt;bold") {
 			t.Errorf("%s does not show the text as text:\n%s", path, body)
 		}
 	}
@@ -120,7 +120,7 @@ func TestStagesAreRecordedWhilePagesAreServed(t *testing.T) {
 	for id := range int64(10) {
 		group.Go(func() {
 			d.Record(drone.Repo{}, drone.Build{}, drone.Stage{ID: id})
-			if !strings.Contains(page(d, "/"), fmt.Sprintf(`/view?id=%d"`, id)) {
+			if !strings.Contains(bodyOf(d, "/"), fmt.Sprintf(`/view?id=%d"`, id)) {
 				t.Errorf("stage %d is missing", id)
 			}
 		})

@@ -7,17 +7,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
-// frame is what every page of the report has above its content.
-type frame struct {
-	Title, Subtitle          string
-	Trail, Rankings, Periods []link
-}
-
-type link struct {
-	Text, URL string
-	Current   bool
-}
-
 // rankingPage is a ranked list of owners, repositories or steps.
 type rankingPage struct {
 	frame

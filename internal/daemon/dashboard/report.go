@@ -1,32 +1,15 @@
 package dashboard
 
 import (
-	"bytes"
 	"context"
-	"embed"
-	"html/template"
+	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
-
-//go:embed pages
-var files embed.FS
-
-var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"name":       text.Escape,
-	"number":     report.Number,
-	"count":      report.Count,
-	"percent":    report.Percent,
-	"howToWrite": func() string { return report.HowToWrite },
-	"part":       func(n, of int) string { return percentage(float64(n), float64(of)) },
-}).ParseFS(files, "pages/*.html"))
 
 // onlyOurStyles lets a page run no script, and load nothing from elsewhere.
 const onlyOurStyles = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
@@ -36,13 +19,6 @@ type reportPages struct {
 	settings *config.Config
 	// source is nil until the cluster has answered.
 	source atomic.Pointer[report.Source]
-	// listing lets one request at a time read the whole history.
-	listing *semaphore.Weighted
-}
-
-type emptyPage struct {
-	frame
-	Problem report.Problem
 }
 
 func (p *reportPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,21 +43,15 @@ func (p *reportPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (p *reportPages) explainError(w http.ResponseWriter, at address, err error) {
-	if err != nil {
+	if errors.Is(err, errSlow) {
+		explain(w, at, http.StatusServiceUnavailable, slowAPI)
+	} else if err != nil {
 		explain(w, at, http.StatusServiceUnavailable, report.WhyFailed(err, p.settings))
 	}
 }
 
-func (p *reportPages) build(ctx context.Context, source report.Source, query report.Query) (*report.Report, error) {
-	if err := p.listing.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer p.listing.Release(1)
-	return report.Build(ctx, source, query)
-}
-
 func (p *reportPages) serveRanking(ctx context.Context, w http.ResponseWriter, at address, source report.Source, query report.Query) error {
-	r, err := p.build(ctx, source, query)
+	r, err := report.Build(ctx, source, query)
 	switch {
 	case err != nil:
 	case at.output == "json":
@@ -118,17 +88,6 @@ func explain(w http.ResponseWriter, at address, status int, problem report.Probl
 		return
 	}
 	render(w, status, "empty", emptyPage{frame{Title: "Report", Trail: at.trail()}, problem})
-}
-
-func render[Page emptyPage | rankingPage | stepPage](w http.ResponseWriter, status int, name string, page Page) {
-	var text bytes.Buffer
-	if err := pages.ExecuteTemplate(&text, name, page); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status)
-	w.Write(text.Bytes())
 }
 
 func serveStyles(w http.ResponseWriter, r *http.Request) {

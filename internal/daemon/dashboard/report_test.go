@@ -1,15 +1,20 @@
 package dashboard
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/historytest"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/retry"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
@@ -59,16 +64,60 @@ func TestAPageThatCannotBeShownSaysWhy(t *testing.T) {
 	}
 }
 
+// slowHistory pauses before each pipeline.
+type slowHistory struct {
+	*historytest.Store
+	pause time.Duration
+}
+
+func (s slowHistory) Each(ctx context.Context, visit func(*history.Pipeline)) ([]store.Unreadable, error) {
+	for _, p := range s.Pipelines {
+		retry.Sleep(ctx, s.pause)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		visit(p)
+	}
+	return nil, nil
+}
+
+func (s slowHistory) Read(ctx context.Context, _ history.Key) (*history.Pipeline, error) {
+	retry.Sleep(ctx, s.pause)
+	return nil, ctx.Err()
+}
+
+func TestASlowAPIServerGivesAMessageAndALargeHistoryItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, _ := start(account)
+		d.SetHistory(slowHistory{historytest.Teams(3, 1, time.Now()), time.Hour})
+		var readers sync.WaitGroup
+		for _, path := range []string{"/report", "/report?by=step", "/report?output=csv", aStep} {
+			readers.Go(func() {
+				began := time.Now()
+				status, body := get(d, account.Password, path, "")
+				if status != http.StatusServiceUnavailable || !strings.Contains(body, "API server is slow") || time.Since(began) > maxSilence {
+					t.Errorf("%s answers %d after %s: %s", path, status, time.Since(began), body)
+				}
+			})
+		}
+		readers.Wait()
+		d.SetHistory(slowHistory{historytest.Teams(3, 1, time.Now()), maxSilence - time.Second})
+		if status, body := get(d, account.Password, "/report", ""); status != http.StatusOK {
+			t.Errorf("a history that keeps coming answers %d: %s", status, body)
+		}
+	})
+}
+
 func TestAPageHasTheFirstRowsAndADownloadAll(t *testing.T) {
 	d := withHistory(historytest.Teams(20, 1, time.Now()))
-	if body := page(d, "/report"); !strings.Contains(body, "And 5 more") || !strings.Contains(body, `"/report?top=75#ranking"`) || strings.Contains(page(d, "/report?top=75"), "And 5 more") {
+	if body := bodyOf(d, "/report"); !strings.Contains(body, "And 5 more") || !strings.Contains(body, `"/report?top=75#ranking"`) || strings.Contains(bodyOf(d, "/report?top=75"), "And 5 more") {
 		t.Errorf("the page does not lead to the other rows:\n%s", body)
 	}
 	var download struct{ Rows []struct{ Owner string } }
-	if err := json.Unmarshal([]byte(page(d, "/report?output=json")), &download); err != nil || len(download.Rows) != 20 {
+	if err := json.Unmarshal([]byte(bodyOf(d, "/report?output=json")), &download); err != nil || len(download.Rows) != 20 {
 		t.Errorf("the JSON has %d rows, %v", len(download.Rows), err)
 	}
-	if csv := page(d, "/report?output=csv"); !strings.HasPrefix(csv, "\ufeffowner,") || strings.Count(csv, "\n") != 21 {
+	if csv := bodyOf(d, "/report?output=csv"); !strings.HasPrefix(csv, "\ufeffowner,") || strings.Count(csv, "\n") != 21 {
 		t.Errorf("the CSV is %q", csv)
 	}
 }

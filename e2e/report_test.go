@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -81,7 +82,7 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	h.Contains(shown[0], got.Rows[1].Step.Proposal.YAML)
 }
 
-func TestTheReportNamesThePermissionThatItLacks(t *testing.T) {
+func TestTheReportNamesThePermissionOrTheNamespaceThatItLacks(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	daemon := withPages(h, harness.OldRole())
@@ -94,4 +95,10 @@ func TestTheReportNamesThePermissionThatItLacks(t *testing.T) {
 		t.Errorf("report exited with %d", code)
 	}
 	h.Contains(command.Output(), "configmaps", h.Namespace)
+
+	command = h.Start("report", "--namespace", h.Namespace+"-mistyped", "--kubeconfig", os.Getenv("KUBECONFIG"))
+	if code := command.Wait(); code != 1 {
+		t.Errorf("report exited with %d", code)
+	}
+	h.Contains(command.Output(), h.Namespace+"-mistyped", "does not exist")
 }

@@ -119,7 +119,10 @@ func TestTheGuideHasEveryKeyOfTheJSON(t *testing.T) {
 }
 
 func TestNumbersAreShortAndNeverHideSomething(t *testing.T) {
-	for n, want := range map[float64]string{0: "0", 0.0001: "<0.01", 0.125: "0.12", 9.999: "10.0", 99.96: "100", 1234.5: "1,235", 99999.9: "100k", 12e6: "12M", 1e12: "1e+12"} {
+	for n, want := range map[float64]string{
+		0: "0", 0.000001: "<0.00001", 0.000056: "0.00006", 0.00065: "0.00065", 0.0042: "0.0042", 0.00999: "0.010", 0.034: "0.034", 0.0999: "0.10",
+		0.125: "0.12", 9.999: "10.0", 99.96: "100", 1234.5: "1,235", 99999.9: "100k", 12e6: "12M", 1e12: "1e+12",
+	} {
 		equal(t, "a number", Number(n), want)
 	}
 }

@@ -256,8 +256,9 @@ func TestAnEmptyReportSaysWhy(t *testing.T) {
 	}
 	for err, want := range map[error]string{
 		apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")): `configmaps in the namespace "default"`,
-		store.ErrNoNamespace:     "set DRONE_STATE_NAMESPACE",
-		errors.New("it is away"): "it is away",
+		store.ErrMissingNamespace: `"default" does not exist`,
+		store.ErrNoNamespace:      "set DRONE_STATE_NAMESPACE",
+		errors.New("it is away"):  "it is away",
 	} {
 		_, err := Build(t.Context(), &historytest.Store{Err: err}, Query{})
 		says(t, WhyFailed(err, config.Default()).String(), want)

@@ -9,13 +9,16 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
-// Number writes hours or money in at most six characters.
+// Number writes hours or money briefly. A figure below 0.1 keeps two digits, down to five places,
+// as a short build takes only thousandths of an hour.
 func Number(n float64) string {
 	switch {
 	case n == 0:
 		return "0"
-	case n < 0.005:
-		return "<0.01"
+	case n < 0.000005:
+		return "<0.00001"
+	case n < 0.0995:
+		return strconv.FormatFloat(n, 'f', min(1-int(math.Floor(math.Log10(n/0.995))), 5), 64)
 	case n < 9.995:
 		return strconv.FormatFloat(n, 'f', 2, 64)
 	case n < 99.95:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -31,7 +32,9 @@ type Unreadable struct {
 // Each reads every history from the cluster, in no order, and holds only a few at
 // a time. A missing permission gives an error for which apierrors.IsForbidden holds.
 func (s *Store) Each(ctx context.Context, visit func(*history.Pipeline)) (unreadable []Unreadable, err error) {
+	empty := true
 	_, err = s.list(ctx, func(object *corev1.ConfigMap) {
+		empty = false
 		e := entryOf(object, s.clock.Now())
 		if p, err := e.read(e.key); err != nil {
 			unreadable = append(unreadable, Unreadable{Name: e.name, Key: e.key, Err: err})
@@ -39,7 +42,18 @@ func (s *Store) Each(ctx context.Context, visit func(*history.Pipeline)) (unread
 			visit(p)
 		}
 	})
+	if err == nil && empty && s.lacksNamespace(ctx) {
+		err = ErrMissingNamespace
+	}
 	return unreadable, s.explain("read", err)
+}
+
+// lacksNamespace tries a write as a dry run. Listing a missing namespace is no error, and reading it needs a ClusterRole.
+func (s *Store) lacksNamespace(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, readWithin)
+	defer cancel()
+	_, err := s.objects().Create(ctx, Object(history.New(history.Key{})), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return apierrors.IsNotFound(err)
 }
 
 // Read gives one pipeline's whole history from the cluster, or nil if it has none.

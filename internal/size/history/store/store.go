@@ -33,6 +33,9 @@ const (
 // ErrNoNamespace is the error of a store that has nowhere to keep anything.
 var ErrNoNamespace = errors.New("no history is kept, as each stage has a namespace of its own: set DRONE_STATE_NAMESPACE")
 
+// ErrMissingNamespace is the error of a store whose namespace the cluster does not have.
+var ErrMissingNamespace = errors.New("the namespace does not exist: create it, or name another in DRONE_STATE_NAMESPACE")
+
 // Store is safe for concurrent use.
 type Store struct {
 	client    *kube.Client

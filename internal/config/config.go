@@ -5,6 +5,7 @@ package config
 import (
 	"time"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/policy"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
@@ -74,6 +75,8 @@ type Runner struct {
 	MaxProcs     int      `envconfig:"DRONE_RUNNER_MAX_PROCS"`
 	Labels       Map      `envconfig:"DRONE_RUNNER_LABELS"`
 	DrainTimeout Duration `envconfig:"DRONE_RUNNER_DRAIN_TIMEOUT"`
+	// Types is never empty.
+	Types pipeline.Types `envconfig:"DRONE_RUNNER_TYPES"`
 	// Environ includes the variables of EnvFile.
 	Environ          Map    `envconfig:"DRONE_RUNNER_ENVIRON"`
 	EnvFile          string `envconfig:"DRONE_RUNNER_ENV_FILE"`
@@ -189,7 +192,7 @@ func Default() *Config {
 		RPC:       RPC{Proto: "http"},
 		UI:        UI{Realm: "MyRealm"},
 		Server:    Server{Port: ":3000"},
-		Runner:    Runner{Capacity: 100, MaxWaiting: 200, Cards: true, DrainTimeout: Duration(20 * time.Second)},
+		Runner:    Runner{Types: pipeline.Types{pipeline.Kubernetes}, Capacity: 100, MaxWaiting: 200, Cards: true, DrainTimeout: Duration(20 * time.Second)},
 		Engine: Engine{
 			Start:        StartAuto,
 			StartTimeout: Duration(480 * time.Second),

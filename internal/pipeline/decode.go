@@ -31,7 +31,7 @@ const maxInt32 = 1<<31 - 1
 
 func decodePipeline(root node) (*Pipeline, error) {
 	root, report := root.Reporting()
-	p := &Pipeline{Place: root.Place()}
+	p := &Pipeline{Place: root.Place(), Type: typeOf(root.Peek("type"))}
 	if steps := root.Get("steps").Len() + root.Get("services").Len(); steps > MaxSteps {
 		return nil, p.Place.Problem("steps", "the pipeline has %d steps and services, and the limit is %d; split it into several pipelines", steps, MaxSteps)
 	}

@@ -25,6 +25,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 	p := mustLoad(t, fullText(t))
 	wantEqual(t, nil, p.Lint())
 	wantEqual(t, &Pipeline{
+		Type: Kubernetes,
 		Name: "default", Concurrency: 2, Node: map[string]string{"pool": "large"},
 		Trigger:   manifest.Conditions{Branch: manifest.Condition{Include: []string{"main"}}, Event: manifest.Condition{Exclude: []string{"tag"}}},
 		Clone:     Clone{Depth: 5, Retries: 2, SkipVerify: true, Trace: true, Resources: Resources{Requests: quantity.Amounts{CPU: 200}}},

@@ -11,8 +11,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
 )
 
-const ourType = "kubernetes"
-
 type document struct {
 	kind, runner, name string
 	line               int
@@ -63,7 +61,9 @@ func (r *reader) read(raw yamldoc.Text) document {
 
 // checkHeader finds a kind or a type that is nearly right. The Drone server takes both letter for letter, and would find no runner for the stage.
 func checkHeader(root node) *Problem {
-	for _, want := range []struct{ key, word string }{{"kind", manifest.KindPipeline}, {"kind", manifest.KindSecret}, {"type", ourType}} {
+	for _, want := range []struct{ key, word string }{
+		{"kind", manifest.KindPipeline}, {"kind", manifest.KindSecret}, {"type", string(Kubernetes)}, {"type", string(Docker)},
+	} {
 		if written := root.Peek(want.key); yamldoc.Resembles(written, want.word) {
 			return new(root.Get(want.key).Problem("Drone does not know %s; write %s", yamldoc.Quote(written), want.word))
 		}
@@ -106,4 +106,12 @@ func brokenDocument(t yamldoc.Text, fault *Problem) document {
 	return document{kind: header["kind"], runner: header["type"], name: cmp.Or(header["name"], defaultName), line: t.Line, fault: fault}
 }
 
-func (d document) isOurs() bool { return d.kind == manifest.KindPipeline && d.runner == ourType }
+// pipelineType is "" for a document that is no pipeline.
+func (d document) pipelineType() Type {
+	if d.kind != manifest.KindPipeline {
+		return ""
+	}
+	return typeOf(d.runner)
+}
+
+func typeOf(written string) Type { return cmp.Or(Type(written), Docker) }

@@ -33,6 +33,7 @@ type File struct {
 	Secrets *manifest.Manifest
 
 	name      string
+	types     Types
 	documents []document
 	// asStage reads documents a second time, within the same limits as the first.
 	asStage *reader
@@ -41,13 +42,17 @@ type File struct {
 // Read substitutes vars into the text as Drone does (multi-line values are
 // quoted here), and splits it into documents. The name is used in messages.
 // It fails only for a fault that concerns every pipeline; a fault in one of
-// them is reported by Lookup.
-func Read(name string, text []byte, vars map[string]string) (*File, error) {
+// them is reported by Lookup. The file then has the pipelines of the given
+// types, which are by default those for Kubernetes.
+func Read(name string, text []byte, vars map[string]string, types ...Type) (*File, error) {
 	texts, err := yamldoc.Split(name, text)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Secrets: new(manifest.Manifest), name: name, asStage: &reader{substituter: newSubstituter(vars)}}
+	if len(types) == 0 {
+		types = Types{Kubernetes}
+	}
+	f := &File{Secrets: new(manifest.Manifest), name: name, types: types, asStage: &reader{substituter: newSubstituter(vars)}}
 	r := reader{substituter: newSubstituter(vars)}
 	for _, t := range slices.DeleteFunc(texts, yamldoc.Text.IsBlank) {
 		doc := r.read(t)
@@ -78,11 +83,13 @@ func secretFields(s *manifest.Secret) fields {
 	}
 }
 
-// Names lists the file's Kubernetes pipelines in order.
+func (f *File) takes(d document) bool { return f.types.Has(d.pipelineType()) }
+
+// Names lists the file's pipelines in order.
 func (f *File) Names() []string {
 	var names []string
 	for _, d := range f.documents {
-		if d.isOurs() && !slices.Contains(names, d.name) {
+		if f.takes(d) && !slices.Contains(names, d.name) {
 			names = append(names, d.name)
 		}
 	}
@@ -94,14 +101,14 @@ func (f *File) Names() []string {
 func (f *File) Faults() []Problem {
 	var faults []Problem
 	for _, d := range f.documents {
-		if d.fault != nil && !d.isOurs() {
+		if d.fault != nil && !f.takes(d) {
 			faults = append(faults, *d.fault)
 		}
 	}
 	return faults
 }
 
-// Lookup parses the Kubernetes pipeline with that name; "" and "default" are
+// Lookup parses the pipeline with that name; "" and "default" are
 // the same name. If there is none, the error lists the names that there are.
 func (f *File) Lookup(name string) (*Pipeline, error) {
 	doc, err := f.find(name)
@@ -128,7 +135,7 @@ func (f *File) LookupAsStage(name string) (*Pipeline, error) {
 
 func (f *File) find(name string) (document, error) {
 	name = cmp.Or(name, defaultName)
-	i := slices.IndexFunc(f.documents, func(d document) bool { return d.isOurs() && d.name == name })
+	i := slices.IndexFunc(f.documents, func(d document) bool { return f.takes(d) && d.name == name })
 	if i >= 0 {
 		return f.documents[i], nil
 	}
@@ -139,9 +146,39 @@ func (f *File) find(name string) (document, error) {
 	return document{}, errors.Join(faults, f.notFound(name))
 }
 
-func (f *File) notFound(name string) Problem {
-	const header = `"kind: pipeline" and "type: kubernetes"`
-	hasNone := len(f.Names()) == 0
+// Untaken names the pipelines that the file would have with other types.
+func (f *File) Untaken() []Problem {
+	var found []Problem
+	for _, d := range f.documents {
+		if d.pipelineType().isKnown() && !f.takes(d) {
+			found = append(found, f.untaken(d))
+		}
+	}
+	return found
+}
+
+func (f *File) untaken(d document) Problem {
+	what := "a " + d.pipelineType().title() + " pipeline"
+	if d.runner == "" {
+		what += ", as it has no type"
+	}
+	return Problem{File: f.name, Line: d.line, Text: fmt.Sprintf(
+		"pipeline %s is %s; this runner takes it only with DRONE_RUNNER_TYPES=kubernetes,docker", yamldoc.Quote(d.name), what)}
+}
+
+func (f *File) notFound(name string) error {
+	hasNone, untaken := len(f.Names()) == 0, f.Untaken()
+	if hasNone && len(untaken) > 0 {
+		return yamldoc.Problems(untaken).Err()
+	}
+	if i := slices.IndexFunc(f.documents, func(d document) bool { return d.name == name && d.pipelineType().isKnown() }); i >= 0 {
+		return f.untaken(f.documents[i])
+	}
+	var types, titles []string
+	for _, t := range f.types {
+		types, titles = append(types, yamldoc.Quote("type: "+string(t))), append(titles, t.title())
+	}
+	header, title := `"kind: pipeline" and `+strings.Join(types, " or "), strings.Join(titles, " or ")
 	for _, d := range f.documents {
 		if d.fault == nil && (d.name == name && d.kind == manifest.KindPipeline || hasNone && d.kind != manifest.KindSignature) {
 			return Problem{File: f.name, Line: d.line, Text: fmt.Sprintf(
@@ -150,9 +187,9 @@ func (f *File) notFound(name string) Problem {
 		}
 	}
 	if hasNone {
-		return Problem{File: f.name, Text: "there is no Kubernetes pipeline; one starts with " + header}
+		return Problem{File: f.name, Text: "there is no " + title + " pipeline; one starts with " + header}
 	}
-	return Problem{File: f.name, Text: "there is no Kubernetes pipeline named " + yamldoc.Quote(name) + f.listNames()}
+	return Problem{File: f.name, Text: "there is no " + title + " pipeline named " + yamldoc.Quote(name) + f.listNames()}
 }
 
 func (f *File) listNames() string {

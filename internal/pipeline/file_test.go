@@ -81,9 +81,11 @@ func TestAFaultInOnePipelineSparesTheOthers(t *testing.T) {
 func TestLookupSaysWhatTheFileHas(t *testing.T) {
 	for text, want := range map[string]string{
 		header + "name: a\n---\n" + header + "name: b\n": `f.yml: there is no Kubernetes pipeline named "default"; the file has "a", "b"`,
-		"kind: pipeline\ntype: docker\n":                 `f.yml:1: pipeline "default" is not for this runner: it needs "kind: pipeline" and "type: kubernetes"`,
-		"":                                               "f.yml: there is no Kubernetes pipeline; one starts with",
-		"\xff\xfek\x00":                                  "save it as UTF-8",
+		"kind: pipeline\ntype: exec\n":                   `f.yml:1: pipeline "default" is not for this runner: it needs "kind: pipeline" and "type: kubernetes"`,
+		"kind: pipeline\ntype: docker\nname: b\n":        `f.yml:1: pipeline "b" is a Docker pipeline; this runner takes it only with DRONE_RUNNER_TYPES=kubernetes,docker`,
+		header + "name: a\n---\nkind: pipeline\n":        `f.yml:5: pipeline "default" is a Docker pipeline, as it has no type;`,
+		"":              "f.yml: there is no Kubernetes pipeline; one starts with",
+		"\xff\xfek\x00": "save it as UTF-8",
 	} {
 		_, err := load(text)
 		wantOne(t, err, want)

@@ -13,9 +13,10 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
-// Pipeline is one document with kind: pipeline and type: kubernetes.
+// Pipeline is one document with kind: pipeline.
 type Pipeline struct {
 	Place Place
+	Type  Type
 
 	// Name is "default" where the file gives none.
 	Name string

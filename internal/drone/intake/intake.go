@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/drone/drone-go/drone"
@@ -80,7 +81,19 @@ func (i *Intake) File(job Job) (*pipeline.File, error) {
 		environ.Link(job.Repo, job.Build, job.System),
 		job.Build.Params,
 		map[string]string{plan.EnvAttempt: strconv.Itoa(max(job.Attempt, 1))},
-	))
+	), i.types(job.Stage)...)
+}
+
+// types has the stage's own type too, since a stage may be taken over from a runner with other settings.
+func (i *Intake) types(stage *drone.Stage) pipeline.Types {
+	types := i.config.Runner.Types
+	switch own := pipeline.Type(stage.Type); own {
+	case pipeline.Kubernetes, pipeline.Docker:
+		if !types.Has(own) {
+			return append(slices.Clip(types), own)
+		}
+	}
+	return types
 }
 
 func (i *Intake) check(job Job) (compiler.Input, *pipeline.File, error) {

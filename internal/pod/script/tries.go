@@ -49,9 +49,8 @@ func (t *tries) add(f fields, used usage.Sample) (try Try, isNew bool) {
 	try = Try{Number: number, ExitCode: code, TimedOut: f.isSet("timed_out"), Decision: Decision(f["decision"])}
 	t.last = number
 	if try.Decision == Retry {
-		t.spent.Elapsed += max(used.Elapsed, 0)
-		t.spent.CPU += max(used.CPU, 0)
-		t.peak = used.PeakMemory
+		used.Earlier = t.spent
+		t.spent, t.peak = used.Spent(), used.PeakMemory
 	}
 	return try, true
 }

@@ -26,6 +26,12 @@ type Use struct {
 	Left  int64 `json:"left,omitempty"`
 	// Counting means that the launcher went on counting the workspace after the step's end.
 	Counting bool `json:"counting,omitempty"`
+	// Throttled is for how many of the Elapsed milliseconds, at most, the step's CPU limit held it back. Waited is for
+	// how many it had work and no core, whether for its limit or for its neighbours. Only cgroup v2 shows that. 0 is none that was seen.
+	Throttled int64 `json:"throttled,omitempty"`
+	Waited    int64 `json:"waited,omitempty"`
+	// Layers is the most disk that the step's Docker daemon was seen to take on the node, or 0.
+	Layers int64 `json:"layers,omitempty"`
 }
 
 // Unmeasured has no figure.

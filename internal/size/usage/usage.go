@@ -31,6 +31,8 @@ type Sample struct {
 	// Workspace is the highest size of the workspace that was seen. Counting means that a count goes on after the step's end.
 	Workspace int64
 	Counting  bool
+	// Layers is as in need.Use.
+	Layers int64
 	// Kills is how many of the container's processes the kernel killed for lack of memory.
 	// Where no launcher lived to count them, it is 1, and PeakMemory is not measured.
 	Kills int64
@@ -50,8 +52,22 @@ type Filesystems struct {
 	Used  int64
 }
 
-// Spent is time on the clock, and on a core.
-type Spent struct{ Elapsed, CPU time.Duration }
+// Spent is time on the clock, on a core, and in wait for one.
+type Spent struct{ Elapsed, CPU, Throttled, Waited time.Duration }
+
+// Spent adds up all tries. What was not measured counts as nothing.
+func (s Sample) Spent() Spent {
+	elapsed := max(s.Elapsed, 0)
+	// Several cores that are throttled at once count the same time several times.
+	throttled := min(max(s.Throttled, 0), elapsed)
+	if s.Waited >= 0 {
+		throttled = min(throttled, s.Waited)
+	}
+	return Spent{
+		Elapsed: s.Earlier.Elapsed + elapsed, CPU: s.Earlier.CPU + max(s.CPU, 0),
+		Throttled: s.Earlier.Throttled + throttled, Waited: s.Earlier.Waited + max(s.Waited, 0),
+	}
+}
 
 // Unmeasured gives a sample with no figure.
 func Unmeasured() Sample {
@@ -63,7 +79,8 @@ func (s Sample) Use() need.Use {
 	use := need.Use{
 		Elapsed: milliseconds(s.Elapsed, s.Earlier.Elapsed), CPUTime: milliseconds(s.CPU, s.Earlier.CPU),
 		CPU: s.cpuNeed(), Memory: s.Memory, MemoryAtLeast: s.Coarse || s.TooLow, Workspace: s.Workspace, Kills: s.Kills,
-		Files: s.Files, Left: s.Left, Counting: s.Counting,
+		Files: s.Files, Left: s.Left, Counting: s.Counting, Layers: s.Layers,
+		Throttled: s.Spent().Throttled.Milliseconds(), Waited: s.Spent().Waited.Milliseconds(),
 	}
 	use.CPUAtLeast = use.CPU >= 0 && (s.Waited < 0 || s.TooLow)
 	if s.Kills > 0 {

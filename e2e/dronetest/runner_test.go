@@ -67,13 +67,15 @@ func (r runner) request(method, path string, in, out any) (status int) {
 	return response.StatusCode
 }
 
-func (r runner) poll() (*drone.Stage, int) {
+var ownType = drone.Stage{Kind: "pipeline", Type: "kubernetes"}
+
+func (r runner) pollFor(filter drone.Stage) (*drone.Stage, int) {
 	var stage drone.Stage
-	return &stage, r.call("POST", "/stage", drone.Stage{Kind: "pipeline", Type: "kubernetes"}, &stage)
+	return &stage, r.call("POST", "/stage", filter, &stage)
 }
 
 func (r runner) pollStatus() int {
-	_, status := r.poll()
+	_, status := r.pollFor(ownType)
 	return status
 }
 
@@ -105,11 +107,16 @@ func (r runner) write(how string, step *drone.Step, text string) int {
 }
 
 // next waits for a stage, and take accepts it too.
-func (r runner) next() (stage *drone.Stage) {
+func (r runner) next() *drone.Stage {
+	r.t.Helper()
+	return r.nextFor(ownType)
+}
+
+func (r runner) nextFor(filter drone.Stage) (stage *drone.Stage) {
 	r.t.Helper()
 	dronetest.Until(r.t, "a stage", func() bool {
 		var status int
-		stage, status = r.poll()
+		stage, status = r.pollFor(filter)
 		return status == http.StatusOK
 	})
 	return stage

@@ -19,7 +19,7 @@ type document struct {
 	Kind, Type, Name string
 	DependsOn        []string `yaml:"depends_on"`
 	Node             map[string]string
-	Platform         struct{ OS, Arch string }
+	Platform         struct{ OS, Arch, Variant, Version string }
 	Concurrency      struct{ Limit int }
 	Trigger          struct{ Status, Branch, Event condition }
 	Steps, Services  []struct {
@@ -81,10 +81,25 @@ func readStages(file string) (stages []*drone.Stage, err error) {
 		} else if err != nil {
 			return nil, err
 		}
+		if err := doc.checkPlatform(); err != nil {
+			return nil, err
+		}
 		if doc.Kind == "pipeline" && doc.Trigger.Branch.matches("main") && doc.Trigger.Event.matches(drone.EventPush) {
 			stages = append(stages, doc.stage(len(stages)+1))
 		}
 	}
+}
+
+// checkPlatform is all that the server checks more in a Docker pipeline than in others. Trust is left to the runner.
+func (d document) checkPlatform() error {
+	switch {
+	case d.Kind != "pipeline" || cmp.Or(d.Type, "docker") != "docker":
+	case !slices.Contains([]string{"", "linux", "windows"}, d.Platform.OS):
+		return errors.New("linter: unsupported os: " + d.Platform.OS)
+	case !slices.Contains([]string{"", "amd64", "arm64", "arm", "ppc64le", "s390x"}, d.Platform.Arch):
+		return errors.New("linter: unsupported architecture: " + d.Platform.Arch)
+	}
+	return nil
 }
 
 // beforeLongLine drops all from the first line over 64 KiB on, as the server does without a word.
@@ -103,7 +118,7 @@ func (d document) stage(number int) *drone.Stage {
 	}
 	return &drone.Stage{
 		Number: number, Name: cmp.Or(d.Name, "default"), Kind: d.Kind, Type: cmp.Or(d.Type, "docker"), Status: status,
-		OS: cmp.Or(d.Platform.OS, "linux"), Arch: cmp.Or(d.Platform.Arch, "amd64"),
+		OS: cmp.Or(d.Platform.OS, "linux"), Arch: cmp.Or(d.Platform.Arch, "amd64"), Variant: d.Platform.Variant, Kernel: d.Platform.Version,
 		Labels: d.Node, Limit: d.Concurrency.Limit, DependsOn: d.DependsOn,
 		OnSuccess: d.Trigger.Status.matches(drone.StatusPassing),
 		OnFailure: d.Trigger.Status.isSet() && d.Trigger.Status.matches(drone.StatusFailing),

@@ -10,14 +10,17 @@ import (
 )
 
 type filter struct {
-	Kind, Type, OS, Arch string
-	Labels               map[string]string
+	Kind, Type, OS, Arch, Variant, Kernel string
+	Labels                                map[string]string
 }
 
 func (f filter) matches(stage *drone.Stage) bool {
-	anyPlatform := f.OS == "" && f.Arch == ""
-	return cmp.Or(f.Kind, "pipeline") == stage.Kind && cmp.Or(f.Type, "docker") == stage.Type &&
-		(anyPlatform || f.OS == stage.OS && f.Arch == stage.Arch) && maps.Equal(f.Labels, stage.Labels)
+	return cmp.Or(f.Kind, "pipeline") == stage.Kind && cmp.Or(f.Type, "docker") == stage.Type && f.hasPlatformOf(stage) && maps.Equal(f.Labels, stage.Labels)
+}
+
+func (f filter) hasPlatformOf(stage *drone.Stage) bool {
+	anyPlatform := f.OS+f.Arch+f.Variant+f.Kernel == ""
+	return anyPlatform || f.OS == stage.OS && f.Arch == stage.Arch && cmp.Or(stage.Variant, f.Variant) == f.Variant && cmp.Or(stage.Kernel, f.Kernel) == f.Kernel
 }
 
 type poller struct {

@@ -76,7 +76,8 @@ type Runner struct {
 	Labels       Map      `envconfig:"DRONE_RUNNER_LABELS"`
 	DrainTimeout Duration `envconfig:"DRONE_RUNNER_DRAIN_TIMEOUT"`
 	// Types is never empty.
-	Types pipeline.Types `envconfig:"DRONE_RUNNER_TYPES"`
+	Types     pipeline.Types `envconfig:"DRONE_RUNNER_TYPES"`
+	Platforms Platforms      `envconfig:"DRONE_RUNNER_PLATFORMS"`
 	// Environ includes the variables of EnvFile.
 	Environ          Map    `envconfig:"DRONE_RUNNER_ENVIRON"`
 	EnvFile          string `envconfig:"DRONE_RUNNER_ENV_FILE"`
@@ -192,7 +193,10 @@ func Default() *Config {
 		RPC:       RPC{Proto: "http"},
 		UI:        UI{Realm: "MyRealm"},
 		Server:    Server{Port: ":3000"},
-		Runner:    Runner{Types: pipeline.Types{pipeline.Kubernetes}, Capacity: 100, MaxWaiting: 200, Cards: true, DrainTimeout: Duration(20 * time.Second)},
+		Runner: Runner{
+			Types: pipeline.Types{pipeline.Kubernetes}, Platforms: Platforms{{OS: "linux", Arch: "amd64"}},
+			Capacity: 100, MaxWaiting: 200, Cards: true, DrainTimeout: Duration(20 * time.Second),
+		},
 		Engine: Engine{
 			Start:        StartAuto,
 			StartTimeout: Duration(480 * time.Second),

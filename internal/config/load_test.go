@@ -46,6 +46,8 @@ func TestABadValueNamesItsVariableAndTheCure(t *testing.T) {
 		"DRONE_ENGINE_LEASE=1":                    "the least is 3s",
 		"DRONE_ENGINE_KEEP_FAILED=-1h":            "such as 1m30s",
 		"DRONE_ENGINE_START=gate":                 "auto, late",
+		"DRONE_RUNNER_PLATFORMS=linux/x86_64":     "linux/amd64,linux/arm64",
+		"DRONE_RUNNER_PLATFORMS=,":                "names no platform",
 		"DRONE_IMAGE_PULL_DEFAULT=sometimes":      "always, if-not-exists or never",
 		"DRONE_LOG_FORMAT=xml":                    "text, json",
 		"DRONE_RPC_PROTO=ftp":                     "http, https",

@@ -56,6 +56,7 @@ func runnerReadings(c *Config) map[string]reading {
 		"DRONE_RUNNER_MAX_PROCS":           {"2", r.MaxProcs, 2},
 		"DRONE_RUNNER_LABELS":              {"gpu:yes, zone: a", r.Labels, Map{"gpu": "yes", "zone": "a"}},
 		"DRONE_RUNNER_TYPES":               {"Docker, kubernetes,docker,", r.Types, pipeline.Types{pipeline.Docker, pipeline.Kubernetes}},
+		"DRONE_RUNNER_PLATFORMS":           {"Linux/ARM64, linux/arm/v7,linux/arm64,", r.Platforms, Platforms{{"linux", "arm64", ""}, {"linux", "arm", "v7"}}},
 		"DRONE_RUNNER_DRAIN_TIMEOUT":       {"5m", r.DrainTimeout, seconds(300)},
 		"DRONE_RUNNER_ENVIRON":             {"CACHE:http://cache:8080/a,EMPTY:", r.Environ, Map{"CACHE": "http://cache:8080/a", "EMPTY": ""}},
 		"DRONE_RUNNER_ENV_FILE":            {os.DevNull, r.EnvFile, os.DevNull},

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/drone/drone-go/drone"
@@ -38,7 +39,11 @@ func (d *Daemon) takeNext(taking, holding context.Context) (took bool, err error
 			return false, err
 		}
 		d.ready.Store(true)
-		d.log.WithField("capacity", d.settings.Runner.Capacity).Infof("taking stages from %s", d.settings.RPC.Host)
+		log := d.log.WithField("capacity", d.settings.Runner.Capacity).WithField("types", d.settings.Runner.Types)
+		if platforms := d.settings.Runner.DockerPlatforms(); len(platforms) > 0 {
+			log = log.WithField("platforms", fmt.Sprint(platforms))
+		}
+		log.Infof("taking stages from %s", d.settings.RPC.Host)
 	}
 	row, err := d.await(taking)
 	if row == nil {
@@ -77,6 +82,7 @@ func (d *Daemon) await(taking context.Context) (*drone.Stage, error) {
 		}
 	}()
 	if !fits {
+		d.server.PassOffersOn(ctx)
 		<-ctx.Done()
 		return nil, nil
 	}

@@ -57,7 +57,7 @@ func TestEachNodeIsCountedUnderWhatKeepsThePodOff(t *testing.T) {
 		node("web", enough), node("web", enough), node("ci", "cpu=4 memory=2047Mi"),
 		node("ci", enough, corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}, corev1.Taint{Key: "spare", Effect: corev1.TaintEffectPreferNoSchedule}),
 	}
-	check := func(r *report) { checkFit(r, "pod", pod, nodes) }
+	check := func(r *report) { checkFit(r, "pod", pod, nodes, cureForNoFit) }
 	expect(t, printed(check), fault, "2 nodes with labels", "1 node with less memory than 2Gi", "1 node with the taint gpu")
 	pod.Spec.Tolerations = []corev1.Toleration{{Key: "gpu", Operator: corev1.TolerationOpExists}}
 	expect(t, printed(check), ok, "fits 1 of 4 nodes")

@@ -30,8 +30,10 @@ func (c checkup) listNodes(ctx context.Context) []corev1.Node {
 	return nil
 }
 
+const cureForNoFit = "Unless an autoscaler adds a node that suits it, lower DRONE_RESOURCE_REQUEST_*, or change the node selector, affinity or tolerations."
+
 // checkFit compares the pod with each node as if the node were empty, since other pods come and go.
-func checkFit(r *report, subject string, pod *corev1.Pod, nodes []corev1.Node) {
+func checkFit(r *report, subject string, pod *corev1.Pod, nodes []corev1.Node, cure string) {
 	counts := map[string]int{}
 	for i := range nodes {
 		counts[obstacle(pod, &nodes[i])]++
@@ -44,8 +46,7 @@ func checkFit(r *report, subject string, pod *corev1.Pod, nodes []corev1.Node) {
 	for _, reason := range slices.Sorted(maps.Keys(counts)) {
 		reasons = append(reasons, plural(counts[reason], "node")+" with "+reason)
 	}
-	r.add(fault, subject, "fits no node: "+strings.Join(reasons, "; ")+".",
-		"Unless an autoscaler adds a node that suits it, lower DRONE_RESOURCE_REQUEST_*, or change the node selector, affinity or tolerations.")
+	r.add(fault, subject, "fits no node: "+strings.Join(reasons, "; ")+".", cure)
 }
 
 // obstacle names the first thing that keeps a pod off a node, or is "".

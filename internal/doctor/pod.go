@@ -24,8 +24,9 @@ func (c checkup) checkPods(ctx context.Context) {
 			continue
 		}
 		if nodes() != nil {
-			checkFit(c.report, s.subject, pod, nodes())
+			checkFit(c.report, s.subject, pod, nodes(), cureForNoFit)
 		}
+		checkPlatforms(c.report, s, nodes())
 		c.checkConfinement(ctx, s, nodes())
 	}
 }

@@ -25,36 +25,18 @@ import (
 type Client struct {
 	rpc     *rpc
 	machine string
-	labels  map[string]string
+	filters []client.Filter
 	logs    *logLimits
 }
 
 // New sends no request. Metrics may be nil.
 func New(settings *config.Config, log *logrus.Entry, counters *metrics.Metrics) *Client {
 	store := logtail.NewStore(os.TempDir(), logBudget, func(message string) { log.Warn(message) })
-	return &Client{rpc: newRPC(settings.RPC, log, counters), machine: settings.Runner.Name, labels: settings.Runner.Labels, logs: newLogLimits(store)}
+	return &Client{rpc: newRPC(settings.RPC, log, counters), machine: settings.Runner.Name, filters: filters(settings.Runner), logs: newLogLimits(store)}
 }
 
 // Ping fails unless the server is there and knows the secret.
 func (c *Client) Ping(ctx context.Context) error { return c.rpc.ping(ctx) }
-
-// Poll waits for a stage, and gives nil if none came. Another runner may still accept the stage first.
-// It is no error if a proxy ends the wait while the server is there.
-func (c *Client) Poll(ctx context.Context) (*drone.Stage, error) {
-	var stage drone.Stage
-	filter := client.Filter{Kind: "pipeline", Type: "kubernetes", Labels: c.labels}
-	end := c.rpc.longPoll(ctx, request{method: http.MethodPost, path: "/rpc/v2/stage", body: encode(filter), answer: &stage})
-	switch {
-	case end.err == nil && stage.ID != 0:
-		return &stage, nil
-	case end.err == nil, isEmptyPoll(end.err):
-		return nil, nil
-	case end.mayBeProxy():
-		return nil, c.Ping(ctx)
-	default:
-		return nil, end.err
-	}
-}
 
 // ErrNameRefused means that the server cannot give this runner any stage, because of the runner's name.
 var ErrNameRefused = errors.New("the Drone server cannot store this runner's name. Give DRONE_RUNNER_NAME a short one in ASCII")

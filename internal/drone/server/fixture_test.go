@@ -21,7 +21,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
-const pipeline = "kind: pipeline\ntype: kubernetes\nname: default\nsteps: [{name: one, image: alpine}]\n"
+const pipelineFile = "kind: pipeline\ntype: kubernetes\nname: default\nsteps: [{name: one, image: alpine}]\n"
 
 // fixture is a server, a client of it, and a stage of two steps once that is accepted.
 type fixture struct {
@@ -67,7 +67,7 @@ func newFixture(t *testing.T, options dronetest.Options) *fixture {
 }
 
 func (r *fixture) accept(options ...dronetest.PushOption) {
-	r.build = r.Push(pipeline, append(options, dronetest.Secret("token", "a-repository-secret"))...)
+	r.build = r.Push(pipelineFile, append(options, dronetest.Secret("token", "a-repository-secret"))...)
 	row, err := r.client.Poll(r.t.Context())
 	r.must(err)
 	_, err = r.client.Accept(r.t.Context(), row)

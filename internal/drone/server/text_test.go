@@ -137,7 +137,7 @@ func TestAnOutageCostsNoText(t *testing.T) {
 func TestARunnerIsToldThatItsNameIsRefused(t *testing.T) {
 	onBothServers(t, dronetest.Options{Database: dronetest.MySQL}, func(t *testing.T, r *fixture) {
 		r.client.machine = "🚀"
-		r.Push(pipeline)
+		r.Push(pipelineFile)
 		row, err := r.client.Poll(t.Context())
 		r.must(err)
 

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
@@ -105,12 +106,12 @@ func checkOutRef(clone *step, ref string) {
 
 // moveWorkspace gives a step the workspace at the default path.
 func moveWorkspace(d *draft, s *step) {
-	dir := defaultWorkspace
+	dir := pipeline.DefaultWorkspace
 	if d.onWindows() {
 		dir = windowsPath(dir)
 	}
 	mounts := s.container.VolumeMounts
 	mounts[slices.IndexFunc(mounts, func(m corev1.VolumeMount) bool { return m.Name == workspaceVolume })].MountPath = dir
-	s.container.WorkingDir = dir
-	s.setVariable("DRONE_WORKSPACE", dir)
+	s.container.WorkingDir = d.sourceIn(dir)
+	s.setVariable("DRONE_WORKSPACE", d.sourceIn(dir))
 }

@@ -37,6 +37,9 @@ type step struct {
 	container  corev1.Container
 	privileges trust.Privileges
 
+	// call is set if the entries of entrypoint and command are arguments, and not words of a line of shell.
+	call string
+
 	isClone, isService, runs bool
 	// ancestors has the numbers of all steps that come before this one.
 	ancestors graph.Set

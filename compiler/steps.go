@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,6 +27,7 @@ func (in Input) declareSteps() []*step {
 			continue
 		}
 		s := newStep(source)
+		s.call = in.callOf(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
 		s.runs = (in.AnyBuild || len(in.unmet(source)) == 0) && in.isSelected(source.Name)
@@ -118,7 +120,7 @@ func onFail(failure pipeline.Failure) plan.OnFail {
 // commands are the lines of the step's script, if it has one.
 func (s *step) commands() []string {
 	if len(s.source.Entrypoint) > 0 {
-		return []string{strings.Join(slices.Concat(s.source.Entrypoint, s.source.Command), " ")}
+		return []string{cmp.Or(s.call, strings.Join(slices.Concat(s.source.Entrypoint, s.source.Command), " "))}
 	}
 	return s.source.Commands
 }

@@ -82,9 +82,10 @@ func (d *draft) mergeVariables(own map[string]string) map[string]string {
 		d.buildVariables(),
 		d.tmateVariables(),
 		d.rerunVariables(),
-		map[string]string{"DRONE_WORKSPACE": d.workspace, "DRONE_DOCKER_VOLUME_ID": workspaceVolume},
+		map[string]string{"DRONE_WORKSPACE": d.sourceIn(d.workspace), "DRONE_DOCKER_VOLUME_ID": workspaceVolume},
+		d.dockerVariables(),
 	)
-	maps.DeleteFunc(shared, func(name, _ string) bool { return isStatusVariable(name) })
+	maps.DeleteFunc(shared, func(name, value string) bool { return isStatusVariable(name) || d.leavesUnset(value) })
 	return shared
 }
 

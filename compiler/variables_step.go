@@ -37,7 +37,11 @@ func setVariables(d *draft) error {
 func (d *draft) stepVariables(s *step) map[string]pipeline.Value {
 	variables := make(map[string]pipeline.Value, len(s.variables)+3)
 	maps.Copy(variables, s.variables)
-	maps.DeleteFunc(variables, func(name string, _ pipeline.Value) bool { return isStatusVariable(name) || name == nodeVariable })
+	maps.DeleteFunc(variables, func(name string, value pipeline.Value) bool {
+		// A container cannot unset a shared variable, so it empties that.
+		isUnset := value.Secret == "" && d.leavesUnset(value.Text) && d.shared[name] == ""
+		return isUnset || isStatusVariable(name) || name == nodeVariable
+	})
 	variables["DRONE_STEP_NAME"] = pipeline.Value{Text: s.Name}
 	variables["DRONE_STEP_NUMBER"] = pipeline.Value{Text: strconv.Itoa(s.Number)}
 	if d.onWindows() && s.hasScript() {

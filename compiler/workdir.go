@@ -26,15 +26,15 @@ func setWorkingDir(d *draft, s *step) (atTurn string) {
 
 // workingDir leaves a service with no commands in its image's own directory.
 func (d *draft) workingDir(s *step) string {
-	switch dir := s.source.WorkingDir; {
+	switch dir, source := s.source.WorkingDir, d.sourceIn(d.workspace); {
 	case dir == "":
-		return onlyIf(!s.Detached || len(s.source.Commands) > 0, d.workspace)
+		return onlyIf(!s.Detached || len(s.source.Commands) > 0, source)
 	case path.IsAbs(dir), d.onWindows() && (driveLetter.MatchString(dir) || dir[0] == '\\'):
 		return dir
 	case d.onWindows():
-		return windowsPath(d.workspace + "/" + dir)
+		return windowsPath(source + "/" + dir)
 	default:
-		return path.Join(d.workspace, dir)
+		return path.Join(source, dir)
 	}
 }
 

@@ -2,28 +2,36 @@ package compiler
 
 import (
 	"cmp"
+	"path"
 	"strings"
 
 	"github.com/drone/runner-go/container"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
-const defaultWorkspace = "/drone/src"
-
-// workspace is the directory of the source, as containers see it.
+// workspace is the directory that the steps share, as containers see it.
 func (in Input) workspace() string {
-	dir := cmp.Or(in.Pipeline.Workspace, defaultWorkspace)
+	dir := cmp.Or(in.Pipeline.Workspace, pipeline.DefaultWorkspace)
 	if in.onWindows() {
 		return windowsPath(dir)
 	}
 	dir = absolute(dir)
 	if container.IsRestrictedVolume(dir) || dir == "/run" || strings.HasPrefix(dir, script.StatusDir) {
-		return defaultWorkspace
+		return pipeline.DefaultWorkspace
 	}
 	return dir
+}
+
+// sourceIn returns the directory of the source, for a container that has the workspace at that path.
+func (in Input) sourceIn(workspace string) string {
+	if in.onWindows() {
+		return windowsPath(path.Join(workspace, in.Pipeline.SourceDir))
+	}
+	return path.Join(workspace, in.Pipeline.SourceDir)
 }
 
 func warnOfWorkspace(d *draft) {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,6 +44,7 @@ func decodePipeline(root node) (*Pipeline, error) {
 		return nil, err
 	}
 	p.Name = cmp.Or(p.Name, defaultName)
+	p.defaultPlatform()
 	p.dedupeVolumes(&report.Notes)
 	p.UnreadTrigger, p.Mistakes = unreadTrigger(root), p.findMistakes(root, &report.Notes)
 	p.Warnings = slices.DeleteFunc(slices.Concat(report.Notes, p.Warnings).Sorted(), func(note Problem) bool {
@@ -53,6 +55,9 @@ func decodePipeline(root node) (*Pipeline, error) {
 
 func (p *Pipeline) fieldsWithAlias(root node) fields {
 	known := p.fields()
+	if p.Type == Docker {
+		maps.Copy(known, newDialect(root).pipelineFields(p))
+	}
 	if hasMisplacedTrigger(root) {
 		known["when"] = misplaced("trigger", &p.Trigger)
 	}

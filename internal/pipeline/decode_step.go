@@ -21,17 +21,23 @@ func decodeService(n node) *Step {
 	return s
 }
 
-func decodeContainer(n node, kind string) *Step {
+// openStep returns a step with none of its keys, and its node under the step's name.
+func openStep(n node, kind string) (*Step, node) {
 	if name := n.Peek("name"); name != "" {
 		n = n.Called(kind, name)
 	}
 	if n.IsNull() {
 		n.Errorf("the entry is empty; give the %s a name and an image, or remove its dash", kind)
 	}
-	s := &Step{Place: n.Place()}
+	return &Step{Place: n.Place()}, n
+}
+
+func decodeContainer(n node, kind string) *Step {
+	s, n := openStep(n, kind)
 	n.Fields(s.fieldsWithAlias())
 	s.Detach = s.Detach || kind == "service"
-	s.noteProgram(n)
+	s.noteUnusedProgram(n)
+	s.noteSplitArguments(n)
 	s.dropUnusableTimeoutAndRetries(n)
 	return s
 }

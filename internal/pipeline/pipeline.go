@@ -13,6 +13,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 )
 
+// DefaultWorkspace is the workspace of a pipeline that names none.
+const DefaultWorkspace = "/drone/src"
+
 // Pipeline is one document with kind: pipeline.
 type Pipeline struct {
 	Place Place
@@ -46,8 +49,9 @@ type Pipeline struct {
 	Steps       []*Step
 	Volumes     []*Volume
 	PullSecrets []string
-	// Workspace is workspace.path, as written.
-	Workspace string
+	// Workspace is the directory that the steps share, as written. SourceDir is where the
+	// source is in it, which only a Docker pipeline can choose.
+	Workspace, SourceDir string
 
 	Metadata       Metadata
 	NodeName       string

@@ -84,6 +84,10 @@ func (s *serverCheck) checkDocument(t yamldoc.Text) {
 		root, _ = root.Reporting()
 		s.checkOrder(root)
 		s.checkPipeline(root)
+		if typeOf(root.Peek("type")) == Docker {
+			s.checkWord(root.Get("platform").Get("os"), "linux", "windows")
+			s.checkWord(root.Get("platform").Get("arch"), "amd64", "arm64", "arm", "ppc64le", "s390x")
+		}
 	}
 }
 
@@ -131,7 +135,8 @@ func (s *serverCheck) checkStep(step node) {
 	for _, port := range items(step.Get("ports")) {
 		s.checkNumber(port, "a plain number, or remove ports, which has no effect")
 	}
-	s.checkBlocks(step, "commands", "command", "entrypoint", "depends_on", "environment", "settings", "volumes", "resources", "when")
+	s.checkBlocks(step, "commands", "command", "entrypoint", "depends_on", "environment", "settings", "volumes", "resources", "when",
+		"devices", "dns", "dns_search", "extra_hosts")
 }
 
 func (s *serverCheck) checkBlocks(parent node, keys ...string) {
@@ -151,6 +156,12 @@ func plainCPU(word string) string {
 
 func (s *serverCheck) refuseValue(n node, cure string) {
 	s.refusals.Add(n.Problem("the Drone server refuses %s; write %s", yamldoc.Quote(n.Text()), cure))
+}
+
+func (s *serverCheck) checkWord(n node, words ...string) {
+	if n.IsScalar() && n.Text() != "" && !slices.Contains(words, n.Text()) {
+		s.refuseValue(n, "one of "+strings.Join(words, ", "))
+	}
 }
 
 func (s *serverCheck) checkBool(n node) {

@@ -50,6 +50,10 @@ type Step struct {
 	Resources Resources
 	Volumes   []Mount
 
+	// Only a Docker pipeline sets these. SharedMemory is the size of the step's own /dev/shm in bytes, or zero for the pod's.
+	Resolver     Resolver
+	SharedMemory int64
+
 	// Warnings belong in this step's log: they are about its resources.
 	Warnings []Problem
 }
@@ -67,6 +71,8 @@ type Mount struct {
 	Name    string
 	Path    string
 	SubPath string
+	// ReadOnly is set only in a Docker pipeline.
+	ReadOnly bool
 }
 
 // Failure says what a step's failure does to the stage.

@@ -26,8 +26,8 @@ func noteHostName(step node, name string) {
 	step.Get("name").Notef("Kubernetes does not take it as a host name, so it will not resolve; connect to localhost, or %s", cure)
 }
 
-// noteProgram warns where a step runs something other than its keys suggest.
-func (s *Step) noteProgram(step node) {
+// noteUnusedProgram warns where a step runs something other than its keys suggest.
+func (s *Step) noteUnusedProgram(step node) {
 	switch {
 	case len(s.Entrypoint) > 0 && len(s.Commands) > 0:
 		step.Get("commands").Notef("has no effect, because entrypoint and command run in its place; keep one or the other")
@@ -37,6 +37,9 @@ func (s *Step) noteProgram(step node) {
 	if s.Shell != "" && !slices.Contains([]string{"sh", "powershell"}, path.Base(s.Shell)) {
 		step.Get("shell").Notef("has no effect, and the commands run in /bin/sh; call the other shell from a command")
 	}
+}
+
+func (s *Step) noteSplitArguments(step node) {
 	if len(s.Entrypoint) == 0 {
 		return
 	}

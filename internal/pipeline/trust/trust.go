@@ -8,6 +8,7 @@
 //	controls.go   pod controls, and a step's user and group
 //	privileges.go which steps run privileged, and which confined
 //	plugins.go    how a pipeline could steer a privileged plugin
+//	docker.go     the keys that only a Docker pipeline has
 //	clone.go      what is kept from a clone step that alone has the credentials
 package trust
 
@@ -56,6 +57,7 @@ func (r Rules) Check() error {
 		r.checkNamespace(),
 		r.checkPrivileged(),
 		r.checkVolumes(),
+		r.checkDockerKeys(),
 		r.checkOwnAccount(),
 		r.checkAccount(),
 		r.checkNodes(),

@@ -43,7 +43,7 @@ func (f *pipelineFlags) load(ctx context.Context, s streams, now time.Time) (*co
 		return nil, intake.Job{}, err
 	}
 	if job.Stage.Name == "" {
-		job.Stage.Name, err = defaultPipeline(cfg, job)
+		job.Stage.Name, err = s.defaultPipeline(cfg, job)
 		if err != nil && !f.checksAll {
 			return nil, intake.Job{}, err
 		}
@@ -61,15 +61,19 @@ func (f *pipelineFlags) clones(cfg *config.Config) bool {
 	return !f.runs || f.local || f.facts.repo.HTTPURL != "" || cfg.Images.Clone != config.Default().Images.Clone
 }
 
-// defaultPipeline names the file's only Kubernetes pipeline, if none is named
-// default. A fault in the file is left for the reading proper to report.
-func defaultPipeline(cfg *config.Config, job intake.Job) (string, error) {
-	var names []string
-	if file, err := intake.New(cfg).File(job); err == nil {
-		names = file.Names()
+// defaultPipeline names the file's only pipeline, if none is named default, and notes those that it passes over for
+// their type. A fault in the file, such as having no pipeline for this runner, is left for the reading proper to report.
+func (s streams) defaultPipeline(cfg *config.Config, job intake.Job) (string, error) {
+	file, err := intake.New(cfg).File(job)
+	if err != nil || len(file.Names()) == 0 {
+		return "default", nil
 	}
+	for _, untaken := range file.Untaken() {
+		s.report("note", untaken.String())
+	}
+	names := file.Names()
 	switch {
-	case len(names) == 0, slices.Contains(names, "default"):
+	case slices.Contains(names, "default"):
 		return "default", nil
 	case len(names) == 1:
 		return names[0], nil

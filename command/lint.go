@@ -13,7 +13,7 @@ import (
 )
 
 func registerLint(app *kingpin.Application, s streams) {
-	cmd := app.Command("lint", "Check a file's Kubernetes pipelines as the daemon would, and warn of likely mistakes. Needs no cluster.")
+	cmd := app.Command("lint", "Check a file's pipelines as the daemon would, and warn of likely mistakes. Needs no cluster.")
 	strict := cmd.Flag("strict", "Fail on warnings too.").Bool()
 	f := addPipelineFlags(cmd)
 	cmd.Action(func(*kingpin.ParseContext) error { return (&linter{streams: s}).lint(context.Background(), f, *strict) })

@@ -37,7 +37,7 @@ name: other
 `)
 	got := invoke(t, exitFailure, "lint")
 	same(t, "output", got.out, ".drone.yml: pipeline \"default\" is valid\n")
-	hasWords(t, got.err, "error: .drone.yml:9: ", "/drone/src")
+	hasWords(t, got.err, "error: .drone.yml:9: ", "/drone/src", `note: .drone.yml:11: pipeline "other" is a Docker pipeline`)
 	invoke(t, 0, "lint", "--stage-name=default")
 }
 
@@ -47,10 +47,16 @@ func TestLintAppliesTheTrustRules(t *testing.T) {
 	invoke(t, 0, "lint", "--repo-trusted")
 }
 
-func TestLintFailsAFileWithNoKubernetesPipeline(t *testing.T) {
+func TestTheCommandsReadADockerPipelineOnlyUnderTheSetting(t *testing.T) {
 	inProject(t, "")
-	saveFile(t, "docker.yml", "kind: pipeline\ntype: docker\n"+testStep)
-	hasWords(t, invoke(t, exitFailure, "lint", "docker.yml").err, "docker.yml", "kubernetes")
+	saveFile(t, ".drone.yml", "kind: pipeline\nname: build\nsteps: [{name: a, image: x, mem_limit: 300m}]")
+	for _, command := range []string{"lint", "explain", "compile", "exec"} {
+		hasWords(t, invoke(t, exitFailure, command).err, `error: .drone.yml:1: pipeline "build" is a Docker pipeline`, "DRONE_RUNNER_TYPES=kubernetes,docker")
+	}
+	t.Setenv("DRONE_RUNNER_TYPES", "kubernetes,docker")
+	for command, want := range map[string]string{"lint": `pipeline "build" is valid`, "explain": "300MiB", "compile": "memory: 300Mi"} {
+		hasWords(t, invoke(t, 0, command).out, want)
+	}
 }
 
 func TestLintAndABuildWarnOfTheSameThings(t *testing.T) {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,22 +68,22 @@ func visitObjects(s *jsonschema.Schema, template string, visit func(*jsonschema.
 	}
 }
 
-// parserKeys asks the parser which keys it knows in a place.
+// parserKeys asks the parser which keys it knows in a place of a Docker pipeline, which has all.
 func parserKeys(t *testing.T, template string) []string {
 	t.Helper()
 	switch template {
 	case "%s":
 		return new(Pipeline).fields().Keys()
 	case "{steps: [%s]}", "{services: [%s]}":
-		return new(Step).fields().Keys()
+		return slices.DeleteFunc(new(Step).dockerFields().Keys(), func(key string) bool { return key == "trigger" }) // a slip for when
 	}
 	root, fault := new(yamldoc.Parser).Parse(yamldoc.Text{Body: fmt.Sprintf(template, "{qqqqqq: 1}")})
 	if fault != nil {
 		t.Fatal(fault)
 	}
 	root, report := root.Reporting()
-	var p Pipeline
-	root.Fields(p.fields())
+	p := Pipeline{Type: Docker}
+	root.Fields(p.fieldsWithAlias(root))
 	p.Warnings = append(p.Warnings, report.Notes...)
 	for _, warning := range p.AllWarnings() {
 		if _, keys, found := strings.Cut(warning.Text, "the keys here are "); found {
@@ -123,12 +124,30 @@ func TestTheSchemaRefusesWhatTheRunnerOrTheServerDoes(t *testing.T) {
 		withStep("ready: {port: 80}"), withStep("detach: true", "ready: {port: 80, command: a}"),
 		withStep("environment: {a b: c}"), withStep("volumes: [{name: a, path: /run/drone}]"), withStep("when: {branch: {exclude: a}}"),
 		header + "steps: [{name: a}]", header + "resources: {limits: {cpu: 100}}", header + "volumes: [{name: a}]", "name: a",
+		header + "workspace: {base: /go}", withStep("user: '1:2'"),
+		asDocker(withStep("network_mode: host")), asDocker(withStep("user: node")), asDocker(withStep("extra_hosts: ['a:host-gateway']")),
+		"kind: pipeline\nsteps: [{name: a}]",
 	} {
 		if validate(t, schema, text) == nil {
 			t.Errorf("the schema accepts:\n%s", text)
 		}
 		if len(complaints(text)) == 0 {
 			t.Errorf("only the schema refuses:\n%s", text)
+		}
+	}
+}
+
+func TestTheSchemaKeepsDockersKeysOutOfAKubernetesPipeline(t *testing.T) {
+	schema, shared := compileSchema(t), new(Step).fieldsWithAlias()
+	values := map[string]string{"mem_limit": "1g", "memswap_limit": "-1", "shm_size": "1g", "network_mode": "bridge"}
+	for _, key := range new(Step).dockerFields().Keys() {
+		if shared[key] != nil {
+			continue
+		}
+		text := withStep(key + ": " + cmp.Or(values[key], "[]"))
+		wantClean(t, schema, key, asDocker(text))
+		if validate(t, schema, text) == nil {
+			t.Errorf("the schema accepts:\n%s", text)
 		}
 	}
 }
@@ -145,7 +164,7 @@ func complaints(text string) []string {
 		}
 	}
 	say(ServerRefusals("f.yml", []byte(text)))
-	f, err := Read("f.yml", []byte(text), map[string]string{"DRONE_COMMIT_SHA": "0123abcd"})
+	f, err := Read("f.yml", []byte(text), map[string]string{"DRONE_COMMIT_SHA": "0123abcd"}, Kubernetes, Docker)
 	if err != nil {
 		return append(said, err.Error())
 	}
@@ -209,7 +228,7 @@ func TestTheReferenceNamesEveryKeyAndItsSamplesAreClean(t *testing.T) {
 	})
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(data), -1) {
 		sample := block[1]
-		if !strings.Contains(sample, header) {
+		if !strings.Contains(sample, "kind: pipeline") {
 			sample = header + sample
 		}
 		wantClean(t, schema, sample, sample)

@@ -2,19 +2,11 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"io"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
@@ -95,35 +87,5 @@ func (a *attachStreams) serve(ctx context.Context, step plan.Step, stream *attac
 }
 
 func (a *attachStreams) attach(ctx context.Context, step plan.Step, input io.Reader) error {
-	address := a.api.client.Core.RESTClient().Post().Namespace(a.api.namespace).Resource("pods").Name(a.api.name).
-		SubResource("attach").VersionedParams(&corev1.PodAttachOptions{Container: step.Container, Stdin: true}, scheme.ParameterCodec).URL()
-	last, watched := &lastAnswer{}, rest.CopyConfig(a.api.client.Config)
-	watched.Wrap(func(next http.RoundTripper) http.RoundTripper { last.next = next; return last })
-	webSocket, errWebSocket := remotecommand.NewWebSocketExecutor(a.api.client.Config, http.MethodGet, address.String())
-	spdy, errSPDY := remotecommand.NewSPDYExecutor(watched, http.MethodPost, address)
-	either, errEither := remotecommand.NewFallbackExecutor(webSocket, spdy, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	})
-	if err := errors.Join(errWebSocket, errSPDY, errEither); err != nil {
-		return err
-	}
-	err := either.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input})
-	if err != nil && last.status == http.StatusForbidden {
-		return apierrors.NewForbidden(corev1.Resource("pods/attach"), a.api.name, err)
-	}
-	return err
-}
-
-// lastAnswer keeps the status of a refused upgrade, of which SPDY's error has only the text.
-type lastAnswer struct {
-	next   http.RoundTripper
-	status int
-}
-
-func (a *lastAnswer) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := a.next.RoundTrip(request)
-	if err == nil {
-		a.status = response.StatusCode
-	}
-	return response, err
+	return a.api.client.Attach(ctx, a.api.namespace, a.api.name, step.Container, input)
 }

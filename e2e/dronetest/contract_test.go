@@ -19,6 +19,7 @@ func TestTheSimulationAndTheRealServerKeepOneContract(t *testing.T) {
 		"details hold the push and no steps":                  details,
 		"a tag names no branch":                               tag,
 		"a pull request names its source, and has no commit":  pullRequest,
+		"the Debug button starts the same build again":        debugRestart,
 		"the repository can be cloned":                        clone,
 		"some files are refused before a runner sees them":    refusedFiles,
 		"a long line hides the pipelines after it":            longLine,
@@ -71,6 +72,20 @@ func pollMatches(t *testing.T, r runner) {
 		Status: "pending", OS: "linux", Arch: "amd64", Version: 1, OnSuccess: true,
 	})
 	want(t, "the stage that is offered until it is accepted", r.next().ID, stage.ID)
+}
+
+func debugRestart(t *testing.T, r runner) {
+	first := r.Push(pipeline)
+	first.Cancel()
+	again := first.Debug()
+	var got struct {
+		Build  drone.Build
+		Config struct{ Data []byte }
+	}
+	want(t, "the answer", r.call("GET", fmt.Sprint("/stage/", r.begin().ID), nil, &got), 200)
+	want(t, "the build", fmt.Sprintln(got.Build.Number, got.Build.Debug, got.Build.Parent, got.Build.Trigger, got.Build.Event, got.Build.After),
+		fmt.Sprintln(again.Number, true, first.Number, "lab", "push", first.Show().After))
+	want(t, "the file", string(got.Config.Data), pipeline)
 }
 
 func details(t *testing.T, r runner) {

@@ -75,6 +75,7 @@ type backend interface {
 	push(push) (number int64, err error)
 	show(number int64) (*drone.Build, error)
 	cancel(number int64) error
+	debug(number int64) (again int64, err error)
 	// log and card give nil if the step has none.
 	log(stepRef) ([]*drone.Line, error)
 	card(stepRef) ([]byte, error)

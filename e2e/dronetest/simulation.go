@@ -94,15 +94,19 @@ func (s *simulation) push(p push) (number int64, err error) {
 		if refusal != nil {
 			build.Status, build.Error, build.Finished = drone.StatusError, refusal.Error(), now()
 		}
-		for _, stage := range stages {
-			stage.ID, stage.BuildID, stage.Version = int64(len(s.stages)+1), build.ID, 1
-			stage.Created, stage.Updated = now(), now()
-			s.stages = append(s.stages, stage)
-		}
-		s.dispatch()
+		s.addStages(build, stages)
 		number = build.Number
 	})
 	return number, err
+}
+
+func (s *simulation) addStages(build *drone.Build, stages []*drone.Stage) {
+	for _, stage := range stages {
+		stage.ID, stage.BuildID, stage.Version = int64(len(s.stages)+1), build.ID, 1
+		stage.Created, stage.Updated = now(), now()
+		s.stages = append(s.stages, stage)
+	}
+	s.dispatch()
 }
 
 func (s *simulation) addBuild(p push) *drone.Build {

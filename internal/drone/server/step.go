@@ -198,7 +198,7 @@ func (s *stepReport) reportResult(ctx context.Context, result drone.Step) {
 
 // report sends a state, with later versions if the known one is stale. But a
 // cancellation raises the version too, and the result that it gave is left alone.
-// Only where that cannot be told from a lagging version does the runner's result replace it.
+// The runner's result replaces it only for a step that has failed by itself, or where that cannot be told from a lagging version.
 func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(context.Context, func(context.Context) error) error) (err error) {
 	state = s.withIDs(state)
 	timer := rewordTimer{probe: s.stage.probe}
@@ -217,13 +217,19 @@ func (s *stepReport) report(ctx context.Context, state drone.Step, repeat func(c
 		if !mayLag {
 			s.explainConflict(ctx)
 		}
-		if s.stage.isStopped() && (!mayLag || !IsOver(state.Status)) {
+		if s.stage.isStopped() && (!mayLag || !IsOver(state.Status)) && !s.failedBeforeCancellation(state) {
 			return err
 		}
 		s.markMayLag()
 		state.Version++
 	}
 	return err
+}
+
+// failedBeforeCancellation is true of a step that the server has still had as running, as one that stays open for a shell.
+func (s *stepReport) failedBeforeCancellation(state drone.Step) bool {
+	why := s.stage.stopCause()
+	return state.Status == drone.StatusFailing && why != nil && why.Reason == failure.Cancelled
 }
 
 // explainConflict finds out whether it was a cancellation that has changed the step. If that

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -22,6 +23,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/worktree"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/shell"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
@@ -29,7 +31,7 @@ import (
 
 type execFlags struct {
 	*pipelineFlags
-	suggest, teach, dump, pretty, prettySet bool
+	shell, suggest, teach, dump, pretty, prettySet bool
 	// snapshot is the working tree once it is packed, and otherwise nil.
 	snapshot *worktree.Snapshot
 }
@@ -37,6 +39,7 @@ type execFlags struct {
 func registerExec(app *kingpin.Application, s streams) {
 	cmd := app.Command("exec", "Run a pipeline on the cluster that kubectl would use.")
 	f := &execFlags{}
+	cmd.Flag("shell", "Open a shell in the first step that fails. Needs a terminal.").BoolVar(&f.shell)
 	cmd.Flag("suggest", "End with what each step reserved and used, and the resources to ask for.").BoolVar(&f.suggest)
 	cmd.Flag("teach", "Add this run to the history of the pipeline, as a push would. Needs --local or --repo-slug.").BoolVar(&f.teach)
 	cmd.Flag("pretty", "Use colours. That is the default on a terminal, unless NO_COLOR is set.").IsSetByUser(&f.prettySet).BoolVar(&f.pretty)
@@ -49,6 +52,9 @@ func registerExec(app *kingpin.Application, s streams) {
 }
 
 func execute(s streams, f *execFlags) error {
+	if f.shell && shell.TerminalOf(s.in, s.out) == nil {
+		return fmt.Errorf("--shell: %w", errNoTerminal)
+	}
 	interrupted, hurrying, stopListening := onSignals()
 	defer stopListening()
 	signal.Ignore(syscall.SIGPIPE) // "exec | head" must not leave a pod
@@ -77,7 +83,7 @@ func execute(s streams, f *execFlags) error {
 }
 
 // prepare reports a fault of the file before one of the cluster.
-func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (*stage.Stage, error) {
+func prepare(ctx context.Context, s streams, f *execFlags, out *recordingConsole) (*stage.Stage, error) {
 	if f.local {
 		if err := f.placeArguments(); err != nil {
 			return nil, err
@@ -116,7 +122,15 @@ func prepare(ctx context.Context, s streams, f *execFlags, out stage.Reporter) (
 			return nil, err
 		}
 	}
-	prepared, err := runner.Prepare(ctx, job, out, log)
+	reporter := stage.Reporter(out)
+	if f.shell {
+		job.Shell = true
+		reporter, err = newDebugger(ctx, s, out, cfg, in.Namespace())
+		if err != nil {
+			return nil, fmt.Errorf("--shell: %w", err)
+		}
+	}
+	prepared, err := runner.Prepare(ctx, job, reporter, log)
 	if err != nil {
 		return nil, err
 	}

@@ -81,14 +81,21 @@ func (f *execFlags) packTree(ctx context.Context, s streams, in compiler.Input) 
 	return snapshot, nil
 }
 
-// checkAttach fails only on a clear refusal. A WebSocket needs get and SPDY create, and either will do.
 func checkAttach(ctx context.Context, cluster engine.Inspector, namespace string) error {
+	if refusesStream(ctx, cluster.Allowed, namespace, "pods/attach") {
+		return failure.NoAttach(namespace)
+	}
+	return nil
+}
+
+// refusesStream is true only of a clear refusal. A WebSocket needs get and SPDY create, and either will do.
+func refusesStream(ctx context.Context, allows func(ctx context.Context, namespace, verb, resource string) (bool, error), namespace, resource string) bool {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	for _, verb := range []string{"create", "get"} {
-		if allowed, err := cluster.Allowed(ctx, namespace, verb, "pods/attach"); allowed || err != nil {
-			return nil
+		if allowed, err := allows(ctx, namespace, verb, resource); allowed || err != nil {
+			return false
 		}
 	}
-	return failure.NoAttach(namespace)
+	return true
 }

@@ -40,6 +40,7 @@ func newApp(s streams) *kingpin.Application {
 	app.HelpFlag.Short('h')
 	registerDaemon(app, s)
 	registerExec(app, s)
+	registerShell(app, s)
 	registerCompile(app, s)
 	registerExplain(app, s)
 	registerLint(app, s)

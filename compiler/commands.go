@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -32,6 +33,9 @@ func setCommands(d *draft) error {
 	if !d.onWindows() {
 		files = append(files, script.Launcher())
 	}
+	if slices.ContainsFunc(d.steps, func(s *step) bool { return s.StaysOpen }) {
+		files = append(files, script.Entrance()...)
+	}
 	texts, source := map[string]string{}, &corev1.SecretVolumeSource{DefaultMode: new(int32(0o444))}
 	for _, file := range files {
 		texts[file.Key] = file.Text
@@ -58,8 +62,11 @@ func setScript(d *draft, s *step, workingDir string) script.File {
 		Measure:    d.Config.Engine.Measure,
 		Timeout:    s.Timeout,
 		Retries:    s.Retries,
-		Debug:      d.debugging(),
+		Tmate:      d.usesTmate(),
 		Windows:    d.onWindows(),
+	}
+	if s.StaysOpen {
+		sc.OpenUntil = d.shellsCloseAt()
 	}
 	for _, mount := range plan.MemoryMounts(&d.pod.Spec, &s.container) {
 		sc.MemoryDirs = append(sc.MemoryDirs, path.Join("/", mount.MountPath))

@@ -52,6 +52,7 @@ func compile(in Input) (*plan.Plan, error) {
 		setVariables,
 		addPullSecret,
 		confineBuilders,
+		allowShells,
 		setCommands,
 		orderSecrets,
 		addTmate,

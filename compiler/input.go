@@ -39,6 +39,8 @@ type Input struct {
 	NoClone bool
 	// Tree, if not nil, takes the place of the clone, also where the pipeline disables that or has a step of that name.
 	Tree *plan.Tree
+	// Shell has failed steps stay open, as in a debug build.
+	Shell bool
 
 	// Secrets has the outcome of looking up each of SecretNames.
 	Secrets map[string]Secret
@@ -159,6 +161,7 @@ func (in Input) onWindows() bool { return in.Pipeline.Platform.OS == "windows" }
 
 func (in Input) restricted() bool { return in.Config.Pod.Security == config.Restricted }
 
-func (in Input) debugging() bool {
-	return in.Build.Debug && in.Config.Tmate.Enabled && in.Config.Tmate.Host != "" && !in.onWindows()
+// usesTmate is true of a debug build whose operator has a tmate server, which then takes the place of the runner's own shell.
+func (in Input) usesTmate() bool {
+	return in.Build.Debug && !in.Shell && in.Config.Tmate.Enabled && in.Config.Tmate.Host != "" && !in.onWindows()
 }

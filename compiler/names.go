@@ -27,7 +27,7 @@ func nameContainers(d *draft) error {
 	for i, s := range d.steps {
 		wanted[i] = s.Name
 	}
-	for i, name := range objectNames(wanted, "step", onlyIf(d.debugging(), []string{tmateContainer})) {
+	for i, name := range objectNames(wanted, "step", onlyIf(d.usesTmate(), []string{tmateContainer})) {
 		d.steps[i].Container, d.steps[i].container.Name = name, name
 	}
 	return nil

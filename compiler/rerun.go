@@ -61,7 +61,7 @@ func (in Input) buildHazard() plan.Hazard {
 	if slices.Contains([]string{drone.EventTag, drone.EventPromote, drone.EventRollback}, in.Build.Event) {
 		return plan.ReleaseBuild
 	}
-	return onlyIf(in.debugging(), plan.DebugBuild)
+	return onlyIf(in.usesTmate(), plan.DebugBuild)
 }
 
 func (in Input) attempt() int { return max(in.Attempt, 1) }

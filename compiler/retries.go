@@ -14,7 +14,7 @@ func setTimeoutsAndRetries(d *draft) error {
 		switch {
 		case timeout == 0 && retries == 0:
 			continue
-		case d.debugging():
+		case d.usesTmate():
 			s.warnf("the step has no timeout and no retries in a debug build, so that a session can open at its first failure, and last")
 			continue
 		case retries > 0 && d.onWindows():

@@ -13,10 +13,7 @@ const (
 
 // addTmate copies the tmate program into the steps of a debug build.
 func addTmate(d *draft) error {
-	if !d.debugging() {
-		if d.Build.Debug {
-			d.warnf("this debug build opens no shell: that needs Linux, and a runner whose operator has set DRONE_TMATE_HOST and left DRONE_TMATE_ENABLED on")
-		}
+	if !d.usesTmate() {
 		return nil
 	}
 	mount := corev1.VolumeMount{Name: tmateVolume, MountPath: tmateDir}

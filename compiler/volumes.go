@@ -14,11 +14,12 @@ import (
 
 // The names of the runner's volumes. A pipeline's all begin with "volume".
 const (
-	workspaceVolume = "workspace"
-	statusVolume    = "status"
-	scriptsVolume   = "scripts"
-	tmateVolume     = "tmate"
-	volumePrefix    = "volume-"
+	workspaceVolume   = "workspace"
+	statusVolume      = "status"
+	scriptsVolume     = "scripts"
+	tmateVolume       = "tmate"
+	shellVolumePrefix = "shell-"
+	volumePrefix      = "volume-"
 )
 
 // mountVolumes gives each container its own mounts, the workspace, the status

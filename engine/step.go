@@ -26,6 +26,8 @@ type Turn struct {
 	Up func()
 	// CaughtUp, if not nil, is called once all that the step printed before this turn has been copied. It must not block.
 	CaughtUp func()
+	// Opened, if not nil, is called when the step has failed and stays open. Run returns once it has closed.
+	Opened func(Open)
 	// LauncherError, if not nil, gets each error of the step's launcher. The text is not masked.
 	LauncherError func(text string)
 }
@@ -54,6 +56,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 		Turn: turn, watcher: p.watcher, starter: p.starter, meter: p.meter, files: p.files, tries: tryLog{step: turn.Step, log: turn.Log},
 		began: time.Now(), running: make(chan struct{}), closing: make(chan script.Closing, 1),
 	}
+	run.output = &lineWriter{out: turn.Log}
 	run.backlog = &backlog{until: run.began, tell: turn.CaughtUp}
 	starting := ctx.Err() == nil
 	run.markRunning = sync.OnceFunc(func() {
@@ -73,10 +76,10 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 		return Exit{}, err
 	}
 	p.files.begin(turn.Step)
-	out := io.Writer(turn.Log)
+	out := io.Writer(run.output)
 	if turn.Step.Token != "" {
 		scanner := script.NewScanner(out, turn.Step.Token, turn.Step.Retries+1, script.Handlers{
-			Begun: run.onOpening, Used: run.onReport, Tried: run.tries.ended, Closed: run.onClosing, Error: turn.LauncherError,
+			Begun: run.onOpening, Used: run.onReport, Tried: run.tries.ended, Opened: run.onOpen, Closed: run.onClosing, Error: turn.LauncherError,
 		})
 		defer scanner.Flush()
 		out = scanner
@@ -101,7 +104,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 		p.meter.awaitServices(ctx)
 		exit.ServiceKill = p.serviceKill()
 	}
-	exit.Used, exit.Retried = p.meter.finish(turn.Step), run.tries.retries()
+	exit.Used, exit.Retried = run.ownUse(p.meter.finish(turn.Step)), run.tries.retries()
 	p.files.end(turn.Step, exit.Used)
 	return exit, err
 }
@@ -125,7 +128,8 @@ type stepRun struct {
 	meter       *meter
 	files       *memoryFiles
 	backlog     *backlog
-	tries       tryLog // the follower's, until that has stopped
+	output      *lineWriter // the follower's
+	tries       tryLog      // the follower's, until that has stopped
 	began       time.Time
 	awaited     bool          // the container had not started when Run began
 	running     chan struct{} // closed once the step is known to be past its wait
@@ -134,6 +138,7 @@ type stepRun struct {
 	closing     chan script.Closing
 	opened      atomic.Bool // the launcher's output has been read
 	stopped     atomic.Bool // the step exited with 0 after SIGTERM
+	stayedOpen  atomic.Bool
 }
 
 // awaitContainer waits until the step's own image runs or has run.

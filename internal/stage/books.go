@@ -194,7 +194,8 @@ func (b *books) remember(holding context.Context, stage history.Stage) {
 		in = new(asRecorded(b.runner.intake.WithoutFile(*job), b.stage.state.Record))
 	}
 	key, kept := in.HistoryKey()
-	if !kept || !b.hasServer && !b.teach {
+	// What a person has done in the pod, and the wait for them, would pass for the pipeline's.
+	if !kept || !b.hasServer && !b.teach || b.stage.state.Record.HasStayedOpen() {
 		return
 	}
 	stage = in.Identify(stage)

@@ -88,6 +88,9 @@ func (s *steps) turn(a schedule.RunStep) engine.Turn {
 	if a.Timed {
 		turn.Running = func(ranFor time.Duration) { s.inbox.send(schedule.StepRunning{Pod: pod, Step: a.Step, For: ranFor}) }
 	}
+	if step.StaysOpen {
+		turn.Opened = s.onOpen(turn)
+	}
 	if step.Detached {
 		turn.Up = func() { s.inbox.send(schedule.StepReady{Step: a.Step}) }
 	}

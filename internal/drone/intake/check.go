@@ -32,7 +32,7 @@ func (i *Intake) input(job Job, p *pipeline.Pipeline) compiler.Input {
 	return compiler.Input{
 		Config: i.config, Pipeline: p,
 		Build: job.Build, Stage: job.Stage, Repo: job.Repo, System: job.System, Netrc: job.Netrc,
-		Include: job.Include, Exclude: job.Exclude, Implied: job.Implied, NoClone: job.NoClone, Tree: job.Tree, Attempt: job.Attempt,
+		Include: job.Include, Exclude: job.Exclude, Implied: job.Implied, NoClone: job.NoClone, Tree: job.Tree, Shell: job.Shell, Attempt: job.Attempt,
 	}
 }
 

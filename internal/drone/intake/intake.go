@@ -37,6 +37,7 @@ type Job struct {
 	Implied          compiler.Implied
 	NoClone          bool
 	Tree             *plan.Tree
+	Shell            bool
 	// Attempt is above 1 in a rerun.
 	Attempt int
 }

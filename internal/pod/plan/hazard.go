@@ -7,7 +7,7 @@ type Hazard string
 const (
 	// RerunFalse is a step that says so itself.
 	RerunFalse Hazard = "rerun_false"
-	// ReleaseBuild is any step of a tag, a promotion or a rollback, and DebugBuild of a build that opens a shell.
+	// ReleaseBuild is any step of a tag, a promotion or a rollback, and DebugBuild of a build that opens tmate.
 	ReleaseBuild Hazard = "release_build"
 	DebugBuild   Hazard = "debug_build"
 

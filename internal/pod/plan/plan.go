@@ -85,6 +85,8 @@ type Step struct {
 	TimeoutIsDefault bool
 	// Retries is how many tries may follow the first. Only a step with a Token has any.
 	Retries int
+	// StaysOpen means that the step waits for a shell if it fails.
+	StaysOpen bool
 	// Warnings open the step's log.
 	Warnings []string
 }

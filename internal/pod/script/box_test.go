@@ -103,7 +103,7 @@ func (b *box) start(step Step, environment ...string) {
 	}
 	moved := strings.NewReplacer(append(moves, b.edits...)...)
 	b.put(Dir+"/"+Launcher().Name, moved.Replace(Launcher().Text))
-	b.put(Dir+"/"+step.File().Name, step.File().Text)
+	b.put(Dir+"/"+step.File().Name, strings.ReplaceAll(step.File().Text, ShellDir, b.root+ShellDir))
 
 	command := step.Command()
 	command = slices.Concat(b.under, []string{b.shell, b.root + command[1]}, command[2:])

@@ -2,6 +2,7 @@ package script
 
 import (
 	"embed"
+	"path"
 	"strings"
 	"sync"
 )
@@ -9,12 +10,12 @@ import (
 // A container's name cannot begin with an underscore, so no step's file has this name.
 const launcherFile = "_launch.sh"
 
-// launcherSources are the launcher's files. Start reading at main.sh.
+// launcherSources are the launcher's files, which begin at main.sh, and those that enter an open step.
 //
-//go:embed launcher/*.sh
+//go:embed launcher/*.sh entrance/*.sh
 var launcherSources embed.FS
 
-var launcherText = sync.OnceValue(func() string { return assemble("main.sh") })
+var launcherText = sync.OnceValue(func() string { return assemble("launcher/main.sh") })
 
 // Launcher gives the script that starts each step's own.
 func Launcher() File { return File{Key: launcherFile, Name: launcherFile, Text: launcherText()} }
@@ -22,17 +23,16 @@ func Launcher() File { return File{Key: launcherFile, Name: launcherFile, Text: 
 // assemble gives one of the launcher's files with those that it sources in place. It leaves out
 // comments, empty lines and indentation, which every pod would carry and every shell would read.
 func assemble(name string) string {
-	source, err := launcherSources.ReadFile("launcher/" + name)
+	source, err := launcherSources.ReadFile(name)
 	if err != nil {
 		panic(err) // the files are part of the program
 	}
 	var text strings.Builder
 	for line := range strings.Lines(string(source)) {
 		line = strings.TrimSpace(line)
-		sourced, sources := strings.CutPrefix(line, ". ./")
 		switch {
-		case sources:
-			text.WriteString(assemble(sourced))
+		case strings.HasPrefix(line, ". ."):
+			text.WriteString(assemble(path.Join(path.Dir(name), line[len(". "):])))
 		case line != "" && !strings.HasPrefix(line, "#"):
 			text.WriteString(line + "\n")
 		}

@@ -25,6 +25,8 @@ const (
 	kindUsed kind = "used"
 	// kindTried ends a try, and has number, code, timed_out and decision.
 	kindTried kind = "tried"
+	// kindOpen comes when a step has failed and stays open. It has code, seconds, and the final figures.
+	kindOpen kind = "open"
 	// kindEnded is the closing line. It has code, and may have stopped, the final figures and the cache's fs_ fields.
 	kindEnded kind = "ended"
 	// kindError has an error of the launcher's own as its text.

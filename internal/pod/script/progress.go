@@ -22,6 +22,8 @@ type Handlers struct {
 	Used func(usage.Sample)
 	// Tried is called after each try of a step that has a timeout or retries.
 	Tried func(Try)
+	// Opened is called if the step has failed and stays open, after Used has had its final figures.
+	Opened func(Open)
 	// Closed is called last.
 	Closed func(Closing)
 	// Error gets an error of the launcher's own. Its text may hold a secret.
@@ -41,8 +43,8 @@ type Closing struct {
 
 // progress follows one step through the launcher's lines.
 type progress struct {
-	on            Handlers
-	begun, closed bool
+	on                  Handlers
+	begun, open, closed bool
 	// preamble counts the bytes that were printed before the step was known to run.
 	preamble int
 	errors   int
@@ -78,6 +80,9 @@ func (p *progress) reported(kind kind, f fields) {
 		if isNew {
 			tell(p.on.Tried, try)
 		}
+	case kindOpen:
+		p.begin(false)
+		p.stayOpen(f)
 	case kindEnded:
 		p.begin(false)
 		p.close(f)

@@ -3,6 +3,7 @@
 //
 //	shell.go, powershell.go  a step's own script, made from its commands
 //	launcher/main.sh         the launcher, which starts, measures, times and retries that script
+//	open.go                  how a step that has failed stays open, and is entered
 //	signal.go                the start signal, from the runner to the launcher
 //	line.go                  the format of all that the launcher reports, and its parser
 //	scanner.go, progress.go  take those lines out of a step's output, and say what they mean
@@ -43,8 +44,10 @@ type Step struct {
 	// Timeout, in whole seconds, bounds each try. Neither it nor Retries holds on Windows.
 	Timeout time.Duration
 	Retries int
-	// Debug opens a tmate session when a command fails.
-	Debug   bool
+	// OpenUntil, unless it is zero, has the step stay open if it fails, until then at the latest. That needs ShellDir and the Entrance.
+	OpenUntil time.Time
+	// Tmate opens a tmate session when a command fails.
+	Tmate   bool
 	Windows bool
 }
 

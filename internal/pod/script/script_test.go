@@ -25,7 +25,7 @@ func TestPowerShellEchoesACommandAsText(t *testing.T) {
 
 func TestOnlyADebugBuildStartsTmate(t *testing.T) {
 	for _, debug := range []bool{false, true} {
-		if text := (Step{Debug: debug}).File().Text; strings.Contains(text, "tmate -F") != debug {
+		if text := (Step{Tmate: debug}).File().Text; strings.Contains(text, "tmate -F") != debug {
 			t.Errorf("debug is %t, and the script is:\n%s", debug, text)
 		}
 	}

@@ -22,7 +22,10 @@ const nextFunction = "__next"
 //
 // It opens the container's output anew, unless the step has redirected it. O_NONBLOCK holds for all who
 // share an open file, so once Node has set it, another program's writes would fail whenever the pipe is full.
-const nextDefinition = `set -- "$-"
+//
+// It also runs hook, which is empty or whole lines.
+func nextDefinition(hook string) string {
+	return `set -- "$-"
 set +a
 __kill_count=${__oom_file-}
 unset __oom_file
@@ -34,12 +37,13 @@ unset __oom_file
 		[ ! /proc/self/fd/1 -ef "$2" ] || exec >>"$2"
 		[ ! /proc/self/fd/2 -ef "$2" ] || exec 2>>"$2"
 	fi
-	[ $# = 2 ] || printf '%s\n' "$3"
+` + hook + `	[ $# = 2 ] || printf '%s\n' "$3"
 	case $1 in *x*) set -x ;; esac
 }
 case $1 in *a*) set -a ;; esac
 shift
 `
+}
 
 // tmateOpening starts tmate only once the operator's server is in its settings, or it would turn to its public one.
 const tmateOpening = `drone_tmate() {
@@ -52,7 +56,7 @@ trap '[ $? -eq 0 ] || drone_tmate || :' EXIT
 
 func (s Step) shell() string {
 	var text strings.Builder
-	// The launcher reads these two lines.
+	// The launcher reads the lines of comment at the top.
 	fmt.Fprintf(&text, "# %s %t %t %s", s.Token, s.Gated, s.Measure, oneField(s.Workspace))
 	if s.Timeout > 0 || s.Retries > 0 {
 		fmt.Fprintf(&text, " %.0f %d", s.Timeout.Seconds(), s.Retries)
@@ -63,12 +67,18 @@ func (s Step) shell() string {
 			text.WriteString(" " + shellQuote(dir))
 		}
 	}
-	text.WriteString("\n" + shellOpening + nextDefinition)
+	text.WriteString("\n")
+	var hook string
+	if !s.OpenUntil.IsZero() {
+		fmt.Fprintf(&text, "# %d\n%s", s.OpenUntil.Unix(), saveDefinition)
+		hook = "\t" + saveCall + "\n"
+	}
+	text.WriteString(shellOpening + nextDefinition(hook))
 	if s.WorkingDir != "" {
 		// The step's PATH may lack the system's folders.
 		fmt.Fprintf(&text, "[ -d %[1]s ] || PATH=/usr/bin:/bin:/busybox:$PATH mkdir -p %[1]s || exit 1\n%[2]sunset OLDPWD\n", shellQuote(s.WorkingDir), Enter(s.WorkingDir))
 	}
-	if s.Debug {
+	if s.Tmate {
 		text.WriteString(tmateOpening)
 	}
 	text.WriteString("set -e\n")

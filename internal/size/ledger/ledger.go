@@ -88,6 +88,9 @@ func useOf(step record.Step) need.Use { return *cmp.Or(step.Used, new(need.Unmea
 
 func (s Stage) elapsed(i int) time.Duration {
 	began, ended := s.Times.span(i, s.Steps[i].Result)
+	if s.Steps[i].Open != nil {
+		ended = began // only its launcher knows for how long it ran
+	}
 	// The metrics API sees only a part of a container's life, and a killed step's last report is not its end.
 	return max(time.Duration(useOf(s.Steps[i]).Elapsed)*time.Millisecond, ended.Sub(began), 0)
 }

@@ -215,6 +215,7 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
 	limited := plannedSteps(Format)[1]
+	limited.StaysOpen = true
 	state, err := State{Steps: []Step{{}, StepOf(limited, Result{}, Receipt{})}}.Pack().Unpack()
 	if err != nil {
 		t.Fatal(err)

@@ -31,6 +31,8 @@ type Step struct {
 	Timeout          int64 `json:"timeout,omitempty"`
 	TimeoutIsDefault bool  `json:"timeout_is_default,omitempty"`
 	Retries          int   `json:"retries,omitempty"`
+	// StaysOpen is new in format 6.
+	StaysOpen bool `json:"stays_open,omitempty"`
 
 	Result  Result  `json:"result"`
 	Receipt Receipt `json:"receipt"`
@@ -38,6 +40,8 @@ type Step struct {
 	Used *Use `json:"used,omitempty"`
 	// Retried is how many of its Retries the step has had, once it has ended.
 	Retried int `json:"retried,omitempty"`
+	// Open is nil unless the step has failed and stayed open.
+	Open *Open `json:"open,omitempty"`
 }
 
 // Waits reports whether the runner has to start the step.
@@ -50,7 +54,7 @@ func StepOf(s plan.Step, result Result, receipt Receipt) Step {
 		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: string(s.Hazard),
 		ReadyWithin: (s.ReadyWithin + time.Millisecond - 1).Milliseconds(),
 		Late:        s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
-		Timeout: int64(s.Timeout / time.Second), TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,
+		Timeout: int64(s.Timeout / time.Second), TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries, StaysOpen: s.StaysOpen,
 		Result: result, Receipt: receipt,
 	}
 }
@@ -88,6 +92,6 @@ func (s Step) Planned(number int) plan.Step {
 		When: plan.When(s.When), OnFail: plan.OnFail(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: plan.Hazard(s.Hazard),
 		ReadyWithin: time.Duration(s.ReadyWithin) * time.Millisecond,
 		Start:       plan.Start{Late: s.Late, Gated: s.Gated, Prefetch: s.Prefetch}, Token: s.Token,
-		Timeout: time.Duration(s.Timeout) * time.Second, TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries,
+		Timeout: time.Duration(s.Timeout) * time.Second, TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries, StaysOpen: s.StaysOpen,
 	}
 }

@@ -57,7 +57,7 @@ func (t *transition) obstacle(loss *failure.Failure) failure.Obstacle {
 		return failure.NoAttemptLeft
 	case rerun.ForbiddenBy != "":
 		return failure.StepHasBegun
-	case t.failed():
+	case t.failed(), t.Record.HasStayedOpen():
 		return failure.StepHasFailed
 	case loss.Outgrown:
 		return failure.NoLargerSize
@@ -72,7 +72,7 @@ func (s State) attempts(obstacle failure.Obstacle) failure.Attempts {
 	rerun := s.Record.Rerun
 	attempts := failure.Attempts{This: rerun.Attempt(), Max: rerun.Attempts()}
 	for _, step := range slices.Backward(s.Record.Steps) {
-		if obstacle == failure.StepHasBegun && step.Name == rerun.ForbiddenBy || obstacle == failure.StepHasFailed && FailsStage(step.Result) {
+		if obstacle == failure.StepHasBegun && step.Name == rerun.ForbiddenBy || obstacle == failure.StepHasFailed && (FailsStage(step.Result) || step.Open != nil) {
 			attempts.Step, attempts.Hazard = step.Name, plan.Hazard(step.Hazard)
 		}
 	}

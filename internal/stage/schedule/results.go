@@ -35,7 +35,7 @@ func severity(result record.Result) int {
 }
 
 func (s State) failed() bool {
-	return slices.ContainsFunc(s.Record.Steps, func(step record.Step) bool { return FailsStage(step.Result) })
+	return slices.ContainsFunc(s.Record.Steps, func(step record.Step) bool { return FailsStage(step.Outcome()) })
 }
 
 func (s State) endedEarly() bool {
@@ -81,7 +81,7 @@ func (s State) status(now int64) plan.Status {
 	}
 	var names []string
 	for _, step := range s.Record.Steps {
-		if step.Result.Status == drone.StatusFailing || step.Result.Status == drone.StatusError {
+		if status := step.Outcome().Status; status == drone.StatusFailing || status == drone.StatusError {
 			names = append(names, step.Name)
 		}
 	}

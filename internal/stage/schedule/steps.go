@@ -156,6 +156,7 @@ func (t *transition) conclude(e StepEnded) {
 		result, notes[0] = t.judge(step, e)
 		result.Started, result.Stopped = cmp.Or(step.Result.Started, t.facts.Now), t.facts.Now
 	}
+	t.explainClosed(e.Step, result)
 	if result.Status != drone.StatusPassing && !step.Detached {
 		notes = slices.Concat(t.deaths, notes)
 	}
@@ -170,6 +171,9 @@ func (t *transition) conclude(e StepEnded) {
 
 // judge gives a step's result, and the note for its log.
 func (t *transition) judge(step record.Step, e StepEnded) (result record.Result, note string) {
+	if step.Open != nil {
+		return t.judgeOpen(step, e)
+	}
 	fault := t.considerKill(step, e)
 	switch {
 	case e.Dismissed:

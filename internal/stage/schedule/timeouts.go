@@ -70,7 +70,7 @@ func (e StepRunning) apply(t *transition) {
 }
 
 func (e stepTimeUp) apply(t *transition) {
-	if t.isFollowing(e.pod, e.step) {
+	if t.isFollowing(e.pod, e.step) && t.step(e.step).Open == nil {
 		t.do(StopStep{Step: e.step})
 	}
 }

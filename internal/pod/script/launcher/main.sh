@@ -38,10 +38,11 @@
 . ./workspace.sh
 . ./processes.sh
 . ./tries.sh
+. ./open.sh
 
 # The number is the only argument, so that a step's pgrep -f and pkill -f find nothing of the pipeline here.
 # The settings are in the first line of the step's script. A step with no timeout and no retries lacks the last two.
-# The second line has a folder on each filesystem in memory, quoted.
+# The second line has a folder on each filesystem in memory, quoted. open.sh reads a third.
 __number=$1 __script=/run/drone-scripts/steps/$1.sh
 {
 	read -r __comment __token __gated __measured __workspace __timeout __retries
@@ -71,6 +72,7 @@ else
 	stop_measuring
 	fail_if_oom_killed
 fi
+stay_open_if_failed
 
 report_errors
 trap - EXIT

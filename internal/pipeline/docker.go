@@ -9,6 +9,7 @@ import (
 	"github.com/drone/runner-go/container"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/yamldoc"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // dialect reads the keys that only a Docker pipeline has, and those to which drone-runner-docker gives another
@@ -40,6 +41,7 @@ func (d dialect) pipelineFields(p *Pipeline) fields {
 		"steps":     yamldoc.ListInto(&p.Steps, func(n node) *Step { return d.decodeStep(n, "step") }),
 		"volumes":   yamldoc.ListInto(&p.Volumes, d.decodeVolume),
 		"workspace": p.decodeDockerWorkspace,
+		"resources": p.decodeDockerResources,
 	}
 }
 
@@ -47,6 +49,15 @@ func (d dialect) pipelineFields(p *Pipeline) fields {
 func (p *Pipeline) defaultPlatform() {
 	if p.Type == Docker {
 		p.Platform.OS, p.Platform.Arch = cmp.Or(p.Platform.OS, "linux"), cmp.Or(p.Platform.Arch, "amd64")
+	}
+}
+
+// decodeDockerResources drops the limits that Lint would refuse, since the Docker runner runs such a file.
+func (p *Pipeline) decodeDockerResources(n node) {
+	p.decodeResources(n)
+	if p.Resources.Limits != (quantity.Amounts{}) {
+		n.Get("limits").Notef("has no effect on a whole pipeline; set limits on its steps")
+		p.Resources.Limits = quantity.Amounts{}
 	}
 }
 

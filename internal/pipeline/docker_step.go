@@ -33,6 +33,7 @@ func (s *Step) dockerFields() fields {
 		"pull":          yamldoc.Into(&s.Pull, decodeDockerPull),
 		"failure":       yamldoc.Into(&s.Failure, decodeDockerFailure),
 		"user":          s.decodeDockerUser,
+		"group":         noteGroup,
 		"dns":           yamldoc.ListInto(&s.Resolver.Servers, decodeAddress),
 		"dns_search":    yamldoc.ListInto(&s.Resolver.Searches, decodeSearchDomain),
 		"extra_hosts":   yamldoc.ListInto(&s.Resolver.Hosts, decodeExtraHost),
@@ -76,6 +77,11 @@ func (s *Step) decodeDockerUser(n node) {
 	}
 	read(user, &s.User)
 	read(group, &s.Group)
+}
+
+// noteGroup leaves the key without effect, since in files from Drone 0.8 it names the steps that run at once.
+func noteGroup(n node) {
+	n.Notef("has no effect in a Docker pipeline; write depends_on for steps that run at once, or \"user: USER:GROUP\"")
 }
 
 // readProgram lets commands replace entrypoint, where in a Kubernetes pipeline it is the other way round.

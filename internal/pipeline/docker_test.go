@@ -75,6 +75,7 @@ func TestWhatHasNoEffectUnderDockerHasNoneHereAndIsNoted(t *testing.T) {
 		"entrypoint: [/bin/sh];commands: [a]":               "commands: [a]",
 		"pull: if-not-present":                              "",
 		"pull: true":                                        "",
+		"group: 1":                                          "",
 		"failure: Ignore":                                   "",
 		"devices: [{name: other, path: /dev/a}]":            "",
 		"memswap_limit: 2g;mem_limit: 1g":                   "mem_limit: 1g",
@@ -85,6 +86,7 @@ func TestWhatHasNoEffectUnderDockerHasNoneHereAndIsNoted(t *testing.T) {
 		wantOne(t, p.AllWarnings(), `f.yml:6: step "test": `+keys[:strings.Index(keys, ":")])
 		wantEqual(t, mustLoadDocker(t, withStep(strings.Split(without, ";")...)).Steps, p.Steps)
 	}
+	wantOne(t, mustLoadDocker(t, header+"resources: {limits: {memory: 1g}}").AllWarnings(), "f.yml:3: resources.limits: has no effect")
 	for _, temp := range []string{"{size_limit: 1g}", "{medium: Memory}"} {
 		p := mustLoadDocker(t, header+"volumes: [{name: a, temp: "+temp+"}]")
 		wantOne(t, p.AllWarnings(), `f.yml:3: volume "a": temp.`, "has no effect")

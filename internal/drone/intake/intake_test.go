@@ -66,3 +66,12 @@ func TestARunningStageGetsItsMasksEvenIfItWouldNowBeRefused(t *testing.T) {
 	equal(t, "error", err, nil)
 	equal(t, "masks", in.Masks(), []string{"netrc", "t0ken"})
 }
+
+func TestADockerStageCanBeTakenOverByARunnerThatPollsForNone(t *testing.T) {
+	j := job("")
+	j.File = []byte("kind: pipeline\nsteps: [{name: a, image: x}]")
+	_ = refused(t, config.Default(), j, "Docker pipeline")
+
+	j.Stage.Type = "docker"
+	equal(t, "step", read(t, config.Default(), j).Pipeline.Steps[0].Name, "a")
+}

@@ -40,7 +40,10 @@ type step struct {
 	// call is set if the entries of entrypoint and command are arguments, and not words of a line of shell.
 	call string
 
-	isClone, isService, runs bool
+	// sockets has the paths at which the step gets the socket of the stage's own Docker daemon.
+	sockets []string
+
+	isClone, isService, servesSocket, runs bool
 	// ancestors has the numbers of all steps that come before this one.
 	ancestors graph.Set
 }

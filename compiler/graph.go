@@ -44,7 +44,7 @@ func declaredOrder(steps []*step) graph.Graph {
 		}
 		switch {
 		case i == 0 || len(before[i]) > 0:
-		case !isGraph:
+		case !isGraph && !s.servesSocket:
 			before[i] = []int{i - 1}
 		case steps[0].isClone:
 			before[i] = []int{0}
@@ -82,9 +82,17 @@ func waitForServices(d *draft, after graph.Graph) {
 		needed := after.AncestorsOf(service.Number)
 		for _, s := range d.steps {
 			at, has := slices.BinarySearch(after[s.Number], service.Number)
-			if !s.isService && !has && !needed.Has(s.Number) {
+			if s.waitsFor(service) && !has && !needed.Has(s.Number) {
 				after[s.Number] = slices.Insert(after[s.Number], at, service.Number)
 			}
 		}
 	}
+}
+
+// waitsFor lets the steps that do not need the stage's own Docker daemon run while it starts.
+func (s *step) waitsFor(service *step) bool {
+	if service.servesSocket {
+		return s.hasSocket()
+	}
+	return !s.isService
 }

@@ -15,17 +15,20 @@ func choosePrivileges(d *draft) error {
 	common, steering := d.rules.CommonPrivileges(d.controls), d.rules.SharedSteering(d.workspace)
 	for _, s := range d.steps {
 		s.privileges = common
-		if s.isClone || common == trust.Privileged {
+		if s.isClone || s.servesSocket || common == trust.Privileged {
 			continue
 		}
 		var warning string
 		s.privileges, warning = d.rules.Privileges(trust.Step{
 			Source: s.source, Image: s.image, Variables: d.values(s.variables),
-			Shared: d.shared, Workspace: d.workspace, SharedSteering: steering,
+			Shared: d.shared, Workspace: d.workspace, SharedSteering: steering, HasSocket: s.hasSocket(),
 		})
 		if warning != "" {
 			s.warnf("%s", warning)
 		}
+	}
+	if err := chooseSocketPrivileges(d); err != nil {
+		return err
 	}
 	if confined, privileged := d.firstWith(trust.Confined), d.firstWith(trust.Privileged); confined != nil && privileged != nil {
 		return confined.errorf("image", "%s runs in a user namespace here, which cannot share a pod with the privileged step %q: move it to a pipeline of its own%s",

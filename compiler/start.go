@@ -102,7 +102,7 @@ func readImages(d *draft) {
 // canGate reports whether a step behaves the same if its container starts before its turn, and waits at the gate.
 func canGate(d *draft, s *step) bool {
 	// A volume at /var/run, which often links to /run, can hide the gate's file.
-	mountsAllow := !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
+	mountsAllow := !s.hasSocket() && !slices.ContainsFunc(s.source.Volumes, func(m pipeline.Mount) bool {
 		return m.SubPath != "" && !d.caches.hasStableSubPath(m) || absolute(m.Path) == "/var/run"
 	})
 	return s.hasScript() && s.image.Valid && !pullsAtTurn(d, s) && s.When != plan.OnFailure && mountsAllow

@@ -27,13 +27,13 @@ func (in Input) declareSteps() []*step {
 			continue
 		}
 		s := newStep(source)
-		s.call = in.callOf(source)
+		s.call, s.sockets = in.callOf(source), in.socketsOf(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
 		s.runs = (in.AnyBuild || len(in.unmet(source)) == 0) && in.isSelected(source.Name)
 		steps = append(steps, s)
 	}
-	return steps
+	return in.withSocketServer(steps)
 }
 
 func (in Input) isSelected(name string) bool {

@@ -80,6 +80,9 @@ func hasMountAt(mounts []corev1.VolumeMount, dir string) bool {
 func addRunnerVolumes(d *draft) []corev1.VolumeMount {
 	var mounts []corev1.VolumeMount
 	for i, m := range d.Config.Runner.HostMounts() {
+		if d.runnerSocket(m) != nil {
+			continue
+		}
 		name := "runner-" + strconv.Itoa(i+1)
 		d.addVolume(name, hostPath(m.HostPath))
 		mounts = append(mounts, corev1.VolumeMount{Name: name, MountPath: m.MountPath, ReadOnly: m.ReadOnly})

@@ -160,6 +160,7 @@ type Extensions struct {
 type Images struct {
 	Clone       string     `envconfig:"DRONE_IMAGE_CLONE"`
 	Placeholder string     `envconfig:"DRONE_IMAGE_PLACEHOLDER"`
+	Docker      string     `envconfig:"DRONE_IMAGE_DOCKER"`
 	Pull        PullPolicy `envconfig:"DRONE_IMAGE_PULL_DEFAULT"`
 }
 
@@ -211,7 +212,7 @@ func Default() *Config {
 		},
 		Prune:     Prune{Interval: Duration(time.Minute)},
 		Resources: Resources{Reserve: sizing.Auto, ReserveWait: Duration(time.Minute), Learn: sizing.Apply, Release: true},
-		Images:    Images{Clone: "docker.io/drone/git:latest", Placeholder: "docker.io/drone/placeholder:1"},
+		Images:    Images{Clone: "docker.io/drone/git:latest", Placeholder: "docker.io/drone/placeholder:1", Docker: "docker.io/library/docker:28-dind"},
 		Namespace: Namespace{Default: "default"},
 		Cache:     defaultCache(),
 		Tmate:     Tmate{Enabled: true, Image: "docker.io/drone/drone-runner-docker:1"},

@@ -132,6 +132,7 @@ func extensionReadings(c *Config) map[string]reading {
 		"DRONE_ENV_PLUGIN_SKIP_VERIFY":      {"true", x.EnvSkipVerify, true},
 		"DRONE_DOCKER_CONFIG":               {"/config.json", x.DockerConfig, "/config.json"},
 		"DRONE_IMAGE_CLONE":                 {"mirror/git", c.Images.Clone, "mirror/git"},
+		"DRONE_IMAGE_DOCKER":                {"mirror/dind", c.Images.Docker, "mirror/dind"},
 		"DRONE_IMAGE_PLACEHOLDER":           {"mirror/idle", c.Images.Placeholder, "mirror/idle"},
 		"DRONE_IMAGE_PULL_DEFAULT":          {"if-not-exists", c.Images.Pull, PullPolicy(corev1.PullIfNotPresent)},
 		"DRONE_TMATE_ENABLED":               {"false", c.Tmate.Enabled, false},

@@ -18,6 +18,7 @@ import (
 //	docker.go        the pipeline's own keys, and volumes
 //	docker_step.go   a step's program, user and memory
 //	docker_names.go  a step's network, and how it resolves names
+//	socket.go        the host's docker.sock
 type dialect struct {
 	windows bool
 	// devices has the names of the volumes that are devices of the host.
@@ -84,6 +85,7 @@ func (p *Pipeline) decodeDockerWorkspace(n node) {
 func (d dialect) decodeVolume(n node) *Volume {
 	v := decodeVolume(n)
 	n = n.Called("volume", v.Name)
+	d.readSocket(v, n)
 	if v.Temp != nil {
 		v.Temp.Memory = v.Temp.Memory && isLowerCase(n.Get("temp").Get("medium"))
 		if !v.Temp.Memory && v.Temp.SizeLimit > 0 {

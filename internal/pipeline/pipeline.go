@@ -111,6 +111,7 @@ type Volume struct {
 	ConfigMap *ObjectVolume
 	Secret    *ObjectVolume
 	Cache     *CacheVolume
+	Socket    *SocketVolume
 }
 
 // CacheVolume is a directory that lasts from build to build.

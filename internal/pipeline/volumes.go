@@ -39,7 +39,7 @@ func (v *Volume) sources() []string {
 		}
 	}
 	add("temp", v.Temp != nil)
-	add("host", v.Host != nil)
+	add("host", v.Host != nil || v.Socket != nil)
 	add("claim", v.Claim != nil)
 	add("config_map", v.ConfigMap != nil)
 	add("secret", v.Secret != nil)

@@ -36,6 +36,8 @@ type Step struct {
 	Workspace string
 	// SharedSteering is what Rules.SharedSteering gives for the stage.
 	SharedSteering string
+	// HasSocket means that the step has the socket of the stage's own Docker daemon.
+	HasSocket bool
 }
 
 // CommonPrivileges returns the privileges that the pod controls give to every step. Only a policy can give them to a fork.
@@ -58,6 +60,8 @@ func (r Rules) Privileges(s Step) (_ Privileges, warning string) {
 		return Unprivileged, ""
 	case s.Source.Privileged && r.Rights().Privileges:
 		return Privileged, ""
+	case s.HasSocket && isBuiltIn(image): // its own daemon gives way to the socket that it finds
+		return Unprivileged, ""
 	}
 
 	var steered string

@@ -9,6 +9,7 @@
 //	privileges.go which steps run privileged, and which confined
 //	plugins.go    how a pipeline could steer a privileged plugin
 //	docker.go     the keys that only a Docker pipeline has
+//	socket.go     the daemon that stands in for the host's docker.sock
 //	clone.go      what is kept from a clone step that alone has the credentials
 package trust
 

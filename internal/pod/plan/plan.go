@@ -129,6 +129,9 @@ const (
 // CloneStep is the name of the step that the runner adds to fetch the source.
 const CloneStep = "clone"
 
+// SocketStep is the name of the service that the runner adds in place of the host's docker.sock.
+const SocketStep = "Docker daemon"
+
 // EnvAttempt is the variable that counts the attempts at a stage, from 1.
 const EnvAttempt = "DRONE_STAGE_ATTEMPT"
 

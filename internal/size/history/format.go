@@ -10,14 +10,14 @@ import (
 
 // Format is the version of the layout below. Any change to it needs a new one, and
 // every release reads all earlier ones. The store's testdata has an entry of each.
-const Format = 2
+const Format = 3
 
 const (
 	maxCount = 1 << 24
 	maxTime  = 100 * 365 * dayLength
 )
 
-func classesLayout(classes *[]*needs) func(*codec) {
+func classesLayout(classes *[]*needs, format int) func(*codec) {
 	return func(c *codec) {
 		list(c, classes, maxClasses, func(c *codec, n **needs) {
 			if c.reading {
@@ -25,7 +25,7 @@ func classesLayout(classes *[]*needs) func(*codec) {
 			}
 			number(c, &(*n).class.Kind, Fork)
 			c.flags(&(*n).class.ColdCache)
-			(*n).layout(c, Format)
+			(*n).layout(c, format)
 		})
 	}
 }
@@ -85,7 +85,7 @@ func (c *codec) series(s *need.Series, unit, limit int64) {
 	})
 }
 
-func (p *Pipeline) usageLayout(c *codec) {
+func (p *Pipeline) usageLayout(c *codec, format int) {
 	c.moment(&p.Updated)
 	for _, ids := range []*[]int64{&p.taughtBy, &p.countedFor} {
 		list(c, ids, keptIDs, func(c *codec, id *int64) { number(c, id, math.MaxInt64) })
@@ -95,6 +95,9 @@ func (p *Pipeline) usageLayout(c *codec) {
 		c.overTime(&d.IfApplied)
 		c.overTime(&d.IfUnwritten)
 		c.overTime(&d.IfPeak)
+		if format >= 3 {
+			c.stageTimes(&d.Times)
+		}
 	})
 	list(c, &p.Steps, maxSteps, func(c *codec, s *StepHistory) {
 		c.text(&s.Name)
@@ -104,6 +107,9 @@ func (p *Pipeline) usageLayout(c *codec) {
 			c.totals(&d.Totals)
 			c.duration(&d.Elapsed, maxTime)
 			number(c, &d.Kills, maxCount)
+			if format >= 3 {
+				c.stepTimes(&d.Times)
+			}
 		})
 		list(c, &s.Runs, KeptRuns, (*codec).run)
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -16,7 +17,7 @@ func reopened(t *testing.T, p *Pipeline, room Room) *Pipeline {
 	t.Helper()
 	parts := p.Encode(room)
 	read := New(p.Key)
-	if err := errors.Join(read.DecodeNeeds(Format, parts), read.DecodeUsage(parts[Usage])); err != nil {
+	if err := errors.Join(read.DecodeNeeds(Format, parts), read.DecodeUsage(Format, parts[Usage])); err != nil {
 		t.Fatal(err)
 	}
 	return read
@@ -28,6 +29,7 @@ func randomHistory(seed uint64, stages int) *Pipeline {
 		stage := b.randomStage(r)
 		stage.Steps[0].Fingerprint = FingerprintOf([]string{stage.Steps[0].Image})
 		stage.Class, stage.Reserved, stage.IfPeak = randomClass(r), over(r.Float64()*1e4, r.Float64()*1e6), over(1, 2)
+		stage.Spent[r.IntN(len(stage.Spent))], stage.Steps[0].Waits.ToStart = time.Duration(r.Int64N(1e12)), time.Duration(r.Int64N(1e10))
 		b.Add(stage)
 	}
 	return b.Pipeline
@@ -46,7 +48,7 @@ func TestDamageIsNoticedAndChangesNothing(t *testing.T) {
 		isNoticed := func(damaged []byte) bool {
 			with := parts
 			with[part] = damaged
-			return errors.Join(p.DecodeNeeds(Format, with), p.DecodeUsage(with[Usage])) != nil
+			return errors.Join(p.DecodeNeeds(Format, with), p.DecodeUsage(Format, with[Usage])) != nil
 		}
 		same(t, fmt.Sprint("part ", part, " is there"), len(data) > 0, true)
 		for i := range data {
@@ -81,7 +83,7 @@ func TestAForgedHistoryIsRefusedOrWithinTheBounds(t *testing.T) {
 	refused := 0
 	for range 3000 {
 		b := newBuilder()
-		if errors.Join(b.DecodeNeeds(Format, Encoded{forge(parts[MergedNeeds])}), b.DecodeUsage(forge(parts[Usage]))) != nil {
+		if errors.Join(b.DecodeNeeds(Format, Encoded{forge(parts[MergedNeeds])}), b.DecodeUsage(Format, forge(parts[Usage]))) != nil {
 			refused++
 		}
 		b.run(1, needing(10))
@@ -106,7 +108,7 @@ func TestRunsGiveWayBeforeStepsAndSizesNever(t *testing.T) {
 	b.run(30, manySteps("step-", 10)...)
 	sizes := b.Summary().Steps
 	whole := b.Encode(MaxRoom())[Usage]
-	for _, c := range []struct{ room, steps, runs int }{{len(whole), 10, 30}, {len(whole) - 1, 10, 15}, {300, 4, 1}} {
+	for _, c := range []struct{ room, steps, runs int }{{len(whole), 10, 30}, {len(whole) - 1, 10, 15}, {350, 4, 1}} {
 		p := reopened(t, b.Pipeline, Room{Usage: c.room})
 		same(t, fmt.Sprint("in ", c.room), []int{len(p.Steps), len(p.Steps[0].Runs), p.Days[0].Runs}, []int{c.steps, c.runs, 30})
 		same(t, "sizes", p.Summary().Steps, sizes)
@@ -124,7 +126,7 @@ func TestTheLargestHistoryFitsAConfigMap(t *testing.T) {
 		cpu:    need.Window{Exact: full(maxLearnedCPU), LowerBounds: full(maxLearnedCPU)},
 		memory: need.Window{Exact: full(need.MaxBytes), LowerBounds: full(need.MaxBytes), Kills: full(need.MaxBytes), Raises: need.MaxRaises},
 	}}, maxSteps)}
-	size := len(encode(classesLayout(&[]*needs{&largest})))
+	size := len(encode(classesLayout(&[]*needs{&largest}, Format)))
 	for _, room := range MaxRoom() {
 		size += room
 	}

@@ -53,7 +53,7 @@ func (p *Pipeline) Encode(room Room) (encoded Encoded) {
 		p.fitNeeds(part, room[part])
 		classes := p.classesIn(part)
 		if len(classes) > 0 || part == MergedNeeds {
-			encoded[part] = encode(classesLayout(&classes))
+			encoded[part] = encode(classesLayout(&classes, Format))
 		}
 	}
 	encoded[Usage] = p.fitUsage(room[Usage])
@@ -64,7 +64,7 @@ func (p *Pipeline) Encode(room Room) (encoded Encoded) {
 func (p *Pipeline) fitNeeds(part Part, room int) {
 	for {
 		classes := slices.DeleteFunc(p.classesIn(part), func(n *needs) bool { return n.class == Class{} })
-		if len(classes) == 0 || len(encode(classesLayout(&classes))) <= room {
+		if len(classes) == 0 || len(encode(classesLayout(&classes, Format))) <= room {
 			return
 		}
 		largest := slices.MaxFunc(classes, func(a, b *needs) int { return cmp.Compare(len(a.steps), len(b.steps)) })
@@ -78,8 +78,8 @@ func (p *Pipeline) fitNeeds(part Part, room int) {
 
 // fitUsage drops older runs, and then whole steps.
 func (p *Pipeline) fitUsage(room int) (usage []byte) {
-	runs := KeptRuns
-	for usage = encode(p.usageLayout); len(usage) > room && len(p.Steps) > 0; usage = encode(p.usageLayout) {
+	runs, layout := KeptRuns, func(c *codec) { p.usageLayout(c, Format) }
+	for usage = encode(layout); len(usage) > room && len(p.Steps) > 0; usage = encode(layout) {
 		if runs == 1 {
 			p.keepSteps(len(p.Steps) * 9 / 10)
 		}
@@ -116,7 +116,7 @@ func decodeClasses(format int, part Part, data []byte) (classes []*needs, err er
 		// A pipeline that only pull requests had built stored needs too, and they were empty.
 		classes = slices.DeleteFunc(classes, func(n *needs) bool { return n.taught == 0 })
 	default:
-		err = decode(data, classesLayout(&classes))
+		err = decode(data, classesLayout(&classes, format))
 	}
 	for i, n := range classes {
 		if n.class.Kind.Part() != part || i > 0 && classes[i-1].class.compare(n.class) >= 0 {
@@ -127,9 +127,9 @@ func decodeClasses(format int, part Part, data []byte) (classes []*needs, err er
 }
 
 // DecodeUsage reads what reports show. After an error, p is as it was.
-func (p *Pipeline) DecodeUsage(data []byte) error {
+func (p *Pipeline) DecodeUsage(format int, data []byte) error {
 	read := Pipeline{Key: p.Key, classes: p.classes}
-	if err := decode(data, read.usageLayout); err != nil {
+	if err := decode(data, func(c *codec) { read.usageLayout(c, format) }); err != nil {
 		return fmt.Errorf("its totals cannot be read: %w", err)
 	}
 	*p = read

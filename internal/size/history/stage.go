@@ -6,6 +6,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Key names a pipeline's history. Platform is as in linux/amd64.
@@ -46,6 +47,8 @@ type Stage struct {
 	DiskTooSmall int64
 	// Ceiling, in the figures that are not 0, is what the pod was cut down to before a node took it.
 	Ceiling quantity.Amounts
+	// Spent is where its time went.
+	Spent timeline.Totals
 	// Steps has those that ran.
 	Steps []Step
 }
@@ -63,7 +66,8 @@ type Step struct {
 	// Written is the step's own request.
 	Written quantity.Amounts
 	// Used is the CPU time, and Memory multiplied by Elapsed. What was not measured is 0.
-	Used quantity.OverTime
+	Used  quantity.OverTime
+	Waits StepWaits
 }
 
 func (s Step) id() StepID { return StepID{Name: s.Name, Image: s.Image, Fingerprint: s.Fingerprint} }

@@ -15,7 +15,7 @@ import (
 // Format is the version of the state that this runner writes. The lease, the
 // signature and the state's present fields keep their meaning in all versions,
 // so that any runner can at least end any other's stage.
-const Format = 5
+const Format = 6
 
 // Lease says who answers for a pod, and until when.
 type Lease struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 var keeper = NewKeeper("Drone.example.com", "the-rpc-secret")
@@ -153,18 +154,35 @@ func format5State() State {
 	return state
 }
 
+func format6Lease() Lease {
+	lease := exampleLease()
+	lease.Format = 6
+	return lease
+}
+
+func format6State() State {
+	const at = 1_700_000_000_000
+	state := format5State()
+	state.Steps[0].Used.Throttled, state.Steps[0].Used.Waited, state.Steps[0].Used.Layers = 200, 300, 1<<26
+	state.Steps[0].Times = timeline.StepLog{Turn: at + 9000, Began: at + 9100, Ready: at + 9900, Ended: at + 12_000, NoSlot: true, Pull: "waiting for image postgres:17"}
+	state.Times = timeline.Log{Takeovers: []timeline.Moment{at + 10_000}, Ended: at + 13_000, Phases: []timeline.Phase{
+		{Kind: timeline.Queue, From: at}, {Kind: timeline.Node, From: at + 456, Detail: "no node has room."}, {Kind: timeline.Work, From: at + 9000},
+	}}
+	return state
+}
+
 func TestARecordReadsBackWhole(t *testing.T) {
 	pod := examplePod()
-	keeper.Write(pod, format5Lease(), format5State().Pack())
-	expectRecord(t, pod, format5Lease(), format5State())
+	keeper.Write(pod, format6Lease(), format6State().Pack())
+	expectRecord(t, pod, format6Lease(), format6State())
 }
 
 // Each file is what a runner wrote in its format. None may ever be made anew.
 func TestEveryFormatStillOpensWhole(t *testing.T) {
-	leases := []Lease{format1Lease(), exampleLease(), format3Lease(), format4Lease(), format5Lease()}
-	states := []State{format1State(), exampleState(), format3State(), format4State(), format5State()}
+	leases := []Lease{format1Lease(), exampleLease(), format3Lease(), format4Lease(), format5Lease(), format6Lease()}
+	states := []State{format1State(), exampleState(), format3State(), format4State(), format5State(), format6State()}
 	sealed := Inputs{Details: new(exampleDetails()), Secrets: new(exampleSecrets())}
-	inputs := []Inputs{{}, {}, {}, sealed, sealed}
+	inputs := []Inputs{{}, {}, {}, sealed, sealed, sealed}
 	for i := range Format {
 		pod := readFixture(t, i+1)
 		expectRecord(t, pod, leases[i], states[i])

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // State is what a successor needs to know of a stage.
@@ -59,6 +61,11 @@ type State struct {
 	Fallbacks Fallbacks `json:"fallbacks,omitempty"`
 	// ColdCache means that the latest pod mounts a cache, and was made with a new claim or none.
 	ColdCache bool `json:"cold_cache,omitempty"`
+
+	// These are new in format 6.
+
+	// Times is where the stage's time has gone, over all its pods and attempts. Timeline reads it.
+	Times timeline.Log `json:"times,omitzero"`
 }
 
 // PodName names a pod.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Step is a step's place in the pod and in the graph, and how far it has come.
@@ -42,6 +43,8 @@ type Step struct {
 	Retried int `json:"retried,omitempty"`
 	// Open is nil unless the step has failed and stayed open.
 	Open *Open `json:"open,omitempty"`
+	// Times is new in format 6.
+	Times timeline.StepLog `json:"times,omitzero"`
 }
 
 // Waits reports whether the runner has to start the step.

@@ -130,7 +130,7 @@ func (e *entry) read(key history.Key) (*history.Pipeline, error) {
 	if e.fault != nil {
 		return p, e.fault
 	}
-	err := errors.Join(p.DecodeNeeds(e.format, e.parts), p.DecodeUsage(e.parts[history.Usage]))
+	err := errors.Join(p.DecodeNeeds(e.format, e.parts), p.DecodeUsage(e.format, e.parts[history.Usage]))
 	if p.Updated.After(e.updated) {
 		return history.New(key), errFuture
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 const mib = quantity.MiB
@@ -119,6 +120,23 @@ func TestFormat2Opens(t *testing.T) {
 	same(t, "a renamed step", []any{got.Source, got.Request.Memory, got.Measured}, []any{sizing.FormerName, 121 * mib, 100 * mib})
 	same(t, "a pull request that follows the branch", propose(p, history.Class{Kind: history.PullRequest}, renamed, false).Steps[0].Request.Memory, 362*mib)
 	same(t, "the last run was sized by the history", p.Steps[0].Present().Applied, true)
+}
+
+// timedStage is the one that format 3's sample has more than that of format 2.
+func timedStage() history.Stage {
+	step := history.Step{
+		Name: "lint", Image: "golang", Reason: history.Passed, Run: need.Run{Elapsed: 30 * time.Second, CPU: 500, Memory: 100 * mib},
+		Waits: history.StepWaits{ToStart: 2 * time.Second, ForCPU: 4 * time.Second, Critical: 32 * time.Second},
+	}
+	spent := timeline.Totals{timeline.Node: time.Minute, timeline.Start: 2 * time.Second, timeline.CPU: 4 * time.Second, timeline.Work: 26 * time.Second, timeline.Shell: time.Second}
+	return history.Stage{Key: hello, ID: 200, Build: 20, Ended: ended, Reason: history.Passed, Disk: -1, Spent: spent, Steps: []history.Step{step}}
+}
+
+func TestFormat3Opens(t *testing.T) {
+	p, stage := sample(t, 3), timedStage()
+	same(t, "the stages' times", p.Days[0].Times, history.StageTimes{Runs: 1, Spent: stage.Spent, Passed: history.Pace{Runs: 1, Length: 93 * time.Second}})
+	same(t, "the step's", p.Steps[1].Days[0].Times, history.StepTimes{Runs: 1, StepWaits: stage.Steps[0].Waits, Passed: history.Pace{Runs: 1, Length: 30 * time.Second}})
+	same(t, "the step that format 2 had", p.Steps[0], sample(t, 2).Steps[0])
 }
 
 func objects(count int) func(yield func(*corev1.ConfigMap) bool) {

@@ -1,0 +1,59 @@
+package record
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/drone/drone-go/drone"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
+)
+
+// Timeline says where the stage's time has gone. Now matters only if the stage has not ended.
+func (s State) Timeline(now time.Time) timeline.Timeline {
+	s = s.WithTimes(timeline.At(now))
+	steps := make([]timeline.Step, len(s.Steps))
+	for i, step := range s.Steps {
+		steps[i] = timeline.Step{
+			StepLog: step.Times, Name: step.Name, After: step.After, Detached: step.Detached, Checked: step.ReadyWithin > 0, Over: step.Result.IsOver(),
+		}
+		if step.Open != nil {
+			steps[i].Opened = momentOf(step.Open.Since)
+		}
+		if step.Used != nil {
+			steps[i].ForCPU = time.Duration(max(step.Used.Waited, step.Used.Throttled)) * time.Millisecond
+		}
+	}
+	return timeline.Build(s.Times, steps, timeline.At(now))
+}
+
+// WithTimes gives a state that has no Times those that the rest of it shows.
+// That is a stage that has only just been accepted, or one of a format before 6.
+func (s State) WithTimes(now timeline.Moment) State {
+	if len(s.Times.Phases) > 0 {
+		return s
+	}
+	arrived := cmp.Or(timeline.Moment(s.Arrived), momentOf(s.Stage.Started), now)
+	if offered := momentOf(s.Stage.Updated); s.Arrived != 0 && offered != 0 && offered < arrived {
+		s.Times = s.Times.Enter(timeline.Queue, offered, "")
+	}
+	s.Times = s.Times.Enter(timeline.Runner, arrived, "")
+	if s.Queue != "" {
+		s.Times = s.Times.Enter(timeline.Quota, arrived, "")
+	}
+	// The first step shows as running while the stage still waits.
+	hasRunStep := slices.ContainsFunc(s.Steps, func(step Step) bool { return step.Result.IsOver() && step.Result.Status != drone.StatusSkipped })
+	if !hasRunStep {
+		return s
+	}
+	s.Times, s.Steps = s.Times.Enter(timeline.Work, arrived, ""), slices.Clone(s.Steps)
+	for i, step := range s.Steps {
+		if started := momentOf(step.Result.Started); step.Result.Status != drone.StatusSkipped {
+			s.Steps[i].Times = timeline.StepLog{Turn: started, Began: started, Ready: started, Ended: momentOf(step.Result.Stopped)}
+		}
+	}
+	return s
+}
+
+func momentOf(unixSeconds int64) timeline.Moment { return timeline.Moment(unixSeconds * 1000) }

@@ -176,5 +176,7 @@ func TestDockerServicesThatShareAPortAreRefused(t *testing.T) {
 	} {
 		equal(t, second, compile(t, services("image: postgres", second)).Warnings, nil)
 	}
-	mentions(t, compile(t, services("image: 'acme/api:1'", "image: 'acme/api:2'")).Warnings, `.drone.yml:4: service "b": "a" has the same image`)
+	for _, both := range []string{"image: acme/api", "image: postgres, command: [postgres, -c, fsync=off]"} {
+		mentions(t, compile(t, services(both, both)).Warnings, `.drone.yml:4: service "b": "a" has the same image`)
+	}
 }

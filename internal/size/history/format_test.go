@@ -44,7 +44,7 @@ func TestAHistoryIsReadAsItWasWritten(t *testing.T) {
 
 func TestDamageIsNoticedAndChangesNothing(t *testing.T) {
 	parts, p := randomHistory(1, 20).Encode(MaxRoom()), randomHistory(1, 20)
-	for part, data := range parts {
+	for part, data := range parts[:Recent] { // package summary tests that one
 		isNoticed := func(damaged []byte) bool {
 			with := parts
 			with[part] = damaged

@@ -18,6 +18,8 @@ const (
 	ForkNeeds
 	// Usage is what reports show.
 	Usage
+	// Recent is the latest stages, as a summary.List.
+	Recent
 	parts
 )
 
@@ -41,8 +43,11 @@ type (
 
 // MaxRoom bounds a pipeline's parts, so that they fit a ConfigMap. The needs of the zero Class take none of it, and are always kept whole.
 func MaxRoom() Room {
-	return Room{MergedNeeds: 64 << 10, PullNeeds: 48 << 10, ForkNeeds: 32 << 10, Usage: 384 << 10}
+	return Room{MergedNeeds: 64 << 10, PullNeeds: 48 << 10, ForkNeeds: 32 << 10, Usage: 352 << 10, Recent: 32 << 10}
 }
+
+// minRecentRoom lets a new pipeline show its last stages while idle ones hold all the room.
+const minRecentRoom = 3 << 10
 
 // Encode first drops from the history what does not fit the room.
 func (p *Pipeline) Encode(room Room) (encoded Encoded) {
@@ -57,6 +62,7 @@ func (p *Pipeline) Encode(room Room) (encoded Encoded) {
 		}
 	}
 	encoded[Usage] = p.fitUsage(room[Usage])
+	encoded[Recent] = p.Recent.Within(max(room[Recent], minRecentRoom))
 	return encoded
 }
 
@@ -128,7 +134,7 @@ func decodeClasses(format int, part Part, data []byte) (classes []*needs, err er
 
 // DecodeUsage reads what reports show. After an error, p is as it was.
 func (p *Pipeline) DecodeUsage(format int, data []byte) error {
-	read := Pipeline{Key: p.Key, classes: p.classes}
+	read := Pipeline{Key: p.Key, Link: p.Link, Recent: p.Recent, classes: p.classes}
 	if err := decode(data, func(c *codec) { read.usageLayout(c, format) }); err != nil {
 		return fmt.Errorf("its totals cannot be read: %w", err)
 	}

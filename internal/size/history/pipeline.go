@@ -14,6 +14,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 )
 
 const (
@@ -28,6 +29,7 @@ const (
 
 	maxSteps      = 500
 	maxNameLength = 200
+	maxLinkLength = 1000
 	// keptIDs is how many stages may end between a write and its repetition.
 	keptIDs = 32
 )
@@ -41,6 +43,9 @@ type Pipeline struct {
 	Days []Day
 	// Steps is in the order in which they first ran.
 	Steps []StepHistory
+	// Link is the repository's page on the Drone server, or empty.
+	Link   string
+	Recent summary.List
 
 	// classes has those that have had a build, in order.
 	classes []*needs
@@ -130,6 +135,15 @@ func (p *Pipeline) Add(stage Stage) bool {
 	stage = stage.stored()
 	if stage.Ended.After(p.Updated) {
 		p.Updated = stage.Ended
+	}
+	if stage.Link != "" && len(stage.Link) <= maxLinkLength {
+		p.Link = stage.Link
+	}
+	if stage.Summary != nil {
+		p.Recent = p.Recent.With(*stage.Summary)
+	}
+	if stage.OnlyShown {
+		return true
 	}
 	p.teach(stage)
 	dayFor(&p.Days, stage.Ended).add(stage)

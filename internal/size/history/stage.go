@@ -6,6 +6,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
@@ -51,6 +52,12 @@ type Stage struct {
 	Spent timeline.Totals
 	// Steps has those that ran.
 	Steps []Step
+
+	// Link is the repository's page on the Drone server. It is empty for exec, whose Summary is nil.
+	Link    string
+	Summary *summary.Stage
+	// OnlyShown keeps the stage out of the needs, the totals and the runs.
+	OnlyShown bool
 }
 
 // Step is a run, with what names it and what the totals take from it.

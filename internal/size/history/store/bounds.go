@@ -31,8 +31,8 @@ type bounds struct{ repo, all load }
 
 func defaultBounds() bounds {
 	return bounds{
-		repo: load{200, history.Room{history.MergedNeeds: 2 << 20, history.PullNeeds: 1 << 20, history.ForkNeeds: 256 << 10, history.Usage: 16 << 20}},
-		all:  load{20_000, history.Room{history.MergedNeeds: 64 << 20, history.PullNeeds: 32 << 20, history.ForkNeeds: 16 << 20, history.Usage: 256 << 20}},
+		repo: load{200, history.Room{history.MergedNeeds: 2 << 20, history.PullNeeds: 1 << 20, history.ForkNeeds: 256 << 10, history.Usage: 16 << 20, history.Recent: 2 << 20}},
+		all:  load{20_000, history.Room{history.MergedNeeds: 64 << 20, history.PullNeeds: 32 << 20, history.ForkNeeds: 16 << 20, history.Usage: 256 << 20, history.Recent: 64 << 20}},
 	}
 }
 
@@ -54,7 +54,7 @@ func loadOf(entries []*entry, repo string, rank history.Part) (ofRepo, all load)
 func (b bounds) room(entries []*entry, repo string, old *entry) history.Room {
 	room := history.MaxRoom()
 	ofRepo, all := loadOf(entries, repo, history.ForkNeeds)
-	for part := history.PullNeeds; part <= history.Usage; part++ {
+	for part := history.PullNeeds; part <= history.Recent; part++ {
 		room[part] = max(min(b.repo.bytes[part]-ofRepo.bytes[part], b.all.bytes[part]-all.bytes[part]), 0)
 		if old != nil {
 			room[part] += old.size(part)

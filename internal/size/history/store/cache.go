@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/lru"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
@@ -19,6 +20,8 @@ type cache struct {
 	images  imageIndex
 	// room is how many more bytes of totals and runs it takes.
 	room int
+	// lists has a cachedList for the entries that were last written or shown, by name.
+	lists *lru.Cache
 	// synced means that an entry which it lacks does not exist, or has only just been made.
 	synced bool
 }
@@ -61,6 +64,10 @@ func (c *cache) put(e entry) {
 	}
 	if e.usageSize > c.room {
 		e.parts[history.Usage] = nil
+	}
+	if e.recentSize > 0 {
+		c.lists.Add(e.name, cachedList{e.version, e.parts[history.Recent]})
+		e.parts[history.Recent] = nil
 	}
 	c.entries[e.name], c.room = &e, c.room-len(e.parts[history.Usage])
 	c.images.add(&e)

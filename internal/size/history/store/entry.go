@@ -13,6 +13,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 )
 
 const (
@@ -22,14 +23,14 @@ const (
 
 	// The keys of a ConfigMap's data. A later format keeps the meaning of the first four.
 	keyFormat, keyRepo, keyPipeline, keyPlatform = "format", "repo", "pipeline", "platform"
-	keyUpdated                                   = "updated"
+	keyUpdated, keyLink                          = "updated", "link"
 
 	// clockSkew is how far another runner's clock may be ahead.
 	clockSkew = 24 * time.Hour
 )
 
 // partKeys are the keys of a ConfigMap's binary data.
-var partKeys = [...]string{history.MergedNeeds: "needs", history.PullNeeds: "pull_needs", history.ForkNeeds: "fork_needs", history.Usage: "usage"}
+var partKeys = [...]string{history.MergedNeeds: "needs", history.PullNeeds: "pull_needs", history.ForkNeeds: "fork_needs", history.Usage: "usage", history.Recent: "stages"}
 
 // ErrTooNew is the error of an entry that a later release has written.
 var ErrTooNew = errors.New("a later release of the runner has written it, so this one leaves it alone")
@@ -56,9 +57,11 @@ type entry struct {
 	fault           error
 	updated, taught time.Time
 	format          int
-	// parts lacks the usage where the cache has no room for it.
-	parts     history.Encoded
-	usageSize int
+	link            string
+	// parts lacks the usage and the recent stages where the cache has no room for them. It always has their sizes and the stages' marks.
+	parts                 history.Encoded
+	usageSize, recentSize int
+	marks                 []summary.Mark
 	// images is what other pipelines may guess from. The cache sets it, and taught.
 	images []history.ImageSize
 }
@@ -86,6 +89,7 @@ func entryOf(object *corev1.ConfigMap, now time.Time) *entry {
 			e.parts[part] = object.BinaryData[key]
 		}
 		e.format, e.updated, e.usageSize = format, updated, len(e.parts[history.Usage])
+		e.link, e.recentSize, e.marks = object.Data[keyLink], len(e.parts[history.Recent]), summary.List(e.parts[history.Recent]).Marks()
 	}
 	return e
 }
@@ -95,11 +99,16 @@ func (e *entry) isForeign() bool {
 	return errors.Is(e.fault, ErrTooNew) || errors.Is(e.fault, errNotOurs)
 }
 
-func (e *entry) isWhole() bool { return len(e.parts[history.Usage]) == e.usageSize }
+func (e *entry) isWhole() bool {
+	return len(e.parts[history.Usage]) == e.usageSize && len(e.parts[history.Recent]) == e.recentSize
+}
 
 func (e *entry) size(part history.Part) int {
-	if part == history.Usage {
+	switch part {
+	case history.Usage:
 		return e.usageSize
+	case history.Recent:
+		return e.recentSize
 	}
 	return len(e.parts[part])
 }
@@ -130,6 +139,7 @@ func (e *entry) read(key history.Key) (*history.Pipeline, error) {
 	if e.fault != nil {
 		return p, e.fault
 	}
+	p.Link, p.Recent = e.link, e.parts[history.Recent]
 	err := errors.Join(p.DecodeNeeds(e.format, e.parts), p.DecodeUsage(e.format, e.parts[history.Usage]))
 	if p.Updated.After(e.updated) {
 		return history.New(key), errFuture
@@ -151,7 +161,7 @@ func objectOf(p *history.Pipeline, room history.Room) *corev1.ConfigMap {
 		ObjectMeta: metav1.ObjectMeta{Name: Name(p.Key), Labels: map[string]string{plan.LabelManagedBy: plan.ManagedBy, labelHistory: "true"}},
 		Data: map[string]string{
 			keyFormat: strconv.Itoa(history.Format), keyRepo: p.Repo, keyPipeline: p.Pipeline, keyPlatform: p.Platform,
-			keyUpdated: p.Updated.Format(time.RFC3339),
+			keyUpdated: p.Updated.Format(time.RFC3339), keyLink: p.Link,
 		},
 		BinaryData: parts,
 	}

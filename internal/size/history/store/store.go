@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
@@ -54,7 +55,7 @@ type Store struct {
 func New(client *kube.Client, namespace string, clock clock.PassiveClock, log *logrus.Entry) *Store {
 	s := &Store{
 		client: client, namespace: namespace, clock: clock, log: log, bounds: defaultBounds(),
-		cache: cache{entries: map[string]*entry{}, images: imageIndex{}, room: cachedUsage}, crowded: make(chan struct{}, 1),
+		cache: cache{entries: map[string]*entry{}, images: imageIndex{}, room: cachedUsage, lists: lru.New(cachedLists)}, crowded: make(chan struct{}, 1),
 	}
 	for i := range s.turns {
 		s.turns[i] = make(chan struct{}, 1)
@@ -177,6 +178,7 @@ func (s *Store) change(ctx context.Context, key history.Key, rank history.Part, 
 	}
 
 	e, _ := s.cache.get(name)
+	e = s.cache.withList(e)
 	stale := e != nil && (!e.isWhole() || e.isForeign())
 	err := kube.Retry(ctx, isWorthRepeating, func(ctx context.Context) (err error) {
 		if stale {

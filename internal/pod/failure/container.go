@@ -132,11 +132,11 @@ func StepWait(step plan.Step, waiting *corev1.ContainerStateWaiting) string {
 
 // SlowService explains a service that did not pass its readiness check in time.
 func SlowService(step plan.Step, limit time.Duration) *Failure {
-	return &Failure{
-		Reason: NotReady,
-		Cause:  fmt.Sprintf("service %q was not ready within %s.", step.Name, limit),
-		Cure:   "Read its log, check its ready: block, or raise ready.timeout: each try is cut off at half of that, or at 5s if that is more. A port is tried on the pod's address, not on localhost.",
+	cure := "Read its log, check its ready: block, or raise ready.timeout: each try is cut off at half of that, or at 5s if that is more. A port is tried on the pod's address, not on localhost."
+	if step.Name == plan.SocketStep {
+		cure = "The runner adds it for docker.sock: show its log to the runner's operator, who sets DRONE_IMAGE_DOCKER."
 	}
+	return &Failure{Reason: NotReady, Cause: fmt.Sprintf("service %q was not ready within %s.", step.Name, limit), Cure: cure}
 }
 
 // EndedUnready explains a service that ended before it passed its readiness check.

@@ -62,3 +62,12 @@ func TestEachStepOfTheGuideForManyTeamsDoesWhatItSays(t *testing.T) {
 		}
 	}
 }
+
+func TestTheValuesForDockerPipelinesReachTheRunner(t *testing.T) {
+	var got []string
+	for _, values := range blocks(t, "docker-runner.md", "yaml") {
+		runner := loaded(t, values).Runner
+		got = append(got, fmt.Sprint(runner.Types, runner.DockerPlatforms(), runner.Labels))
+	}
+	equal(t, "settings", got, []string{"[docker] [linux/amd64] map[runner:kube]", "[kubernetes docker] [linux/amd64 linux/arm64] map[]"})
+}

@@ -15,9 +15,9 @@ import (
 const (
 	// sizeEvery is how often the terminal's size is read. Not every system has a signal for a change.
 	sizeEvery = 100 * time.Millisecond
-	// resetModes undoes what an editor or a prompt leaves when it is cut off: the alternate
-	// screen, a hidden cursor, bracketed paste, mouse reports, application keys and colours.
-	resetModes = "\x1b[?1047l\x1b[?25h\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1l\x1b>\x1b[0m"
+	// resetModes undoes what an editor or a prompt leaves when it is cut off: the alternate screen, a hidden cursor, bracketed
+	// paste, mouse reports, application keys, colours and a scrolling region. It ends on the last row, where nothing is overwritten.
+	resetModes = "\x1b[?1047l\x1b[?25h\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1l\x1b>\x1b[0m\x1b[r\x1b[999;1H"
 )
 
 // Terminal is the one that a person has started the command in. It serves one shell at a time.

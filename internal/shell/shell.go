@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/util/exec"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
@@ -62,7 +61,7 @@ func NoPermission(namespace string) error {
 }
 
 func ask(ctx context.Context, client *kube.Client, step plan.Shell, command []string) error {
-	limited, cancel := context.WithTimeout(ctx, 2*kube.RequestTimeout)
+	limited, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	err := client.Exec(limited, step.Namespace, step.Pod, step.Container, command, remotecommand.StreamOptions{Stdout: io.Discard})
 	switch {
@@ -70,6 +69,8 @@ func ask(ctx context.Context, client *kube.Client, step plan.Shell, command []st
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case limited.Err() != nil: // the placeholder's /bin/sh only waits
+		return fmt.Errorf("step %s of pod %s has not answered within %s: its turn has not come yet, or the cluster at %s is out of reach", step.Container, step.Pod, kube.RequestTimeout, client.Config.Host)
 	}
 	return explain(err, step, client.Config.Host)
 }
@@ -90,8 +91,8 @@ func explain(err error, step plan.Shell, cluster string) error {
 		return fmt.Errorf("the cluster at %s has no pod %s in the namespace %s: its stage has ended, or it runs on another cluster than your kubeconfig's", cluster, step.Pod, step.Namespace)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the cluster at %s does not accept the credentials of your kubeconfig: log in to it again", cluster)
-	case refused:
+	case refused, strings.HasPrefix(words, "Internal error occurred"): // over a WebSocket, the node's refusal comes as text
 		return fmt.Errorf("cannot enter step %s of pod %s, which may have closed. Kubernetes says: %s", step.Container, step.Pod, words)
 	}
-	return failure.Unreachable(cluster, errors.New(words))
+	return fmt.Errorf("cannot reach the cluster at %s: %s. Check that your kubeconfig names the one that runs the builds", cluster, words)
 }

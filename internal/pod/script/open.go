@@ -10,7 +10,7 @@ import (
 //
 //	variables  from the step's script: its variables and its directory, as lines of shell
 //	open       from the launcher: the step's exit code, for as long as it is open
-//	entered    from entrance/enter.sh: its process ID
+//	entered    from entrance/enter.sh, once somebody has
 //	left       from entrance/enter.sh, once the step may close
 const ShellDir = "/run/drone-scripts/shell"
 

@@ -1,10 +1,10 @@
 package script
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,7 +15,7 @@ import (
 func (b *box) startOpen(step Step, limit time.Duration, environment ...string) {
 	b.put(ShellDir+"/.keep", "")
 	for _, file := range Entrance() {
-		// As in an image that has no bash but its /bin/sh.
+		// The box has a bash only if the test puts one there.
 		b.put(Dir+"/"+file.Name, strings.NewReplacer("/bin/sh -i", b.shell+" -i", "/run/drone", b.root+"/run/drone", "-v bash", "-v "+b.root+"/bash").Replace(file.Text))
 	}
 	b.edits = append(b.edits, "tick 0.5\ndone", "tick 0.1\ndone")
@@ -69,13 +69,20 @@ func TestTheShellHasTheVariablesAndTheDirectoryOfTheFailure(t *testing.T) {
 		look = `false; printf '%s|' "$PWD" "$PLAIN" "$ODD" "$TOKEN" "${GONE-unset}" "${DRONE_NETRC_PASSWORD-unset}" "$TERM"; sh -c 'printf %s "$EXPORTED,${PLAIN-unset}"'`
 		work = `mkdir "a b"; cd "a b"; PLAIN=1; export EXPORTED=2; unset GONE`
 	)
-	for name, commands := range map[string][]string{
-		"one command":    {"set -xuC; " + work + "; exit 7"},
-		"a trap its own": {"trap : EXIT", work, `exec sh -c 'exit 7'`},
+	for name, c := range map[string]struct {
+		commands []string
+		hasBash  bool
+	}{
+		"within a command, in sh":      {[]string{"set -xuC; " + work + "; exit 7"}, false},
+		"with no trap to run, in bash": {[]string{"trap : EXIT", work, `exec sh -c 'exit 7'`}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEachShell(t, func(t *testing.T, b *box) {
-				b.startOpen(Step{Measure: true, Commands: commands}, time.Hour,
+				if c.hasBash {
+					bash, err := exec.LookPath("bash")
+					b.must(errors.Join(err, os.Symlink(bash, b.root+"/bash")))
+				}
+				b.startOpen(Step{Measure: true, Commands: c.commands}, time.Hour,
 					"ODD="+odd, "TOKEN=hunter2", "GONE=1", "DRONE_NETRC_PASSWORD=hunter2", "SHELLOPTS=errexit", "a.b=c")
 				if open := b.awaitOpen(); open["code"] != "7" || open["seconds"] != "1800" || open["uptime"] == "" {
 					t.Errorf("the launcher says %v", open)
@@ -124,25 +131,31 @@ func TestWhatClosesAnOpenStep(t *testing.T) {
 	}
 }
 
-func TestAnOpenStepWaitsForWhoeverIsInItButNotBeyondItsLimit(t *testing.T) {
-	inEachShell(t, func(t *testing.T, b *box) {
-		b.edits = []string{"__unattended=1800", "__unattended=0"}
-		b.put(ShellDir+"/entered", strconv.Itoa(os.Getpid())+"\n")
-		b.startOpen(Step{Commands: []string{"exit 9"}}, 3*time.Second)
-		b.expectClosed(9)
-		if early := time.Until(b.step.OpenUntil); early > time.Second {
-			t.Errorf("the step has closed %s early", early)
-		}
-	})
-}
-
-func TestAStepThatNobodyEntersCloses(t *testing.T) {
-	inEachShell(t, func(_ *testing.T, b *box) {
-		b.edits = []string{"__unattended=1800", "__unattended=1"}
-		b.startOpen(Step{Commands: []string{"exit 9"}}, time.Hour)
-		b.awaitOpen()
-		b.expectClosed(9)
-	})
+func TestAnOpenStepClosesInTime(t *testing.T) {
+	for name, c := range map[string]struct {
+		bounds  string
+		entered bool
+		limit   time.Duration
+	}{
+		"if nobody enters":     {"__unattended=1 __attended=7200", false, time.Hour},
+		"if nobody leaves":     {"__unattended=0 __attended=1", true, time.Hour},
+		"at its stage's limit": {"__unattended=1800 __attended=7200", true, 2 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachShell(t, func(t *testing.T, b *box) {
+				b.edits = []string{"__unattended=1800 __attended=7200", c.bounds}
+				if c.entered {
+					b.put(ShellDir+"/entered", "")
+				}
+				began := time.Now()
+				b.startOpen(Step{Commands: []string{"exit 9"}}, c.limit)
+				b.expectClosed(9)
+				if took := time.Since(began); took < 990*time.Millisecond {
+					t.Errorf("the step has closed after %s", took)
+				}
+			})
+		})
+	}
 }
 
 func TestWhichStepsDoNotStayOpen(t *testing.T) {

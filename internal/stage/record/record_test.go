@@ -50,6 +50,7 @@ func plannedSteps(format int) []plan.Step {
 	if format >= 5 {
 		steps[1].Hazard = plan.HasSecret
 	}
+	steps[1].StaysOpen = format >= 6
 	return steps
 }
 
@@ -163,6 +164,7 @@ func format6Lease() Lease {
 func format6State() State {
 	const at = 1_700_000_000_000
 	state := format5State()
+	state.Steps[1].StaysOpen, state.Steps[1].Open = true, &Open{Since: 13, Result: Result{Status: "failure", ExitCode: 7, Reason: "step_failed"}}
 	state.Steps[0].Used.Throttled, state.Steps[0].Used.Waited, state.Steps[0].Used.Layers = 200, 300, 1<<26
 	state.Steps[0].Times = timeline.StepLog{Turn: at + 9000, Began: at + 9100, Ready: at + 9900, Ended: at + 12_000, NoSlot: true, Pull: "waiting for image postgres:17"}
 	state.Times = timeline.Log{Takeovers: []timeline.Moment{at + 10_000}, Ended: at + 13_000, Phases: []timeline.Phase{
@@ -233,7 +235,6 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
 	limited := plannedSteps(Format)[1]
-	limited.StaysOpen = true
 	state, err := State{Steps: []Step{{}, StepOf(limited, Result{}, Receipt{})}}.Pack().Unpack()
 	if err != nil {
 		t.Fatal(err)

@@ -39,7 +39,8 @@ func (e StepOpened) apply(t *transition) {
 // judgeOpen is judge for a step that has stayed open. Whatever has closed it is no fault of the step's.
 func (t *transition) judgeOpen(step record.Step, e StepEnded) (result record.Result, note string) {
 	text := fmt.Sprintf("the step has closed after %s.", failure.AsWritten(time.Duration(t.facts.Now-step.Open.Since)*time.Second))
-	if e.Fault != nil && e.Fault.Reason != failure.StepTimeout {
+	// A container that ends with the step's own code was left, even if a person's process was killed in it before.
+	if fault := e.Fault; fault != nil && (fault.OfPod || fault.Reason != failure.StepTimeout && e.ExitCode != step.Open.Result.ExitCode) {
 		text += " What closed it: " + e.Fault.Cause
 	}
 	t.do(Note{Step: e.Step, Text: text})

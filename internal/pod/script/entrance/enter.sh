@@ -12,7 +12,7 @@ exec 2>&1
 __dir=/run/drone-scripts/shell
 
 open_shell() {
-	echo $$ >"$__dir/entered"
+	true >"$__dir/entered"
 	printf 'Step "%s" has failed with exit code %s. This shell has its variables and its directory.\n' "${DRONE_STEP_NAME-}" "$__code"
 	echo 'Leaving it, with exit or Ctrl-D, finishes the step.'
 	# The history has what a person types, and HOME may be shared with other steps.
@@ -20,7 +20,7 @@ open_shell() {
 	# Where the shell gets no job control, the keys for a command in it reach this script too.
 	trap : INT QUIT
 	if __bash=$(command -v bash); then
-		[ -n "${BASH_VERSION-}" ] || echo 'This is bash. The commands of the step have run in /bin/sh, which is not.'
+		[ -n "${BASH_VERSION-}" ] || echo "This is bash. The step's commands ran in /bin/sh, which is another shell."
 		"$__bash" --rcfile "$ENV" -i
 	else
 		/bin/sh -i

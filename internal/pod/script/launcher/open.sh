@@ -1,8 +1,8 @@
 # Keeps a step that has failed open, so that a person can enter it. open.go describes the files in this folder.
 
 __shell_dir=/run/drone-scripts/shell
-# The seconds after which a step closes, unless somebody is in it.
-__unattended=1800
+# The seconds after which a step closes, if nobody has entered it and otherwise. A shell outlives a lost connection, so both need a bound.
+__unattended=1800 __attended=7200
 
 # Only a step that may stay open has the folder.
 stay_open_if_failed() {
@@ -39,17 +39,13 @@ read_time_left() {
 	'' | *[!0-9]*) __left=$__unattended ;;
 	*) __left=$((__closes_at - __time)) ;;
 	esac
+	[ "$__left" -le "$__attended" ] || __left=$__attended
 }
 
 await_leaving() {
 	start_clock
 	until [ -e "$__shell_dir/left" ] || [ "$__now" -ge $((__left * 100)) ]; do
-		[ "$__now" -lt $((__unattended * 100)) ] || is_occupied || return 0
+		[ "$__now" -lt $((__unattended * 100)) ] || [ -e "$__shell_dir/entered" ] || return 0
 		tick 0.5
 	done
-}
-
-is_occupied() {
-	read_value "$__shell_dir/entered"
-	[ -n "$__value" ] && kill -0 "$__value" 2>/dev/null
 }

@@ -101,6 +101,9 @@ func (s streams) writeReport(r *report.Report, output string, cfg *config.Config
 	if len(r.Rows) == 0 {
 		s.report("note", r.WhyEmpty(cfg).String())
 	}
+	for _, gap := range r.Gaps(cfg) {
+		s.report("note", gap.String())
+	}
 	switch {
 	case output == "json":
 		return r.WriteJSON(s.out)

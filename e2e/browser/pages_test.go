@@ -89,7 +89,7 @@ func leadToAChart(t *testing.T, b *Browser) {
 			step = historytest.Killed(step, quantity.GiB)
 		}
 		stage := historytest.Stage("rich/api", now, step)
-		stage.Build = int64(i + 1)
+		stage.Build, stage.Link = int64(i+1), "https://drone.example.com"
 		source.Add(stage)
 	}
 	source.Add(historytest.Stage("lean/app", now, historytest.Step("test", time.Hour, size(500, 512), size(400, 512))))
@@ -118,6 +118,11 @@ func leadToAChart(t *testing.T, b *Browser) {
 	})`)
 	if want := []bool{false, false, false, true}; !slices.Equal(marked, want) {
 		t.Errorf("the kill is marked in the columns %v, want %v", marked, want)
+	}
+	named := Evaluate[[]string](b, `[...document.querySelectorAll('#memory .plot a')].map(a => a.querySelector('.build').textContent + ' ' + a.getAttribute('href'))`)
+	const builds = " https://drone.example.com/rich/api/"
+	if want := []string{"#1" + builds + "1", "#2" + builds + "2", "#3" + builds + "3", "#4" + builds + "4"}; !slices.Equal(named, want) {
+		t.Errorf("the columns are %q, want %q", named, want)
 	}
 	b.Follow("[aria-label=Breadcrumb] a")
 	shows(t, b, "h1", "All owners")
@@ -162,6 +167,10 @@ func explainEmptiness(t *testing.T, b *Browser) {
 	picture(t, b, "empty.png")
 	b.Open(serve(t, &historytest.Store{}, func(c *config.Config) { c.Resources.Learn = sizing.Off }) + "/report")
 	says(t, b, "Learning is off", "DRONE_RESOURCE_LEARN=show")
+	b.Open(serve(t, historytest.Teams(1, 1, time.Now()), func(c *config.Config) { c.Resources.Learn, c.Engine.Measure = sizing.Off, false }) + "/report?by=step")
+	says(t, b, "Learning is off", "Measuring is off", "DRONE_ENGINE_MEASURE")
+	b.Follow("#ranking tbody a")
+	says(t, b, "Learning is off", "Measuring is off")
 	b.Open(serve(t, &historytest.Store{Err: apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))}) + "/report")
 	says(t, b, "no permission", `configmaps in the namespace "default"`)
 }

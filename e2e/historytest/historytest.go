@@ -65,5 +65,6 @@ func (s *Store) find(key history.Key) *history.Pipeline {
 func stored(p *history.Pipeline) (*history.Pipeline, error) {
 	parts := p.Encode(history.MaxRoom())
 	read := history.New(p.Key)
+	read.Link = p.Link
 	return read, errors.Join(read.DecodeNeeds(history.Format, parts), read.DecodeUsage(history.Format, parts[history.Usage]))
 }

@@ -17,10 +17,10 @@ const minSlots = 12
 type chart struct {
 	ID, Title, Summary string
 	// Use is "needed" for CPU, whose figure leaves out the time in which a step was kept waiting.
-	Use           string
-	Ticks, Builds []label
-	Columns       []column
-	Kills         []mark
+	Use          string
+	Ticks, Dates []label
+	Columns      []column
+	Kills        []mark
 	// Has says what the legend must explain.
 	Has struct{ Over, Unknown, Limit, Kill bool }
 
@@ -33,9 +33,11 @@ type chart struct {
 type label struct{ At, Text, Anchor string }
 
 type column struct {
-	Text, Left, Right string
-	Boxes             []box
-	Levels            []level
+	// Name is the build's, and URL is empty if the build's page is not known.
+	Name, URL, Text            string
+	Left, Middle, Right, Width string
+	Boxes                      []box
+	Levels                     []level
 }
 
 type box struct{ Class, X, Y, Width, Height string }
@@ -48,7 +50,8 @@ func percentage(part, whole float64) string {
 	return strconv.FormatFloat(100*part/max(whole, math.SmallestNonzeroFloat64), 'f', 2, 64) + "%"
 }
 
-func newChart(title string, r quantity.Resource, runs []history.Run) chart {
+func newChart(title string, r quantity.Resource, detail *report.Detail) chart {
+	runs := detail.Runs
 	c := chart{ID: string(r), Title: title, Use: "used", resource: r, slots: float64(max(len(runs), minSlots))}
 	if r == quantity.CPU {
 		c.Use = "needed"
@@ -56,13 +59,13 @@ func newChart(title string, r quantity.Resource, runs []history.Run) chart {
 	c.scale(runs)
 	var highest int64 = -1
 	for i, run := range runs {
-		c.addColumn(float64(i), run)
+		c.addColumn(float64(i), run, detail.BuildURL(run.Build))
 		highest = max(highest, run.Reading(r).Amount)
 	}
 	first, last := runs[0], runs[len(runs)-1]
-	c.Builds = []label{{c.x(0), dated(first), "start"}}
-	if len(runs) > minSlots*2/3 {
-		c.Builds = append(c.Builds, label{c.x(float64(len(runs))), dated(last), "end"})
+	c.Dates = []label{{c.x(0), dayOf(first), "start"}}
+	if len(runs) > minSlots/3 {
+		c.Dates = append(c.Dates, label{c.x(float64(len(runs))), dayOf(last), "end"})
 	}
 	c.Summary = fmt.Sprintf("%s in %s. Highest use: %s. Last reserved: %s.", title, report.Counted(len(runs), "build"), measured(r, highest), r.Format(last.Reserved.Get(r)))
 	if c.Has.Kill {
@@ -98,10 +101,13 @@ func (c *chart) scale(runs []history.Run) {
 	c.Ticks[0].Text = "0"
 }
 
-func (c *chart) addColumn(slot float64, run history.Run) {
+func (c *chart) addColumn(slot float64, run history.Run, url string) {
 	r := c.resource
 	used, reserved, limit := run.Reading(r).Amount, run.Reserved.Get(r), run.Limit.Get(r)
-	col := column{Left: c.x(slot), Right: c.x(slot + 1), Levels: []level{{"reserved", c.y(reserved)}}}
+	col := column{
+		Name: buildName(run), URL: url, Levels: []level{{"reserved", c.y(reserved)}},
+		Left: c.x(slot), Middle: c.x(slot + 0.5), Right: c.x(slot + 1), Width: c.x(1),
+	}
 	col.Text = fmt.Sprintf("%s: %s %s, reserved %s", dated(run), c.Use, measured(r, used), r.Format(reserved))
 	fill := func(class string, from, to int64) bool {
 		if to > from {
@@ -121,7 +127,7 @@ func (c *chart) addColumn(slot float64, run history.Run) {
 	}
 	at := run.Reading(r).TooSmall
 	if at > 0 {
-		c.Kills, c.Has.Kill = append(c.Kills, mark{c.x(slot + 0.5), c.y(max(at, used)), dated(run) + ": killed at " + r.About(at)}), true
+		c.Kills, c.Has.Kill = append(c.Kills, mark{col.Middle, c.y(max(at, used)), dated(run) + ": killed at " + r.About(at)}), true
 	}
 	c.Columns = append(c.Columns, col)
 }

@@ -34,7 +34,7 @@ func (p *reportPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case source == nil:
 		explain(w, at, http.StatusServiceUnavailable, report.Problem{Cause: "The runner has not reached the cluster yet.", Cure: "Its log says why."})
 	case at.step != nil:
-		err = serveStep(r.Context(), w, at, *source, query)
+		err = p.serveStep(r.Context(), w, at, *source, query)
 		p.explainError(w, at, err)
 	default:
 		err = p.serveRanking(r.Context(), w, at, *source, query)
@@ -63,21 +63,25 @@ func (p *reportPages) serveRanking(ctx context.Context, w http.ResponseWriter, a
 		w.Write([]byte("\ufeff")) // or Excel does not read it as UTF-8
 		_ = r.WriteCSV(w)
 	case len(r.Rows) == 0:
-		render(w, http.StatusOK, "empty", emptyPage{rankingFrame(at), r.WhyEmpty(p.settings)})
+		page := emptyPage{rankingFrame(at), r.WhyEmpty(p.settings)}
+		page.Notices = r.Gaps(p.settings)
+		render(w, http.StatusOK, "empty", page)
 	default:
-		render(w, http.StatusOK, "ranking", newRankingPage(at, r))
+		page := newRankingPage(at, r)
+		page.Notices = r.Gaps(p.settings)
+		render(w, http.StatusOK, "ranking", page)
 	}
 	return err
 }
 
-func serveStep(ctx context.Context, w http.ResponseWriter, at address, source report.Source, query report.Query) error {
+func (p *reportPages) serveStep(ctx context.Context, w http.ResponseWriter, at address, source report.Source, query report.Query) error {
 	detail, err := report.Find(ctx, source, query, at.step.pipeline, at.step.platform, at.step.name)
 	switch {
 	case err != nil:
 	case detail == nil:
 		explain(w, at, http.StatusNotFound, report.Problem{Cause: "This step has no history.", Cure: "It may have been renamed, or its history may have expired or been removed."})
 	default:
-		render(w, http.StatusOK, "step", newStepPage(at, detail))
+		render(w, http.StatusOK, "step", newStepPage(at, detail, report.Gaps(p.settings)))
 	}
 	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
 const aStep = "/report/step?repo=payments/api&pipeline=default&platform=linux/amd64&step=test"
@@ -137,7 +138,7 @@ func TestAChartsScaleIsRoundAndLeavesAFarLimitOut(t *testing.T) {
 		{quantity.CPU, history.Run{Run: need.Run{CPU: 100, Reserved: size(1800, 0)}}, "0 500m 1000m 1500m 2000m"},
 	} {
 		var ticks []string
-		for _, tick := range newChart("", c.resource, []history.Run{c.run}).Ticks {
+		for _, tick := range newChart("", c.resource, &report.Detail{Runs: []history.Run{c.run}, BuildURL: new(history.Pipeline).BuildURL}).Ticks {
 			ticks = append(ticks, tick.Text)
 		}
 		if got := strings.Join(ticks, " "); got != c.want {

@@ -21,27 +21,27 @@ type stepPage struct {
 }
 
 type buildRow struct {
-	Name, Ended, Result                      string
+	Name, URL, Ended, Result                 string
 	Killed                                   bool
 	Memory, MemoryReserved, CPU, CPUReserved string
 }
 
-func newStepPage(at address, detail *report.Detail) stepPage {
+func newStepPage(at address, detail *report.Detail, gaps []report.Problem) stepPage {
 	row := detail.Row
-	page := stepPage{Row: row, frame: frame{Title: row.Step.Name, Trail: at.trail(), Periods: at.periods()}}
+	page := stepPage{Row: row, frame: frame{Title: row.Step.Name, Trail: at.trail(), Periods: at.periods(), Notices: gaps}}
 	page.Subtitle = fmt.Sprintf("Pipeline %s, image %s, since %s", row.PipelineAndPlatform(), row.Step.Image, detail.Since.Format(sinceLayout))
 	if len(detail.Runs) > 0 {
-		page.Charts = []chart{newChart("Memory", quantity.Memory, detail.Runs), newChart("CPU", quantity.CPU, detail.Runs)}
+		page.Charts = []chart{newChart("Memory", quantity.Memory, detail), newChart("CPU", quantity.CPU, detail)}
 	}
 	for _, run := range slices.Backward(detail.Runs) {
-		page.Builds = append(page.Builds, newBuildRow(run))
+		page.Builds = append(page.Builds, newBuildRow(run, detail.BuildURL(run.Build)))
 	}
 	return page
 }
 
-func newBuildRow(run history.Run) buildRow {
+func newBuildRow(run history.Run, url string) buildRow {
 	row := buildRow{
-		Name: buildName(run), Ended: run.Ended.UTC().Format(time.DateTime), Result: run.Reason, Killed: run.TooSmall > 0,
+		Name: buildName(run), URL: url, Ended: run.Ended.UTC().Format(time.DateTime), Result: run.Reason, Killed: run.TooSmall > 0,
 		Memory: describe(quantity.Memory, run.Reading(quantity.Memory)), MemoryReserved: quantity.FormatBytes(run.Reserved.Memory),
 		CPU: describe(quantity.CPU, run.Reading(quantity.CPU)), CPUReserved: quantity.FormatCPU(run.Reserved.CPU),
 	}
@@ -75,4 +75,6 @@ func buildName(run history.Run) string {
 	return fmt.Sprintf("#%d", run.Build)
 }
 
-func dated(run history.Run) string { return buildName(run) + ", " + run.Ended.UTC().Format("2 Jan") }
+func dated(run history.Run) string { return buildName(run) + ", " + dayOf(run) }
+
+func dayOf(run history.Run) string { return run.Ended.UTC().Format("2 Jan") }

@@ -3,6 +3,7 @@ package report
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -62,4 +63,9 @@ func Gaps(settings *config.Config) (gaps []Problem) {
 		gaps = append(gaps, measuringOff)
 	}
 	return gaps
+}
+
+// Gaps leaves out the one that WhyEmpty gives.
+func (r *Report) Gaps(settings *config.Config) []Problem {
+	return slices.DeleteFunc(Gaps(settings), func(gap Problem) bool { return len(r.Rows) == 0 && gap == r.WhyEmpty(settings) })
 }

@@ -33,6 +33,8 @@ type Detail struct {
 	Since time.Time
 	// Runs has the oldest first, and may begin before Since.
 	Runs []history.Run
+	// BuildURL gives a build's page on the Drone server, or "".
+	BuildURL func(build int64) string
 }
 
 // Find gives the detail of a step in the query's repository, or nil if it has no history.
@@ -49,5 +51,5 @@ func Find(ctx context.Context, source Source, q Query, pipeline, platform, step 
 	if i < 0 {
 		return nil, nil
 	}
-	return &Detail{Row: stepRow(p, &p.Steps[i], q.start(), q.Prices), Since: q.start(), Runs: p.Steps[i].Runs}, nil
+	return &Detail{Row: stepRow(p, &p.Steps[i], q.start(), q.Prices), Since: q.start(), Runs: p.Steps[i].Runs, BuildURL: p.BuildURL}, nil
 }

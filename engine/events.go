@@ -76,6 +76,12 @@ func (e *eventLog) latest() string {
 	return ""
 }
 
+func (e *eventLog) hasAny() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.list) > 0
+}
+
 // ofAutoscaler gives the last event of the Cluster Autoscaler or Karpenter.
 func (e *eventLog) ofAutoscaler() string {
 	e.mu.Lock()

@@ -64,6 +64,7 @@ func (w *StartWatch) Look() failure.StartStatus {
 	if now.SchedulerWords() != "" {
 		w.lookAround(now.Pod, &status)
 	}
+	w.explainWait(now, event, &status)
 	status.Hopeless = cmp.Or(now.NoUserNamespace(event), now.Unmountable(event, waited))
 	status.Slow = now.Slow(event, min(waited, p.engine.startTimeout).Round(time.Second))
 	if plan.CacheClaim(now.Pod.Pod) != "" {

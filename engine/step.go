@@ -22,6 +22,8 @@ type Turn struct {
 	Log    Log
 	// Running, if not nil, is called once the step is past its wait, with how long its container has run.
 	Running func(ranFor time.Duration)
+	// Pulling, if not nil, gets each sentence that the log gets on a container that is slow to come. The text is not masked.
+	Pulling func(text string)
 	// Up, if not nil, is called once the step runs and has passed its readiness check.
 	Up func()
 	// CaughtUp, if not nil, is called once all that the step printed before this turn has been copied. It must not block.
@@ -144,6 +146,7 @@ type stepRun struct {
 // awaitContainer waits until the step's own image runs or has run.
 func (r *stepRun) awaitContainer(ctx context.Context, limit time.Duration) error {
 	waits := newWaitLog(r.Log)
+	waits.tell = r.Pulling
 	for {
 		now := r.watcher.view()
 		waiting := now.own(r.Step).Waiting

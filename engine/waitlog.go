@@ -10,14 +10,20 @@ type waitLog struct {
 	log   Log
 	began time.Time
 	last  string
+	// tell, if not nil, hears what the log does.
+	tell func(text string)
 }
 
 func newWaitLog(log Log) *waitLog { return &waitLog{log: log, began: time.Now()} }
 
 func (w *waitLog) say(text string) {
-	if text != w.last {
-		w.last = text
-		w.log.Note(text)
+	if text == w.last {
+		return
+	}
+	w.last = text
+	w.log.Note(text)
+	if w.tell != nil {
+		w.tell(text)
 	}
 }
 

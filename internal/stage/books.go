@@ -26,20 +26,11 @@ type books struct {
 
 	// result has no status until the stage is known to want one.
 	result Result
-	times  ledger.Times
 	// totals are for the line about the stage's end, and remembering counts the writes of the history.
 	totals      logrus.Fields
 	remembering sync.WaitGroup
 	// counting lasts for as long as such a write needs the pod.
 	counting sync.WaitGroup
-}
-
-func newBooks(runner *Runner, stage *current, pods *pods, hasServer bool) *books {
-	b := &books{runner: runner, stage: stage, pods: pods, hasServer: hasServer}
-	if arrived := stage.state.Record.Arrived; arrived != 0 {
-		b.times.Accepted = time.UnixMilli(arrived)
-	}
-	return b
 }
 
 // open counts a stage that has been loaded, unless there is nothing to do for it or it is counted already.
@@ -105,8 +96,6 @@ const addWithin = 20 * time.Second
 func (b *books) account(holding context.Context, action schedule.Action) {
 	now := b.runner.clock.Now()
 	switch a := action.(type) {
-	case schedule.SetQueue:
-		b.times.Queued(a.Namespace != "", now)
 	case schedule.WatchPod:
 		b.setNodeWait(!b.pods.facts().HasNode)
 	case schedule.CountCache:
@@ -119,22 +108,14 @@ func (b *books) account(holding context.Context, action schedule.Action) {
 		b.runner.Metrics.RerunDenied(string(a.Obstacle))
 	case schedule.Reload:
 		b.runner.Metrics.Rerun(b.stage.state.Record.Rerun.LastLoss().Reason)
-		b.times.Rerun()
 		b.result.Used = nil
 	case schedule.RunStep:
 		b.setNodeWait(false)
-		if !a.Inherited {
-			b.times.Began(a.Step, now)
-		}
-		if !b.stage.state.IsInherited() {
-			b.times.Started = cmp.Or(b.times.Started, now)
-		}
 	case schedule.ReportStep:
 		if !a.Result.IsOver() {
 			return
 		}
 		if !b.stage.state.IsInherited() || now.Unix()-a.Result.Stopped <= 1 { // else an earlier runner saw the end
-			b.times.Ended(a.Step, now)
 			b.runner.Metrics.StepEnded(b.stage.state.Record.Steps[a.Step-1].Retried, a.Result.Status == drone.StatusPassing, a.Result.Reason == string(failure.StepTimeout))
 		}
 		if fields := b.ledger().StepFields(a.Step); fields != nil {
@@ -146,10 +127,10 @@ func (b *books) account(holding context.Context, action schedule.Action) {
 		sums.Failed = a.Result.Status != drone.StatusPassing
 		totals := sums.History()
 		totals.Ended, totals.Reason = now, cmp.Or(a.Result.Reason, string(failure.None))
-		if !sums.Times.Placed.IsZero() {
+		if !sums.Placed.IsZero() {
 			totals.Ceiling = b.stage.state.Record.Fallbacks.Ceiling()
 		}
-		b.totals = sums.Fields(totals, now)
+		b.totals = sums.Fields(totals)
 		if b.stage.details != nil {
 			b.runner.Metrics.StageUsed(b.stage.details.Repo.Namespace, a.Result.Status, totals.Reason, totals.Reserved, totals.Used)
 			b.remember(holding, totals)
@@ -163,7 +144,10 @@ func (b *books) setNodeWait(waits bool) {
 }
 
 func (b *books) ledger() ledger.Stage {
-	sums := ledger.Stage{Steps: b.stage.state.Record.Steps, Sizes: b.stage.plan.Sizes, Times: b.times, Earlier: b.stage.state.Record.Rerun.Costs()}
+	state := &b.stage.state.Record
+	sums := ledger.Stage{
+		Steps: state.Steps, Sizes: b.stage.plan.Sizes, Timeline: state.Timeline(b.runner.clock.Now()), Started: state.Times.Started, Earlier: state.Rerun.Costs(),
+	}
 	if b.pods.live == nil {
 		return sums
 	}
@@ -171,14 +155,13 @@ func (b *books) ledger() ledger.Stage {
 	if pod == nil {
 		return sums
 	}
-	sums.Times.Created = pod.CreationTimestamp.Time
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionTrue {
-			sums.Times.Placed = condition.LastTransitionTime.Time
+			sums.Placed = condition.LastTransitionTime.Time
 		}
 	}
-	if sums.Times.Placed.IsZero() && pod.Spec.NodeName != "" {
-		sums.Times.Placed = sums.Times.Created
+	if sums.Placed.IsZero() && pod.Spec.NodeName != "" {
+		sums.Placed = pod.CreationTimestamp.Time
 	}
 	sums.Shrinks, sums.Shortage = b.pods.live.IsResizable(), failure.Pod{Pod: pod}.Shortage()
 	if !b.stage.state.IsInherited() {

@@ -13,6 +13,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // stepLogs has the open logs of a stage's steps.
@@ -106,17 +107,33 @@ func (l *stepLogs) close(a schedule.CloseLog) {
 	if a.Used != nil && a.Used.Kills > 0 && !killed {
 		l.alertOfKill(log, l.stage.plan.Steps[a.Step-1])
 	}
+	var used usage.Step
+	sums := l.books.ledger()
 	// A stage that was taken over, and could not be compiled again, has no sizes.
-	if a.Step > len(l.stage.plan.Sizes.Steps) {
+	hasSizes := a.Step <= len(l.stage.plan.Sizes.Steps)
+	if hasSizes {
+		used = sums.Step(a.Step)
+		l.books.result.Used = append(l.books.result.Used, used)
+		l.metrics.StepUsed(used.Run.Reserved, used.Use)
+	}
+	// Where the runner has named a cause, that has the last word.
+	if !l.settings.Engine.ShowUsage || result.Error != "" || used.Run.Quality.IsKilled() {
 		return
 	}
-	used := l.books.ledger().Step(a.Step)
-	l.books.result.Used = append(l.books.result.Used, used)
-	// Where the runner has named a cause, that has the last word.
-	if l.settings.Engine.ShowUsage && result.Error == "" && !used.Run.Quality.IsKilled() {
+	if hasSizes {
 		log.Note(usage.Report(used, l.stage.plan.Sizes))
 	}
-	l.metrics.StepUsed(used.Run.Reserved, used.Use)
+	l.noteTime(log, a.Step, usage.Throttling(used), sums.Timeline)
+}
+
+// noteTime tells a step of its CPU limit, and the stage's last of its longest wait, unless that is the same news.
+func (l *stepLogs) noteTime(log *steplog.Writer, step int, throttling string, times timeline.Timeline) {
+	log.Note(throttling)
+	delay, isDelayed := times.Delay()
+	isTold := throttling != "" && delay.Kind == timeline.CPU && delay.Worst.Step == step
+	if isDelayed && !isTold && l.stage.state.HasLastLog(step) {
+		log.Note(delay.String())
+	}
 }
 
 // alertOfServices leaves out a service that the kill has ended, of which the schedule tells.

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
@@ -63,7 +62,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 	case schedule.Save:
 		s.saver.save(work)
 	case schedule.SaveSoon:
-		s.lease.RenewWithin(lease.SaveSoon)
+		s.saver.saveSoon(a)
 	case schedule.SaveNow:
 		s.saver.saveNow()
 	case schedule.SaveGuard:

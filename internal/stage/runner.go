@@ -4,7 +4,6 @@ package stage
 
 import (
 	"context"
-	"time"
 
 	"github.com/drone/drone-go/drone"
 	"github.com/sirupsen/logrus"
@@ -128,9 +127,6 @@ func (r *Runner) Reserve(ctx context.Context, row drone.Stage, server Server, lo
 	row.Machine = r.Config.Runner.Name
 	s := r.newStage(schedule.Accept(record.State{Stage: row, Arrived: r.clock.Now().UnixMilli()}, r.rules()), server, log)
 	if s != nil {
-		if row.Updated != 0 {
-			s.books.times.Offered = time.Unix(row.Updated, 0)
-		}
 		s.lease.Acquire(ctx)
 	}
 	return s

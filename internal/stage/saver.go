@@ -23,6 +23,13 @@ func (s *saver) save(ctx context.Context) {
 	s.inbox.job(func() (schedule.Event, error) { return schedule.Saved{}, s.toLease(ctx) })
 }
 
+func (s *saver) saveSoon(a schedule.SaveSoon) {
+	s.lease.RenewWithin(lease.SaveSoon)
+	if a.OrPod && !s.lease.Standing().HasObject && s.pods.live.exists() {
+		s.pods.live.Save(lease.SaveSoon)
+	}
+}
+
 func (s *saver) saveNow() {
 	if s.lease.Standing().HasObject {
 		s.lease.RenewWithin(0)

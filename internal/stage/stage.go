@@ -67,7 +67,7 @@ func (r *Runner) newStage(state schedule.State, reporter Reporter, log *logrus.E
 	}
 	pods := &pods{stage: stage, inbox: inbox, lease: hold, claims: claims, engine: r.Engine, keeper: r.Leases.Keeper, settings: r.Config, watches: r.Watches}
 	saver := &saver{stage: stage, inbox: inbox, lease: hold, pods: pods, namespace: r.Config.StateNamespace()}
-	books := newBooks(r, stage, pods, server != nil)
+	books := &books{runner: r, stage: stage, pods: pods, hasServer: server != nil}
 	logs := &stepLogs{stage: stage, pods: pods, books: books, reporter: reporter, settings: r.Config, metrics: r.Metrics, open: map[int]*steplog.Writer{}}
 	return &Stage{
 		current: stage, clock: r.clock, lease: hold, inbox: inbox, claims: claims, pods: pods, saver: saver, books: books, logs: logs,
@@ -185,9 +185,9 @@ func (s *Stage) apply(event schedule.Event, perform func(schedule.Action)) {
 }
 
 func (s *Stage) facts() schedule.Facts {
-	now := s.lease.Standing()
+	now, at := s.lease.Standing(), s.clock.Now()
 	return schedule.Facts{
-		Now: s.clock.Now().Unix(), Lost: now.Lost, MayReplace: now.MayReplace,
+		Now: at.Unix(), Millis: at.UnixMilli() % 1000, Lost: now.Lost, MayReplace: now.MayReplace,
 		Findable:     now.HasObject || now.HasPod && s.pods.isInWatchedNamespace(),
 		PodIsWatched: s.reports.server != nil && !now.ObjectCoversPod,
 		Pod:          s.pods.facts(),

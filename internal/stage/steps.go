@@ -85,8 +85,11 @@ func (s *steps) turn(a schedule.RunStep) engine.Turn {
 	if a.Inherited && a.Mode == schedule.Start {
 		turn.CaughtUp = func() { go s.inbox.send(schedule.StepCaughtUp{Step: a.Step}) }
 	}
-	if a.Timed {
+	if a.Mode == schedule.Start {
 		turn.Running = func(ranFor time.Duration) { s.inbox.send(schedule.StepRunning{Pod: pod, Step: a.Step, For: ranFor}) }
+		turn.Pulling = func(text string) {
+			s.inbox.send(schedule.StepPulling{Pod: pod, Step: a.Step, Words: s.stage.masker.Load().Hide(text)})
+		}
 	}
 	if step.StaysOpen {
 		turn.Opened = s.onOpen(turn)

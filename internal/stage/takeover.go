@@ -17,6 +17,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Found is a stage that no runner holds.
@@ -35,6 +36,7 @@ type Found struct {
 // It fails with lease.ErrLost if another runner was faster, or the holder is back, or it is too early for a suspect.
 func (r *Runner) Resume(ctx context.Context, found Found, server Server, log *logrus.Entry) (*Stage, error) {
 	takeover := schedule.Takeover{Record: found.Latest.State, Crashed: !found.Latest.Lease.HandedOver(), BypassesLease: found.Latest.BypassesLease}
+	takeover.HeldAt = timeline.At(found.Latest.Lease.Until.Add(-r.Leases.Length))
 	hasPod := found.Pod != nil && !found.Gone
 	if hasPod && plan.CacheClaim(found.Pod) != "" {
 		takeover.Claim = schedule.Claim{Namespace: found.Pod.Namespace, Name: plan.CacheClaim(found.Pod), Pod: found.Pod.Name}

@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // StepFields are those of the line about a step's end, or nil if it was skipped. Steps count from 1.
@@ -20,6 +21,13 @@ func (s Stage) StepFields(number int) logrus.Fields {
 	fields := logrus.Fields{"step": step.Name, "image": step.Image, "result": step.Result.Status, "reason": reasonOf(step.Result), "seconds": 0.0}
 	if s.ran(number - 1) {
 		fields["seconds"] = seconds(s.elapsed(number - 1))
+	}
+	waits := s.waits(number)
+	if waits.ToStart > 0 {
+		fields["wait.start"] = seconds(waits.ToStart)
+	}
+	if waits.ForCPU > 0 {
+		fields["wait.cpu"] = seconds(waits.ForCPU)
 	}
 	add := func(name string, figure, minimum int64) {
 		if figure >= minimum {
@@ -46,19 +54,17 @@ func (s Stage) StepFields(number int) logrus.Fields {
 }
 
 // Fields are those of the line about the stage's end. Totals is what History gave.
-func (s Stage) Fields(totals history.Stage, now time.Time) logrus.Fields {
-	t := s.Times
-	t.Queued(false, now)
-	fields := logrus.Fields{"wait.quota": seconds(t.queued)}
-	between := func(name string, from, to time.Time) {
-		if !from.IsZero() && !to.IsZero() {
-			fields[name] = seconds(max(to.Sub(from), 0))
-		}
+// It has each wait on the critical path that took any time, and those for the queue, the quota and a node in any case.
+func (s Stage) Fields(totals history.Stage) logrus.Fields {
+	spent := totals.Spent
+	accepted := s.Timeline.From.Add(spent[timeline.Queue])
+	fields := logrus.Fields{"seconds": seconds(s.Timeline.To.Sub(accepted)), "work": seconds(spent[timeline.Work])}
+	for _, kind := range append(spent.Waits(), timeline.Queue, timeline.Quota, timeline.Node) {
+		fields["wait."+kind.String()] = seconds(spent[kind])
 	}
-	between("seconds", t.Accepted, now)
-	between("wait.queue", t.Offered, t.Accepted)
-	between("wait.node", t.Created, t.Placed)
-	between("wait.start", t.Accepted, t.Started)
+	if s.Started != 0 {
+		fields["wait.start"] = seconds(s.Started.Sub(accepted))
+	}
 	total := s.Sizes.Total
 	if len(s.Sizes.Steps) > 0 {
 		fields["cpu.requested"], fields["memory.requested"], fields["disk.requested"] = total.CPU, total.Memory, total.Storage

@@ -16,14 +16,19 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Stage is all that is known of a stage so far.
 type Stage struct {
 	Steps []record.Step
 	// Sizes has an entry for each of Steps, or none where a stage that was taken over no longer compiles.
-	Sizes sizing.Result
-	Times Times
+	Sizes    sizing.Result
+	Timeline timeline.Timeline
+	// Started is when the first step of any attempt ran, or 0.
+	Started timeline.Moment
+	// Placed is when the last pod got its node, or zero. Kubernetes gives whole seconds.
+	Placed time.Time
 	// Held is what the pod has reserved. It is zero where this runner has not seen all of that, and the sizes then stand in.
 	Held quantity.OverTime
 	// Shrinks means that the pod's requests fall as its steps end.
@@ -37,7 +42,7 @@ type Stage struct {
 
 // History gives the stage's figures. The caller adds which stage it is, and how it ended.
 func (s Stage) History() history.Stage {
-	out := history.Stage{Disk: -1}
+	out := history.Stage{Disk: -1, Spent: s.Timeline.Totals()}
 	for i, step := range s.Steps {
 		if !s.ran(i) || i >= len(s.Sizes.Steps) {
 			continue
@@ -81,13 +86,13 @@ func removeWritten(in *sizing.Input) {
 // ran reports whether a step was run. The first step shows as running even while its pod has no node.
 func (s Stage) ran(i int) bool {
 	result := s.Steps[i].Result
-	return result.IsOver() && result.Status != drone.StatusSkipped && !s.Times.Placed.IsZero()
+	return result.IsOver() && result.Status != drone.StatusSkipped && !s.Placed.IsZero()
 }
 
 func useOf(step record.Step) need.Use { return *cmp.Or(step.Used, new(need.Unmeasured())) }
 
 func (s Stage) elapsed(i int) time.Duration {
-	began, ended := s.Times.span(i, s.Steps[i].Result)
+	began, ended := s.span(i)
 	if s.Steps[i].Open != nil {
 		ended = began // only its launcher knows for how long it ran
 	}
@@ -132,6 +137,6 @@ func (s Stage) historyStep(i int) history.Step {
 	used.CoreSeconds = float64(max(step.Use.CPUTime, 0)) / 1000
 	return history.Step{
 		Run: step.Run, Name: s.Steps[i].Name, Image: step.Sized.Image, Clone: step.Sized.Clone,
-		Reason: reasonOf(s.Steps[i].Result), Written: step.Sized.OwnRequest, Used: used,
+		Reason: reasonOf(s.Steps[i].Result), Written: step.Sized.OwnRequest, Used: used, Waits: s.waits(i + 1),
 	}
 }

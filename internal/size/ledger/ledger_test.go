@@ -14,6 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 const mib = quantity.MiB
@@ -23,7 +24,7 @@ var placed = time.Unix(1000, 0)
 // inARow gives a stage of steps that each run for 10 s after the one before, and use half a core and 100MiB.
 func inARow(t *testing.T, in sizing.Input) Stage {
 	t.Helper()
-	s := Stage{Times: Times{Placed: placed}}
+	s := Stage{Placed: placed}
 	for i := range in.Steps {
 		name := string(rune('a' + i))
 		in.Steps[i].Name = name
@@ -31,10 +32,9 @@ func inARow(t *testing.T, in sizing.Input) Stage {
 			in.Steps[i].After = []int{i - 1}
 		}
 		began := placed.Add(time.Duration(i) * 10 * time.Second)
-		s.Times.Began(i+1, began)
-		s.Times.Ended(i+1, began.Add(10*time.Second))
 		s.Steps = append(s.Steps, record.Step{
 			Name: name, Container: "step-" + name, Image: "alpine",
+			Times:  timeline.StepLog{Turn: timeline.At(began), Began: timeline.At(began), Ended: timeline.At(began.Add(10 * time.Second))},
 			Result: record.Result{Status: drone.StatusPassing, Started: began.Unix(), Stopped: began.Unix() + 10},
 			Used:   &record.Use{Elapsed: 10_000, CPUTime: 5000, CPU: 700, Memory: 100 * mib, Workspace: int64(i) * mib},
 		})
@@ -95,7 +95,9 @@ func TestASuccessorGetsTheSameFiguresFromTheRecord(t *testing.T) {
 	s := inARow(t, sizing.Input{Steps: asking(3, 200*mib)})
 	s.Shrinks = true
 	want := s.History()
-	s.Times = Times{Placed: placed}
+	for i := range s.Steps {
+		s.Steps[i].Times = timeline.StepLog{} // as before format 6
+	}
 	s.Steps[0].Result.Started -= 600 // it showed as running while the pod waited
 	if diff := cmp.Diff(want, s.History()); diff != "" {
 		t.Error(diff)
@@ -152,7 +154,7 @@ func TestAStepThatNeverRanTellsTheHistoryNothing(t *testing.T) {
 	if got := s.History(); len(got.Steps) != 1 || s.StepFields(2) != nil {
 		t.Errorf("with a skipped step: %+v", got.Steps)
 	}
-	s.Times.Placed = time.Time{}
+	s.Placed = time.Time{}
 	if got := s.History(); len(got.Steps) != 0 || got.Reserved != (quantity.OverTime{}) {
 		t.Errorf("with no node: %+v", got)
 	}
@@ -188,18 +190,20 @@ func TestTheLinesHaveWhatWasSetOrMeasuredAndNothingElse(t *testing.T) {
 	steps[0].Limit.Memory = 300 * mib
 	s := inARow(t, sizing.Input{Steps: steps})
 	s.Steps[1].Used = nil
-	s.Times.Offered, s.Times.Accepted, s.Times.Created, s.Times.Started = time.Unix(900, 0), time.Unix(940, 0), time.Unix(990, 0), time.Unix(1002, 0)
-	s.Times.Queued(true, time.Unix(941, 0))
-	s.Times.Queued(false, time.Unix(990, 0))
-	got := []logrus.Fields{s.StepFields(1), s.StepFields(2), s.Fields(s.History(), time.Unix(1020, 0))}
+	s.Steps[0].Used.Waited, s.Steps[1].After, s.Steps[1].Times.Began = 3000, []int{1}, 1012_000
+	times := timeline.Log{}.Enter(timeline.Queue, 900_000, "").Enter(timeline.Runner, 940_000, "").Enter(timeline.Quota, 941_000, "").
+		Enter(timeline.Node, 990_000, "").Enter(timeline.Work, 1000_000, "")
+	s.Timeline, s.Started = record.State{Steps: s.Steps, Times: times}.Timeline(time.Unix(1020, 0)), times.Started
+	got := []logrus.Fields{s.StepFields(1), s.StepFields(2), s.Fields(s.History())}
 	want := []logrus.Fields{{
-		"step": "a", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0,
+		"step": "a", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0, "wait.cpu": 3.0,
 		"cpu.requested": int64(1000), "cpu.used": int64(500), "cpu.needed": int64(700), "cpu.lower_bound": false,
 		"memory.requested": 200 * mib, "memory.limited": 300 * mib, "memory.used": 100 * mib, "workspace": int64(0), "oom_kills": int64(0),
 	}, {
-		"step": "b", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0, "cpu.requested": int64(1000), "memory.requested": 200 * mib,
+		"step": "b", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0, "wait.start": 2.0, "cpu.requested": int64(1000), "memory.requested": 200 * mib,
 	}, {
-		"seconds": 80.0, "wait.queue": 40.0, "wait.start": 62.0, "wait.quota": 49.0, "wait.node": 10.0,
+		"seconds": 80.0, "wait.queue": 40.0, "wait.start": 60.0, "wait.quota": 49.0, "wait.node": 10.0,
+		"wait.runner": 1.0, "wait.cpu": 3.0, "wait.containers": 2.0, "work": 15.0,
 		"cpu.requested": int64(2000), "memory.requested": 400 * mib, "disk.requested": int64(0),
 		"cpu.reserved_seconds": 40.0, "cpu.used_seconds": 5.0, "memory.reserved_seconds": 8000 * mib, "memory.used_seconds": 1000 * mib,
 	}}

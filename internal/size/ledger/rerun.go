@@ -104,6 +104,3 @@ func (s Stage) evictedRun(step record.Evicted) history.Step {
 	}
 	return run
 }
-
-// Rerun forgets the times of the steps, which run again.
-func (t *Times) Rerun() { t.began, t.ended = nil, nil }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"testing"
+	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
@@ -31,7 +32,7 @@ func TestAStageCountsOnceWithAllItsPodsAndItsEvictionStillTeaches(t *testing.T) 
 	if got := (Stage{Earlier: last.Earlier}).History().Steps; len(got) != 1 || got[0].Name != "b" || got[0].TooSmall != 700*mib {
 		t.Errorf("where the last attempt has no sizes, the steps are %+v", got)
 	}
-	last.Times = Times{}
+	last.Placed = time.Time{}
 	if got := last.History().Steps; len(got) != 1 || got[0].Name != "b" || got[0].TooSmall != 700*mib || got[0].Reserved.Memory != 300*mib {
 		t.Errorf("where the last attempt has run nothing, the steps are %+v", got)
 	}

@@ -13,18 +13,18 @@ const maxIntervals = 32
 
 // reservation gives what a pod of these sizes would have held, had its steps ended when this stage's did, and used as much.
 func (s Stage) reservation(sizes sizing.Result) (held quantity.OverTime) {
-	if s.Times.Placed.IsZero() || len(sizes.Steps) != len(s.Steps) || len(s.Steps) == 0 {
+	if s.Placed.IsZero() || len(sizes.Steps) != len(s.Steps) || len(s.Steps) == 0 {
 		return held
 	}
 	starts, ends := make([]time.Time, len(s.Steps)), make([]time.Time, len(s.Steps))
-	for i, step := range s.Steps {
-		starts[i], ends[i] = s.Times.span(i, step.Result)
+	for i := range s.Steps {
+		starts[i], ends[i] = s.span(i)
 	}
 	moments := slices.SortedFunc(slices.Values(ends), time.Time.Compare)
 	if !s.Shrinks {
-		return sizes.Total.For(max(moments[len(moments)-1].Sub(s.Times.Placed), 0))
+		return sizes.Total.For(max(moments[len(moments)-1].Sub(s.Placed), 0))
 	}
-	since, over := s.Times.Placed, make([]bool, len(ends))
+	since, over := s.Placed, make([]bool, len(ends))
 	for interval := range slices.Chunk(moments, 1+len(moments)/maxIntervals) {
 		if until := interval[len(interval)-1]; until.After(since) {
 			var used int64

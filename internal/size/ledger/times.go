@@ -1,62 +1,24 @@
 package ledger
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
-// Times are the moments of a stage that one runner has seen. The others are zero.
-type Times struct {
-	// Offered is when the Drone server had the stage ready, and Accepted when a runner took it.
-	Offered, Accepted time.Time
-	// Created and Placed are when the last pod was made, and got its node. Kubernetes gives whole seconds.
-	Created, Placed time.Time
-	// Started is the first step's turn.
-	Started time.Time
-
-	began, ended map[int]time.Time
-	queuedSince  time.Time
-	queued       time.Duration
+// span gives a step's turn and its end. Where the record has neither, it falls back on the result, which has whole seconds.
+func (s Stage) span(i int) (began, ended time.Time) {
+	times, result := s.Steps[i].Times, s.Steps[i].Result
+	turn := cmp.Or(times.Turn, timeline.At(time.Unix(result.Started, 0)))
+	// The first step shows as running while its pod waits for a node.
+	return max(turn, timeline.At(s.Placed)).Time(), cmp.Or(times.Ended, timeline.At(time.Unix(result.Stopped, 0))).Time()
 }
 
-// Began notes a step's turn. Steps count from 1.
-func (t *Times) Began(step int, now time.Time) {
-	if t.began == nil {
-		t.began = map[int]time.Time{}
-	}
-	t.began[step-1] = now
-}
-
-// Ended notes that a step has its result.
-func (t *Times) Ended(step int, now time.Time) {
-	if t.ended == nil {
-		t.ended = map[int]time.Time{}
-	}
-	t.ended[step-1] = now
-}
-
-// Queued notes whether the stage waits for a quota.
-func (t *Times) Queued(waits bool, now time.Time) {
-	if !t.queuedSince.IsZero() {
-		t.queued += now.Sub(t.queuedSince)
-	}
-	t.queuedSince = (time.Time{})
-	if waits {
-		t.queuedSince = now
-	}
-}
-
-// span gives a step's start and end. Where an earlier runner saw them, it falls back on the result, which has whole seconds.
-func (t *Times) span(i int, result record.Result) (began, ended time.Time) {
-	began, seen := t.began[i]
-	if !seen {
-		// The first step shows as running while its pod waits for a node.
-		began = time.Unix(max(result.Started, t.Placed.Unix()), 0)
-	}
-	ended, seen = t.ended[i]
-	if !seen {
-		ended = time.Unix(result.Stopped, 0)
-	}
-	return began, ended
+// waits gives those of a step. Steps count from 1.
+func (s Stage) waits(number int) history.StepWaits {
+	spent, critical := s.Timeline.StepTotals(number)
+	own := spent[timeline.Work] + spent[timeline.CPU] + spent[timeline.Shell]
+	return history.StepWaits{ToStart: spent.Sum() - own, ForCPU: spent[timeline.CPU], Critical: critical}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 const mib = quantity.MiB
@@ -83,10 +84,9 @@ func (b build) ledger(pod failure.Pod) ledger.Stage {
 	}
 	books := ledger.Stage{
 		Steps: []record.Step{{Name: "work", Container: "work", Detached: b.isService, Result: result, Used: new(b.use())}},
-		Sizes: pod.Sizes, Times: ledger.Times{Placed: now}, Shortage: pod.Shortage(), Failed: b.stageFailed || b.reason != "",
+		Sizes: pod.Sizes, Placed: now, Shortage: pod.Shortage(), Failed: b.stageFailed || b.reason != "",
 	}
-	books.Times.Began(1, now)
-	books.Times.Ended(1, now.Add(b.elapsed))
+	books.Steps[0].Times = timeline.StepLog{Turn: timeline.At(now), Ended: timeline.At(now.Add(b.elapsed))}
 	return books
 }
 

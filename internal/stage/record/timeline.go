@@ -22,7 +22,7 @@ func (s State) Timeline(now time.Time) timeline.Timeline {
 			steps[i].Opened = momentOf(step.Open.Since)
 		}
 		if step.Used != nil {
-			steps[i].ForCPU = time.Duration(max(step.Used.Waited, step.Used.Throttled)) * time.Millisecond
+			steps[i].Waited, steps[i].Throttled = time.Duration(step.Used.Waited)*time.Millisecond, time.Duration(step.Used.Throttled)*time.Millisecond
 		}
 	}
 	return timeline.Build(s.Times, steps, timeline.At(now))
@@ -34,7 +34,11 @@ func (s State) WithTimes(now timeline.Moment) State {
 	if len(s.Times.Phases) > 0 {
 		return s
 	}
-	arrived := cmp.Or(timeline.Moment(s.Arrived), momentOf(s.Stage.Started), now)
+	arrived := timeline.Moment(s.Arrived)
+	if len(s.Steps) > 0 { // format 1 has only the server's word
+		arrived = cmp.Or(arrived, momentOf(s.Stage.Started))
+	}
+	arrived = cmp.Or(arrived, now)
 	if offered := momentOf(s.Stage.Updated); s.Arrived != 0 && offered != 0 && offered < arrived {
 		s.Times = s.Times.Enter(timeline.Queue, offered, "")
 	}

@@ -87,8 +87,6 @@ type (
 		Status          plan.Status
 		Mode            Mode
 		Slot, Inherited bool
-		// Timed asks for a StepRunning.
-		Timed bool
 		// Claim is zero unless the step mounts a cache's claim.
 		Claim Claim
 	}
@@ -122,7 +120,11 @@ type (
 		Why *failure.Failure
 	}
 	// SaveSoon says that the record has news which a successor could not get from a pod that is gone.
-	SaveSoon struct{ action }
+	SaveSoon struct {
+		action
+		// OrPod means that the news is of a long wait. That is worth a write of the pod, where there is no Lease.
+		OrPod bool
+	}
 	// SaveNow writes the record in the background, where a successor would look for it.
 	SaveNow struct{ action }
 	// Unfence lets reports pass a lapsed lease, because any holder would now end the stage too.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
@@ -110,11 +111,13 @@ func (e RepoFull) apply(t *transition) {
 	}
 	repo := t.admission.repo
 	t.waitsFor = fmt.Sprintf("the policy %s limits the stages of %s that run at once to %d.", text.Quote(repo.Policy), repo.Slug, repo.MaxStages)
+	t.enter(timeline.Cap, t.waitsFor)
 	t.tell(fmt.Sprintf("%s This stage is waiting its turn, behind %d.", t.waitsFor, e.Before))
 }
 
 func (Admitted) apply(t *transition) {
 	t.admission.repo.MaxStages, t.waitsFor = 0, ""
+	t.leaveWait(timeline.Cap)
 	t.proceed(t.admit())
 }
 
@@ -150,6 +153,7 @@ func (t *transition) joinQueue(fault *failure.Failure) {
 		counted, t.unsaved = fault.Reason, true
 	}
 	t.admission.queued, t.waitsFor = true, fault.Cause
+	t.enter(timeline.Quota, fault.Cause)
 	t.setQueue(t.outline.Namespace)
 	t.removePod(counted, 0)
 }

@@ -124,8 +124,8 @@ type Outline struct {
 
 // Facts are how things stand at the moment of an event.
 type Facts struct {
-	// Now is in Unix seconds.
-	Now int64
+	// Now is in Unix seconds, and Millis is the rest.
+	Now, Millis int64
 	// Lost means that another runner holds the stage.
 	Lost bool
 	// Findable means that another runner would find the stage's record.

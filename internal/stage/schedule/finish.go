@@ -1,11 +1,13 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // This file reports a stage, and decides how a pod goes.
@@ -47,6 +49,7 @@ func (PodRemoved) apply(t *transition) {
 	t.Record.Pod, t.pod, t.unsaved = nil, podState{number: t.pod.number + 1}, false
 	t.Record.Rerun.MayLag = false // that was a doubt about this pod's steps
 	t.do(ForgetPod{})
+	t.leaveWait(timeline.Lost)
 	var next Action = Replan{}
 	if t.Record.Queue != "" {
 		next = AwaitTurn{}
@@ -67,7 +70,7 @@ func (t *transition) finish() {
 		t.towardsRerun(Retire{})
 		return
 	}
-	t.phase = reporting
+	t.phase, t.Record.Times.Ended = reporting, cmp.Or(t.Record.Times.Ended, t.now())
 	report := ReportStage{Result: t.outcome()}
 	if !t.pod.cache.mayWrite() {
 		report.Return, report.SaveFirst = t.pod.cache.giveBack(), t.hasSkippedCacheStep()

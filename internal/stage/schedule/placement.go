@@ -7,6 +7,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // This file follows a pod's start, and decides how to be sure that no step has begun in one that is given up.
@@ -58,6 +59,9 @@ func (e PodSeen) apply(t *transition) {
 		return
 	}
 	t.observe(e.StartStatus)
+	if !e.Started && e.Fault == nil {
+		t.timeStart(e)
+	}
 	switch {
 	case t.isHeldUpByCache(e.StartStatus):
 		t.dropCache(e)
@@ -79,6 +83,7 @@ func (t *transition) podStarted() {
 		t.survey()
 		return
 	}
+	t.enter(timeline.Work, "")
 	t.phase = running
 }
 
@@ -96,6 +101,7 @@ func (t *transition) podFailedAtStart(fault *failure.Failure) {
 
 func (t *transition) awaitLastStatus(fault *failure.Failure, job AwaitLastStatus) {
 	t.lastFault = fault
+	t.enter(timeline.Lost, fault.Cause)
 	t.do(job)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // This file decides how long a pod waits for a node. Full nodes are a queue, which only the repository's timeout ends.
@@ -146,6 +147,7 @@ func (t *transition) letOverdueGoFirst() {
 		return
 	}
 	t.admission.heldBack, t.waitsFor = true, why.Cause
+	t.enter(timeline.Node, why.Cause)
 	t.tell(why.Cause + " The stage is waiting its turn.")
 	t.do(AwaitOverdue{Within: t.rules.StartTimeout})
 }

@@ -127,11 +127,11 @@ func TestHowLongAPodWaitsForANodeAndWhatFollows(t *testing.T) {
 func TestAPodThatHasFoundNoNodeGoesOnlyOnceAWriteHasConfirmedThat(t *testing.T) {
 	tooSmall := spell{verdict: failure.NodesTooSmall, lacks: onlyMemory}
 	s, actions := feed(announced(cuttable), 0, made(PodSeen{StartStatus: tooSmall.status(time.Minute)})...)
-	if !slices.Equal(actions, []Action{WatchPod{Refresh: true}}) {
+	if !slices.Equal(actions, []Action{SaveSoon{}, WatchPod{Refresh: true}}) {
 		t.Errorf("the actions are %+v", actions)
 	}
 	_, actions = feed(s, 0, seen(spell{hasNode: true}.status(time.Minute)))
-	if !slices.Equal(actions, []Action{WatchPod{Until: 9 * time.Minute}}) {
+	if !slices.Equal(actions, []Action{SaveSoon{}, WatchPod{Until: 9 * time.Minute}}) {
 		t.Errorf("for a pod that has a node after all, the actions are %+v", actions)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // This file runs a stage again after the loss of its pod. The attempt first ends as any
@@ -133,7 +134,10 @@ func (t *transition) towardsRerun(job Action) {
 		t.phase, t.interrupted = retiring, false
 		t.do(job)
 	case job == Reload{}:
+		times := t.Record.Times.Lose(t.now(), t.Record.Rerun.Due.Cause)
 		t.State = t.nextAttempt()
+		t.Record.Times = times
+		t.leaveWait(timeline.Lost)
 		t.do(job)
 	case job == RemovePod{}:
 		t.removePod("", 0)

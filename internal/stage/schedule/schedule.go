@@ -10,6 +10,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Rules are the settings that decisions depend on.
@@ -37,7 +38,9 @@ type State struct {
 	phase phase
 	// inherited marks a stage that another runner has accepted.
 	inherited bool
-	leaving   bool
+	// heldAt is when the runner before this one last wrote the record.
+	heldAt  timeline.Moment
+	leaving bool
 	// stop says why no more steps may start. The record has it once that has cost a step.
 	stop        *failure.Failure
 	interrupted bool
@@ -106,6 +109,8 @@ type Takeover struct {
 	Record record.State
 	// Crashed means that the stage was not handed over, and BypassesLease that the record is not its Lease's.
 	Crashed, BypassesLease bool
+	// HeldAt is when the last holder wrote the record.
+	HeldAt timeline.Moment
 	// Claim is that of the pod, if it exists and has one. ClaimSteps has the numbers of the steps that mount it.
 	Claim      Claim
 	ClaimSteps []int
@@ -117,7 +122,7 @@ func Resume(takeover Takeover, rules Rules) State {
 	if len(found.Steps) > 0 && found.Steps[0].Receipt.ID == 0 {
 		found.Steps = nil // the server may not have them
 	}
-	s := State{Record: found, rules: rules, inherited: true, steps: make([]progress, len(found.Steps))}
+	s := State{Record: found, rules: rules, inherited: true, heldAt: takeover.HeldAt, steps: make([]progress, len(found.Steps))}
 	s.pod = podState{adopted: found.Pod != nil, cache: inheritedCache(takeover.Claim, takeover.ClaimSteps, found.Steps)}
 	if stop := found.Stop; stop != nil {
 		s.stop = failure.New(failure.Reason(stop.Reason), stop.Error, "")

@@ -127,6 +127,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.unfenced = true
 	case schedule.ReportStage:
 		r.reporting = true
+		r.checkTimeline()
 		r.job(func(t *task) schedule.Event {
 			returned := r.returnEarly(t, a)
 			return schedule.Reported{Failed: !r.reportStage(t, a.Result), Returned: returned}
@@ -248,7 +249,7 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	if w.steps[i].Detached && !pod.ends[i].IsZero() && !stopped() {
 		r.send(schedule.StepReady{Step: a.Step})
 	}
-	if a.Timed {
+	if a.Mode == schedule.Start {
 		r.timeStep(pod, a.Step)
 	}
 	r.readLog(t, a, stopped)

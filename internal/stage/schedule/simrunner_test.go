@@ -14,6 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // runner is one runner's hold on the stage. It does with the schedule and the
@@ -123,6 +124,7 @@ func (w *world) named(name string) *object {
 func (r *runner) takeOver(t *task, latest lease.Latest) {
 	w := r.w
 	takeover := schedule.Takeover{Record: latest.State, Crashed: !latest.Lease.HandedOver(), BypassesLease: latest.BypassesLease && w.planted != trustsPodsRecord && w.planted != rerunsFromLastTrace}
+	takeover.HeldAt = timeline.At(latest.Lease.Until.Add(-leaseLength))
 	if w.planted == forgetsFallbacks {
 		takeover.Record.Fallbacks = nil
 	}
@@ -297,7 +299,7 @@ func (r *runner) hear(event schedule.Event) (actions []schedule.Action) {
 	}
 	w.log("%s hears %T", r.name, event)
 	r.state, actions = schedule.Next(r.state, event, schedule.Facts{
-		Now: w.now.Unix(), Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now), PodIsWatched: !r.fence.ObjectCoversPod(), Pod: r.podFacts(),
+		Now: w.now.Unix(), Millis: w.now.UnixMilli() % 1000, Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now), PodIsWatched: !r.fence.ObjectCoversPod(), Pod: r.podFacts(),
 		Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod) || w.planted == rerunsFromLastTrace && r.podGone != nil,
 	})
 	return actions

@@ -8,11 +8,15 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // This file takes a stage from its acceptance to a pod on a node.
 
-func (Began) apply(t *transition) { t.do(t.firstLoad()) }
+func (Began) apply(t *transition) {
+	t.beginTimes()
+	t.do(t.firstLoad())
+}
 
 func (e Loaded) apply(t *transition) {
 	if t.phase != loading {
@@ -121,6 +125,7 @@ func (e PodCreated) apply(t *transition) {
 		return
 	}
 	t.Record.Pod, t.waitsFor = &e.Name, ""
+	t.leaveWait(timeline.Quota)
 	t.setQueue("")
 	t.expectFirstWriters()
 	t.saveBefore(CreateSecrets{SaveFirst: t.inherited})

@@ -71,7 +71,7 @@ func (t *transition) advance() (blocked bool) {
 				t.slotSpare = false
 				t.launch(RunStep{Step: i + 1, Slot: true})
 			default:
-				blocked = true
+				blocked, t.times(i+1).NoSlot = true, true
 				t.askForSlot(i+1, shown)
 			}
 		}
@@ -104,6 +104,7 @@ func (t *transition) skip(number int) {
 }
 
 func (t *transition) launch(run RunStep) {
+	t.timeTurn(run)
 	if t.step(run.Step).Result.Status == drone.StatusPending && run.Mode == Start {
 		t.setResult(run.Step, record.Result{Status: drone.StatusRunning, Started: t.facts.Now})
 	}
@@ -112,7 +113,6 @@ func (t *transition) launch(run RunStep) {
 		return
 	}
 	t.steps[run.Step-1].followed, run.Status = true, t.status(t.facts.Now)
-	run.Timed = run.Mode == Start && isTimed(t.step(run.Step))
 	t.lendCache(&run)
 	held := t.guard(run)
 	if held {
@@ -138,6 +138,7 @@ func (t *transition) failFast(number int) {
 func (e StepReady) apply(t *transition) {
 	if t.phase == running { // it may come after the step's end
 		t.steps[e.Step-1].ready = t.steps[e.Step-1].followed
+		t.timeReady(e.Step, t.now())
 	}
 }
 
@@ -163,6 +164,7 @@ func (t *transition) conclude(e StepEnded) {
 	for _, text := range slices.DeleteFunc(notes, func(text string) bool { return text == "" }) {
 		t.do(Note{Step: e.Step, Text: text, Alert: true})
 	}
+	t.timeEnd(e.Step, record.UseOf(e.Used), t.steps[e.Step-1].past)
 	t.steps[e.Step-1], t.Record.Steps[e.Step-1].Used = progress{behind: t.steps[e.Step-1].behind}, cmp.Or(record.UseOf(e.Used), step.Used)
 	t.Record.Steps[e.Step-1].Retried = max(e.Retried, step.Retried)
 	t.do(CloseLog{Step: e.Step, Used: e.Used})

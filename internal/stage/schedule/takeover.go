@@ -5,6 +5,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // carryOn picks up a stage whose steps another runner has announced.
@@ -57,6 +58,9 @@ func (e Surveyed) apply(t *transition) {
 // inherit follows the steps that an earlier runner began and did not close.
 func (t *transition) inherit(survey Surveyed) {
 	t.phase = running
+	if t.facts.Pod.IsStarted {
+		t.enter(timeline.Work, "")
+	}
 	has := func(marks []bool, i int) bool { return i < len(marks) && marks[i] }
 	var begun []int
 	for i, step := range t.Record.Steps {
@@ -111,6 +115,7 @@ func (t *transition) settleBefore(number int) {
 	for _, earlier := range t.step(number).After {
 		if t.steps[earlier-1].followed {
 			t.steps[earlier-1].ready = t.step(earlier).Detached
+			t.timeReady(earlier, t.step(number).Times.Turn)
 		} else if t.step(earlier).Result.Status == drone.StatusPending {
 			t.setResult(earlier, record.Result{Status: drone.StatusSkipped, Started: t.facts.Now, Stopped: t.facts.Now})
 			t.settleBefore(earlier)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
 // This file keeps a step's timeout where its launcher does not, and the time that a service has to get ready.
@@ -32,7 +31,7 @@ type (
 
 // These are about a step in the pod of that number.
 type (
-	// StepRunning means that a timed step is past its wait, and has run For so long.
+	// StepRunning means that a step is past its wait, and has run For so long.
 	StepRunning struct {
 		Pod, Step int
 		For       time.Duration
@@ -46,8 +45,6 @@ type (
 	readyTimeUp struct{ pod, step int }
 )
 
-func isTimed(step record.Step) bool { return step.Timeout > 0 || step.ReadyWithin > 0 }
-
 func (s State) isFollowing(pod, step int) bool {
 	return s.phase == running && pod == s.pod.number && s.steps[step-1].followed
 }
@@ -56,6 +53,7 @@ func (e StepRunning) apply(t *transition) {
 	if !t.isFollowing(e.Pod, e.Step) {
 		return
 	}
+	t.timeRunning(e)
 	step := t.step(e.Step).Planned(e.Step)
 	switch timeUp := (stepTimeUp{e.Pod, e.Step}); {
 	case step.Timeout == 0:

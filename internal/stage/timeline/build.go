@@ -18,8 +18,8 @@ type Step struct {
 	Over bool
 	// Opened is when it failed and stayed open for a shell, if it did.
 	Opened Moment
-	// ForCPU is how long it had work and no core, as far as that can be seen.
-	ForCPU time.Duration
+	// Waited is how long it had work and no core, and Throttled how long it was at its CPU limit. Either is 0 where it cannot be seen.
+	Waited, Throttled time.Duration
 }
 
 const slotDetail = "the runner is at its DRONE_RUNNER_MAX_PROCS."
@@ -130,7 +130,7 @@ func (b *builder) walk(i int) *walk {
 		isOpen = until == 0
 		span := Span{Kind: kind, Step: i + 1, Name: step.Name, From: w.end, To: min(max(cmp.Or(until, b.to), w.end), b.to), Open: isOpen, Detail: detail}
 		if kind == Work {
-			span.ForCPU = min(max(step.ForCPU, 0), span.Length()).Milliseconds()
+			span.ForCPU, span.Throttled = min(max(step.Waited, step.Throttled, 0), span.Length()).Milliseconds(), step.Throttled > step.Waited/2
 		}
 		w.spans, w.end = append(w.spans, span), span.To
 	}

@@ -48,7 +48,7 @@ var wordings = [Kinds]wording{
 	Node:      {"node", "a node"},
 	Volume:    {"volume", "volumes"},
 	Image:     {"image", "images"},
-	Start:     {"start", "containers to start"},
+	Start:     {"containers", "containers to start"},
 	Slot:      {"slot", "a free slot"},
 	Readiness: {"readiness", "services to be ready"},
 	CPU:       {"cpu", "CPU"},

@@ -35,7 +35,9 @@ type Log struct {
 	Phases []Phase `json:"phases,omitempty"`
 	// Takeovers has the latest moments at which another runner took the stage.
 	Takeovers []Moment `json:"takeovers,omitempty"`
-	Ended     Moment   `json:"ended,omitempty"`
+	// Started is when the steps of any attempt first ran.
+	Started Moment `json:"started,omitempty"`
+	Ended   Moment `json:"ended,omitempty"`
 }
 
 // Phase is what a whole stage does from one moment on.
@@ -80,6 +82,9 @@ func (l Log) Enter(kind Kind, at Moment, detail string) Log {
 		next.From, phases = phases[i].From, phases[:i]
 	}
 	l.Phases = append(slices.Clip(phases), next)
+	if kind == Work {
+		l.Started = cmp.Or(l.Started, next.From)
+	}
 	if len(l.Phases) > maxPhases {
 		l.Phases = gather(l.Phases)
 	}
@@ -133,7 +138,7 @@ func (l Log) TakeOver(from, to Moment) Log {
 	if l.Ended != 0 || l.Current().Kind == Work {
 		return l
 	}
-	return l.Enter(Takeover, min(cmp.Or(from, to), to), "")
+	return l.Enter(Takeover, from, "")
 }
 
 func shorten(detail string) string {

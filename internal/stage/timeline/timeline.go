@@ -4,6 +4,7 @@
 package timeline
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -32,6 +33,8 @@ type Span struct {
 	Detail string `json:"detail,omitempty"`
 	// ForCPU is the part of a step's Work, in milliseconds, in which it had no core.
 	ForCPU int64 `json:"for_cpu,omitempty"`
+	// Throttled means that most of that was at its CPU limit.
+	Throttled bool `json:"throttled,omitempty"`
 }
 
 // Length is that of the span so far.
@@ -81,7 +84,7 @@ func (t Totals) Waits() (kinds []Kind) {
 			kinds = append(kinds, kind)
 		}
 	}
-	slices.SortStableFunc(kinds, func(a, b Kind) int { return int((t[b] - t[a]).Milliseconds()) })
+	slices.SortStableFunc(kinds, func(a, b Kind) int { return cmp.Compare(t[b], t[a]) })
 	return kinds
 }
 

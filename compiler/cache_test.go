@@ -89,7 +89,7 @@ steps:
 	at := func(home string) string { return strings.ReplaceAll(all, "~", home) }
 	modules := map[string]string{}
 	for step, want := range map[string]string{
-		"clone": "", "database": "", "docker": "", "root": at("/root"), "plugin": at("/root"),
+		"clone": "", "database": "", "docker": "/var/lib/drone-layers", "root": at("/root"), "plugin": at("/root"),
 		"user": "/go/pkg", "home": at("/tmp/me"), "own": strings.Replace(at("/root"), " /root/.npm", "", 1),
 	} {
 		paths, dirs := cacheDirs(t, p, step)

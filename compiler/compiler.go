@@ -54,6 +54,7 @@ func compile(in Input) (*plan.Plan, error) {
 		setVariables,
 		addPullSecret,
 		confineBuilders,
+		prepareDaemons,
 		allowShells,
 		setCommands,
 		orderSecrets,

@@ -36,6 +36,8 @@ type step struct {
 	image      imageref.Ref
 	container  corev1.Container
 	privileges trust.Privileges
+	// runsDaemon means that the container starts a Docker daemon, as far as its image and its privileges tell.
+	runsDaemon bool
 
 	// call is set if the entries of entrypoint and command are arguments, and not words of a line of shell.
 	call string

@@ -67,7 +67,7 @@ func render(t *testing.T, p *plan.Plan) []byte {
 		data := map[string]string{}
 		for key, value := range s.Object.Data {
 			data[key] = string(value)
-			if strings.HasSuffix(s.Object.Name, "-scripts") {
+			if strings.HasSuffix(s.Object.Name, "-scripts") || strings.HasSuffix(s.Object.Name, "-shims") {
 				data[key] = "..."
 			}
 		}

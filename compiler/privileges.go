@@ -10,22 +10,26 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
-// choosePrivileges decides which steps run privileged, and which confined. A pod cannot have both kinds.
+// choosePrivileges decides which steps run privileged, which confined, and which run a Docker daemon. A pod cannot have both kinds of privileges.
 func choosePrivileges(d *draft) error {
 	common, steering := d.rules.CommonPrivileges(d.controls), d.rules.SharedSteering(d.workspace)
 	for _, s := range d.steps {
-		s.privileges = common
-		if s.isClone || s.servesSocket || common == trust.Privileged {
+		s.privileges, s.runsDaemon = common, s.servesSocket
+		if s.isClone || s.servesSocket {
 			continue
 		}
-		var warning string
-		s.privileges, warning = d.rules.Privileges(trust.Step{
+		asked := trust.Step{
 			Source: s.source, Image: s.image, Variables: d.values(s.variables),
 			Shared: d.shared, Workspace: d.workspace, SharedSteering: steering, HasSocket: s.hasSocket(),
-		})
+		}
+		var warning string
+		if common != trust.Privileged {
+			s.privileges, warning = d.rules.Privileges(asked)
+		}
 		if warning != "" {
 			s.warnf("%s", warning)
 		}
+		s.runsDaemon = s.privileges != trust.Unprivileged && !d.onWindows() && asked.StartsDaemon()
 	}
 	if err := chooseSocketPrivileges(d); err != nil {
 		return err
@@ -52,13 +56,7 @@ func confineBuilders(d *draft) error {
 		return nil
 	}
 	d.pod.Spec.HostUsers = new(false)
-	texts, mounts := map[string]string{}, []corev1.VolumeMount{}
-	for _, shim := range script.DockerShims() {
-		texts[shim.Key] = shim.Text
-		mounts = append(mounts, corev1.VolumeMount{Name: plan.ConfinementVolume, SubPath: shim.Key, MountPath: shim.Path, ReadOnly: true})
-	}
-	secret := d.addSecret(plan.ConfinementVolume, corev1.SecretTypeOpaque, texts, nil)
-	d.addVolume(plan.ConfinementVolume, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name, DefaultMode: new(int32(0o555))}})
+	mounts := d.addShims(plan.ConfinementVolume, script.ConfinementShims())
 	for _, s := range d.steps {
 		if s.privileges != trust.Confined {
 			continue

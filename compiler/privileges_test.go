@@ -176,6 +176,7 @@ func TestAPluginIsPrivilegedOnlyWhereThePipelineCannotSteerIt(t *testing.T) {
 		{"", "image: docker.io/plugins/ecr, environment: {REGION: eu}", true},
 		{"", "image: example.com/builder:1", true},
 		{"workspace: {path: /usr/src/app}", "image: plugins/docker", true},
+		{"workspace: {path: /var/lib/docker/containers}", "image: plugins/docker", false},
 		{"", "image: example.com/plugins/docker", false},
 		{"", "image: plugins/docker, commands: [id]", false},
 		{"", "image: plugins/docker, command: [id]", false},

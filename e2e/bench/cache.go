@@ -26,20 +26,25 @@ func (b *bench) cache(r runner) {
 		{label: "its second build, after a change", unit: "s", target: 5},
 	} {
 		build := b.h.PushProject(dronetest.File("revision.go", fmt.Sprintf("package ledger\n\nfunc Revision() int { return %d }\n", i)))
-		began := time.Now()
-		dronetest.Within(b.t, 10*dronetest.Patience, "the build to end", func() bool { return build.Show().Finished != 0 })
-		b.h.Expect(build, "success")
-		ends := b.h.Calls(dronetest.EndStage)
-		b.results.add(f, r.column, ends[len(ends)-1].At.Sub(began).Seconds())
+		b.timeBuild(f, r, build)
 		// Only a test that has run, and was not taken from Go's cache, leaves these in the new database.
 		b.h.Contains(build.Log("balances"), "shop|30")
-		var steps []string
-		for _, step := range build.Stage().Steps {
-			steps = append(steps, fmt.Sprintf("%s %d s", step.Name, step.Stopped-step.Started))
-		}
-		b.t.Logf("%s under %s: %s", f.label, r.binary, strings.Join(steps, ", "))
 		b.settle()
 	}
 	daemon.Stop()
 	b.deleteClaims()
+}
+
+// timeBuild times a build that has just been pushed, until its last report.
+func (b *bench) timeBuild(f figure, r runner, build *dronetest.Build) {
+	began := time.Now()
+	dronetest.Within(b.t, 10*dronetest.Patience, "the build to end", func() bool { return build.Show().Finished != 0 })
+	b.h.Expect(build, "success")
+	ends := b.h.Calls(dronetest.EndStage)
+	b.results.add(f, r.column, ends[len(ends)-1].At.Sub(began).Seconds())
+	var steps []string
+	for _, step := range build.Stage().Steps {
+		steps = append(steps, fmt.Sprintf("%s %d s", step.Name, step.Stopped-step.Started))
+	}
+	b.t.Logf("%s under %s: %s", f.label, r.binary, strings.Join(steps, ", "))
 }

@@ -42,6 +42,7 @@ func scenarios() []scenario {
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},
 		{name: "fleet", about: "60 builds with no number written and no history, on two small nodes", every: 100, oldToo: true, needsLab: true, run: (*bench).fleet},
 		{name: "cache", about: "the second build of a Go project, with the real Go image", every: 1, oldToo: true, needsLab: true, run: (*bench).cache},
+		{name: "image", about: "the second build of a two-stage Go image, with plugins/docker", every: 3, oldToo: true, needsLab: true, run: (*bench).image},
 		{name: "history", about: "start-up, memory and reports with 0, 1,000 and 10,000 stored pipelines", every: 100, run: (*bench).history},
 		{name: "compile", about: "compiling 10, 100 and 500 steps", every: 1, run: (*bench).compile},
 	}

@@ -14,16 +14,24 @@ import (
 // Its runner needs the variable that ServeModules gives.
 func (h *Harness) PushProject(options ...dronetest.PushOption) *dronetest.Build {
 	h.t.Helper()
-	read := func(name string) string {
-		text, err := os.ReadFile(filepath.Join(filepath.Dir(h.goEnv("GOMOD")), "e2e/testdata/ledger", name))
-		h.must("read the project", err)
-		return string(text)
-	}
 	options = append(options, dronetest.Secret("database_password", "opens-the-ledger"))
+	return h.Push(h.readProject(".drone.yml"), append(options, h.ProjectFiles()...)...)
+}
+
+// ProjectFiles gives that project's source, for another pipeline.
+func (h *Harness) ProjectFiles() (files []dronetest.PushOption) {
+	h.t.Helper()
 	for _, name := range []string{"go.mod", "go.sum", "ledger.go", "ledger_test.go"} {
-		options = append(options, dronetest.File(name, read(name)))
+		files = append(files, dronetest.File(name, h.readProject(name)))
 	}
-	return h.Push(read(".drone.yml"), options...)
+	return files
+}
+
+func (h *Harness) readProject(name string) string {
+	h.t.Helper()
+	text, err := os.ReadFile(filepath.Join(filepath.Dir(h.goEnv("GOMOD")), "e2e/testdata/ledger", name))
+	h.must("read the project", err)
+	return string(text)
 }
 
 // ServeModules starts a Go module proxy that has what this machine has downloaded. It gives

@@ -68,6 +68,7 @@ func (s *Step) fields() fields {
 		"retries":     yamldoc.Into(&s.Retries, decodeRetries),
 		"environment": yamldoc.Into(&s.Environment, decodeEnvironment),
 		"settings":    yamldoc.Into(&s.Settings, decodeSettings),
+		"layer_cache": yamldoc.Optional(&s.LayerCache, node.Bool),
 		"privileged":  boolean(&s.Privileged),
 		"user":        yamldoc.Into(&s.User, decodeID),
 		"group":       yamldoc.Into(&s.Group, decodeID),

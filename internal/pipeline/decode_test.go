@@ -60,7 +60,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 			Commands: []string{"go vet", "go test \\\n  ./...\n"}, DependsOn: []string{"clone", "db"},
 			When: manifest.Conditions{Status: manifest.Condition{Include: []string{"success", "failure"}}}, Failure: FailureFast,
 			Environment: map[string]Value{"TOKEN": {Secret: "token"}}, Settings: map[string]Value{"PLUGIN_TAGS": {Text: "a,b"}},
-			Privileged: true, User: new(int64(1000)), Group: new(int64(0)),
+			LayerCache: new(false), Privileged: true, User: new(int64(1000)), Group: new(int64(0)),
 			Resources: Resources{
 				Requests: quantity.Amounts{CPU: 500, Memory: 250 << 20}, Limits: quantity.Amounts{CPU: 2000, Storage: 2 << 30},
 				Extended: map[corev1.ResourceName]int64{"nvidia.com/gpu": 1, "hugepages-2Mi": 4 << 20},

@@ -42,6 +42,9 @@ type Step struct {
 	// Rerun is nil unless the step says whether it may run again in a new pod.
 	Rerun *bool
 
+	// LayerCache is nil unless the step says whether its Docker daemon keeps layers from build to build.
+	LayerCache *bool
+
 	Privileged bool
 	// User and Group are nil if they are not set.
 	User  *int64

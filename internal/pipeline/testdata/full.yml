@@ -66,6 +66,7 @@ steps:
   environment:
     TOKEN: {from_secret: token}
   settings: {tags: [a, b]}
+  layer_cache: false
   privileged: true
   user: 1000
   group: 0

@@ -13,9 +13,9 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
-// systemDir matches where an image keeps the programs, libraries and settings
+// systemDir matches where an image keeps the programs, libraries, settings and Docker's data
 // that a workspace, and with it the repository's files, could cover.
-var systemDir = regexp.MustCompile(`^/(usr|usr/local)$|^/((usr/|usr/local/)?(s?bin|lib[^/]*)|etc|root|run)(/|$)`)
+var systemDir = regexp.MustCompile(`^/(usr|usr/local)$|^/((usr/|usr/local/)?(s?bin|lib[^/]*)|etc|root|(var/)?run|var/lib/docker)(/|$)`)
 
 // howSteered says how the pipeline could make a plugin run the repository's programs, or is "".
 func (r Rules) howSteered(s Step) string {

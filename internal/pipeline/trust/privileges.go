@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -133,7 +134,7 @@ func (r Rules) checkPrivileged() error {
 
 // isBuiltIn is true of the plugins that start a Docker daemon.
 func isBuiltIn(image string) bool {
-	return slices.Contains([]string{"plugins/docker", "plugins/acr", "plugins/ecr", "plugins/gcr", "plugins/heroku"}, image)
+	return slices.Contains([]string{"plugins/docker", "plugins/acr", "plugins/ecr", "plugins/gar", "plugins/gcr", "plugins/heroku"}, image)
 }
 
 func (r Rules) isListed(image string) bool {
@@ -144,6 +145,15 @@ func (r Rules) isListed(image string) bool {
 func runsDocker(image string) bool {
 	repository := imageref.Parse(image).Repository
 	return isBuiltIn(repository) || path.Base(repository) == "docker" || strings.Contains(path.Base(image), "dind")
+}
+
+// dockerPluginName matches the last part of the names of plugins/docker's kin, and of their copies in other registries.
+var dockerPluginName = regexp.MustCompile(`docker|buildx|^(drone-)?(acr|ecr|gar|gcr|heroku)$`)
+
+// StartsDaemon reports whether a step would start a Docker daemon, if it had the privileges. It grants none, so it may guess freely.
+func (s Step) StartsDaemon() bool {
+	isKnown := runsDocker(s.Source.Image) || dockerPluginName.MatchString(path.Base(s.Image.Repository))
+	return isKnown && (s.Source.Detach || !s.usesAnotherDaemon())
 }
 
 // usesAnotherDaemon is true of a plugin that is only a client, and so needs no user namespace.

@@ -10,9 +10,9 @@ import (
 // A container's name cannot begin with an underscore, so no step's file has this name.
 const launcherFile = "_launch.sh"
 
-// launcherSources are the launcher's files, which begin at main.sh, and those that enter an open step.
+// launcherSources are the launcher's files, which begin at main.sh, those that enter an open step, and those of a Docker daemon's shim.
 //
-//go:embed launcher/*.sh entrance/*.sh
+//go:embed launcher/*.sh entrance/*.sh docker/*.sh
 var launcherSources embed.FS
 
 var launcherText = sync.OnceValue(func() string { return assemble("launcher/main.sh") })

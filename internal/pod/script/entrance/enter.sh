@@ -20,7 +20,11 @@ open_shell() {
 	# Where the shell gets no job control, the keys for a command in it reach this script too.
 	trap : INT QUIT
 	if __bash=$(command -v bash); then
-		[ -n "${BASH_VERSION-}" ] || echo "This is bash. The step's commands ran in /bin/sh, which is another shell."
+		if [ -z "${BASH_VERSION-}" ]; then
+			echo "This is bash. The step's commands ran in /bin/sh, which is another shell."
+			# With errexit in it, a typing error would finish the step. Where /bin/sh is bash, environment.sh has seen to that.
+			unset SHELLOPTS
+		fi
 		"$__bash" --rcfile "$ENV" -i
 	else
 		/bin/sh -i

@@ -2,8 +2,6 @@
 
 # The interactive shell reads this. It replaces the container's variables by those that the step had when it failed.
 
-# bash takes options from SHELLOPTS, and with errexit the first typing error would finish the step.
-{ set +aeuvx; } 2>/dev/null
 __terminal=${TERM-} __history=$HISTFILE
 if [ -s /run/drone-scripts/shell/variables ]; then
 	# A line within a value may look like a name. That is harmless, as all that the step had is set again.

@@ -96,7 +96,7 @@ func (p *Pipeline) usageLayout(c *codec, format int) {
 		c.overTime(&d.IfUnwritten)
 		c.overTime(&d.IfPeak)
 		if format >= 3 {
-			c.stageTimes(&d.Times)
+			c.times(&d.Times)
 		}
 	})
 	list(c, &p.Steps, maxSteps, func(c *codec, s *StepHistory) {
@@ -108,7 +108,7 @@ func (p *Pipeline) usageLayout(c *codec, format int) {
 			c.duration(&d.Elapsed, maxTime)
 			number(c, &d.Kills, maxCount)
 			if format >= 3 {
-				c.stepTimes(&d.Times)
+				c.times(&d.Times)
 			}
 		})
 		list(c, &s.Runs, KeptRuns, (*codec).run)

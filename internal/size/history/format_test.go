@@ -29,7 +29,7 @@ func randomHistory(seed uint64, stages int) *Pipeline {
 		stage := b.randomStage(r)
 		stage.Steps[0].Fingerprint = FingerprintOf([]string{stage.Steps[0].Image})
 		stage.Class, stage.Reserved, stage.IfPeak = randomClass(r), over(r.Float64()*1e4, r.Float64()*1e6), over(1, 2)
-		stage.Spent[r.IntN(len(stage.Spent))], stage.Steps[0].Waits.ToStart = time.Duration(r.Int64N(1e12)), time.Duration(r.Int64N(1e10))
+		stage.Spent[r.IntN(len(stage.Spent))], stage.Steps[0].Spent[r.IntN(len(stage.Spent))] = time.Duration(r.Int64N(1e12)), time.Duration(r.Int64N(1e10))
 		b.Add(stage)
 	}
 	return b.Pipeline
@@ -108,7 +108,7 @@ func TestRunsGiveWayBeforeStepsAndSizesNever(t *testing.T) {
 	b.run(30, manySteps("step-", 10)...)
 	sizes := b.Summary().Steps
 	whole := b.Encode(MaxRoom())[Usage]
-	for _, c := range []struct{ room, steps, runs int }{{len(whole), 10, 30}, {len(whole) - 1, 10, 15}, {350, 4, 1}} {
+	for _, c := range []struct{ room, steps, runs int }{{len(whole), 10, 30}, {len(whole) - 1, 10, 15}, {300, 4, 1}} {
 		p := reopened(t, b.Pipeline, Room{Usage: c.room})
 		same(t, fmt.Sprint("in ", c.room), []int{len(p.Steps), len(p.Steps[0].Runs), p.Days[0].Runs}, []int{c.steps, c.runs, 30})
 		same(t, "sizes", p.Summary().Steps, sizes)

@@ -27,10 +27,10 @@ func TestTotalsCountEveryStageAndKeepApartWhatWasNotMeasured(t *testing.T) {
 	}
 	date, failures := dayOf(b.now).start(), []Failures{{"evicted", 2}}
 	same(t, "the pipeline", b.Days, []Day{{
-		Totals{date, 2, 2, over(480, 96000), over(60, 12000), over(0, 24000), failures}, over(2, 4), over(6, 8), over(10, 12), StageTimes{},
+		Totals{date, 2, 2, over(480, 96000), over(60, 12000), over(0, 24000), failures}, over(2, 4), over(6, 8), over(10, 12), Times{},
 	}})
-	same(t, "the step", b.Steps[0].Days, []StepDay{{Totals{date, 2, 0, over(120, 36000), over(60, 12000), over(0, 0), failures}, 2 * time.Minute, 2, StepTimes{Runs: 2}}})
-	same(t, "the plugin", b.Steps[1].Days, []StepDay{{Totals{date, 2, 2, over(120, 12000), over(0, 0), over(0, 12000), nil}, 2 * time.Minute, 0, StepTimes{Runs: 2, Passed: Pace{2, 2 * time.Minute}}}})
+	same(t, "the step", b.Steps[0].Days, []StepDay{{Totals{date, 2, 0, over(120, 36000), over(60, 12000), over(0, 0), failures}, 2 * time.Minute, 2, Times{}}})
+	same(t, "the plugin", b.Steps[1].Days, []StepDay{{Totals{date, 2, 2, over(120, 12000), over(0, 0), over(0, 12000), nil}, 2 * time.Minute, 0, Times{}}})
 	same(t, "the pull request's run", b.Steps[0].Runs[1], Run{
 		Build: 2, Ended: b.now, Reason: "evicted", FromPullRequest: true,
 		Run: need.Run{Quality: need.KilledByNode, CPUAtLeast: true, Elapsed: time.Minute, Reserved: measured.Reserved, CPU: 500, Memory: 100 * mib, TooSmall: 300 * mib},

@@ -48,7 +48,7 @@ type Stage struct {
 	DiskTooSmall int64
 	// Ceiling, in the figures that are not 0, is what the pod was cut down to before a node took it.
 	Ceiling quantity.Amounts
-	// Spent is where its time went.
+	// Spent is where the time on its critical path went.
 	Spent timeline.Totals
 	// Steps has those that ran.
 	Steps []Step
@@ -73,8 +73,11 @@ type Step struct {
 	// Written is the step's own request.
 	Written quantity.Amounts
 	// Used is the CPU time, and Memory multiplied by Elapsed. What was not measured is 0.
-	Used  quantity.OverTime
-	Waits StepWaits
+	Used quantity.OverTime
+	// Spent is where its time went from when it was due until it ended, or for a service until it was ready.
+	Spent timeline.Totals
+	// Critical is the part of that for which the stage's end has waited.
+	Critical time.Duration
 }
 
 func (s Step) id() StepID { return StepID{Name: s.Name, Image: s.Image, Fingerprint: s.Fingerprint} }

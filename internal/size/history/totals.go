@@ -37,7 +37,7 @@ type Failures struct {
 type Day struct {
 	Totals
 	IfApplied, IfUnwritten, IfPeak quantity.OverTime
-	Times                          StageTimes
+	Times                          Times
 }
 
 // StepDay is a step's totals. Its Reserved is the step's request multiplied by its own time.
@@ -46,7 +46,7 @@ type StepDay struct {
 	Elapsed time.Duration
 	// Kills counts the runs that were killed or evicted for their memory.
 	Kills int
-	Times StepTimes
+	Times Times
 }
 
 // day counts days since 1970, in UTC.
@@ -90,7 +90,7 @@ func (t *Totals) count(reason string, unmeasured bool) {
 
 func (d *Day) add(stage Stage) {
 	d.count(stage.Reason, slices.ContainsFunc(stage.Steps, Step.isUnmeasured))
-	d.Times.add(stage)
+	d.Times = d.Times.Plus(timesOf(stage.Spent, 0, stage.Reason))
 	reserved := bounded(stage.Reserved, maxRunTime)
 	d.Reserved, d.Used = d.Reserved.Plus(reserved), d.Used.Plus(bounded(stage.Used, maxRunTime))
 	d.Unmeasured = d.Unmeasured.Plus(quantity.OverTime{
@@ -120,7 +120,7 @@ func unmeasuredShare(steps []Step, r quantity.Resource) float64 {
 
 func (d *StepDay) add(step Step) {
 	d.count(step.Reason, step.isUnmeasured())
-	d.Times.add(step)
+	d.Times = d.Times.Plus(timesOf(step.Spent, step.Critical, step.Reason))
 	reserved := bounded(step.Reserved.For(step.Elapsed), step.Elapsed)
 	d.Reserved, d.Used, d.Elapsed = d.Reserved.Plus(reserved), d.Used.Plus(bounded(step.Used, step.Elapsed)), d.Elapsed+step.Elapsed
 	if step.lacks(quantity.CPU) {

@@ -22,12 +22,9 @@ func (s Stage) StepFields(number int) logrus.Fields {
 	if s.ran(number - 1) {
 		fields["seconds"] = seconds(s.elapsed(number - 1))
 	}
-	waits := s.waits(number)
-	if waits.ToStart > 0 {
-		fields["wait.start"] = seconds(waits.ToStart)
-	}
-	if waits.ForCPU > 0 {
-		fields["wait.cpu"] = seconds(waits.ForCPU)
+	spent, _ := s.Timeline.StepTotals(number)
+	for _, kind := range spent.Waits() {
+		fields["wait."+kind.String()] = seconds(spent[kind])
 	}
 	add := func(name string, figure, minimum int64) {
 		if figure >= minimum {

@@ -135,8 +135,9 @@ func (s Stage) historyStep(i int) history.Step {
 	step := s.Step(i + 1)
 	used := quantity.Amounts{Memory: max(step.Use.Memory, 0) + step.Run.Files}.For(step.Run.Elapsed)
 	used.CoreSeconds = float64(max(step.Use.CPUTime, 0)) / 1000
+	spent, critical := s.spent(i + 1)
 	return history.Step{
 		Run: step.Run, Name: s.Steps[i].Name, Image: step.Sized.Image, Clone: step.Sized.Clone,
-		Reason: reasonOf(s.Steps[i].Result), Written: step.Sized.OwnRequest, Used: used, Waits: s.waits(i + 1),
+		Reason: reasonOf(s.Steps[i].Result), Written: step.Sized.OwnRequest, Used: used, Spent: spent, Critical: critical,
 	}
 }

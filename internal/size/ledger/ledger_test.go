@@ -200,7 +200,7 @@ func TestTheLinesHaveWhatWasSetOrMeasuredAndNothingElse(t *testing.T) {
 		"cpu.requested": int64(1000), "cpu.used": int64(500), "cpu.needed": int64(700), "cpu.lower_bound": false,
 		"memory.requested": 200 * mib, "memory.limited": 300 * mib, "memory.used": 100 * mib, "workspace": int64(0), "oom_kills": int64(0),
 	}, {
-		"step": "b", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0, "wait.start": 2.0, "cpu.requested": int64(1000), "memory.requested": 200 * mib,
+		"step": "b", "image": "alpine", "result": "success", "reason": "none", "seconds": 10.0, "wait.containers": 2.0, "cpu.requested": int64(1000), "memory.requested": 200 * mib,
 	}, {
 		"seconds": 80.0, "wait.queue": 40.0, "wait.start": 60.0, "wait.quota": 49.0, "wait.node": 10.0,
 		"wait.runner": 1.0, "wait.cpu": 3.0, "wait.containers": 2.0, "work": 15.0,

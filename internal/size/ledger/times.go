@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
@@ -16,9 +15,11 @@ func (s Stage) span(i int) (began, ended time.Time) {
 	return max(turn, timeline.At(s.Placed)).Time(), cmp.Or(times.Ended, timeline.At(time.Unix(result.Stopped, 0))).Time()
 }
 
-// waits gives those of a step. Steps count from 1.
-func (s Stage) waits(number int) history.StepWaits {
-	spent, critical := s.Timeline.StepTotals(number)
-	own := spent[timeline.Work] + spent[timeline.CPU] + spent[timeline.Shell]
-	return history.StepWaits{ToStart: spent.Sum() - own, ForCPU: spent[timeline.CPU], Critical: critical}
+// spent gives where a step's time went, as history.Step has it. Steps count from 1.
+func (s Stage) spent(number int) (spent timeline.Totals, critical time.Duration) {
+	spent, critical = s.Timeline.StepTotals(number)
+	if s.Steps[number-1].Detached { // it runs for as long as the others do
+		spent[timeline.Work], spent[timeline.CPU] = 0, 0
+	}
+	return spent, critical
 }

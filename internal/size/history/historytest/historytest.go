@@ -9,6 +9,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Full gives the history of a pipeline of 8 steps that has been built four times a day, for as long as anything is kept.
@@ -25,6 +26,8 @@ func Full(key history.Key, now time.Time) *history.Pipeline {
 				Name: fmt.Sprint("step-", i), Image: "golang", Reason: history.Passed,
 				Run: need.Run{Elapsed: time.Duration(20+r.IntN(60)) * time.Second, Reserved: quantity.Amounts{CPU: 1000, Memory: quantity.GiB}, CPU: 400 + r.Int64N(400), Memory: 300*quantity.MiB + r.Int64N(100*quantity.MiB)},
 			}
+			step.Spent, step.Critical = timeline.Totals{timeline.Runner: time.Millisecond, timeline.Start: 50 * time.Millisecond, timeline.Work: step.Elapsed}, step.Elapsed
+			stage.Spent = stage.Spent.Plus(step.Spent)
 			step.Used = quantity.Amounts{CPU: step.CPU, Memory: step.Memory}.For(step.Elapsed)
 			stage.Steps, stage.Used = append(stage.Steps, step), stage.Used.Plus(step.Used)
 			stage.Reserved = stage.Reserved.Plus(step.Reserved.For(step.Elapsed))

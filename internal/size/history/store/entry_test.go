@@ -126,7 +126,7 @@ func TestFormat2Opens(t *testing.T) {
 func timedStage() history.Stage {
 	step := history.Step{
 		Name: "lint", Image: "golang", Reason: history.Passed, Run: need.Run{Elapsed: 30 * time.Second, CPU: 500, Memory: 100 * mib},
-		Waits: history.StepWaits{ToStart: 2 * time.Second, ForCPU: 4 * time.Second, Critical: 32 * time.Second},
+		Spent: timeline.Totals{timeline.Start: 2 * time.Second, timeline.CPU: 4 * time.Second, timeline.Work: 26 * time.Second}, Critical: 31 * time.Second,
 	}
 	spent := timeline.Totals{timeline.Node: time.Minute, timeline.Start: 2 * time.Second, timeline.CPU: 4 * time.Second, timeline.Work: 26 * time.Second, timeline.Shell: time.Second}
 	return history.Stage{Key: hello, ID: 200, Build: 20, Ended: ended, Reason: history.Passed, Disk: -1, Spent: spent, Steps: []history.Step{step}}
@@ -134,8 +134,8 @@ func timedStage() history.Stage {
 
 func TestFormat3Opens(t *testing.T) {
 	p, stage := sample(t, 3), timedStage()
-	same(t, "the stages' times", p.Days[0].Times, history.StageTimes{Runs: 1, Spent: stage.Spent, Passed: history.Pace{Runs: 1, Length: 93 * time.Second}})
-	same(t, "the step's", p.Steps[1].Days[0].Times, history.StepTimes{Runs: 1, StepWaits: stage.Steps[0].Waits, Passed: history.Pace{Runs: 1, Length: 30 * time.Second}})
+	same(t, "the stages' times", p.Days[0].Times, history.Times{Runs: 1, Spent: stage.Spent, Passed: history.Pace{Runs: 1, Length: 93 * time.Second}})
+	same(t, "the step's", p.Steps[1].Days[0].Times, history.Times{Runs: 1, Spent: stage.Steps[0].Spent, Critical: 31 * time.Second, Passed: history.Pace{Runs: 1, Length: 32 * time.Second}})
 	same(t, "the step that format 2 had", p.Steps[0], sample(t, 2).Steps[0])
 }
 

@@ -72,6 +72,9 @@ func (s streams) previewCache(cfg *config.Config, p *plan.Plan) {
 		s.report("note", "the cache is an empty volume, as DRONE_CACHE_STORAGE_CLASS is not set")
 	case p.Cache.Unsupported != "":
 		s.report("note", "the cache is an empty volume, as "+p.Cache.Unsupported)
+	case p.Cache.Copier != nil:
+		s.report("note", "the cache is a copy of the default branch's, if this pipeline has one")
+		p.Pod = p.WithClaim(plan.CacheClaimName(strings.Repeat("0", 32), 1), false)
 	default:
 		s.report("note", fmt.Sprintf("the cache is a claim of %s, of the storage class %s", quantity.FormatBytes(p.Cache.Size), cfg.Cache.StorageClass))
 		if p.AwaitsCache() && p.Cache.IfCold.Sizes.Total != p.Sizes.Total {

@@ -11,7 +11,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/trust"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
@@ -82,60 +81,64 @@ func formatID(id *int64) string {
 	return onlyIf(ptr.Deref(id, 0) != 0, strconv.FormatInt(ptr.Deref(id, 0), 10))
 }
 
-// emptyCacheDir is mounted so that the launcher can measure the cache's filesystem. Mounting the volume's root
-// would be slow with SELinux, where the runtime relabels every file of a mount each time it makes a container.
-const emptyCacheDir = "empty"
+// A script's launcher gets one of these, to measure the cache's filesystem. Mounting the volume's root would
+// be slow with SELinux, where the runtime relabels every file of a mount each time it makes a container.
+const linkedCacheDir, emptyCacheDir = "linked", "empty"
 
-// mountCaches adds the policy's caches to those that the steps mount themselves.
+// mountCaches adds the caches of tools and of the policy to those that the steps mount themselves.
 func mountCaches(d *draft) error {
-	var isUsed bool
+	mountsCache := func(s *step) bool { return plan.MountsCache(s.container) }
+	if !d.keepsDefaultCaches() && len(d.policy().Cache.Paths) == 0 && !slices.ContainsFunc(d.steps, mountsCache) {
+		return nil
+	}
+	pod, err := previewPod(d)
+	if err != nil {
+		return err
+	}
+	cache := &plan.Cache{Hidden: map[int][]string{}}
 	for _, s := range d.steps {
-		if d.getsPolicyCaches(s) {
-			mountPolicyCaches(d, s)
-		}
-		if !plan.MountsCache(s.container) {
-			continue
-		}
-		isUsed = true
+		volumes := d.volumesOf(s, pod)
+		links, hidden := addUnaskedCaches(d, s, volumes)
+		cache.Hidden[s.Number] = hidden
 		keepParentsWritable(d, s)
-		if s.Token != "" {
-			s.mount(corev1.VolumeMount{Name: plan.CacheVolume, SubPath: emptyCacheDir, MountPath: script.CacheDir, ReadOnly: true})
+		if s.Token != "" && (len(links) > 0 || mountsCache(s)) {
+			tellLauncher(s, script.Caches{Links: links, Volumes: volumes.foreign})
 		}
 	}
-	if isUsed {
+	if slices.ContainsFunc(d.steps, mountsCache) {
 		d.addVolume(plan.CacheVolume, emptyDir())
-		d.plan.Cache = &plan.Cache{Size: cacheSize(d)}
+		d.plan.Cache, cache.Size = cache, cacheSize(d)
 	}
 	return nil
 }
 
-// getsPolicyCaches leaves out the plugins that start Docker: they get their privileges only because the repository cannot give them files.
-func (d *draft) getsPolicyCaches(s *step) bool {
-	return !s.isClone && !s.isService && !d.onWindows() && (s.privileges == trust.Unprivileged || s.hasScript() || s.source.Privileged)
-}
-
-// mountPolicyCaches gives each user directories of its own, since a tool fails on files that it cannot write.
-func mountPolicyCaches(d *draft, s *step) {
-	user, _ := d.userOf(s)
-	for _, written := range d.policy().Cache.Paths {
-		dir, home := written, d.homeOf(s)
-		if rest, inHome := strings.CutPrefix(written, "~/"); inHome {
-			dir = onlyIf(home != "", path.Join(home, rest))
-		}
-		// A mount may lie in a temp volume, such as one at /go. In any other it would hide files.
-		m, found := s.mountOf(dir)
-		if dir != "" && (!found || d.isInTemp(dir, m)) {
-			s.mount(corev1.VolumeMount{Name: plan.CacheVolume, SubPath: cacheDir("path", written, formatID(user)), MountPath: dir})
+func tellLauncher(s *step, caches script.Caches) {
+	for _, m := range s.container.VolumeMounts {
+		if m.Name == plan.CacheVolume && !m.ReadOnly && !plan.IsLayers(m) {
+			caches.Mounts = append(caches.Mounts, absolute(m.MountPath))
 		}
 	}
+	for _, variable := range caches.Variables() {
+		s.container.Env = append(s.container.Env, corev1.EnvVar{Name: variable.Name, Value: escape(variable.Value)})
+	}
+	own := corev1.VolumeMount{Name: plan.CacheVolume, SubPath: linkedCacheDir, MountPath: script.CacheDir}
+	if len(caches.Links) == 0 {
+		own.SubPath, own.ReadOnly = emptyCacheDir, true
+	}
+	s.mount(own)
+}
+
+// isNonRoot is false where only the step's image knows.
+func (d *draft) isNonRoot(s *step) bool {
+	user, nonRoot := d.userOf(s)
+	return formatID(user) != "" || nonRoot
 }
 
 // homeOf returns the step's HOME, or "" where only its image knows. It takes an image's own user for root.
 func (d *draft) homeOf(s *step) string {
-	user, nonRoot := d.userOf(s)
 	home := cmp.Or(
 		s.source.Environment["HOME"].Text, d.Pipeline.Environment["HOME"], d.Config.Runner.Environ["HOME"],
-		onlyIf(d.restricted(), nonRootHome), onlyIf(formatID(user) == "" && !nonRoot, "/root"),
+		onlyIf(d.restricted(), nonRootHome), onlyIf(!d.isNonRoot(s), "/root"),
 	)
 	return onlyIf(path.IsAbs(home), path.Clean(home))
 }
@@ -146,7 +149,7 @@ const homeDirsVolume = "home-dirs"
 // ~/.cache. The runtime would make them for root alone, and other tools need them too. In an empty
 // volume the kubelet makes them first, if they are named as a subPath. In a home, they get such a volume.
 func keepParentsWritable(d *draft, s *step) {
-	if user, nonRoot := d.userOf(s); formatID(user) == "" && !nonRoot {
+	if !d.isNonRoot(s) {
 		return
 	}
 	var parents []string

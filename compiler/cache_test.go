@@ -1,7 +1,7 @@
 package compiler_test
 
 import (
-	"os"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -63,43 +63,140 @@ steps:
 	equal(t, "the volumes share a directory", strings.HasPrefix(first["/b"], first["/a"]), false)
 }
 
-func TestTheGuidesPolicyReachesEachStepAtItsOwnHome(t *testing.T) {
-	guide, err := os.ReadFile("../docs/cache.md")
-	_, text, _ := strings.Cut(string(guide), "kind: policy\n")
-	text, _, _ = strings.Cut(text, "```")
-	in := cacheInput(t, `
-volumes: [{name: own, temp: {}}]
-services: [{name: database, image: postgres}]
-steps:
-- {name: root, image: golang, commands: [ls]}
-- {name: plugin, image: plugins/slack}
-- {name: docker, image: plugins/docker}
-- {name: user, image: golang, user: 500, commands: [ls]}
-- {name: home, image: golang, user: 500, environment: {HOME: /tmp/me}, commands: [ls]}
-- {name: own, image: golang, commands: [ls], volumes: [{name: own, path: /root/.npm}, {name: own, path: /go}]}
-`)
-	if err == nil {
-		in.Config.Policies, err = policy.Parse("policy.yml", []byte(text))
+// launcherList gives the last word of each entry in one of the lists that a step's launcher gets.
+func launcherList(t *testing.T, p *plan.Plan, step, name string) string {
+	t.Helper()
+	_, container := find(t, p, step)
+	var words []string
+	for _, variable := range container.Env {
+		for entry := range strings.SplitSeq(variable.Value, ":") {
+			if variable.Name == "__cache_"+name && entry != "" {
+				words = append(words, entry[strings.LastIndex(entry, " ")+1:])
+			}
+		}
 	}
+	return strings.ReplaceAll(strings.Join(words, " "), "$$", "$")
+}
+
+func withPolicy(t *testing.T, in compiler.Input, text string) compiler.Input {
+	t.Helper()
+	var err error
+	in.Config.Policies, err = policy.Parse("policy.yml", []byte("name: default\n"+text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := compile(t, in)
-	all := "/go/pkg ~/.cache/go-build ~/.npm ~/.m2/repository ~/.cache/pip"
-	at := func(home string) string { return strings.ReplaceAll(all, "~", home) }
-	modules := map[string]string{}
-	for step, want := range map[string]string{
-		"clone": "", "database": "", "docker": "/var/lib/drone-layers", "root": at("/root"), "plugin": at("/root"),
-		"user": "/go/pkg", "home": at("/tmp/me"), "own": strings.Replace(at("/root"), " /root/.npm", "", 1),
-	} {
-		paths, dirs := cacheDirs(t, p, step)
-		equal(t, step, strings.Join(paths, " "), want)
-		modules[step] = dirs["/go/pkg"]
+	return in
+}
+
+const toolPaths = "$GOPATH/pkg/mod ~/.cache/go-build ~/.npm ~/.m2/repository ~/.cache/pip"
+
+func TestTheStorageClassAloneGivesScriptsTheCachesOfTools(t *testing.T) {
+	const body = `
+services: [{name: database, image: golang, commands: [ls]}]
+steps:
+- {name: script, image: golang, commands: [ls]}
+- {name: plugin, image: plugins/slack}
+- {name: plain, image: "alpine:3", commands: [ls]}
+`
+	p := compile(t, cacheInput(t, body))
+	for step, want := range map[string]string{"clone": "", "database": "", "plugin": "", "plain": "", "script": toolPaths} {
+		equal(t, step, launcherList(t, p, step, "links"), want)
 	}
-	equal(t, "who shares modules", []bool{modules["root"] == modules["own"], modules["user"] == modules["home"], modules["root"] == modules["user"]}, []bool{true, true, false})
+	paths, _ := cacheDirs(t, p, "script")
+	equal(t, "mounted, and size", []string{strings.Join(paths, " "), quantity.FormatBytes(p.Cache.Size)}, []string{script.CacheDir, "10GiB"})
+	equal(t, "with no class", compile(t, input(t, body)).Cache, nil)
+	equal(t, "turned off", compile(t, withPolicy(t, cacheInput(t, body+"- {name: image, image: plugins/docker}"), "cache: null")).Cache, nil)
+}
+
+func TestAStepThatHandlesAToolsDirectoryItselfGetsNoLinkThere(t *testing.T) {
+	for command, gone := range map[string]string{
+		"mkdir ~/.m2 && cp settings.xml ~/.m2/":           " ~/.m2/repository",
+		`cp -r ci/maven "$HOME/.m2"`:                      " ~/.m2/repository",
+		"tar cf deps.tar /root/.m2/repository/":           " ~/.m2/repository",
+		"ln -s /drone/src/npm ~/.npm":                     " ~/.npm",
+		"mkdir -p ~/.m2; cp settings.xml ~/.m2":           "",
+		"mv npmrc ~/.npmrc; mkdir ~/.cache/own; ls ~/.m2": "",
+	} {
+		p := compile(t, cacheInput(t, "steps:\n- name: test\n  image: maven\n  commands:\n  - "+command))
+		equal(t, command, launcherList(t, p, "test", "links"), strings.Replace(toolPaths, gone, "", 1))
+	}
+}
+
+func TestNoLinkIsMadeInAVolumeThatOthersSee(t *testing.T) {
+	p := compile(t, withPolicy(t, cacheInput(t, `
+volumes: [{name: alike, temp: {}}, {name: mixed, temp: {}}]
+steps:
+- {name: test, image: golang, commands: [ls], volumes: [{name: alike, path: /go}, {name: mixed, path: /root/.cache}]}
+- {name: build, image: golang, commands: [ls], volumes: [{name: alike, path: /go}]}
+- {name: other, image: golang, user: 500, commands: [ls], volumes: [{name: mixed, path: /shared}]}
+`), "patch: {spec: {volumes: [{name: maven, hostPath: {path: /m2}}], containers: [{name: build, volumeMounts: [{name: maven, mountPath: /root/.m2}]}]}}"))
+	for step, want := range map[string][]string{"test": {"/drone/src", "/root/.cache"}, "build": {"/drone/src", "/root/.m2"}} {
+		equal(t, step, slices.Sorted(strings.FieldsSeq(launcherList(t, p, step, "volumes"))), want)
+	}
+}
+
+func TestAPolicysPathsAreLinkedWhereTheStepCanDoThatAndMountedElsewhere(t *testing.T) {
+	in := withPolicy(t, cacheInput(t, `
+services: [{name: database, image: postgres}]
+steps:
+- {name: root, image: alpine, commands: [ls]}
+- {name: image, image: debian, commands: [ls]}
+- {name: plugin, image: plugins/slack}
+- {name: docker, image: plugins/docker}
+- {name: user, image: alpine, user: 500, commands: [ls]}
+- {name: same user, image: debian, user: 500, commands: [ls]}
+`), "cache: {paths: [/go/pkg, ~/.npm, /opt/cache]}")
+	p, owners := compile(t, in), map[string]string{}
+	for step, want := range map[string][2]string{
+		"clone": {}, "database": {}, "docker": {},
+		"root":      {"/go/pkg ~/.npm", "/opt/cache"},
+		"image":     {"/go/pkg ~/.npm", "/opt/cache"},
+		"plugin":    {"", "/go/pkg /opt/cache /root/.npm"},
+		"user":      {"~/.npm", "/go/pkg /opt/cache"},
+		"same user": {"~/.npm", "/go/pkg /opt/cache"},
+	} {
+		planned, _ := find(t, p, step)
+		_, dirs := cacheDirs(t, p, step)
+		equal(t, step, [2]string{launcherList(t, p, step, "links"), strings.Join(p.Cache.Hidden[planned.Number], " ")}, want)
+		owners[step] = dirs["/opt/cache"]
+	}
+	equal(t, "who shares", []bool{owners["user"] == owners["same user"], owners["root"] == owners["user"], owners["root"] == owners["image"]}, []bool{true, false, false})
 	step, _ := find(t, p, "root")
 	_, docker := find(t, p, "docker")
 	equal(t, "gated, and confined", []bool{step.Start.Gated, docker.SecurityContext.ProcMount != nil}, []bool{true, true})
+
+	setControl(t, in, "security_context", "{readOnlyRootFilesystem: true}")
+	equal(t, "on a read-only root", compile(t, in).Cache.Hidden[step.Number], []string{"/go/pkg", "/opt/cache", "/root/.npm"})
+}
+
+func TestNoStepOfAReleaseMountsTheClaim(t *testing.T) {
+	release := func(body string) compiler.Input {
+		in := cacheInput(t, body)
+		in.Build.Event = "tag"
+		return in
+	}
+	for _, isRestricted := range []bool{false, true} {
+		in := release(strings.Replace(cachedStep, "alpine", "golang", 1))
+		if isRestricted {
+			in.Config.Pod.Security = config.Restricted
+		}
+		pod := compile(t, in).WithClaim(someClaim, true)
+		var readers []string
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			for _, m := range c.VolumeMounts {
+				if slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name && v.PersistentVolumeClaim != nil }) {
+					readers = append(readers, fmt.Sprint(c.Name, " read-only=", m.ReadOnly))
+				}
+			}
+		}
+		copier := pod.Spec.InitContainers[0]
+		equal(t, "who mounts it", readers, []string{"copy-cache read-only=true"})
+		equal(t, "what is copied", copier.Command[len(copier.Command)-2:], []string{"linked/*", "volume-ec49f17f2c205644"})
+		equal(t, "as root", *copier.SecurityContext.RunAsUser == 0 && len(copier.SecurityContext.Capabilities.Add) > 0, !isRestricted)
+		equal(t, "claim", plan.CacheClaim(pod), someClaim)
+	}
+	limited := release(strings.Replace(cachedStep, "commands:", "resources: {limits: {ephemeral_storage: 1GiB}}, commands:", 1))
+	mentions(t, []string{compile(t, limited).Cache.Unsupported}, "limit on disk")
 }
 
 func TestAClaimIsMadeWritableWithoutChangingOtherVolumes(t *testing.T) {

@@ -37,7 +37,7 @@ func mountLayers(d *draft, s *step, dirs layerDirs) string {
 
 func (d *draft) canKeepLayers(s *step) bool {
 	switch {
-	case !d.Config.Cache.IsOn():
+	case !d.keepsDefaultCaches():
 		return false
 	case s.hasScript() && !s.Detached: // it ends without stopping its daemon, which then cannot be tidied
 		return false

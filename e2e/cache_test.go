@@ -60,7 +60,7 @@ steps:
   volumes: [{name: c, path: /home/app/.npm}]
   commands: ['echo >>~/.npm/builds', 'echo build $(wc -l <~/.npm/builds)', touch ~/other]
 `
-	for _, want := range [][2]string{{"the cache is cold, as it is new (32MiB, for branches and tags).", "build 1"}, {"the cache is warm (32MiB", "build 2"}} {
+	for _, want := range [][2]string{{"the cache is cold, as it is new (32MiB, for the default branch).", "build 1"}, {"the cache is warm (32MiB", "build 2"}} {
 		build := h.Build(body)
 		h.Expect(build, "success")
 		h.Contains(harness.Notes(build.Log("clone")), want[0])
@@ -83,7 +83,7 @@ steps:
 		return run.Output()
 	}
 	claim := storage.Claims()[0]
-	h.Contains(command(0, "list"), dronetest.Slug, "branches and tags", "32MiB", "warm", claim)
+	h.Contains(command(0, "list"), dronetest.Slug, "the default branch", "32MiB", "warm", claim)
 	var listed struct {
 		Caches []struct{ Claim, State string }
 	}
@@ -123,6 +123,44 @@ steps:
 	// The kubelet changes the files of a local volume only if no other pod has it mounted. If it did, their mode would be 660.
 	storage.AwaitUnmounted()
 	expectCache(t, h, h.Build(body), "build 2 2, mode 600, user 1000", "warm")
+	expectCache(t, h, h.Build(body, dronetest.Tag("v1")), "build 3 3, mode 600, user 1000", "a copy of the default branch's")
+}
+
+func TestAPolicysCachesChangeNoResultAndATagWritesToNone(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	withCache(h)
+	h.DaemonAs(harness.CacheRole(), "DRONE_POLICY_FILE="+h.WriteFile("policy.yml", "name: default\ncache: {paths: [~/.cache/tool, ~/etc]}"))
+	const count = `'mkdir -p ~/.cache/tool/deep ~/.cache/other', 'echo >>~/.cache/tool/deep/builds', 'echo build $(wc -l <~/.cache/tool/deep/builds)'`
+	const body = `
+steps:
+- {name: test, image: alpine, environment: {HOME: /}, commands: [cat ~/etc/passwd, ` + count + `]}
+- {name: user, image: lab/nonroot, commands: [` + count + `]}
+`
+	for _, want := range []struct {
+		printed, words string
+		options        []dronetest.PushOption
+	}{
+		{"build 1", "it is new", nil},
+		{"build 2", "a copy of the default branch's", []dronetest.PushOption{dronetest.Tag("v1")}},
+		{"build 2", "warm (32MiB, for the default branch)", nil},
+	} {
+		build := h.Build(body, want.options...)
+		expectCache(t, h, build, want.printed, want.words)
+		h.HasLines(build.Log("user"), want.printed)
+	}
+}
+
+func TestALockThatAStoppedStepHasLeftCostsOneBuild(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	withCache(h)
+	h.DaemonAs(harness.CacheRole())
+	h.Expect(h.Build(cachedStep("mkdir /cache/lock; kill -KILL $$$$")), "failure")
+	locked := h.Build(cachedStep("mkdir /cache/lock"))
+	h.Expect(locked, "failure")
+	h.Contains(harness.Notes(locked.Log("test")), "may have left a lock", "starts with an empty cache")
+	expectCache(t, h, h.Build(cachedStep("mkdir /cache/lock")), "build 1", "it is new")
 }
 
 func TestWhatOneKindOfBuildWritesReachesNoOther(t *testing.T) {
@@ -173,7 +211,7 @@ func TestAClaimHasOneStageAtATimeThroughACrashACancellationAndAKeptPod(t *testin
 	expectCache(t, h, h.Build(cachedStep("cp /cache/more /tmp; sleep 1; cmp /cache/more /tmp/more")), "build 4", "warm")
 }
 
-func TestAFullCacheDoesNotFailTheNextBuild(t *testing.T) {
+func TestAFullCacheFailsNoBuildAndWordsAloneDoNotMakeItFull(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
 	withCache(h)
@@ -181,12 +219,11 @@ func TestAFullCacheDoesNotFailTheNextBuild(t *testing.T) {
 	nearly := h.Build(cachedStep("dd if=/dev/zero of=/cache/large bs=1M count=22"))
 	expectCache(t, h, nearly, "build 1", "% full, so the next build starts with an empty cache")
 
-	tooLarge := cachedStep("dd if=/dev/zero of=/cache/part bs=1M count=40 || { rm /cache/part; exit 1; }")
-	tidy := h.Build(tooLarge)
-	h.Expect(tidy, "failure")
-	h.HasLines(tidy.Log("test"), "build 1")
-	h.Contains(harness.Notes(tidy.Log("test")), "ran out of disk space", "the next builds do without it")
-	expectCache(t, h, h.Build(tooLarge), "build 1", "needed more than all of its")
+	h.Expect(h.Build(cachedStep("echo no space left on device; exit 1")), "failure")
+
+	// It overflows the warm cache, and then a fresh one.
+	tooLarge := h.Build(cachedStep("dd if=/dev/zero of=/cache/part bs=1M count=40 || { rm /cache/part; exit 1; }"))
+	expectCache(t, h, tooLarge, "build 1", "This is attempt 3", "needed more than the whole cache", "needed more than all of its")
 }
 
 func TestAStageThatCanHaveNoClaimRunsCold(t *testing.T) {

@@ -9,15 +9,13 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 )
 
-const goPolicy = "kind: policy\nname: default\ncache: {paths: [/go/pkg, ~/.cache/go-build]}\n"
-
 // cache builds a Go project twice, from the same .drone.yml under each runner, set up as docs/cache.md
 // says. The second commit changes the package, so that it is compiled and linked again.
 func (b *bench) cache(r runner) {
-	env := []string{b.h.ServeModules("GOFLAGS=-count=1")}
+	env := []string{b.h.ServeModules()}
 	if !r.isOld {
 		r.role = harness.CacheRole()
-		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.storage().Class, "DRONE_CACHE_SIZE=1GiB", "DRONE_POLICY_FILE="+b.h.WriteFile("go.yml", goPolicy))
+		env = append(env, "DRONE_CACHE_STORAGE_CLASS="+b.storage().Class, "DRONE_CACHE_SIZE=1GiB")
 	}
 	b.barePod("golang", "postgres") // so that neither runner waits for the pulls
 	daemon := b.h.DaemonAs(r.role, env...)

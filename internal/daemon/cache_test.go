@@ -45,7 +45,7 @@ func TestPullRequestsAndForksHaveCachesOfTheirOwn(t *testing.T) {
 		for _, state := range []string{"cold, as it is new", "warm"} {
 			w.expectCache(w.pushCached("a"+state[:4], dronetest.PullRequest("mallory/hello")), "a"+state[:4], state+" (10GiB, for fork mallory/hello)")
 			w.expectCache(w.pushCached("b"+state[:4], dronetest.PullRequest(dronetest.Slug)), "b"+state[:4], state+" (10GiB, for pull requests)")
-			w.expectCache(w.pushCached("c"+state[:4]), "c"+state[:4], state+" (10GiB, for branches and tags)")
+			w.expectCache(w.pushCached("c"+state[:4]), "c"+state[:4], state+" (10GiB, for the default branch)")
 		}
 		if !r.hasMetric(`caches_total{cause="new",state="cold"} 3`) || !r.hasMetric(`caches_total{cause="none",state="warm"} 3`) {
 			t.Error("the metrics do not count three of each")
@@ -64,7 +64,7 @@ func TestAClaimStaysWithItsPodThroughACrashAndComesBackWarm(t *testing.T) {
 				time.Sleep(5 * takeover)
 				w.expectCache(w.pushCached("beside"), "beside", "other builds have all of its claims")
 				w.Release("held")
-				w.expect(held, "success", "")
+				w.expectCache(held, "held", "it is new")
 				w.expectCache(w.pushCached("after"), "after", "warm")
 			})
 		})
@@ -319,5 +319,22 @@ func TestAPodGetsTheSizesOfItsCacheAndKeepsThemThroughATakeover(t *testing.T) {
 				t.Errorf("%s has learned from %v warm and cold builds, want %v", summary.Steps[i].Step, got, want)
 			}
 		}
+	})
+}
+
+func TestATagHasACopyOfTheDefaultBranchsCacheAlsoThroughATakeover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.start(nil, cacheIsOn)
+		w.expectCache(w.pushCached("early", dronetest.Tag("v1")), "early", "has none there")
+		w.expectCache(w.pushCached("main"), "main", "it is new")
+		held := w.pushCached("held", dronetest.Tag("v2"))
+		first.kill()
+		w.start(nil, cacheIsOn)
+		time.Sleep(takeover)
+		w.SetVolume(kubetest.Volume{Filesystem: 10 << 30, Used: 9 << 30}) // that is the pod's own volume
+		w.Release("held")
+		w.expectCache(held, "held", "a copy of the default branch's")
+		w.SetVolume(kubetest.Volume{})
+		w.expectCache(w.pushCached("after"), "after", "warm")
 	})
 }

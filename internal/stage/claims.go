@@ -41,7 +41,7 @@ func (c *claims) request() cache.Request {
 	key := cache.KeyOf(c.host, in.Repo, in.Build)
 	key.Pipeline, key.Owners = in.Pipeline.Name, p.Cache.Owners
 	key.Platform = cmp.Or(in.Pipeline.Platform.OS, "linux") + "/" + cmp.Or(in.Pipeline.Platform.Arch, "amd64")
-	return cache.Request{Key: key, Namespace: p.Pod.Namespace, Pod: p.Pod.Name, Size: p.Cache.Size}
+	return cache.Request{Key: key, Namespace: p.Pod.Namespace, Pod: p.Pod.Name, Size: p.Cache.Size, Copy: p.Cache.Copier != nil}
 }
 
 // warmFinder gives a function for the background that tells whether a pod with a cold cache could have a warm one by now.
@@ -58,8 +58,9 @@ func (c *claims) warmFinder() func(context.Context) bool {
 	}
 }
 
-func (c *claims) borrow(ctx context.Context) {
+func (c *claims) borrow(ctx context.Context, a schedule.BorrowClaim) {
 	request := c.request()
+	request.Fresh = a.Fresh
 	c.inbox.job(func() (schedule.Event, error) {
 		if err := c.lease.Valid(ctx, nil); err != nil {
 			return nil, err
@@ -71,7 +72,7 @@ func (c *claims) borrow(ctx context.Context) {
 		}
 		return schedule.ClaimLent{
 			Claim: schedule.Claim{Namespace: request.Namespace, Name: claim.Name(), Pod: request.Pod, Volume: volumeOf(claim)},
-			Warm:  claim.Warm, Size: claim.Size(), Builds: claim.Builds(), AskedAt: asked.Unix(),
+			Warm:  claim.Warm, Size: claim.Size(), Builds: claim.Builds(), Stopped: claim.Stopped, AskedAt: asked.Unix(),
 		}, nil
 	})
 }
@@ -81,13 +82,22 @@ func volumeOf(claim cache.Claim) schedule.Volume {
 }
 
 // stepsWithCache gives the numbers of the plan's steps that mount any part of the cache.
-func stepsWithCache(p *plan.Plan) (numbers []int) {
+func stepsWithCache(p *plan.Plan) []int { return stepsWhere(p, plan.MountsCache) }
+
+func stepsWhere(p *plan.Plan, holds func(corev1.Container) bool) (numbers []int) {
 	for _, step := range p.Steps {
-		if slices.ContainsFunc(p.Pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Container && plan.MountsCache(c) }) {
+		if slices.ContainsFunc(p.Pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Container && holds(c) }) {
 			numbers = append(numbers, step.Number)
 		}
 	}
 	return numbers
+}
+
+func cacheNeed(p *plan.Plan) *schedule.CacheNeed {
+	return &schedule.CacheNeed{
+		Steps: stepsWithCache(p), Builders: stepsWhere(p, plan.MountsOnlyLayers), Hidden: p.Cache.Hidden,
+		Copy: p.Cache.Copier != nil, Unsupported: p.Cache.Unsupported,
+	}
 }
 
 // measure reads a claim that had no volume yet when it was lent, or that another runner borrowed.

@@ -93,7 +93,7 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 		outline.LimitsFollowRequests = outline.LimitsFollowRequests || slices.ContainsFunc(p.Sizes.Steps, followsRequest)
 	}
 	if p.Cache != nil {
-		outline.Cache = &schedule.CacheNeed{Steps: stepsWithCache(p), Unsupported: p.Cache.Unsupported}
+		outline.Cache = cacheNeed(p)
 	}
 	if p.AwaitsCache() {
 		outline.Cache.IfCold = r.outline(in, p.Cache.IfCold)

@@ -37,7 +37,7 @@ func (s *Stage) perform(taking, holding, life, work context.Context, action sche
 	case schedule.EndIsolation:
 		s.queues.ticket.EndIsolation()
 	case schedule.BorrowClaim:
-		s.claims.borrow(work)
+		s.claims.borrow(work, a)
 
 	case schedule.TryPod:
 		s.pods.try(work)

@@ -3,7 +3,7 @@ package metrics
 var (
 	cacheStateLabel = label{"state", []string{"warm", "cold"}}
 	// The first is that of a warm cache.
-	cacheCauseLabel = label{"cause", []string{"none", "new", "off", "unsupported", "forbidden", "busy", "full", "limit", "quota", "unavailable"}}
+	cacheCauseLabel = label{"cause", []string{"none", "new", "off", "unsupported", "forbidden", "busy", "full", "limit", "quota", "unavailable", "no_source"}}
 )
 
 // CacheUsed counts a pod that mounts a cache, by why that is cold: "none" if it is warm.

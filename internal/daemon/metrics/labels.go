@@ -30,7 +30,7 @@ var (
 	reasonLabel = label{"reason", []string{
 		"none", "step_failed", "step_timeout", "out_of_memory", "evicted", "deleted", "drained", "preempted", "node_lost",
 		"unschedulable", "rejected", "quota", "refused", "unconfinable", "image_pull", "start_failed", "start_timeout",
-		"volume_missing", "cache", "not_ready", "timeout", "cancelled", "ended_by_server", "invalid_pipeline", "invalid_policy", "extension",
+		"volume_missing", "cache", "cache_full", "not_ready", "timeout", "cancelled", "ended_by_server", "invalid_pipeline", "invalid_policy", "extension",
 		"cluster", "server", "orphaned", "shutdown", "internal",
 	}}
 )

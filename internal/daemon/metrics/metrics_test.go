@@ -176,7 +176,7 @@ func TestNoSeriesNamesAnOwnerUnlessThatIsAskedFor(t *testing.T) {
 }
 
 func TestOwnersBeyondTheBoundShareOneValue(t *testing.T) {
-	const seriesOfAnOwner = 38 // as the manual has it
+	const seriesOfAnOwner = 39 // as the manual has it
 	m := New()
 	fixed := len(scrape(t, m))
 	m.SetOwners(2)

@@ -11,6 +11,8 @@ import (
 
 // Cache is the directories that last from build to build in every step.
 type Cache struct {
+	// Off is "cache: null". It also turns off the caches of tools and of image layers, which need no policy.
+	Off bool
 	// Paths are clean, and absolute or begin with "~/".
 	Paths []string
 	// Size is in bytes, for all of them. Zero leaves it to the runner.
@@ -21,6 +23,7 @@ type Cache struct {
 const maxCachePaths = 16
 
 func decodeCache(n yamldoc.Node) (c Cache) {
+	c.Off = n.Clears()
 	n.Fields(yamldoc.Fields{
 		"paths": func(n yamldoc.Node) {
 			if n.Len() > maxCachePaths {

@@ -20,7 +20,20 @@ func TestACacheThatWouldBreakEveryStepIsRefused(t *testing.T) {
 	}
 }
 
-func TestAnHeirCanDoWithoutItsBasesCache(t *testing.T) {
-	policies := mustParse(t, "name: plain\nextends: default\nmatch: {repo: [a/b]}\ncache: null\n---\nname: default\ncache: {paths: [/go/pkg]}")
-	wantEqual(t, []Cache{{}, {Paths: []string{"/go/pkg"}}}, []Cache{policies[0].Cache, policies[1].Cache})
+func TestAnHeirCanDoWithoutItsBasesCacheAndItsOwnHeirHaveOneAgain(t *testing.T) {
+	policies := mustParse(t, `
+{name: plain, extends: default, match: {repo: [a/b]}, cache: null}
+---
+{name: also plain, extends: plain, match: {repo: [a/c]}}
+---
+{name: again, extends: plain, match: {repo: [a/d]}, cache: {}}
+---
+{name: alone, match: {repo: [a/e]}, cache: null}
+---
+{name: default, cache: {paths: [/go/pkg]}}`)
+	var caches []Cache
+	for _, p := range policies {
+		caches = append(caches, p.Cache)
+	}
+	wantEqual(t, []Cache{{Off: true}, {Off: true}, {}, {Off: true}, {Paths: []string{"/go/pkg"}}}, caches)
 }

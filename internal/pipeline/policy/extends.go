@@ -105,6 +105,8 @@ func (d *document) inherit() {
 	if !d.root.Get("patch").Clears() {
 		p.Patch = slices.Concat(base.Patch, p.Patch)
 	}
+	// Layering removes a null, which here has a meaning of its own.
+	cacheIsOff := p.Cache.Off || base.Cache.Off && !d.root.Get("cache").IsMapping()
 	d.root, d.layered = d.root.Over(under, yamldoc.Layering{Spelling: canonicalPath, Replaces: choosesProfile}), true
 
 	var all Policy
@@ -116,6 +118,7 @@ func (d *document) inherit() {
 	p.Metadata, p.Resources, p.MaxStages, p.Controls = all.Metadata, all.Resources, all.MaxStages, all.Controls
 	p.NodeSelector, p.ServiceAccount, p.Tolerations = all.NodeSelector, all.ServiceAccount, all.Tolerations
 	p.Cache, p.Reruns, p.TrustForks = all.Cache, all.Reruns, all.TrustForks
+	p.Cache.Off = cacheIsOff
 	p.Base, base.extended = base, true
 }
 

@@ -1,6 +1,7 @@
 package failure
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -53,7 +54,7 @@ func (c *CacheClocks) Observe(p Pod, waited time.Duration, event string, mounted
 	delay := CacheDelay{Cause: c.cause, For: c.shown[c.cause], AfterFullNodes: c.shown[NodesFull] > 0}
 	switch shown := delay.For.Round(time.Second); {
 	case p.openerTrouble() != "":
-		delay.Cause, delay.Why = ClaimBroken, WithoutCache("its new claim could not be prepared: %s", p.openerTrouble())
+		delay.Cause, delay.Why = ClaimBroken, WithoutCache("its claim could not be prepared: %s", p.openerTrouble())
 	case p.Status.Reason == attachLimitReason && p.isOfCache(p.Status.Message):
 		delay.Cause, delay.Why = ClaimBroken, WithoutCache("node %s can attach no more volumes", p.Spec.NodeName)
 	case p.Status.Phase == corev1.PodFailed:
@@ -99,6 +100,15 @@ func StuckWithCache(heldUp *Failure) *Failure {
 	return New(Cache, heldUp.Cause+" The node has not shown that no step began, so the stage gets no pod without the claim.", restartCure)
 }
 
+// FilledCache is the failure of a step that found no room in its cache, which was empty before if wasNew. Another attempt would find some.
+func FilledCache(step string, wasNew bool) *Failure {
+	cause, cure := "step %q failed when its cache was full.", "The cache starts afresh. If that happens often, raise its size."
+	if wasNew {
+		cause, cure = "step %q needed more than the whole cache.", "The next builds do without it, until you raise its size."
+	}
+	return &Failure{Reason: CacheFull, Cause: fmt.Sprintf(cause, shorten(step, 60)), Cure: cure, TakenAway: true}
+}
+
 // isTiedDown is true where the scheduler has found room, and has refused it for a volume. It looks at volumes after resources and taints.
 func isTiedDown(words string) bool {
 	return containsAny(words, "volume node affinity", "persistentvolume's node affinity", "volume zone", "max volume count",
@@ -109,14 +119,14 @@ func isTiedDown(words string) bool {
 func (p Pod) isOfCache(event string) bool {
 	if _, rest, found := strings.Cut(event, "unmounted volumes=["); found {
 		unmounted, _, _ := strings.Cut(rest, "]")
-		return slices.Contains(strings.Fields(unmounted), plan.CacheVolume)
+		return slices.ContainsFunc(strings.Fields(unmounted), plan.IsCacheVolume)
 	}
 	return event != "" && !slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.Name != plan.CacheVolume && strings.Contains(event, `volume "`+v.Name+`"`)
+		return !plan.IsCacheVolume(v.Name) && strings.Contains(event, `volume "`+v.Name+`"`)
 	})
 }
 
-// openerTrouble says what keeps the init container of a new claim from its work. No step can have begun then.
+// openerTrouble says what keeps the init container that opens or copies a claim from its work. No step can have begun then.
 func (p Pod) openerTrouble() string {
 	if len(p.Status.InitContainerStatuses) == 0 {
 		return ""

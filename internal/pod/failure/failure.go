@@ -36,6 +36,7 @@ const (
 	StartTimeout    Reason = "start_timeout"
 	VolumeMissing   Reason = "volume_missing"
 	Cache           Reason = "cache"
+	CacheFull       Reason = "cache_full"
 	NotReady        Reason = "not_ready"
 	Timeout         Reason = "timeout"
 	Cancelled       Reason = "cancelled"
@@ -64,7 +65,7 @@ type Failure struct {
 	OfPod bool
 	// QuotaFull means that a quota refused a pod which would fit once others end, and HeldByBuilds that some of those are builds.
 	QuotaFull, HeldByBuilds bool
-	// TakenAway means that the cluster took the pod, or that a full node killed a process in it. Nothing else leads to a rerun.
+	// TakenAway means that the cluster took the pod, that a full node killed a process in it, or that its cache was full. Nothing else leads to a rerun.
 	TakenAway bool
 	// Outgrown means that a step has passed its request in an earlier attempt too, and could not be given more.
 	Outgrown bool

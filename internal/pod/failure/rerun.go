@@ -45,11 +45,11 @@ type Attempts struct {
 	Hazard plan.Hazard
 }
 
-// WithRerun gives the loss after which the stage runs again. It keeps a cure for memory or disk, which spares the next build the same.
+// WithRerun gives the loss after which the stage runs again. It keeps a cure for memory, disk or the cache, which spares the next build the same.
 func (f *Failure) WithRerun(a Attempts) *Failure {
 	told := *f
 	told.Cure = fmt.Sprintf("The stage runs again in a new pod, as attempt %d of %d.", a.This+1, a.Max)
-	if (f.Reason == Evicted || f.Reason == OutOfMemory) && f.Cure != "" && !strings.HasPrefix(f.Cure, restartCure) {
+	if (f.Reason == Evicted || f.Reason == OutOfMemory || f.Reason == CacheFull) && f.Cure != "" && !strings.HasPrefix(f.Cure, restartCure) {
 		told.Cure += "\n" + f.Cure
 	}
 	return &told

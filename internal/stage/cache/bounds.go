@@ -27,11 +27,11 @@ func boundsOn(key Key, settings config.Cache) []bound {
 		{settings.MaxClaimsPerRepo, inRepo, "the repository has as many claims as DRONE_CACHE_MAX_CLAIMS_PER_REPO allows"},
 		{settings.MaxClaims, func(Claim) bool { return true }, "the namespace has as many claims as DRONE_CACHE_MAX_CLAIMS allows"},
 	}
-	if key.rank() == ofBranches {
+	if key.rank() <= ofBranches {
 		return bounds
 	}
 	half := func(b bound) bound {
-		return bound{b.limit / 2, func(c Claim) bool { return c.rank() != ofBranches && b.counts(c) }, b.words + " for pull requests and exec"}
+		return bound{b.limit / 2, func(c Claim) bool { return c.rank() > ofBranches && b.counts(c) }, b.words + " for pull requests and exec"}
 	}
 	return []bound{half(bounds[0]), bounds[0], half(bounds[1]), bounds[1]}
 }

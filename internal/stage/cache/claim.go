@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -46,7 +47,15 @@ type State struct {
 	// Failures counts the last stages in a row in which a step with the claim failed, and Misses those that could not start with it.
 	Failures int `json:"failures,omitempty"`
 	Misses   int `json:"misses,omitempty"`
+	// Stopped has the steps that were stopped while they had the claim, and have not passed since. Each may have left a lock or half a file.
+	Stopped Steps `json:"stopped,omitempty"`
 }
+
+// Steps is a set of steps by their names, of a fixed size. Two names in 64 count as one.
+type Steps uint64
+
+// StepNamed gives the set of one step.
+func StepNamed(name string) Steps { return 1 << (crc32.ChecksumIEEE([]byte(name)) % 64) }
 
 func claimOf(object *corev1.PersistentVolumeClaim) Claim {
 	c := Claim{object: object}
@@ -97,8 +106,11 @@ func (c Claim) IsGoing() bool { return c.object.DeletionTimestamp != nil }
 // IsBound reports whether the claim has a volume.
 func (c Claim) IsBound() bool { return c.object.Spec.VolumeName != "" }
 
-// isSurelyTooSmall is false where a step's words are the only sign, as they may be of another disk.
+// isSurelyTooSmall is false where the step had removed its files again, as it may have filled another disk.
 func (c Claim) isSurelyTooSmall() bool { return c.TooSmall && c.First >= fullAt }
+
+// canBeCopied is false of a claim that may fail a build, as one that has only a copy cannot have it start afresh.
+func (c Claim) canBeCopied() bool { return c.Warm && c.IsBound() && !c.TooSmall && c.Stopped == 0 }
 
 // warmestFirst orders claims by what they are likely to hold.
 func warmestFirst(a, b Claim) int {
@@ -171,6 +183,12 @@ func HasStopped(pod *corev1.Pod) bool {
 type Outcome struct {
 	// Ran means that a step with the claim has begun, Failed that one has failed, and CutShort that one was stopped.
 	Ran, Failed, CutShort bool
+	// Stopped has the steps that were stopped with the claim, and Passed those that have passed.
+	Stopped, Passed Steps
+	// Spoiled means that the claim may be why a step failed, or that a person has had a shell in it.
+	Spoiled bool
+	// Copied means that the pod has only read the claim, so that nothing else here is about it.
+	Copied bool
 	// Part is the most of the claim that a step has left in use.
 	Part float64
 	// Full means that the next stage might find no room, and Overflowed that this one found none.
@@ -186,6 +204,11 @@ const maxFailures, maxMisses = 5, 3
 
 // After gives the state in which a pod leaves a claim, or why the claim has to go.
 func (s State) After(o Outcome, now time.Time) (next State, discard string) {
+	if o.Copied {
+		s.Holder, s.Used = "", now
+		return s, ""
+	}
+	s.Stopped = s.Stopped&^o.Passed | o.Stopped
 	switch {
 	case o.Missed:
 		s.Misses++
@@ -208,6 +231,8 @@ func (s State) After(o Outcome, now time.Time) (next State, discard string) {
 		s.Holder = ""
 	case o.Full:
 		return s, "it is full"
+	case o.Spoiled:
+		return s, "what a step has left in it cannot be trusted"
 	case o.MayWrite && !o.Kept:
 		return s, "its pod is not known to have stopped"
 	case s.Failures >= maxFailures:

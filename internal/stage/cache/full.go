@@ -23,10 +23,15 @@ func IsFull(part, first float64) bool {
 // A volume's own filesystem is a little smaller than the volume, by what it needs for itself.
 const minOwnShare, maxOwnShare = 0.7, 1.05
 
-// Fullness gives the part of a claim that is in use, by bytes or by files. A filesystem of another size than
-// the claim's capacity is shared with others, as a directory on the node's disk is, and says nothing of this claim.
+// isOwn is false of a filesystem of another size than the claim's capacity. That is
+// shared with others, as a directory on the node's disk is, and says nothing of this claim.
+func isOwn(fs script.Filesystem, capacity int64) bool {
+	return fs.Bytes > minOwnShare*float64(capacity) && fs.Bytes <= maxOwnShare*float64(capacity)
+}
+
+// Fullness gives the part of a claim that is in use, by bytes or by files, or 0 if that is not known.
 func Fullness(fs script.Filesystem, capacity int64) (part float64) {
-	if fs.Bytes <= minOwnShare*float64(capacity) || fs.Bytes > maxOwnShare*float64(capacity) {
+	if !isOwn(fs, capacity) {
 		return 0
 	}
 	part = 1 - fs.FreeBytes/fs.Bytes
@@ -36,8 +41,16 @@ func Fullness(fs script.Filesystem, capacity int64) (part float64) {
 	return part
 }
 
-// Complaints looks in a step's output for the words of a full disk. A plugin has no launcher
-// to measure its cache, and a tool that runs out of room may remove what it has half written.
+// A filesystem refuses writes a little before all of it is in use.
+const noRoomAt, nearly = 0.98, 0.9
+
+// HasOverflowed reports whether a step that has failed found no room in its claim. A tool may remove what it has half
+// written. Its words of a full disk count then, but only if it has written as much as the claim has room for.
+func HasOverflowed(fs script.Filesystem, capacity int64, complained bool) bool {
+	return Fullness(fs, capacity) >= noRoomAt || complained && isOwn(fs, capacity) && fs.Written >= nearly*fs.FreeBytes
+}
+
+// Complaints looks in a step's output for the words of a full disk. Any test may print them, so they prove nothing by themselves.
 type Complaints struct {
 	tail  []byte
 	heard atomic.Bool

@@ -25,6 +25,8 @@ type Key struct {
 	// Pull marks the builds of pull requests. Fork is where they come from, unless that is Repo.
 	Pull bool   `json:"pull,omitempty"`
 	Fork string `json:"fork,omitempty"`
+	// Ref is the default branch's, on the claims that only it writes. Claims from before 0.6.0, which any branch could write, have none.
+	Ref string `json:"ref,omitempty"`
 
 	Pipeline string `json:"pipeline"`
 	Platform string `json:"platform"`
@@ -32,10 +34,14 @@ type Key struct {
 	Owners string `json:"owners,omitempty"`
 }
 
-// KeyOf gives the key of a build, but for its pipeline.
+// KeyOf gives the key of the cache that a build reads, but for its pipeline.
 func KeyOf(server string, repo *drone.Repo, build *drone.Build) Key {
 	key := Key{Server: server, Repo: repo.Slug, RepoID: repo.ID, RepoUID: repo.UID}
-	key.Pull = origin.IsPullRequest(build)
+	share := origin.ShareOf(repo, build)
+	if share == origin.Default || share == origin.Copy {
+		key.Ref = origin.DefaultRef(repo)
+	}
+	key.Pull = share == origin.Pulls
 	if origin.IsFork(repo, build) {
 		source, _ := origin.Source(build)
 		key.Fork = cmp.Or(strings.ToLower(source), "unknown, "+build.Ref)
@@ -61,7 +67,8 @@ func (k Key) hasRepoOf(other Key) bool {
 type rank int
 
 const (
-	ofBranches rank = iota
+	ofDefault rank = iota
+	ofBranches
 	ofPulls
 	ofOutsiders
 )
@@ -72,6 +79,8 @@ func (k Key) rank() rank {
 		return ofOutsiders
 	case k.Pull:
 		return ofPulls
+	case k.Ref != "":
+		return ofDefault
 	}
 	return ofBranches
 }
@@ -83,8 +92,10 @@ func (k Key) Builds() (builds string) {
 		builds = "fork " + k.Fork
 	case k.Pull:
 		builds = "pull requests"
+	case k.Ref != "":
+		builds = "the default branch"
 	default:
-		builds = "branches and tags"
+		builds = "other branches"
 	}
 	if k.Server == "" {
 		return "exec, " + builds

@@ -40,6 +40,7 @@ const (
 	Limit       Cause = "limit"
 	Quota       Cause = "quota"
 	Unavailable Cause = "unavailable"
+	NoSource    Cause = "no_source"
 )
 
 // Cold is why a stage gets no claim. Its words speak of the cache as "it".
@@ -72,6 +73,10 @@ type Request struct {
 	Key            Key
 	Namespace, Pod string
 	Size           int64
+	// Copy asks for a warm claim to copy. No claim is made or deleted for it.
+	Copy bool
+	// Fresh asks for one that no step has had.
+	Fresh bool
 }
 
 const (
@@ -114,7 +119,11 @@ func (p *Pool) HasWarm(ctx context.Context, r Request) bool {
 	defer cancel()
 	claims, err := p.list(ctx, r.Namespace, labelCache+"="+r.Key.digest())
 	return err == nil && slices.ContainsFunc(claims, func(c Claim) bool {
-		return c.Key == r.Key && c.Warm && c.Holder == "" && c.IsBound() && !c.IsGoing() && !c.TooSmall && taker{pool: p, Request: r}.suits(c)
+		isFree := c.Key == r.Key && c.Warm && c.Holder == "" && c.IsBound() && !c.IsGoing() && !c.TooSmall
+		if r.Copy {
+			return isFree && c.canBeCopied()
+		}
+		return isFree && taker{pool: p, Request: r}.suits(c)
 	})
 }
 
@@ -154,6 +163,9 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 	}
 	claims = slices.DeleteFunc(claims, func(c Claim) bool { return c.IsGoing() || c.Key != t.Key })
 	slices.SortFunc(claims, warmestFirst)
+	if t.Copy {
+		return t.findSource(ctx, claims)
+	}
 	var inUse int
 	var tooSmall *Claim
 	for _, c := range claims {
@@ -170,10 +182,10 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 			tooSmall = &c
 		case !c.IsBound() && c.Misses > 0 && p.clock.Since(c.Used) < restUnbound:
 			return Claim{}, &Cold{Unavailable, fmt.Sprintf("its claim got no volume a moment ago; the events of the claim %s say why", c.Name())}
+		case t.Fresh && c.Warm:
+			inUse++
 		default:
-			c.Holder, c.Used = t.Pod, p.clock.Now()
-			_, err := p.objects(t.Namespace).Update(ctx, c.stored(), metav1.UpdateOptions{})
-			return c, err
+			return t.hold(ctx, c)
 		}
 	}
 	if tooSmall != nil {
@@ -183,6 +195,28 @@ func (t taker) try(ctx context.Context) (Claim, error) {
 		return Claim{}, &Cold{Busy, fmt.Sprintf("other builds have all of its claims (%d)", inUse)}
 	}
 	return t.create(ctx)
+}
+
+func (t taker) hold(ctx context.Context, c Claim) (Claim, error) {
+	c.Holder, c.Used = t.Pod, t.pool.clock.Now()
+	_, err := t.pool.objects(t.Namespace).Update(ctx, c.stored(), metav1.UpdateOptions{})
+	return c, err
+}
+
+// findSource holds a claim like any other stage, as a disk serves one node, and nobody may write during the copy.
+func (t taker) findSource(ctx context.Context, claims []Claim) (Claim, error) {
+	cold := &Cold{NoSource, "this build can only have a copy of the default branch's, and this pipeline has none there that is fit to copy"}
+	for _, c := range claims {
+		switch standing, err := t.pool.standingOf(ctx, c); {
+		case err != nil:
+			return Claim{}, err
+		case standing == InUse:
+			cold = &Cold{Busy, "this build can only have a copy of the default branch's, which another build is using"}
+		case standing == Free && c.canBeCopied():
+			return t.hold(ctx, c)
+		}
+	}
+	return Claim{}, cold
 }
 
 // doWithout keeps a claim that is surely too small from expiring, as a new one would fail a build again.

@@ -151,7 +151,7 @@ func TestAClaimIsWarmOnlyOnceAStepHasHadIt(t *testing.T) {
 		if want := []bool{false, false, true, true}; !slices.Equal(got, want) {
 			t.Errorf("warm: %v, want %v", got, want)
 		}
-		w.expectClaims("default: branches and tags")
+		w.expectClaims("default: other branches")
 	})
 }
 
@@ -247,6 +247,8 @@ func TestWhatMakesACacheStartAfresh(t *testing.T) {
 	}{
 		"full":                   {[]Outcome{{Ran: true, Full: true}}, false},
 		"a step may still write": {[]Outcome{{Ran: true, MayWrite: true}}, false},
+		"a step was stopped":     {[]Outcome{{Ran: true, CutShort: true, Stopped: 1}}, true},
+		"spoiled":                {[]Outcome{{Ran: true, Spoiled: true}}, false},
 		"four failures":          {slices.Repeat([]Outcome{failed}, 4), true},
 		"five failures":          {slices.Repeat([]Outcome{failed}, 5), false},
 		"five, not in a row":     {[]Outcome{failed, failed, ran, failed, failed, failed}, true},
@@ -261,7 +263,7 @@ func TestWhatMakesACacheStartAfresh(t *testing.T) {
 			if warm := w.build(branches, ran); warm != test.warm {
 				t.Errorf("%s: warm is %v", name, warm)
 			}
-			w.expectClaims("default: branches and tags")
+			w.expectClaims("default: other branches")
 		})
 	}
 }
@@ -326,7 +328,7 @@ func TestAClaimIsReplacedOnlyIfItNoLongerSuits(t *testing.T) {
 			if c, cold := w.Take(w.t.Context(), request); cold != nil || c.Warm != test.warm {
 				t.Errorf("%s: warm is %v (%v)", name, c.Warm, cold)
 			}
-			w.expectClaims("default: branches and tags")
+			w.expectClaims("default: other branches")
 		})
 	}
 }
@@ -348,17 +350,17 @@ func TestPullRequestsCannotCrowdBranchesOut(t *testing.T) {
 		w.build(fork("b"), ran)
 		w.expectCold(fork("c"), Limit, "DRONE_CACHE_MAX_CLAIMS_PER_REPO allows for pull requests and exec (2)")
 		w.build(fork(""), ran)
-		w.expectClaims("default: branches and tags", "default: fork b", "default: pull requests")
+		w.expectClaims("default: fork b", "default: other branches", "default: pull requests")
 
 		for i := range 3 {
 			w.build(pipelineOf(branches, i), ran)
 		}
-		w.expectClaims("0: branches and tags", "1: branches and tags", "2: branches and tags", "default: branches and tags")
+		w.expectClaims("0: other branches", "1: other branches", "2: other branches", "default: other branches")
 		w.expectCold(pipelineOf(branches, 3), Limit, "allows (4)")
 		time.Sleep(idleAfter)
 		w.expectCold(fork(""), Limit, "allows (4)")
 		w.build(pipelineOf(branches, 3), ran)
-		w.expectClaims("0: branches and tags", "1: branches and tags", "2: branches and tags", "3: branches and tags")
+		w.expectClaims("0: other branches", "1: other branches", "2: other branches", "3: other branches")
 	})
 }
 
@@ -372,7 +374,7 @@ func TestTheNamespacesBoundHoldsForStagesThatAskAtOnce(t *testing.T) {
 			})
 		}
 		asking.Wait()
-		w.expectClaims(slices.Repeat([]string{"default: branches and tags"}, 3)...)
+		w.expectClaims(slices.Repeat([]string{"default: other branches"}, 3)...)
 	})
 }
 
@@ -437,8 +439,52 @@ func TestUnusedAndAbandonedClaimsAreSwept(t *testing.T) {
 		w.take(pipelineOf(branches, "abandoned"))
 		time.Sleep(w.settings.Expiry.Value() - time.Hour)
 		w.build(branches, ran)
-		w.expectClaims("default: branches and tags", "old: branches and tags")
+		w.expectClaims("default: other branches", "old: other branches")
 		time.Sleep(2 * time.Hour)
-		w.expectClaims("default: branches and tags")
+		w.expectClaims("default: other branches")
+	})
+}
+
+func TestACopyIsOnlyOfAFreeClaimThatIsFitAndChangesNothingOfIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		main := with(branches, func(k *Key) { k.Ref = "refs/heads/main" })
+		expect := func(want Cause) {
+			t.Helper()
+			request := w.request(main)
+			request.Copy, request.Size = true, 2*request.Size
+			hasWarm := w.HasWarm(w.t.Context(), request)
+			c, cold := w.Take(w.t.Context(), request)
+			if cold == nil {
+				w.giveBack(c, Outcome{Copied: true, Missed: true, Full: true, MayWrite: true})
+				cold = &Cold{Cause: None}
+			}
+			if cold.Cause != want || hasWarm != (want == None) {
+				t.Errorf("the cause is %s, and has warm is %v, want %s", cold.Cause, hasWarm, want)
+			}
+		}
+		w.build(branches, ran)
+		expect(NoSource)
+		held := w.take(main)
+		expect(Busy)
+		w.giveBack(held, Outcome{Ran: true, Stopped: StepNamed("test")})
+		expect(NoSource)
+		w.build(main, Outcome{Ran: true, Passed: StepNamed("lint")})
+		expect(NoSource)
+		w.build(main, Outcome{Ran: true, Passed: StepNamed("test")})
+		for range maxMisses + 1 {
+			expect(None)
+		}
+		w.expectClaims("default: other branches", "default: the default branch")
+	})
+}
+
+func TestAFreshClaimIsNotThePoolsOtherWarmOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build(branches, ran)
+		request := w.request(branches)
+		request.Fresh = true
+		if c, cold := w.Take(w.t.Context(), request); cold != nil || c.Warm {
+			t.Errorf("warm is %v (%v)", c.Warm, cold)
+		}
 	})
 }

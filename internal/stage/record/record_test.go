@@ -164,6 +164,7 @@ func format6Lease() Lease {
 func format6State() State {
 	const at = 1_700_000_000_000
 	state := format5State()
+	state.Cache = Cache{Note: "the cache is warm.", Copy: true, Stopped: 1 << 63}
 	state.Steps[1].StaysOpen, state.Steps[1].Open = true, &Open{Since: 13, Result: Result{Status: "failure", ExitCode: 7, Reason: "step_failed"}}
 	state.Steps[0].Used.Throttled, state.Steps[0].Used.Waited, state.Steps[0].Used.Layers = 200, 300, 1<<26
 	state.Steps[0].Times = timeline.StepLog{Turn: at + 9000, Began: at + 9100, Ready: at + 9900, Ended: at + 12_000, NoSlot: true, Pull: "waiting for image postgres:17"}

@@ -66,6 +66,8 @@ type State struct {
 
 	// Times is where the stage's time has gone, over all its pods and attempts. Timeline reads it.
 	Times timeline.Log `json:"times,omitzero"`
+	// Cache is about the latest pod.
+	Cache Cache `json:"cache,omitzero"`
 }
 
 // PodName names a pod.

@@ -9,19 +9,22 @@ import (
 	"github.com/drone/drone-go/drone"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
-// This file borrows a cache's claim for a pod, follows what the steps do to it, and gives it back.
+// This file borrows a cache's claim for a pod, and gives it back.
 
 // CacheNeed is what a plan asks of a cache.
 type CacheNeed struct {
-	// Steps has the numbers of those that mount it.
-	Steps []int
+	// Steps has the numbers of those that mount it, and Builders of those that write no more of it than image layers.
+	Steps, Builders []int
+	// Hidden has, by a step's number, the directories of its image over which a policy mounts it.
+	Hidden map[int][]string
+	// Copy means that the steps get only a copy of a claim.
+	Copy bool
 	// Unsupported says why the stage can have no claim, if it cannot.
 	Unsupported string
 	// IfCold, if not nil, is the outline of the pod with the sizes for an empty cache.
@@ -64,7 +67,11 @@ type CacheReport struct {
 
 type (
 	// BorrowClaim is a job. It waits for a lapsed lease, and then asks for a claim for the plan's pod.
-	BorrowClaim struct{ action }
+	BorrowClaim struct {
+		action
+		// Fresh asks for one that no step has had.
+		Fresh bool
+	}
 	// CountCache counts a pod that has started with a warm cache, or with a cold one.
 	CountCache struct {
 		action
@@ -80,6 +87,8 @@ type (
 		Warm   bool
 		Size   int64
 		Builds string
+		// Stopped is the claim's.
+		Stopped cache.Steps
 		// AskedAt is when the claim was asked for, in Unix seconds.
 		AskedAt int64
 	}
@@ -97,8 +106,10 @@ type cacheUse struct {
 	// steps has the numbers of those that mount the claim, and writers those of them that may be running.
 	steps, writers []int
 	// cause and note are for the metrics and the log. They are empty for a pod that another runner made.
-	cause   cache.Cause
-	note    string
+	cause cache.Cause
+	note  string
+	// stopped is that of ClaimLent.
+	stopped cache.Steps
 	outcome cache.Outcome
 }
 
@@ -125,7 +136,11 @@ func (c cacheUse) giveBackUnused() ClaimReturn {
 // A stage tries that once, as another may get the claim first, and each new pod is last in the queue.
 func (s State) CouldUseWarmClaim() bool {
 	cause := s.pod.cache.cause
-	return (cause == cache.New || cause == cache.Busy) && s.mayRenewPod() && !s.triedWarmClaim
+	return (cause == cache.New || cause == cache.Busy) && s.mayRenewPod() && !s.triedWarmClaim && !s.followsFullCache()
+}
+
+func (s State) followsFullCache() bool {
+	return s.Record.Rerun.IsRerun() && s.Record.Rerun.LastLoss().Reason == string(failure.CacheFull)
 }
 
 // hasSkippedCacheStep reports whether a successor with a record that lags might still run a step with the claim.
@@ -135,16 +150,17 @@ func (s State) hasSkippedCacheStep() bool {
 }
 
 // inheritedCache takes every step that has not exited for a writer, as the record lags.
-func inheritedCache(claim Claim, mountedBy []int, steps []record.Step) cacheUse {
-	use := cacheUse{claim: claim}
-	for i, step := range steps {
-		if !slices.Contains(mountedBy, i+1) {
+func inheritedCache(claim Claim, mountedBy []int, found record.State) cacheUse {
+	use := cacheUse{claim: claim, stopped: cache.Steps(found.Cache.Stopped), outcome: cache.Outcome{Copied: found.Cache.Copy}}
+	for i, step := range found.Steps {
+		if !slices.Contains(mountedBy, i+1) || found.Cache.Copy {
 			continue
 		}
 		use.steps = append(use.steps, i+1)
 		status := step.Result.Status
 		exited := status == drone.StatusPassing || status == drone.StatusFailing
 		use.outcome.Ran = use.outcome.Ran || exited
+		use.recall(step)
 		if status != drone.StatusSkipped && (!exited || step.Detached) {
 			use.writers = append(use.writers, i+1)
 		}
@@ -165,14 +181,15 @@ func (t *transition) provideCache() Action {
 		t.pod.cache = cacheUse{cause: cache.Unavailable, note: dropped.Cause}
 	default:
 		t.pod.cache = cacheUse{steps: need.Steps}
-		return BorrowClaim{}
+		return BorrowClaim{Fresh: t.followsFullCache()}
 	}
 	return t.createPod(t.outline.Cache != nil)
 }
 
 // createPod settles the pod's sizes, which depend on its cache.
 func (t *transition) createPod(coldCache bool) CreatePod {
-	t.Record.ColdCache = coldCache
+	use := t.pod.cache
+	t.Record.ColdCache, t.Record.Cache = coldCache, record.Cache{Note: use.note, Copy: use.outcome.Copied, Stopped: uint64(use.stopped)}
 	if coldCache {
 		t.outline = cmp.Or(t.outline.Cache.IfCold, t.outline)
 	}
@@ -190,14 +207,19 @@ func (e ClaimDenied) apply(t *transition) {
 
 func (e ClaimLent) apply(t *transition) {
 	use := &t.pod.cache
-	use.claim, use.askedAt = e.Claim, e.AskedAt
-	use.cause, use.note = cache.New, "the cache is cold, as it is new"
-	if e.Warm {
-		use.cause, use.note = cache.None, "the cache is warm"
+	use.claim, use.askedAt, use.stopped, use.unused = e.Claim, e.AskedAt, e.Stopped, true
+	size := quantity.FormatBytes(e.Size)
+	switch {
+	case t.outline.Cache.Copy:
+		use.steps, use.outcome.Copied = nil, true
+		use.cause, use.note = cache.None, "the cache is warm, as a copy of the default branch's. What this build adds is not kept."
+	case e.Warm:
+		use.cause, use.note = cache.None, fmt.Sprintf("the cache is warm (%s, for %s).", size, e.Builds)
+	default:
+		use.cause, use.note = cache.New, fmt.Sprintf("the cache is cold, as it is new (%s, for %s).", size, e.Builds)
 	}
-	use.note += fmt.Sprintf(" (%s, for %s).", quantity.FormatBytes(e.Size), e.Builds)
-	use.unused = true
-	t.proceed(t.createPod(!e.Warm))
+	// A copy may lack some of the cache, so it gets the sizes of an empty one.
+	t.proceed(t.createPod(!e.Warm || use.outcome.Copied))
 	use.unused = t.phase != starting // else the pod is being made
 }
 
@@ -225,6 +247,13 @@ func (t *transition) tellOfCache() {
 	}
 }
 
+// tellOfCacheAgain comes when a successor writes a step's log anew.
+func (t *transition) tellOfCacheAgain(step int) {
+	if t.Record.Cache.Note != "" && t.Record.Pod != nil && step == t.Lead() {
+		t.tell(t.Record.Cache.Note)
+	}
+}
+
 // lendCache gives a step that is about to run the pod's claim, if it mounts that.
 func (t *transition) lendCache(run *RunStep) {
 	use := &t.pod.cache
@@ -235,43 +264,4 @@ func (t *transition) lendCache(run *RunStep) {
 	if !slices.Contains(use.writers, run.Step) {
 		use.writers = append(slices.Clip(use.writers), run.Step)
 	}
-}
-
-// assessCache learns what a step has done to the cache, and warns once if it is full.
-func (t *transition) assessCache(e StepEnded) {
-	use, step := &t.pod.cache, t.step(e.Step)
-	if !use.isMountedBy(e.Step) {
-		return
-	}
-	exited := e.Fault == nil && !e.Dismissed
-	endedWith := func(reason failure.Reason) bool { return e.Fault != nil && e.Fault.Reason == reason }
-	// A step that is stopped for a kill in another still runs.
-	if exited || endedWith(failure.OutOfMemory) && !e.Fault.OfPod {
-		use.writers = slices.DeleteFunc(slices.Clone(use.writers), func(number int) bool { return number == e.Step })
-	}
-	if e.Cache.Volume != (Volume{}) {
-		use.claim.Volume = e.Cache.Volume
-	}
-	failed := e.ExitCode != 0 && e.ExitCode != plan.ExitEarly || endedWith(failure.StartFailed)
-	part, before, now := cache.Fullness(e.Cache.Disk, use.claim.Volume.Capacity), use.outcome, &use.outcome
-	now.Failed = before.Failed || failed && plan.OnFail(step.OnFail) != plan.FailIgnore
-	now.CutShort = before.CutShort || !exited && !step.Detached
-	now.Part, now.Overflowed = max(before.Part, part), before.Overflowed || failed && e.Cache.NoSpace
-	now.Full = before.Full || now.Overflowed || cache.IsFull(part, use.claim.Volume.First)
-	if warning := use.warning(before, part); warning != "" {
-		t.do(Note{Step: e.Step, Text: "warning: " + warning})
-	}
-}
-
-func (c cacheUse) warning(before cache.Outcome, part float64) string {
-	const afresh = ", so the next build starts with an empty cache. If that happens often, raise the cache's size."
-	switch {
-	case c.outcome.Overflowed && !before.Overflowed && c.cause == cache.New:
-		return "the step ran out of disk space, perhaps in the cache. That was empty, so the next builds do without it. Restart this one."
-	case before.Full || !c.outcome.Full:
-		return ""
-	case cache.IsFull(part, c.claim.Volume.First):
-		return fmt.Sprintf("the cache is %.0f%% full", 100*part) + afresh
-	}
-	return "the step ran out of disk space, perhaps in the cache" + afresh
 }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -95,7 +96,7 @@ func TestAFullCacheIsToldOnceAndGoesBackAsFull(t *testing.T) {
 		t.Errorf("the notes are %+v", notes)
 	}
 	_, last := feed(s, 0, StepEnded{Step: 1, Dismissed: true})
-	if reports := actionsOf[ReportStage](last); len(reports) != 1 || reports[0].Return.Outcome != (cache.Outcome{Ran: true, Full: true, Part: 0.9}) {
+	if reports := actionsOf[ReportStage](last); len(reports) != 1 || reports[0].Return.Outcome != (cache.Outcome{Ran: true, Full: true, Part: 0.9, Passed: cache.StepNamed("build") | cache.StepNamed("test")}) {
 		t.Errorf("the actions are %+v", last)
 	}
 }
@@ -119,5 +120,82 @@ func TestHowLongARemovalWaitsForThePodsContainers(t *testing.T) {
 		if last := actionsOf[CleanUp](actions); len(last) != 1 || last[0].Grace != c.want {
 			t.Errorf("%s: the actions are %+v, want a grace of %s", name, actions, c.want)
 		}
+	}
+}
+
+func TestOnlyAMeasurementShowsThatAFailedStepFilledItsCache(t *testing.T) {
+	for name, test := range map[string]struct {
+		report CacheReport
+		full   bool
+	}{
+		"no room is left":           {CacheReport{Disk: script.Filesystem{Bytes: 1000, FreeBytes: 5}}, true},
+		"it has removed its file":   {CacheReport{Disk: script.Filesystem{Bytes: 1000, FreeBytes: 800, Written: 790}, NoSpace: true}, true},
+		"it only prints the words":  {CacheReport{Disk: script.Filesystem{Bytes: 1000, FreeBytes: 800, Written: 100}, NoSpace: true}, false},
+		"it only writes much":       {CacheReport{Disk: script.Filesystem{Bytes: 1000, FreeBytes: 800, Written: 5000}}, false},
+		"the node's disk is full":   {CacheReport{Disk: script.Filesystem{Bytes: 9000, Written: 100}, NoSpace: true}, false},
+		"nothing measures a plugin": {CacheReport{NoSpace: true}, false},
+	} {
+		s, _ := feed(withClaim(), 0, append(started(), StepReady{Step: 1}, StepEnded{Step: 2, ExitCode: 3, Cache: test.report})...)
+		result, outcome := s.step(2).Result, s.pod.cache.outcome
+		if outcome.Full != test.full || outcome.Spoiled || (result.Reason == "cache_full") != test.full || result.Status != "failure" || result.ExitCode != 3 {
+			t.Errorf("%s: the result is %+v, and the outcome %+v", name, result, outcome)
+		}
+	}
+}
+
+func TestWhatAStoppedStepHasLeftCostsOneBuildAtMost(t *testing.T) {
+	build, test := cache.StepNamed("build"), cache.StepNamed("test")
+	timedOut, cancelled := &failure.Failure{Reason: failure.StepTimeout}, failure.Cancellation()
+	for name, c := range map[string]struct {
+		before, after cache.Steps
+		ends          []StepEnded
+		afresh        bool
+	}{
+		"a timeout":                      {0, build, []StepEnded{{Step: 2, Fault: timedOut}}, false},
+		"a kill":                         {0, build, []StepEnded{{Step: 2, ExitCode: 137}}, false},
+		"a failure":                      {0, 0, []StepEnded{{Step: 2, ExitCode: 1}}, false},
+		"a failure after a stop":         {test, test, []StepEnded{{Step: 2, ExitCode: 1}}, true},
+		"a hang after a stop":            {test, test | build, []StepEnded{{Step: 2, Fault: timedOut}}, true},
+		"the same step is stopped again": {build, build, []StepEnded{{Step: 2, Fault: cancelled}}, true},
+		"another is cancelled":           {test, test | build, []StepEnded{{Step: 2, Fault: cancelled}}, false},
+		"it passes":                      {build, 0, []StepEnded{{Step: 2}}, false},
+		"it passes, and another fails":   {build, 0, []StepEnded{{Step: 2}, {Step: 3, ExitCode: 1}}, true},
+		"another passes, and it fails":   {test, test, []StepEnded{{Step: 2}, {Step: 3, ExitCode: 1}}, true},
+	} {
+		s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{2, 3}}}), 0, ClaimLent{Claim: Claim{Name: "claim"}, Warm: true, Stopped: c.before})
+		events := append(started(), StepReady{Step: 1})
+		for _, end := range c.ends {
+			events = append(events, end)
+		}
+		s, actions := feed(s, 0, events...)
+		next, discard := cache.State{Warm: true, Stopped: c.before}.After(s.pod.cache.outcome, time.Time{})
+		told := slices.ContainsFunc(actionsOf[Note](actions), func(n Note) bool { return strings.Contains(n.Text, "may have left a lock") })
+		if next.Stopped != c.after || (discard != "") != c.afresh || told != c.afresh {
+			t.Errorf("%s: stopped are %b, told is %v, and it is discarded for %q", name, next.Stopped, told, discard)
+		}
+	}
+}
+
+func TestASuccessorRecallsWhatTheStepsHaveDoneToTheCache(t *testing.T) {
+	for name, end := range map[string]StepEnded{
+		"passed":    {Step: 2},
+		"timed out": {Step: 2, Fault: &failure.Failure{Reason: failure.StepTimeout}},
+		"failed":    {Step: 2, ExitCode: 1},
+	} {
+		s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{2}}}), 0, ClaimLent{Claim: Claim{Name: "claim"}, Warm: true, Stopped: cache.StepNamed("build")})
+		s, _ = feed(s, 0, append(started(), StepReady{Step: 1}, end)...)
+		got, want := inheritedCache(s.pod.cache.claim, []int{2}, s.Record).outcome, s.pod.cache.outcome
+		if got.Passed != want.Passed || got.Stopped != want.Stopped || got.Spoiled != want.Spoiled {
+			t.Errorf("%s: it recalls %+v, want %+v", name, got, want)
+		}
+	}
+}
+
+func TestAFailedStepIsToldOfAMountThatMayHideItsImagesFiles(t *testing.T) {
+	s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{2, 3}, Hidden: map[int][]string{2: {"/opt/a"}, 3: {"/opt/b"}}}}), 0, ClaimDenied{})
+	s, _ = feed(s, 0, append(started(), StepReady{Step: 1})...)
+	_, actions := feed(s, 0, StepEnded{Step: 2}, StepEnded{Step: 3, ExitCode: 1})
+	if notes := actionsOf[Note](actions); len(notes) != 1 || notes[0].Step != 3 || !strings.Contains(notes[0].Text, "mounts a cache over /opt/b") {
+		t.Errorf("the notes are %+v", notes)
 	}
 }

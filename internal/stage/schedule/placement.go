@@ -78,12 +78,12 @@ func (e PodSeen) apply(t *transition) {
 
 func (t *transition) podStarted() {
 	t.do(ShowSizes{})
-	t.tellOfCache()
 	if t.pod.adopted {
 		t.survey()
 		return
 	}
 	t.enter(timeline.Work, "")
+	t.tellOfCache()
 	t.phase = running
 }
 
@@ -120,8 +120,9 @@ func (e LastStatus) apply(t *transition) {
 
 // isHeldUpByCache reports whether a pod is better off without its cache's claim.
 func (s State) isHeldUpByCache(seen failure.StartStatus) bool {
-	// The claim can have caused only two faults: a failed init container, and the node's refusal of the pod.
-	otherFault := seen.Fault != nil && seen.Fault.Reason != failure.StartFailed && seen.Fault.Reason != failure.Rejected
+	// The claim can have caused only these faults: an init container that failed, also in a user namespace, and the node's refusal of the pod.
+	isUnmappable := seen.Fault != nil && seen.Fault.Reason == failure.Unconfinable && seen.Cache.Cause == failure.ClaimBroken
+	otherFault := seen.Fault != nil && seen.Fault.Reason != failure.StartFailed && seen.Fault.Reason != failure.Rejected && !isUnmappable
 	if seen.Started || otherFault || seen.Cache.Why == nil {
 		return false
 	}

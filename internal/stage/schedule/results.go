@@ -122,6 +122,8 @@ func resultOf(fault *failure.Failure, code int) record.Result {
 	switch fault.Reason {
 	case failure.OutOfMemory:
 		result.Status, result.ExitCode = drone.StatusFailing, cmp.Or(code, exitKilled)
+	case failure.CacheFull:
+		result.Status, result.ExitCode = drone.StatusFailing, cmp.Or(code, exitError)
 	case failure.StepTimeout:
 		result.Status, result.ExitCode = drone.StatusFailing, exitTimedOut
 	case failure.Timeout, failure.Cancelled, failure.EndedByServer, failure.StepFailed:

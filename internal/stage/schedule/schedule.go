@@ -123,7 +123,7 @@ func Resume(takeover Takeover, rules Rules) State {
 		found.Steps = nil // the server may not have them
 	}
 	s := State{Record: found, rules: rules, inherited: true, heldAt: takeover.HeldAt, steps: make([]progress, len(found.Steps))}
-	s.pod = podState{adopted: found.Pod != nil, cache: inheritedCache(takeover.Claim, takeover.ClaimSteps, found.Steps)}
+	s.pod = podState{adopted: found.Pod != nil, cache: inheritedCache(takeover.Claim, takeover.ClaimSteps, found)}
 	if stop := found.Stop; stop != nil {
 		s.stop = failure.New(failure.Reason(stop.Reason), stop.Error, "")
 		s.stop.TakenAway = found.Rerun.Due != nil

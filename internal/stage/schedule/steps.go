@@ -144,7 +144,7 @@ func (e StepReady) apply(t *transition) {
 
 func (e StepEnded) apply(t *transition) {
 	if t.steps[e.Step-1].followed {
-		t.assessCache(e)
+		e.Fault = cmp.Or(e.Fault, t.assessCache(e))
 		t.conclude(e)
 	}
 }

@@ -90,6 +90,7 @@ func (t *transition) follow(number int, finished bool) {
 	case result.Status == drone.StatusRunning:
 		t.setResult(number, result) // this opens its live log anew
 	}
+	t.tellOfCacheAgain(number)
 	t.steps[number-1].past, t.steps[number-1].behind = mode != Start, true
 	t.launch(RunStep{Step: number, Mode: mode, Inherited: true})
 }

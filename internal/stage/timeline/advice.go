@@ -80,7 +80,7 @@ func (d Delay) causeAndCure() string {
 		}
 		return fmt.Sprintf("waiting for CPU on a busy node, most of all in step %q. Raise that step's resources.requests.cpu.", step)
 	case Lost:
-		return "pods that were lost, with what they had done. If that happens often, run on nodes that stay, or write larger resources.requests where a node ran out."
+		return "pods that were lost, with what they had done. If that happens often, run on nodes that stay, or raise what ran out: resources.requests, or the cache's size."
 	case Takeover:
 		return "waiting for a runner to take it over from one that had stopped. " + ask + "why that one stopped, and for a second replica."
 	default:

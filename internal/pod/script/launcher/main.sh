@@ -30,6 +30,7 @@
 . ./errors.sh
 . ./gate.sh
 . ./credentials.sh
+. ./cache.sh
 . ./run.sh
 . ./cgroup.sh
 . ./clock.sh
@@ -59,11 +60,13 @@ find_cgroup
 if [ "$__measured" = true ] || [ -n "$__timeout" ]; then
 	choose_nap
 fi
+link_caches
 [ "$__gated" = false ] || wait_at_gate
 
 report_opening
 write_netrc
 mark_workspace_safe
+expire_go_tests
 if [ -n "$__timeout" ]; then
 	run_tries
 else

@@ -14,10 +14,7 @@ report_figures() { [ -z "$__figures" ] || report "used$__figures"; }
 
 # The closing line lets the next step start before the kubelet has seen this container end.
 report_closing() {
-	__cache_fields=
-	if [ -d /run/drone-scripts/cache ]; then
-		__cache_fields=$(stat -f -c ' fs_block_size=%S fs_blocks=%b fs_free_blocks=%a fs_files=%c fs_free_files=%d' /run/drone-scripts/cache)
-	fi
+	look_at_cache
 	__counting=
 	! owes_count || __counting=' counting=1'
 	report "ended code=$__code$__figures$__counting$__cache_fields"

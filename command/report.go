@@ -26,17 +26,18 @@ const (
 )
 
 type reportFlags struct {
-	by, since, owner, repo, output string
-	top                            uint32
-	topSet                         bool
-	cpuPrice, memoryPrice          string
-	namespace, kubeconfig          string
+	by, rank, since, owner, repo, output string
+	top                                  uint32
+	topSet                               bool
+	cpuPrice, memoryPrice                string
+	namespace, kubeconfig                string
 }
 
 func registerReport(app *kingpin.Application, s streams) {
-	cmd := app.Command("report", "Rank owners, repositories or steps by what they reserve and do not use, and show what to resize and why builds fail.")
+	cmd := app.Command("report", "Rank owners, repositories, pipelines or steps by their waste or their time, and show what to resize and why builds fail.")
 	f := &reportFlags{}
-	cmd.Flag("by", "owner, repo or step. The default is owner, or the level below --owner or --repo.").PlaceHolder("owner").EnumVar(&f.by, "owner", "repo", "step")
+	cmd.Flag("by", "owner, repo, pipeline or step. The default is owner, pipeline for time, or the level below --owner or --repo.").PlaceHolder("owner").EnumVar(&f.by, "owner", "repo", "pipeline", "step")
+	cmd.Flag("rank", "waste or time.").Default("waste").EnumVar(&f.rank, "waste", "time")
 	cmd.Flag("since", "The period, such as 36h or 30d. It is rounded up to whole days of UTC.").Default(report.DefaultSince).StringVar(&f.since)
 	cmd.Flag("owner", "Only this owner's repositories.").PlaceHolder("OWNER").StringVar(&f.owner)
 	cmd.Flag("repo", "Only this repository.").PlaceHolder("OWNER/NAME").StringVar(&f.repo)
@@ -73,7 +74,7 @@ func runReport(s streams, f *reportFlags) error {
 }
 
 func (f *reportFlags) query(cfg *config.Config) (q report.Query, err error) {
-	q = report.Query{By: report.By(f.by), Now: time.Now(), Owner: f.owner, Repo: f.repo, Top: int(f.top), Prices: report.PricesOf(cfg)}
+	q = report.Query{By: report.By(f.by), Rank: report.Rank(f.rank), Now: time.Now(), Owner: f.owner, Repo: f.repo, Top: int(f.top), Prices: report.PricesOf(cfg)}
 	if !f.topSet && f.output == "table" {
 		q.Top = tableRows
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/historytest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history/store"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // reportOn gives the arguments of a report on an API server that has these histories in the namespace "state".
@@ -58,6 +59,7 @@ func reportOn(t testing.TB, pipelines []*history.Pipeline) (args []string) {
 func reportKeys(t *testing.T) []string {
 	step := historytest.Step("test", time.Hour, historytest.Size(4000, 512), historytest.Size(500, 512))
 	step.Limit.CPU = 4000
+	step.Spent[timeline.Image] = time.Minute
 	source := new(historytest.Store).Add(historytest.Stage("acme/app", time.Now(), step), historytest.Stage("acme/app", time.Now(), historytest.Killed(step, step.Memory)))
 	var out bytes.Buffer
 	run(append(reportOn(t, source.Pipelines), "--namespace=state", "--by=step", "--price-cpu=1", "--output=json"), streams{out: &out, err: &out})
@@ -93,7 +95,8 @@ func TestReport(t *testing.T) {
 		{"--since=7", exitFailure, "", `--since: "7" is not a period`},
 		{"--price-cpu=0,04", exitFailure, "", `--price-cpu: "0,04" is not a price`},
 		{"--price-memory=NaN", exitFailure, "", "is not a price"},
-		{"--by=team", exitUsage, "", "owner,repo,step"},
+		{"--rank=time --top=1", 0, "team11/app > default", ""},
+		{"--by=team", exitUsage, "", "owner,repo,pipeline,step"},
 	} {
 		var out, complaint bytes.Buffer
 		code := run(slices.Concat(args, strings.Fields(c.flags)), streams{out: &out, err: &complaint})

@@ -7,6 +7,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Size gives millicores and MiB.
@@ -19,6 +20,7 @@ func Step(name string, elapsed time.Duration, request, used quantity.Amounts) hi
 	known := quantity.Amounts{CPU: max(used.CPU, 0), Memory: max(used.Memory, 0)}
 	return history.Step{
 		Name: name, Image: "alpine", Reason: history.Passed, Written: request, Used: known.For(elapsed),
+		Spent: timeline.Totals{timeline.Work: elapsed}, Critical: elapsed,
 		Run: need.Run{Elapsed: elapsed, Reserved: request, CPU: used.CPU, Memory: used.Memory},
 	}
 }
@@ -40,7 +42,7 @@ func Stage(repo string, ended time.Time, steps ...history.Step) history.Stage {
 		Reserved: held(steps, func(s history.Step) quantity.Amounts { return s.Reserved }),
 	}
 	for _, step := range steps {
-		stage.Used = stage.Used.Plus(step.Used)
+		stage.Used, stage.Spent = stage.Used.Plus(step.Used), stage.Spent.Plus(step.Spent)
 		if step.Reason != history.Passed {
 			stage.Reason = step.Reason
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 var (
@@ -107,6 +108,7 @@ func (t team) build(number int64, ended time.Time, growth float64) {
 	learned := func(s history.Step) quantity.Amounts { return t.history.Step(s.Name, s.Image).Request.Or(unwritten) }
 	stage.Build, stage.IfPeak, stage.IfUnwritten = number, heldAtPeak(steps), held(steps, learned)
 	stage.IfApplied = held(steps, func(s history.Step) quantity.Amounts { return s.Written.Or(learned(s)) })
+	stage.Spent[timeline.Node], stage.Spent[timeline.Image] = time.Duration(number%7*int64(len(stage.Repo)))*3*time.Second, 25*time.Second
 	t.history.Add(stage)
 }
 

@@ -18,8 +18,8 @@ const (
 
 // address names a page of the report, in the words of its URL's query. Names go there and not in the path, where they could hold a slash or be "..".
 type address struct {
-	by, since, top, output string
-	owner, repo            string
+	by, rank, since, top, output string
+	owner, repo                  string
 	// step is nil unless this is a step's page.
 	step *stepName
 }
@@ -28,7 +28,7 @@ type stepName struct{ pipeline, platform, name string }
 
 func addressOf(u *url.URL) address {
 	q := u.Query()
-	at := address{by: q.Get("by"), since: q.Get("since"), top: q.Get("top"), output: q.Get("output"), owner: q.Get("owner"), repo: q.Get("repo")}
+	at := address{by: q.Get("by"), rank: q.Get("rank"), since: q.Get("since"), top: q.Get("top"), output: q.Get("output"), owner: q.Get("owner"), repo: q.Get("repo")}
 	if u.Path == stepPath {
 		at.step = &stepName{q.Get("pipeline"), q.Get("platform"), q.Get("step")}
 	}
@@ -43,6 +43,7 @@ func (a address) String() string {
 		}
 	}
 	set("by", a.by)
+	set("rank", a.rank)
 	set("since", a.since)
 	set("top", a.top)
 	set("output", a.output)
@@ -59,7 +60,7 @@ func (a address) String() string {
 }
 
 func (a address) query() (q report.Query, err error) {
-	q = report.Query{By: report.By(a.by), Owner: a.owner, Repo: a.repo}
+	q = report.Query{By: report.By(a.by), Rank: report.Rank(a.rank), Owner: a.owner, Repo: a.repo}
 	if a.output == "" {
 		q.Top = firstRows
 	}
@@ -80,8 +81,16 @@ func (a address) query() (q report.Query, err error) {
 }
 
 func (a address) ranked(text string, by report.By) link {
-	now := report.Query{By: report.By(a.by), Owner: a.owner, Repo: a.repo}.Ranking()
-	return link{Text: text, URL: address{by: string(by), since: a.since, owner: a.owner}.String(), Current: by == now}
+	now := report.Query{By: report.By(a.by), Rank: report.Rank(a.rank), Owner: a.owner, Repo: a.repo}.Ranking()
+	return link{Text: text, URL: address{by: string(by), rank: a.rank, since: a.since, owner: a.owner}.String(), Current: by == now}
+}
+
+// orders lead to the same owner or repository, at each order's own first level.
+func (a address) orders() []link {
+	waste, byTime := address{since: a.since, owner: a.owner, repo: a.repo}, a.rank == string(report.MostTime)
+	time := waste
+	time.rank = string(report.MostTime)
+	return []link{{Text: "Waste", URL: waste.String(), Current: !byTime}, {Text: "Time", URL: time.String(), Current: byTime}}
 }
 
 func (a address) periods() (links []link) {
@@ -96,14 +105,14 @@ func (a address) periods() (links []link) {
 // trail leads back up from this page.
 func (a address) trail() (links []link) {
 	if a.owner != "" || a.repo != "" {
-		links = append(links, link{Text: "All owners", URL: address{since: a.since}.String()})
+		links = append(links, link{Text: "All owners", URL: address{rank: a.rank, since: a.since}.String()})
 	}
 	owner := report.OwnerOf(a.repo)
 	if a.repo != "" {
-		links = append(links, link{Text: owner, URL: address{since: a.since, owner: owner}.String()})
+		links = append(links, link{Text: owner, URL: address{rank: a.rank, since: a.since, owner: owner}.String()})
 	}
 	if a.step != nil {
-		links = append(links, link{Text: a.repo, URL: address{since: a.since, repo: a.repo}.String()})
+		links = append(links, link{Text: a.repo, URL: address{rank: a.rank, since: a.since, repo: a.repo}.String()})
 	}
 	return links
 }

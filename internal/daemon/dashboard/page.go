@@ -16,6 +16,7 @@ var files embed.FS
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"name":       text.Escape,
 	"number":     report.Number,
+	"duration":   report.Duration,
 	"count":      report.Count,
 	"percent":    report.Percent,
 	"howToWrite": func() string { return report.HowToWrite },
@@ -34,8 +35,8 @@ const (
 
 // frame is what every page has above its content.
 type frame struct {
-	Title, Subtitle          string
-	Trail, Rankings, Periods []link
+	Title, Subtitle                  string
+	Trail, Orders, Rankings, Periods []link
 	// Notices say what the page lacks, and why.
 	Notices []report.Problem
 

@@ -2,12 +2,13 @@ package dashboard
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
-// rankingPage is a ranked list of owners, repositories or steps.
+// rankingPage is a ranked list of owners, repositories, pipelines or steps.
 type rankingPage struct {
 	frame
 	*report.Report
@@ -17,8 +18,10 @@ type rankingPage struct {
 }
 
 func rankingFrame(at address) frame {
-	f := frame{Title: "All owners", Trail: at.trail(), Periods: at.periods()}
-	rankings := []link{at.ranked("Owners", report.ByOwner), at.ranked("Repositories", report.ByRepo), at.ranked("Steps", report.ByStep)}
+	f := frame{Title: "All owners", Trail: at.trail(), Orders: at.orders(), Periods: at.periods()}
+	rankings := []link{
+		at.ranked("Owners", report.ByOwner), at.ranked("Repositories", report.ByRepo), at.ranked("Pipelines", report.ByPipeline), at.ranked("Steps", report.ByStep),
+	}
 	switch {
 	case at.repo != "":
 		f.Title = at.repo
@@ -40,7 +43,7 @@ const sinceLayout = "2 January 2006, 15:04 MST"
 
 // Below is the page that a row leads to.
 func (p rankingPage) Below(row *report.Row) string {
-	below := address{since: p.at.since}
+	below := address{rank: p.at.rank, since: p.at.since}
 	switch {
 	case row.Step != nil:
 		below.repo, below.step = row.Repo, &stepName{row.Pipeline, row.Platform, row.Step.Name}
@@ -79,4 +82,26 @@ func (p rankingPage) Bar(row *report.Row) (boxes []box) {
 	add("used", row.Weight.Measured()-row.Weight.Waste)
 	add("unknown", row.Weight.Unmeasured)
 	return boxes
+}
+
+// TimeBar begins with the waits, as Bar does with the waste.
+func (p rankingPage) TimeBar(row *report.Row) []box {
+	full, waits := p.Rows[0].Time.Seconds, row.Time.Waits.Sum()
+	return []box{
+		{Class: "waste", X: "0", Width: percentage(waits, full)},
+		{Class: "used", X: percentage(waits, full), Width: percentage(max(row.Time.Seconds-waits, 0), full)},
+	}
+}
+
+// WaitBar is the width of one of the total's waits, of which the longest fills its bar.
+func (p rankingPage) WaitBar(seconds float64) string {
+	return percentage(seconds, slices.Max(p.Total.Time.Waits[:]))
+}
+
+// template names the one that shows the page.
+func (p rankingPage) template() string {
+	if p.Report.Rank == report.MostTime {
+		return "times"
+	}
+	return "ranking"
 }

@@ -69,7 +69,7 @@ func (p *reportPages) serveRanking(ctx context.Context, w http.ResponseWriter, a
 	default:
 		page := newRankingPage(at, r)
 		page.Notices = r.Gaps(p.settings)
-		render(w, http.StatusOK, "ranking", page)
+		render(w, http.StatusOK, page.template(), page)
 	}
 	return err
 }

@@ -48,7 +48,8 @@ func TestAPageThatCannotBeShownSaysWhy(t *testing.T) {
 		status int
 		want   string
 	}{
-		{d, "/report?by=team", http.StatusBadRequest, "write owner, repo or step"},
+		{d, "/report?by=team", http.StatusBadRequest, "write owner, repo, pipeline or step"},
+		{d, "/report?rank=speed", http.StatusBadRequest, "write waste or time"},
 		{d, "/report?since=7", http.StatusBadRequest, "such as 36h"},
 		{d, "/report?top=-1", http.StatusBadRequest, "0 for all"},
 		{d, "/report?output=xml", http.StatusBadRequest, "write csv or json"},
@@ -120,6 +121,23 @@ func TestAPageHasTheFirstRowsAndADownloadAll(t *testing.T) {
 	}
 	if csv := bodyOf(d, "/report?output=csv"); !strings.HasPrefix(csv, "\ufeffowner,") || strings.Count(csv, "\n") != 21 {
 		t.Errorf("the CSV is %q", csv)
+	}
+}
+
+func TestThePageOfTimesLeadsToStepsAndBackInItsOwnOrder(t *testing.T) {
+	d := withHistory(historytest.Teams(2, 4, time.Now()))
+	for path, wants := range map[string][]string{
+		"/report":                             {`href="/report?rank=time">Time<`},
+		"/report?rank=time":                   {`href="/report?rank=time&amp;repo=payments%2Fapi"`, "% for a node", `href="/report">Waste<`, "output=csv&amp;rank=time"},
+		"/report?rank=time&repo=payments/api": {"on the critical", `href="/report?owner=payments&amp;rank=time"`, "step=test"},
+		aStep:                                 {"Time of each build", "trend"},
+	} {
+		body := bodyOf(d, path)
+		for _, want := range wants {
+			if !strings.Contains(body, want) {
+				t.Errorf("%s lacks %s:\n%s", path, want, body)
+			}
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/text"
 )
 
@@ -56,11 +57,13 @@ func (r *Report) columns() []column {
 	if r.By != ByOwner {
 		columns = append(columns, textColumn("repo", func(r *Row) string { return r.Repo }))
 	}
-	if r.By == ByStep {
+	if r.By == ByPipeline || r.By == ByStep {
 		columns = append(columns,
 			textColumn("pipeline", func(r *Row) string { return r.Pipeline }),
-			textColumn("platform", func(r *Row) string { return r.Platform }),
-			textColumn("step", func(r *Row) string { return r.Step.Name }))
+			textColumn("platform", func(r *Row) string { return r.Platform }))
+	}
+	if r.By == ByStep {
+		columns = append(columns, textColumn("step", func(r *Row) string { return r.Step.Name }))
 	}
 	columns = append(columns,
 		numberColumn("builds", func(r *Row) int { return r.Builds }),
@@ -76,6 +79,28 @@ func (r *Report) columns() []column {
 		column{"failures", failuresCell})
 	if r.By == ByStep {
 		columns = append(columns, stepColumns()...)
+	}
+	return append(columns, timeColumns()...)
+}
+
+func timeColumns() []column {
+	columns := []column{
+		numberColumn("share_of_time", func(r *Row) float64 { return r.TimeShare }),
+		numberColumn("time_builds", func(r *Row) int { return r.Time.Builds }),
+		numberColumn("time_seconds", func(r *Row) float64 { return r.Time.Seconds }),
+		numberColumn("time_mean_seconds", func(r *Row) float64 { return r.Time.Mean }),
+		numberColumn("time_critical_seconds", func(r *Row) float64 { return r.Time.Critical }),
+		{"time_trend", func(r *Row) string {
+			if r.Time.Trend == nil {
+				return ""
+			}
+			return strconv.FormatFloat(*r.Time.Trend, 'f', -1, 64)
+		}},
+	}
+	for kind := range timeline.Kinds {
+		if kind != timeline.Work && kind != timeline.Shell { // a stage with a shell is not in the history
+			columns = append(columns, numberColumn("time_waits_"+kind.String(), func(r *Row) float64 { return r.Time.Waits[kind] }))
+		}
 	}
 	return columns
 }

@@ -25,6 +25,7 @@ type Figures struct {
 	Cost        *Hours   `json:"cost,omitempty"`
 	StepsAtRisk int      `json:"steps_at_risk"`
 	Failures    Failures `json:"failures"`
+	Time        Time     `json:"time"`
 	// Weight is CPU and memory in one figure, for ranks and bars.
 	Weight Hours `json:"-"`
 }
@@ -83,6 +84,7 @@ func (f *Figures) add(other Figures) {
 	f.StepsAtRisk += other.StepsAtRisk
 	f.CPU.add(other.CPU, 1)
 	f.Memory.add(other.Memory, 1)
+	f.Time.add(other.Time)
 	for reason, n := range other.Failures {
 		f.Failures.add(reason, n)
 	}
@@ -97,6 +99,7 @@ func (f *Figures) finish(prices Prices) {
 	}
 	f.CPU.round()
 	f.Memory.round()
+	f.Time.finish()
 	if f.Failures == nil {
 		f.Failures = Failures{}
 	}

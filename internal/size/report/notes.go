@@ -29,6 +29,12 @@ func (r *ranking) notes() []string {
 	if len(r.pipelines) > 0 && firstDay.After(report.Since) {
 		note("The history of these pipelines has no build before %s.", firstDay.Format(time.DateOnly))
 	}
+	if report.unreadable > 0 {
+		note("The history of %s cannot be read, and is left out. The history command says why.", Counted(report.unreadable, "pipeline"))
+	}
+	if report.Rank == MostTime {
+		return append(notes, report.timeNotes()...)
+	}
 	if unmeasured > 0 {
 		total := report.Total
 		note("In %s, a step was not measured. That leaves %s of the core-hours and %s of the GiB-hours as neither used nor wasted. "+
@@ -40,9 +46,6 @@ func (r *ranking) notes() []string {
 	}
 	if total := report.Total; total.Weight.Unreserved > total.Weight.Used/100 {
 		note("Pipelines that reserve too little used a further %s core-hours and %s GiB-hours that nobody had reserved.", Number(total.CPU.Unreserved), Number(total.Memory.Unreserved))
-	}
-	if report.unreadable > 0 {
-		note("The history of %s cannot be read, and is left out. The history command says why.", Counted(report.unreadable, "pipeline"))
 	}
 	if report.By == ByStep && len(report.Rows) > 0 {
 		note("A step's row counts only the time in which it ran. The totals are those of the pods, which also reserve for steps that wait.")
@@ -60,4 +63,17 @@ func (r *ranking) notes() []string {
 		note("CPU has no price, so it counts in neither the cost nor the ranking.")
 	}
 	return notes
+}
+
+func (r *Report) timeNotes() (notes []string) {
+	if len(r.Rows) == 0 {
+		return nil
+	}
+	if untimed := r.Total.Builds - r.Total.Time.Builds; untimed > 0 {
+		notes = append(notes, fmt.Sprintf("The time of %s is left out, as a release before 0.6.0 recorded none.", Counted(untimed, "build")))
+	}
+	if r.By == ByStep {
+		notes = append(notes, "A step's time begins when the steps before it have ended, and a service's ends when it is ready. Only time on the critical path makes a build longer.")
+	}
+	return append(notes, "The trend compares the builds that passed on the later half of a pipeline's days with those on the earlier half.")
 }

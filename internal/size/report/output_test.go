@@ -44,10 +44,18 @@ func firstRecord(t *testing.T, r *Report) map[string]string {
 	return record
 }
 
+func everyRanking() (queries []Query) {
+	for _, by := range []By{ByOwner, ByRepo, ByPipeline, ByStep} {
+		queries = append(queries, Query{By: by}, Query{By: by, Rank: MostTime})
+	}
+	return queries
+}
+
 func TestTheTableFitsItsTerminal(t *testing.T) {
 	for _, source := range []Source{historytest.Teams(12, 2, now), named(strings.Repeat("長い名前", 30))} {
-		for _, by := range []By{ByOwner, ByRepo, ByStep} {
-			r := build(t, source, Query{By: by, Prices: Prices{CPU: 1e6}})
+		for _, q := range everyRanking() {
+			q.Prices.CPU = 1e6
+			r, by := build(t, source, q), q.By
 			for _, width := range []int{72, 80, 100, 200} {
 				for line := range strings.SplitSeq(r.Table(width), "\n") {
 					if uniseg.StringWidth(line) > width {
@@ -69,8 +77,8 @@ func TestBarsShareOneScale(t *testing.T) {
 }
 
 func TestANameCannotSteerTheTerminal(t *testing.T) {
-	for _, by := range []By{ByOwner, ByRepo, ByStep} {
-		r := build(t, named("a\x1b[2J\r\n\u009b\u202e"), Query{By: by})
+	for _, q := range everyRanking() {
+		r, by := build(t, named("a\x1b[2J\r\n\u009b\u202e"), q), q.By
 		for _, text := range []string{r.Table(100), csvOf(t, r), jsonOf(t, r)} {
 			if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) || !strings.Contains(text, `[2J\r\n\u009b\u202e`) {
 				t.Errorf("by %s: %q", by, text)

@@ -34,6 +34,8 @@ func WhyFailed(err error, settings *config.Config) Problem {
 // WhyEmpty explains a report that has no rows.
 func (r *Report) WhyEmpty(settings *config.Config) Problem {
 	switch {
+	case r.Pipelines > 0 && r.Rank == MostTime && r.Total.Time.Builds == 0:
+		return Problem{"No build of this period has its time recorded.", "The runner records it from version 0.6.0 on, so the next build shows here."}
 	case r.Pipelines > 0:
 		return Problem{"No step ran in this period.", "Its builds ended before their first step. The ranking by repository has their failures."}
 	case r.unreadable > 0:

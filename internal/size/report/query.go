@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,9 +17,10 @@ type By string
 
 // The rankings.
 const (
-	ByOwner By = "owner"
-	ByRepo  By = "repo"
-	ByStep  By = "step"
+	ByOwner    By = "owner"
+	ByRepo     By = "repo"
+	ByPipeline By = "pipeline"
+	ByStep     By = "step"
 )
 
 // Noun names one row.
@@ -29,6 +31,15 @@ func (b By) Noun() string {
 	return string(b)
 }
 
+// Rank is what a report ranks by.
+type Rank string
+
+// The orders.
+const (
+	MostWaste Rank = "waste"
+	MostTime  Rank = "time"
+)
+
 // DefaultSince is the period of a report that names none.
 const DefaultSince = "7d"
 
@@ -37,7 +48,9 @@ const day = 24 * time.Hour
 // Query says what to report.
 type Query struct {
 	// By may be empty: see Ranking.
-	By    By
+	By By
+	// Rank is MostWaste if it is empty.
+	Rank  Rank
 	Now   time.Time
 	Since time.Duration
 	// Owner and Repo, if set, leave all others out.
@@ -54,20 +67,24 @@ func PricesOf(settings *config.Config) Prices {
 
 // Check refuses an unknown ranking.
 func (q Query) Check() error {
-	switch q.By {
-	case "", ByOwner, ByRepo, ByStep:
-		return nil
+	if !slices.Contains([]By{"", ByOwner, ByRepo, ByPipeline, ByStep}, q.By) {
+		return fmt.Errorf("%.64q is not a ranking: write owner, repo, pipeline or step", q.By)
 	}
-	return fmt.Errorf("%.64q is not a ranking: write owner, repo or step", q.By)
+	if !slices.Contains([]Rank{"", MostWaste, MostTime}, q.Rank) {
+		return fmt.Errorf("%.64q is nothing to rank by: write waste or time", q.Rank)
+	}
+	return nil
 }
 
-// Ranking is By, or else the level below what the query has narrowed the report to.
+// Ranking is By, or else the level below what the query has narrowed the report to. Time is first of all a pipeline's.
 func (q Query) Ranking() By {
 	switch {
 	case q.By != "":
 		return q.By
 	case q.Repo != "":
 		return ByStep
+	case q.Rank == MostTime:
+		return ByPipeline
 	case q.Owner != "":
 		return ByRepo
 	}

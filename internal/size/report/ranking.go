@@ -24,14 +24,16 @@ type pipeline struct {
 	key              history.Key
 	pods             Figures
 	unmeasuredBuilds int
-	steps            int
-	firstDay         time.Time
+	// steps counts those that the ranking has a row for.
+	steps    int
+	firstDay time.Time
 	// stepWaste is the weight of the steps' waste, and doubtfulWaste the part of it that rests on figures which may be too low.
 	stepWaste, doubtfulWaste float64
+	stepSeconds              float64
 }
 
 func newRanking(q Query) *ranking {
-	return &ranking{query: q, report: &Report{By: q.Ranking(), Since: q.start(), Prices: q.Prices}}
+	return &ranking{query: q, report: &Report{By: q.Ranking(), Rank: cmp.Or(q.Rank, MostWaste), Since: q.start(), Prices: q.Prices}}
 }
 
 func (r *ranking) add(p *history.Pipeline) {
@@ -51,12 +53,12 @@ func (r *ranking) add(p *history.Pipeline) {
 		if row.Builds == 0 {
 			continue
 		}
-		kept.steps, kept.stepWaste = kept.steps+1, kept.stepWaste+row.Weight.Waste
+		kept.stepWaste, kept.stepSeconds = kept.stepWaste+row.Weight.Waste, kept.stepSeconds+row.Time.Seconds
 		if isMeasuredInPart(p.Steps[i].Runs) {
 			kept.doubtfulWaste += row.Weight.Waste
 		}
-		if r.report.By == ByStep {
-			r.steps = r.keep(r.steps, row, byWaste)
+		if r.report.By == ByStep && r.ranks(row) {
+			kept.steps, r.steps = kept.steps+1, r.keep(r.steps, row, r.order)
 		}
 		if row.StepsAtRisk > 0 {
 			kept.pods.StepsAtRisk++
@@ -64,6 +66,16 @@ func (r *ranking) add(p *history.Pipeline) {
 		}
 	}
 	r.pipelines = append(r.pipelines, kept)
+}
+
+// ranks is false of a row that has no figure to be ranked by.
+func (r *ranking) ranks(row *Row) bool { return r.report.Rank != MostTime || row.Time.Builds > 0 }
+
+func (r *ranking) order(a, b *Row) int {
+	if r.report.Rank == MostTime && a.Time.Seconds != b.Time.Seconds {
+		return cmp.Compare(b.Time.Seconds, a.Time.Seconds)
+	}
+	return byWaste(a, b)
 }
 
 func isMeasuredInPart(runs []history.Run) bool {
@@ -98,39 +110,43 @@ func (r *ranking) finish() *Report {
 	})
 	report := r.report
 	var steps int
-	var stepWaste float64
+	var stepWaste, stepSeconds float64
 	for _, p := range r.pipelines {
 		report.Total.add(p.pods)
-		steps, stepWaste = steps+p.steps, stepWaste+p.stepWaste
+		steps, stepWaste, stepSeconds = steps+p.steps, stepWaste+p.stepWaste, stepSeconds+p.stepSeconds
 	}
 	report.Total.finish(r.query.Prices)
-	rows, count, waste := r.steps, steps, stepWaste
+	rows, count, waste, seconds := r.steps, steps, stepWaste, stepSeconds
 	if report.By != ByStep {
 		rows = r.groups()
-		count, waste = len(rows), report.Total.Weight.Waste
+		count, waste, seconds = len(rows), report.Total.Weight.Waste, report.Total.Time.Seconds
 	}
-	report.Pipelines, report.Rows, report.AtRisk = len(r.pipelines), r.top(rows, byWaste), r.top(r.atRisk, byRisk)
+	report.Pipelines, report.Rows, report.AtRisk = len(r.pipelines), r.top(rows, r.order), r.top(r.atRisk, byRisk)
 
-	rest := waste
+	rest, restSeconds := waste, seconds
 	for _, row := range report.Rows {
 		row.Share, rest = share(row.Weight.Waste, waste), rest-row.Weight.Waste
+		row.TimeShare, restSeconds = share(row.Time.Seconds, seconds), restSeconds-row.Time.Seconds
 	}
 	for _, row := range report.AtRisk {
-		row.Share = share(row.Weight.Waste, stepWaste)
+		row.Share, row.TimeShare = share(row.Weight.Waste, stepWaste), share(row.Time.Seconds, stepSeconds)
 	}
-	report.Omitted = Omitted{Rows: count - len(report.Rows), Share: share(rest, waste)}
+	report.Omitted = Omitted{Rows: count - len(report.Rows), Share: share(rest, waste), TimeShare: share(restSeconds, seconds)}
 	report.Notes = r.notes()
 	return report
 }
 
 func (r *ranking) groups() (rows []*Row) {
-	named := map[string]*Row{}
+	named := map[history.Key]*Row{}
 	for _, p := range r.pipelines {
 		row := Row{Owner: OwnerOf(repoOf(p.key))}
-		if r.report.By == ByRepo {
+		if r.report.By != ByOwner {
 			row.Repo = repoOf(p.key)
 		}
-		name := cmp.Or(row.Repo, row.Owner)
+		if r.report.By == ByPipeline {
+			row.Pipeline, row.Platform = p.key.Pipeline, p.key.Platform
+		}
+		name := history.Key{Repo: cmp.Or(row.Repo, row.Owner), Pipeline: row.Pipeline, Platform: row.Platform}
 		if named[name] == nil {
 			named[name] = new(row)
 			rows = append(rows, named[name])
@@ -140,7 +156,7 @@ func (r *ranking) groups() (rows []*Row) {
 	for _, row := range rows {
 		row.finish(r.query.Prices)
 	}
-	return rows
+	return slices.DeleteFunc(rows, func(row *Row) bool { return !r.ranks(row) })
 }
 
 func share(part, whole float64) float64 {

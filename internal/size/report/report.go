@@ -1,5 +1,5 @@
-// Package report ranks owners, repositories and steps by what they reserve and do
-// not use, and writes that as a table, JSON or CSV. It only reads the history.
+// Package report ranks owners, repositories, pipelines and steps by what they reserve and do
+// not use, or by their time, and writes that as a table, JSON or CSV. It only reads the history.
 package report
 
 import (
@@ -14,7 +14,8 @@ import (
 
 // Report answers a Query. The same history gives the same report, in whatever order it is read.
 type Report struct {
-	By By `json:"by"`
+	By   By   `json:"by"`
+	Rank Rank `json:"rank"`
 	// Since is the start of the first day that counts.
 	Since  time.Time `json:"since"`
 	Prices Prices    `json:"prices,omitzero"`
@@ -25,7 +26,7 @@ type Report struct {
 	// Notes say what the figures leave out.
 	Notes   []string `json:"notes"`
 	Omitted Omitted  `json:"omitted"`
-	// Rows has the most waste first, and AtRisk the most urgent step.
+	// Rows has the most waste or time first, and AtRisk the most urgent step.
 	Rows   []*Row `json:"-"`
 	AtRisk []*Row `json:"-"`
 
@@ -35,19 +36,21 @@ type Report struct {
 
 // Omitted stands for the rows beyond Query.Top.
 type Omitted struct {
-	Rows  int     `json:"rows"`
-	Share float64 `json:"share_of_waste"`
+	Rows      int     `json:"rows"`
+	Share     float64 `json:"share_of_waste"`
+	TimeShare float64 `json:"share_of_time"`
 }
 
-// Row is an owner, a repository or a step.
+// Row is an owner, a repository, a pipeline or a step.
 type Row struct {
 	Owner    string `json:"owner"`
 	Repo     string `json:"repo,omitempty"`
 	Pipeline string `json:"pipeline,omitempty"`
 	Platform string `json:"platform,omitempty"`
 	Step     *Step  `json:"step,omitempty"`
-	// Share is this row's part of all rows' waste, from 0 to 1.
-	Share float64 `json:"share_of_waste"`
+	// Share is this row's part of all rows' waste, from 0 to 1. TimeShare is that of their time.
+	Share     float64 `json:"share_of_waste"`
+	TimeShare float64 `json:"share_of_time"`
 	Figures
 }
 

@@ -108,7 +108,7 @@ func TestTheMostWasteComesFirst(t *testing.T) {
 	equal(t, "CPU", r.Rows[0].CPU, Hours{Reserved: 8, Used: 2, Waste: 6})
 	equal(t, "memory", r.Total.Memory, Hours{Reserved: 21, Used: 7, Waste: 14})
 	equal(t, "share", r.Rows[0].Share, 0.857143)
-	equal(t, "omitted", r.Omitted, Omitted{Rows: 2, Share: 0.142857})
+	equal(t, "omitted", r.Omitted, Omitted{Rows: 2, Share: 0.142857, TimeShare: 0.5})
 }
 
 func TestPricesDecideTheRankAndGiveACost(t *testing.T) {

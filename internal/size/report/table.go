@@ -18,12 +18,13 @@ const (
 // Table writes the report for a terminal of the given width. Its figures need 72 columns.
 func (r *Report) Table(width int) string {
 	t := &terminal{report: r, width: width}
-	t.totals()
-	t.ranking()
-	if r.By != ByStep {
-		t.changesAndFailures()
+	t.prose("", fmt.Sprintf("%s of %s since %s", Counted(r.Total.Builds, "build"), Counted(r.Pipelines, "pipeline"), r.Since.Format("2006-01-02 15:04 MST")))
+	if r.Rank == MostTime {
+		t.prose("", r.Total.Time.sentence())
+		t.timeRanking()
+	} else {
+		t.waste()
 	}
-	t.atRisk()
 	t.line("")
 	for _, note := range r.Notes {
 		t.prose("", "Note: "+note)
@@ -56,9 +57,17 @@ func (t *terminal) prose(indent, words string) {
 	t.line(line)
 }
 
+func (t *terminal) waste() {
+	t.totals()
+	t.ranking()
+	if t.report.By != ByStep {
+		t.changesAndFailures()
+	}
+	t.atRisk()
+}
+
 func (t *terminal) totals() {
-	r, total := t.report, t.report.Total
-	t.prose("", fmt.Sprintf("%s of %s since %s", Counted(total.Builds, "build"), Counted(r.Pipelines, "pipeline"), r.Since.Format("2006-01-02 15:04 MST")))
+	total := t.report.Total
 	rows := [][]string{{"", "reserved", "  used", " waste", "      ", "not measured"}}
 	add := func(unit string, h Hours) {
 		part := "(" + Percent(h.Waste, h.Reserved) + ")"
@@ -83,6 +92,9 @@ func (t *terminal) totals() {
 	}
 	if len(total.Failures) > 0 {
 		t.prose("", fmt.Sprintf("%s failed: %s.", Counted(total.Failures.Count(), "build"), total.Failures))
+	}
+	if total.Time.Builds > 0 {
+		t.prose("", total.Time.sentence()+" --rank time shows whose.")
 	}
 }
 
@@ -171,7 +183,7 @@ func (t *terminal) changesAndFailures() {
 	t.line("", lines[0], lines[1]+"  failed")
 	for i, row := range t.report.Rows {
 		if isStacked {
-			t.line(row.label())
+			t.prose("", row.label())
 		}
 		line := lines[i+2] + "  "
 		t.line(line + fitted(row.Failures.counted(), t.width-text.Width(line)))
@@ -226,6 +238,8 @@ func (r *Row) label() string {
 	switch {
 	case r.Step != nil:
 		return text.Label(r.Repo) + " > " + text.Label(r.PipelineAndPlatform()) + " > " + text.Label(r.Step.Name)
+	case r.Pipeline != "":
+		return text.Label(r.Repo) + " > " + text.Label(r.PipelineAndPlatform())
 	case r.Repo != "":
 		return text.Label(r.Repo)
 	}

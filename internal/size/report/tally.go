@@ -15,6 +15,7 @@ type tally struct {
 	reserved, used, unmeasured     quantity.OverTime
 	ifApplied, ifUnwritten, ifPeak quantity.OverTime
 	failures                       Failures
+	times                          timeTally
 }
 
 func (t *tally) add(day history.Totals) {
@@ -38,7 +39,7 @@ func (t *tally) hours(of func(quantity.OverTime) float64) Hours {
 }
 
 func (t *tally) figures() Figures {
-	return Figures{Builds: t.runs, CPU: t.hours(coreHours), Memory: t.hours(gibHours), Failures: t.failures}
+	return Figures{Builds: t.runs, CPU: t.hours(coreHours), Memory: t.hours(gibHours), Failures: t.failures, Time: t.times.time()}
 }
 
 // storedPrecision is the part of a total below which two totals differ only by how they were rounded.
@@ -60,10 +61,12 @@ func podFigures(p *history.Pipeline, since time.Time) (f Figures, unmeasuredBuil
 	for _, day := range p.Days {
 		if !day.Date.Before(since) {
 			t.add(day.Totals)
+			t.times.add(day.Times)
 			t.ifApplied, t.ifUnwritten, t.ifPeak = t.ifApplied.Plus(day.IfApplied), t.ifUnwritten.Plus(day.IfUnwritten), t.ifPeak.Plus(day.IfPeak)
 		}
 	}
 	f = t.figures()
+	f.Time.Critical = f.Time.Seconds
 	t.addSavings(&f.CPU, coreHours)
 	t.addSavings(&f.Memory, gibHours)
 	return f, t.unmeasuredRuns
@@ -76,6 +79,7 @@ func stepRow(p *history.Pipeline, s *history.StepHistory, since time.Time, price
 	for _, day := range s.Days {
 		if !day.Date.Before(since) {
 			t.add(day.Totals)
+			t.times.add(day.Times)
 			step.Kills += day.Kills
 		}
 	}

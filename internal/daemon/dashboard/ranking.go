@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
@@ -95,7 +94,8 @@ func (p rankingPage) TimeBar(row *report.Row) []box {
 
 // WaitBar is the width of one of the total's waits, of which the longest fills its bar.
 func (p rankingPage) WaitBar(seconds float64) string {
-	return percentage(seconds, slices.Max(p.Total.Time.Waits[:]))
+	waits := p.Total.Time.Waits
+	return percentage(seconds, waits[waits.Kinds()[0]])
 }
 
 // template names the one that shows the page.

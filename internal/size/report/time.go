@@ -2,8 +2,8 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -29,35 +29,27 @@ type Time struct {
 	Later, Expected float64 `json:"-"`
 }
 
-// Waits has the seconds of each kind but the steps' work.
-type Waits [timeline.Kinds]float64
+// Waits has the seconds of each kind that took any, but for the steps' work.
+type Waits map[timeline.Kind]float64
 
-// MarshalJSON writes an object with the kinds that took any time.
-func (w Waits) MarshalJSON() ([]byte, error) {
-	named := map[timeline.Kind]float64{}
-	for _, kind := range w.Kinds() {
-		named[kind] = w[kind]
+func (w *Waits) add(kind timeline.Kind, seconds float64) {
+	if *w == nil {
+		*w = Waits{}
 	}
-	return json.Marshal(named)
+	(*w)[kind] += seconds
 }
 
-// Sum adds all kinds up.
+// Sum adds up in a fixed order, since that of a sum of floats shows in its result.
 func (w Waits) Sum() (sum float64) {
-	for _, seconds := range w {
-		sum += seconds
+	for kind := range timeline.Kinds {
+		sum += w[kind]
 	}
 	return sum
 }
 
-// Kinds gives those that took any time, the longest first.
-func (w Waits) Kinds() (kinds []timeline.Kind) {
-	for kind := range timeline.Kinds {
-		if w[kind] > 0 {
-			kinds = append(kinds, kind)
-		}
-	}
-	slices.SortStableFunc(kinds, func(a, b timeline.Kind) int { return cmp.Compare(w[b], w[a]) })
-	return kinds
+// Kinds has the longest first.
+func (w Waits) Kinds() []timeline.Kind {
+	return slices.SortedFunc(maps.Keys(w), func(a, b timeline.Kind) int { return cmp.Or(cmp.Compare(w[b], w[a]), cmp.Compare(a, b)) })
 }
 
 // timeTally adds up the days of one pipeline or step, oldest first.
@@ -76,10 +68,9 @@ func (t *timeTally) add(day history.Times) {
 
 func (t *timeTally) time() Time {
 	out := Time{Builds: t.sum.Runs, Seconds: t.sum.Spent.Sum().Seconds(), Critical: t.sum.Critical.Seconds()}
-	for kind, length := range t.sum.Spent {
-		out.Waits[kind] = length.Seconds()
+	for _, kind := range t.sum.Spent.Waits() {
+		out.Waits.add(kind, t.sum.Spent[kind].Seconds())
 	}
-	out.Waits[timeline.Work] = 0
 	var earlier, later history.Pace
 	for i, day := range t.passed {
 		if i < len(t.passed)/2 {
@@ -98,7 +89,7 @@ func (t *Time) add(other Time) {
 	t.Builds, t.Seconds, t.Critical = t.Builds+other.Builds, t.Seconds+other.Seconds, t.Critical+other.Critical
 	t.Later, t.Expected = t.Later+other.Later, t.Expected+other.Expected
 	for kind, seconds := range other.Waits {
-		t.Waits[kind] += seconds
+		t.Waits.add(kind, seconds)
 	}
 }
 
@@ -107,6 +98,9 @@ func (t *Time) finish() {
 	t.Seconds, t.Critical, t.Mean = thousandths(t.Seconds), thousandths(t.Critical), thousandths(t.Seconds/float64(max(t.Builds, 1)))
 	for kind, seconds := range t.Waits {
 		t.Waits[kind] = thousandths(seconds)
+	}
+	if t.Waits == nil {
+		t.Waits = Waits{}
 	}
 	if t.Expected > 0 {
 		t.Trend = new((math.Round(1000*t.Later/t.Expected) - 1000) / 1000)

@@ -124,6 +124,8 @@ steps:
 	if limited.CPUUsed > 40 || float64(limited.CPUNeeded+1) < float64(limited.CPUUsed)*(1+0.8/limited.Seconds) {
 		t.Errorf("a step of %g s that was throttled for one of them used %dm and needs %dm", limited.Seconds, limited.CPUUsed, limited.CPUNeeded)
 	}
+	h.Contains(harness.Notes(build.Log("limited")), "its CPU limit of 30m held this step back")
+	h.Lacks(build.Log("light"), "held this step back")
 	if heavy := awaitStepLine(t, h, daemon, build, "heavy"); heavy.CPUUsed <= light.CPUUsed || !heavy.LowerBound {
 		t.Errorf("the privileged neighbour, which was dismissed, has %+v", heavy)
 	}

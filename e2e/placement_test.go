@@ -88,7 +88,7 @@ func TestAMissingVolumeIsNamedWhileThePodWaitsAndInTheError(t *testing.T) {
 	keepGuessesSmall(h)
 	h.Setenv("DRONE_ENGINE_CONTAINER_START_TIMEOUT", "15")
 	h.Setenv("DRONE_RESOURCE_REQUEST_CPU", "1m") // a node that other tests have filled would be another cause
-	h.Daemon()
+	daemon := h.Daemon(jsonLogs)
 	h.DaemonAs(harness.OldRole(), "DRONE_RUNNER_LABELS=role:old")
 	claim := h.Build(mounting("claim: {name: disk}"), dronetest.Trusted())
 	configMap := h.Build(mounting("config_map: {name: settings}"), dronetest.Trusted())
@@ -100,6 +100,8 @@ func TestAMissingVolumeIsNamedWhileThePodWaitsAndInTheError(t *testing.T) {
 	configMap.WaitLive("test", "waiting on node ")
 	expectFailure(t, h, configMap, "error", "test", `configmap "settings" not found`, `volume "data" (ConfigMap "settings")`)
 	expectFailure(t, h, secret, "error", "test", `secret "keys" not found`, `volume "data" (Secret "keys")`)
+	expectWait(t, h, daemon, claim, "wait.volume", 5)
+	expectWait(t, h, daemon, configMap, "wait.volume", 5)
 	oldRole.WaitLive("test", `or for volume "data"`)
 	expectFailure(t, h, oldRole, "error", "test", `volume "data" (Secret "keys")`)
 }

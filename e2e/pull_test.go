@@ -78,7 +78,7 @@ func TestAStepSaysWhichImageItWaitsForAndOutlastsASlowOrFailingRegistry(t *testi
 	h := harness.New(t, harness.Patient())
 	keepGuessesSmall(h)
 	node := h.FaultNode(harness.MortalNode)
-	h.Daemon()
+	daemon := h.Daemon(jsonLogs)
 	var failing atomic.Bool
 	var held atomic.Pointer[chan struct{}]
 	hold := func() (release func()) {
@@ -107,6 +107,7 @@ func TestAStepSaysWhichImageItWaitsForAndOutlastsASlowOrFailingRegistry(t *testi
 	h.Contains(first.WaitLive("test", "will try again").Text, image, "503 Service Unavailable")
 	failing.Store(false)
 	h.Expect(first, "success")
+	expectWait(t, h, daemon, first, "wait.image", 4)
 
 	image, release = newImage(), hold()
 	later := h.Build(node + asSecondStep("image: "+image+", command: [echo, pulled]"))
@@ -116,4 +117,5 @@ func TestAStepSaysWhichImageItWaitsForAndOutlastsASlowOrFailingRegistry(t *testi
 	release()
 	h.Expect(later, "success")
 	h.HasLines(later.Log("second"), "pulled")
+	expectWait(t, h, daemon, later, "wait.image", 4)
 }

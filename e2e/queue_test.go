@@ -17,7 +17,7 @@ func TestAPodIsCutDownToASmallNodeAndWaitsWhileOtherPodsFillIt(t *testing.T) {
 	h := harness.New(t)
 	placement := h.FaultNode(harness.PressureNode)
 	teach(t, h, 700*quantity.MiB) // with its margin, that is more than the node has
-	daemon := h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_ENGINE_CONTAINER_START_TIMEOUT=20")
+	daemon := h.Daemon("DRONE_RESOURCE_RESERVE_WAIT=1s", "DRONE_ENGINE_CONTAINER_START_TIMEOUT=20", jsonLogs)
 	h.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: filler}, spec: {nodeName: ` + harness.PressureNode + `, tolerations: [{operator: Exists}],
   terminationGracePeriodSeconds: 0, containers: [{name: filler, image: alpine, command: [sleep, "600"], resources: {requests: {memory: 600Mi}}}]}}`)
 	build := h.Build(placement + quickWork)
@@ -29,7 +29,9 @@ func TestAPodIsCutDownToASmallNodeAndWaitsWhileOtherPodsFillIt(t *testing.T) {
 	h.Kubectl("delete", "pod", "filler")
 
 	h.Expect(build, "success")
+	expectWait(t, h, daemon, build, "wait.node", 20)
 	notes := harness.Notes(build.Log("work"))
+	h.Contains(notes, "went to waiting for a node.")
 	if got := podMiB(h, build); got < 700 || got > 1024 || got != queued {
 		t.Errorf("the pod reserved %dMiB, and had joined the queue with %d", got, queued)
 	}

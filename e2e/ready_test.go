@@ -13,7 +13,7 @@ func TestStepsWaitUntilAServiceIsReady(t *testing.T) {
 	harness.Repeat(t, harness.InLateMode)
 	t.Parallel()
 	h := harness.New(t)
-	h.Daemon()
+	daemon := h.Daemon(jsonLogs)
 	// Each service has its page only seconds after it starts. The HTTP one listens long before.
 	const listen, publish = "httpd -f -p 8081 -h /tmp", "sleep 4; echo served > /tmp/page"
 	for _, c := range []struct{ check, script string }{
@@ -34,6 +34,7 @@ steps:
 		h.Expect(build, "success")
 		h.HasLines(build.Log("test"), "served")
 	}
+	expectWait(t, h, daemon, h.Builds()[3], "wait.readiness", 1) // a service starts before its pod is seen to
 }
 
 func TestAServiceThatIsNeverReadyIsNamedAndNoStepRuns(t *testing.T) {

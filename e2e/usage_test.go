@@ -43,7 +43,7 @@ const withoutHistory = "DRONE_RESOURCE_LEARN=off"
 
 // withoutWaits gives the runner's lines but those that only a busy cluster adds.
 func withoutWaits(log string) string {
-	return regexp.MustCompile(`(?m)^\[runner\] (waiting .*|.* no node has room for it now: .*)\n`).ReplaceAllString(harness.Notes(log), "")
+	return regexp.MustCompile(`(?m)^\[runner\] (waiting .*|Time: .*|.* no node has room for it now: .*)\n`).ReplaceAllString(harness.Notes(log), "")
 }
 
 // Other tests share the cores, so the CPU is held against the kernel's account of the process, which time prints.

@@ -187,6 +187,8 @@ func fitAnyScreen(t *testing.T, b *Browser) {
 		"owners": func() { b.Open(url + "/report") },
 		"steps":  func() { b.Open(url + "/report?by=step") },
 		"step":   func() { b.Open(url + "/report"); b.Follow("#at-risk tbody a") },
+		"times":  func() { b.Open(url + "/report?rank=time") },
+		"slow":   func() { b.Open(url + "/report?rank=time&by=step&top=0&owner=payments") },
 		"long":   func() { b.Open(url + "/report?by=step&owner=" + long) },
 	} {
 		visit()

@@ -49,7 +49,7 @@ func filesWith(h *harness.Harness, storage *harness.Storage, pattern string) str
 	h.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: search}, spec: {restartPolicy: Never,
   volumes: [{name: claim, persistentVolumeClaim: {claimName: %s}}],
   containers: [{name: search, image: alpine, volumeMounts: [{name: claim, mountPath: /claim}],
-    command: [sh, -c, 'find /claim -type f -links 1 -exec grep -lE "%s" {} + | sed "s|.*/||" | sort -u']}]}}`, storage.Claims()[0], pattern))
+    command: [sh, -c, 'find /claim -type f -links 1 -exec grep -lE "%s" {} + | sed "s|.*/||" | sort']}]}}`, storage.Claims()[0], pattern))
 	h.Until("the search to end", func() bool { return h.Kubectl("get", "pod", "search", "-o", "jsonpath={.status.phase}") == "Succeeded" })
 	defer h.Kubectl("delete", "pod", "search")
 	return h.Kubectl("logs", "search")
@@ -67,10 +67,10 @@ const layeredPlugin = `
 const narrowNetwork = "\n- {name: overlay, image: 'docker:dind', privileged: true, commands: [ip link set eth0 mtu 1380]}"
 
 func TestAnUnchangedPluginKeepsItsLayersAndNoSecret(t *testing.T) {
-	h, storage, registry := withLayers(t, "256MiB")
+	h, storage, registry := withLayers(t, "64MiB")
 	base := h.NewImage("library/alpine")
 	plugin := func(name, settings string) string { return fmt.Sprintf(layeredPlugin, name, registry, base, settings) }
-	dockerfile := dronetest.File("Dockerfile", "ARG BASE\nFROM $BASE\n"+stamp+"COPY source.txt /\n"+
+	dockerfile := dronetest.File("Dockerfile", "ARG BASE\nFROM $BASE\n"+stamp+"COPY source.txt /\nRUN yes large-file | head -c 8000000 >/large\n"+
 		"RUN --mount=type=secret,id=token cat /stamp /source.txt /run/secrets/token && echo && echo mtu $(cat /sys/class/net/eth0/mtu)\n")
 	source := func(text string) dronetest.PushOption { return dronetest.File("source.txt", text+" source\n") }
 
@@ -89,17 +89,17 @@ func TestAnUnchangedPluginKeepsItsLayersAndNoSecret(t *testing.T) {
 	h.Lacks(stampOf(t, third, "build"), stampOf(t, first, "build"), stampOf(t, second, "afresh"))
 
 	// The brackets keep the secret out of the pod that searches.
-	if files := filesWith(h, storage, "opens-the-regi[s]try|^stamp-"); files != "stamp\n" {
-		t.Errorf("the claim should have the layers, and no file with the secret:\n%s", files)
+	files := filesWith(h, storage, "opens-the-regi[s]try|^stamp-|^large-file$")
+	if !regexp.MustCompile(`^(large\n){1,3}(stamp\n)+$`).MatchString(files) {
+		t.Errorf("the claim should have some of the four builds' layers, and no file with the secret:\n%s", files)
 	}
 }
 
-// layeredService takes the registry, the Dockerfile and a last command.
+// layeredService takes the registry, the Dockerfile and a last command. The service is a detached step, so that it follows the first.
 const layeredService = `
 volumes: [{name: socket, temp: {}}]
-services:
-- {name: docker, image: "docker:dind", privileged: true, command: [--insecure-registry, "%[1]s"], volumes: [{name: socket, path: /var/run}]}
-steps:
+steps:` + narrowNetwork + `
+- {name: docker, image: "docker:dind", detach: true, privileged: true, command: [--insecure-registry, "%[1]s"], volumes: [{name: socket, path: /var/run}]}
 - name: build
   image: docker:dind
   volumes: [{name: socket, path: /var/run}]
@@ -110,7 +110,7 @@ steps:
   - echo "$PASSWORD" | docker login --username builder --password-stdin %[1]s
   - echo "$FILE" | docker build --build-arg REGISTRY=%[1]s --tag app -
   - docker network create net
-  - docker run --name left --network net --volume data:/data app cat /stamp
+  - docker run --name left --network net --volume data:/data app cat /stamp /sys/class/net/eth0/mtu
   - %[3]s
 `
 
@@ -118,7 +118,7 @@ func TestADockerInDockerServiceKeepsItsLayersAndNothingElse(t *testing.T) {
 	h, _, registry := withLayers(t, "256MiB")
 	build := func(last string) *dronetest.Build {
 		built := buildWithLayers(t, h, fmt.Sprintf(layeredService, registry, dockerfileHead+stamp, last), dronetest.Trusted())
-		h.HasLines(built.Log("build"), "found nothing")
+		h.HasLines(built.Log("build"), "found nothing", "1380")
 		return built
 	}
 	first := build("docker run --detach --restart always app sleep 600")

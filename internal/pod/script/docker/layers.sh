@@ -24,11 +24,12 @@ open_layers() {
 	__refusal=$(take_layers 2>/dev/null) || { say "not used, as $__refusal." && return 1; }
 
 	__maker=$({ "$__dockerd" --version && echo "$1"; } | sha256sum)
-	[ "$(cat "$__home/maker" 2>/dev/null)" = "$__maker" ] || discard_layers
+	# For an fsGroup, the kubelet may have changed the group and the mode of every file, also in the layers.
+	[ "$({ stat -c %a "$__home/maker" && cat "$__home/maker"; } 2>/dev/null | tr '\n' ' ')" = "600 $__maker " ] || discard_layers
 	[ ! -d "$__data/tmp" ] || recover_layers || discard_layers
 	__was_empty=yes
 	[ ! -d "$__data/buildkit" ] || __was_empty=''
-	if ! { echo "$__maker" >"$__home/maker" && mount_layers; } 2>/dev/null; then
+	if ! { echo "$__maker" >"$__home/maker" && chmod 600 "$__home/maker" && mount_layers; } 2>/dev/null; then
 		unmount_layers
 		say "not used, as it cannot be mounted." && return 1
 	fi
@@ -52,7 +53,7 @@ take_layers() {
 
 # Docker's volumes stay on the node. They hold no layers, and a test's database could fill the cache.
 mount_layers() {
-	mkdir -p $__root/volumes "$__data/volumes" && chmod 0710 "$__data" &&
+	mkdir -p $__root/volumes "$__data/volumes" && chmod g-s,o= "$__data" &&
 		mount --bind $__root/volumes "$__data/volumes" && mount --rbind "$__data" $__root && __is_mounted=yes
 }
 

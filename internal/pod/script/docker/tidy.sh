@@ -17,8 +17,11 @@ tidy_and_stop() {
 
 # recover_layers tidies after a daemon that was killed, with one that no client knows.
 recover_layers() {
-	# Docker would start some of these again.
-	[ -z "$(ls -A "$__data/containers")" ] && rm -rf "$__data/swarm" "$__data/plugins" && mount_layers || return 1
+	# Docker would start these again. Only it can remove a container's own layer.
+	for __file in "$__data"/containers/*/hostconfig.json; do
+		[ ! -e "$__file" ] || sed -i 's/"RestartPolicy":{"Name":"[a-z-]*"/"RestartPolicy":{"Name":"no"/' "$__file" || return
+	done
+	rm -rf "$__data/swarm" "$__data/plugins" && mount_layers || return
 	__client_socket=unix:///var/run/drone-layers.sock
 	"$__dockerd" --host $__client_socket --bridge none --iptables=false &
 	__recovering=$! __tries=600

@@ -89,7 +89,7 @@ func leadToAChart(t *testing.T, b *Browser) {
 			step = historytest.Killed(step, quantity.GiB)
 		}
 		stage := historytest.Stage("rich/api", now, step)
-		stage.Build, stage.Link = int64(i+1), "https://drone.example.com"
+		stage.Build, stage.Link = int64(i+1), "https://drone.example.com/rich/api"
 		source.Add(stage)
 	}
 	source.Add(historytest.Stage("lean/app", now, historytest.Step("test", time.Hour, size(500, 512), size(400, 512))))

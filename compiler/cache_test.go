@@ -289,7 +289,7 @@ steps:
 		switch {
 		case m.Name == "home-dirs" && !m.ReadOnly:
 			added = append(added, m.MountPath)
-		case m.ReadOnly:
+		case m.ReadOnly && m.SubPath != "":
 			named = append(named, m.Name+" "+path.Base(m.SubPath))
 		}
 	}

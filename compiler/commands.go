@@ -23,11 +23,13 @@ func setCommands(d *draft) error {
 		setReadiness(d, s, atTurn)
 		if s.hasScript() {
 			files = append(files, setScript(d, s, atTurn))
+		} else if d.launchesClone(s) {
+			files = append(files, cloneScript(d, s))
 		} else if err := setArguments(s); err != nil {
 			return err
 		}
 	}
-	if len(files) == 0 {
+	if len(files) == 0 && !slices.ContainsFunc(d.steps, d.wantsProbe) {
 		return nil
 	}
 	if !d.onWindows() {

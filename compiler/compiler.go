@@ -70,7 +70,7 @@ func compile(in Input) (*plan.Plan, error) {
 		applyPatch,
 		dropReadOnlyMounts,
 		divertPlaceholders,
-		watchKills,
+		addProbes,
 		planClaim,
 		checkRestricted,
 		checkObjectSizes,

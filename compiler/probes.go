@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
@@ -32,22 +31,4 @@ func setReadiness(d *draft, s *step, workingDir string) {
 		probe.Exec = &corev1.ExecAction{Command: []string{"/bin/sh", "-c", escape(command)}}
 	}
 	s.container.StartupProbe, s.ReadyWithin = probe, ready.Timeout
-}
-
-// watchKills lets the runner see that a service with no launcher has lost a process for lack of memory.
-// A privileged one gets no such probe, which would run a shell there in an environment of the pipeline's.
-// It follows the policy's patch, whose own probe would merge with this one.
-func watchKills(d *draft) error {
-	for i, s := range d.steps {
-		container := &d.pod.Spec.Containers[i]
-		if d.Config.Engine.Measure && s.Detached && !s.hasScript() && !d.onWindows() && !plan.IsPrivileged(*container) && container.ReadinessProbe == nil {
-			container.ReadinessProbe = &corev1.Probe{
-				ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: script.KillWatch()}},
-				TimeoutSeconds: int32(seconds(d.podDeadline())), //nolint:gosec // At most a year.
-				// The kubelet also tries it whenever it looks at the pod. In an image with no shell, each try costs an event.
-				PeriodSeconds: 60,
-			}
-		}
-	}
-	return nil
 }

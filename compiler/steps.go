@@ -91,7 +91,7 @@ func (in Input) cloneStep() *step {
 		Resources: clone.Resources,
 		Warnings:  clone.Warnings,
 	})
-	s.isClone, s.runs, s.When = true, !in.NoClone || in.Tree != nil, plan.Always
+	s.isClone, s.Clone, s.runs, s.When = true, true, !in.NoClone || in.Tree != nil, plan.Always
 	return s
 }
 

@@ -17,7 +17,10 @@ func withTree(t *testing.T, body string) compiler.Input {
 
 func TestAWorkingTreeChangesOnlyWhatTheCloneStepRuns(t *testing.T) {
 	const body = "steps: [{name: a, image: alpine, commands: [ls], depends_on: [clone]}, {name: b, image: alpine}]\n"
-	cloned, local := compile(t, input(t, body)), compile(t, withTree(t, body))
+	cloning, uploading := input(t, body), withTree(t, body)
+	// Measuring would have the launcher run the clone.
+	cloning.Config.Engine.Measure, uploading.Config.Engine.Measure = false, false
+	cloned, local := compile(t, cloning), compile(t, uploading)
 	receiver := &local.Pod.Spec.Containers[0]
 	equal(t, "its input", []bool{receiver.Stdin, receiver.StdinOnce, local.Tree != nil}, []bool{true, true, true})
 	mentions(t, receiver.Command, "tar -x", "$${repository")

@@ -45,6 +45,7 @@ func TestSecretsReachOnlyTheStepsThatNameThem(t *testing.T) {
 	in.Secrets = map[string]compiler.Secret{"a/b": {Value: "first-value"}, "a b": {Value: "second-value"}, "gone": {Missing: "is withheld"}}
 	in.Variables = []compiler.Variable{{Name: "KEY", Value: "third-value", Masked: true}, {Name: "OPEN", Value: "plain"}}
 	in.Registries = []*drone.Registry{{Address: "example.com", Username: "user", Password: "fourth-value"}}
+	in.Config.Engine.Measure = false // which needs the scripts' Secret
 	p := compile(t, in)
 
 	a := environment(t, p, "a")

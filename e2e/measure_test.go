@@ -34,6 +34,7 @@ type stepLine struct {
 	LowerBound bool  `json:"cpu.lower_bound"`
 	Memory     int64 `json:"memory.used"`
 	Workspace  int64
+	Layers     int64
 	Kills      int64 `json:"oom_kills"`
 }
 
@@ -207,7 +208,7 @@ steps:
 - name: test
   image: postgres
   environment: {PGPASSWORD: open}
-  commands: ["psql -h db -U postgres -c \"SELECT length(repeat('x', n)) FROM generate_series(500000000, 500000000) n\""]
+  commands: ["until [ -s /run/drone-scripts/services/1 ]; do sleep 0.1; done", "psql -h db -U postgres -c \"SELECT length(repeat('x', n)) FROM generate_series(500000000, 500000000) n\""]
 `)
 
 	h.Expect(build, "failure")
@@ -216,9 +217,12 @@ steps:
 		h.Contains(harness.Notes(build.Log(step)), `service "db"`, "ran out of memory", "128MiB")
 	}
 	h.Lacks(harness.Notes(build.Log("test")), `service "web"`)
-	if db, web := awaitStepLine(t, h, daemon, build, "db"), awaitStepLine(t, h, daemon, build, "web"); db.Kills < 1 || web.Kills > 0 {
+	db, web := awaitStepLine(t, h, daemon, build, "db"), awaitStepLine(t, h, daemon, build, "web")
+	if db.Kills < 1 || web.Kills > 0 {
 		t.Errorf("the database has %d kills, and the sound service %d", db.Kills, web.Kills)
 	}
+	// PostgreSQL has changed its user, so only the step can have passed this on.
+	expectMiB(t, "the database's memory", db.Memory, 5, 128)
 }
 
 // metricsShow reports whether metrics.k8s.io has figures of the pod's containers, each above so much memory.
@@ -232,11 +236,13 @@ func metricsShow(t *testing.T, h *harness.Harness, pod string, containers int, l
 	return len(slices.DeleteFunc(found.Containers, small)) == containers
 }
 
-// It is alone because metrics-server drops a node that takes 10 s to answer, as one with all other tests on it does.
-func TestPluginsAndServicesAreMeasuredByMetricsServer(t *testing.T) {
-	harness.Repeat(t, harness.OnCgroupV2)
+// A policy's probes take the place of the runner's, and one fails as it would with no shell. The test is alone because metrics-server
+// drops a node that takes 10 s to answer, as one with all other tests on it does.
+func TestAContainerThatNoProbeRunsInIsMeasuredByMetricsServer(t *testing.T) {
 	h := harness.New(t, harness.Alone())
 	api := h.APIProxy(harness.FullRole())
+	h.Setenv("DRONE_POLICY_FILE", h.WriteFile("policy.yml", "name: default\npatch: {spec: {containers: ["+
+		"{name: service, readinessProbe: {exec: {command: ['true']}}}, {name: plugin, readinessProbe: {exec: {command: [no-shell]}}}]}}"))
 	daemon := h.Daemon(jsonLogs, api.Env)
 	witness := h.Witness()
 	release := witness.Hold("plugin")
@@ -265,19 +271,46 @@ steps:
 	}
 }
 
-func TestUnderTheOldRolePluginsRunUnmeasuredAndTheLogSaysWhy(t *testing.T) {
+// The plugin has freed its memory when it is released, so that its figure is right however late a busy node starts the probe.
+// It is in the middle of a line and of a card meanwhile. The privileged one sees the cgroups of the whole node.
+func TestUnderTheOldRoleEveryContainerIsMeasuredFromItsOwnCgroup(t *testing.T) {
+	harness.Repeat(t, harness.OnCgroupV2)
 	t.Parallel()
 	h := harness.New(t)
 	daemon := h.DaemonAs(harness.OldRole(), jsonLogs)
 	witness := h.Witness()
 	release := witness.Hold("plugin")
-	build := h.Build(fmt.Sprintf("steps:\n- {name: plugin, image: alpine, command: [sh, -c, %q]}\n", witness.Command("plugin")))
-	daemon.WaitOutput("no permission to list pods.metrics.k8s.io, so plugins and services are not measured")
+	plugin := "printf 'half a ' >&2; printf '\x1b]1338;eyJkYXRhI' >$DRONE_CARD_PATH; { " + holding(300, "sleep 3") + "; } 2>/dev/null; " +
+		witness.Command("plugin") + " >/dev/null; echo 'jp7ImEiOjF9fQ==\x1b]0m' >$DRONE_CARD_PATH; echo line >&2"
+	build := h.Build(fmt.Sprintf(`
+clone: {}
+services:
+- {name: privileged, image: alpine, privileged: true, command: [sh, -c, %q]}
+steps:
+- {name: plugin, image: alpine, command: [sh, -c, %q]}
+- {name: no-shell, image: lab/noshell}
+`, holding(60, "sleep 600"), plugin), dronetest.Trusted())
+	witness.Wait("plugin")
+	awaitReport(h, build, "plugin", "peak", 300*quantity.MiB)
+	awaitReport(h, build, "privileged", "held", 60*quantity.MiB)
 
 	release()
 
 	h.Expect(build, "success")
-	if line := awaitStepLine(t, h, daemon, build, "plugin"); line.Memory >= 0 {
-		t.Errorf("the plugin has the figures %+v", line)
+	for step, want := range map[string][2]int64{"clone": {0, 30}, "plugin": {255, 345}, "privileged": {51, 75}} {
+		line := awaitStepLine(t, h, daemon, build, step)
+		expectMiB(t, "the memory of "+step, line.Memory, want[0], want[1])
+		if line.CPUUsed < 0 || line.Memory == 0 {
+			t.Errorf("%s has %+v", step, line)
+		}
+	}
+	h.HasLines(build.Log("no-shell"), "hello-without-a-shell")
+	if line := awaitStepLine(t, h, daemon, build, "no-shell"); line.Memory >= 0 {
+		t.Errorf("an image with no shell has the figures %+v", line)
+	}
+	// The end of the card's line may come between the halves, as it would in a terminal.
+	printed := strings.ReplaceAll(harness.Printed(build.Log("plugin")), "\n", "")
+	if card := build.Card("plugin"); printed != "half a line" || card != `{"a":1}` {
+		t.Errorf("the plugin has printed %q, and has the card %q", printed, card)
 	}
 }

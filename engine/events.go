@@ -46,8 +46,8 @@ func (e *eventLog) collect(ctx context.Context) {
 func (e *eventLog) selector() string { return "involvedObject.uid=" + string(e.watcher.view().UID) }
 
 func (e *eventLog) add(event *corev1.Event, gone bool) {
-	// The pod's own Secrets are missing for a moment by design.
-	if gone || strings.Contains(event.Message, `secret "`+e.api.name) {
+	// By design, the pod's own Secrets are missing for a moment, and its probes fail.
+	if gone || event.Reason == "Unhealthy" || strings.Contains(event.Message, `secret "`+e.api.name) {
 		return
 	}
 	defer e.watcher.wake()
@@ -99,7 +99,7 @@ func (e *eventLog) failureOf(container string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, event := range e.list {
-		if event.Type == corev1.EventTypeWarning && event.Reason != "Unhealthy" && event.InvolvedObject.FieldPath == "spec.containers{"+container+"}" {
+		if event.Type == corev1.EventTypeWarning && event.InvolvedObject.FieldPath == "spec.containers{"+container+"}" {
 			return event.Message
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
@@ -26,7 +25,7 @@ const (
 )
 
 // meter keeps what each of a pod's containers has used so far: the last report
-// of its launcher, or the readings of metrics.k8s.io where it has none.
+// of its launcher or its probe, or the readings of metrics.k8s.io where neither runs.
 type meter struct {
 	enabled bool
 	api     podAPI
@@ -116,6 +115,12 @@ func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {
 	return sample, ok
 }
 
+// isSampled reports whether the step has figures from its own cgroup.
+func (m *meter) isSampled(step plan.Step) bool {
+	sample, ok := m.reported(step)
+	return ok && !sample.Coarse
+}
+
 // finish notes a step's end, and gives its final figures, or nil if nothing is known of it.
 func (m *meter) finish(step plan.Step) *usage.Sample {
 	m.mu.Lock()
@@ -130,9 +135,12 @@ func (m *meter) finish(step plan.Step) *usage.Sample {
 	case !ok:
 		return nil
 	}
-	// The last reading can be minutes old: metrics-server leaves out a whole pod while one of its containers is new.
-	if sample.Coarse {
-		sample = sample.Over(max(sample.Elapsed, ranFor(now.own(step))))
+	// The last figures can be minutes old. metrics-server leaves out a whole pod while one
+	// of its containers is new, a probe can be killed, and a service's report needs a step to pass it on.
+	ran := ranFor(now.own(step))
+	if sample.Coarse || step.Token == "" && sample.Elapsed > 0 && isStale(sample, ran) {
+		sample = sample.Over(max(sample.Elapsed, ran))
+		sample.Coarse = true
 	}
 	// A step can forge its figures, but it is no older than its pod.
 	age := time.Since(now.CreationTimestamp.Add(-clocksDiffer))
@@ -163,15 +171,10 @@ func (m *meter) kills(now view, step plan.Step) int64 {
 	}
 	sample, _ := m.reported(step)
 	state := now.own(step)
-	if now.IsOOMKill(step, state.Terminated) || state.Running != nil && now.status(step).Ready && hasKillWatch(now, step) {
+	if now.IsOOMKill(step, state.Terminated) || state.Running != nil && now.status(step).Ready && now.hasProbe(step) {
 		return max(sample.Kills, 1)
 	}
 	return max(sample.Kills, 0)
-}
-
-func hasKillWatch(now view, step plan.Step) bool {
-	probe := containerOf(now, step).ReadinessProbe
-	return probe != nil && probe.Exec != nil && script.IsKillWatch(probe.Exec.Command)
 }
 
 func containerOf(now view, step plan.Step) corev1.Container {
@@ -185,12 +188,12 @@ func containerOf(now view, step plan.Step) corev1.Container {
 func (m *meter) awaitServices(ctx context.Context) {
 	m.watcher.until(ctx, killsKnownWithin, func(now view) bool {
 		return !m.enabled || now.fault != nil || !slices.ContainsFunc(now.Steps, func(step plan.Step) bool {
-			return step.Detached && (step.Token != "" || hasKillWatch(now, step)) && now.own(step).Running != nil && m.kills(now, step) == 0
+			return step.Detached && (step.Token != "" || now.hasProbe(step)) && now.own(step).Running != nil && m.kills(now, step) == 0
 		})
 	})
 }
 
-// poll reads the figures of a running container that has no launcher, until ctx ends.
+// poll reads the figures of a running container that has no launcher, until ctx ends or its probe reports.
 // It looks twice in the life of each shared list, so as to miss none.
 func (m *meter) poll(ctx context.Context, step plan.Step) {
 	if !m.enabled || step.Token != "" {
@@ -204,7 +207,7 @@ func (m *meter) poll(ctx context.Context, step plan.Step) {
 		case <-time.After(pause):
 		}
 		running := m.watcher.view().own(step).Running
-		if running == nil {
+		if running == nil || m.isSampled(step) {
 			return
 		}
 		pod := m.api.client.Usage.Of(ctx, m.api.namespace, m.api.name)
@@ -215,7 +218,7 @@ func (m *meter) poll(ctx context.Context, step plan.Step) {
 			if container.Name == step.Container && series.Add(usage.Reading{
 				Age: pod.Timestamp.Sub(running.StartedAt.Time), Window: pod.Window.Duration,
 				Cores: container.Usage.Cpu().AsApproximateFloat64(), WorkingSet: container.Usage.Memory().Value(),
-			}) {
+			}) && !m.isSampled(step) {
 				m.report(step, series.Sample())
 			}
 		}

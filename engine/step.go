@@ -82,7 +82,12 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	if turn.Step.Token != "" {
 		scanner := script.NewScanner(out, turn.Step.Token, turn.Step.Retries+1, script.Handlers{
 			Begun: run.onOpening, Used: run.onReport, Tried: run.tries.ended, Opened: run.onOpen, Closed: run.onClosing, Error: turn.LauncherError,
+			Relayed: p.onRelayed,
 		})
+		defer scanner.Flush()
+		out = scanner
+	} else if token, _ := p.watcher.view().probeOf(turn.Step); token != "" {
+		scanner := script.NewScanner(out, token, 0, script.Handlers{Used: func(used usage.Sample) { p.onProbe(turn.Step, used) }, Relayed: p.onRelayed})
 		defer scanner.Flush()
 		out = scanner
 	}
@@ -92,6 +97,7 @@ func (p *Pod) Run(ctx context.Context, turn Turn) (Exit, error) {
 	follower := p.follow(turn.Step, out, turn.Log, run.backlog)
 	defer follower.stop()
 	p.spawn(func(context.Context) { run.afterStart(ctx) })
+	p.spawn(func(context.Context) { p.hurryProbe(ctx, turn.Step) })
 	p.spawn(func(context.Context) { p.meter.poll(ctx, turn.Step) })
 	if p.plan.Tree != nil && turn.Step.Number == 1 {
 		return p.awaitUpload(ctx, run, follower)

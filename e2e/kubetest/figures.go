@@ -1,6 +1,18 @@
 package kubetest
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
+
+// Report has a held step's launcher or probe print a line, as in "used held=1024".
+func (c *Cluster) Report(step, line string) {
+	c.inStep(step, func(p *process) {
+		if token := cmp.Or(p.token, p.probeToken); token != "" {
+			p.print("\x1edrone:" + token + " " + line)
+		}
+	})
+}
 
 // Pass ends a held step with a closing line that has these figures, as in "held=1024 shared=512".
 func (c *Cluster) Pass(step, figures string) {

@@ -33,7 +33,9 @@ type process struct {
 	oomKilled    bool
 	// step is empty until the process has begun. Only a script has a token.
 	step, token string
-	lines       []line
+	// probeToken is that of the runner's probe, which reports only when a test says so.
+	probeToken string
+	lines      []line
 	// message is what it has written to its termination log.
 	message     string
 	createdWith int64
@@ -124,6 +126,9 @@ func (c *Cluster) syncContainer(pod *corev1.Pod, index int) corev1.ContainerStat
 		c.processes[key] = &process{id: len(c.processes) + 1, startedAt: time.Now()}
 		if len(container.Command) > 0 && !isPlaceholder(container) {
 			c.processes[key].token = script.Token(pod.Name, container.Name)
+		}
+		if probe := container.ReadinessProbe; probe != nil && probe.Exec != nil {
+			c.processes[key].probeToken, _ = script.ReadProbe(probe.Exec.Command)
 		}
 	}
 	p := c.processes[key]

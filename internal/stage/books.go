@@ -186,7 +186,7 @@ func (b *books) remember(holding context.Context, stage history.Stage) {
 	if b.hasServer {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
 	}
-	log, counts := b.stage.log, newLateCounts(b.stage, b.pods.live)
+	log, counts := b.stage.log, newLateCounts(b.stage, b.pods.live, b.ledger().Disk())
 	b.counting.Go(func() {
 		defer failure.Recover(log, func(*failure.Failure) {})
 		counts.addTo(holding, &stage)

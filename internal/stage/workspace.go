@@ -9,6 +9,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 )
 
 // countWithin leaves the kubelet time to show the end of a container that has counted for as long as it may.
@@ -18,11 +19,13 @@ const countWithin = script.MaxLateCount + 5*time.Second
 type lateCounts struct {
 	live  *livePod
 	steps []plan.Step
-	log   *logrus.Entry
+	// disk is what the steps had measured by their ends.
+	disk need.Disk
+	log  *logrus.Entry
 }
 
-func newLateCounts(stage *current, live *livePod) lateCounts {
-	counts := lateCounts{live: live, log: stage.log}
+func newLateCounts(stage *current, live *livePod, disk need.Disk) lateCounts {
+	counts := lateCounts{live: live, disk: disk, log: stage.log}
 	if live == nil || stage.plan.Sizes.WorkspaceOnClaim() {
 		return counts
 	}
@@ -44,10 +47,11 @@ func (c lateCounts) addTo(ctx context.Context, stage *history.Stage) {
 		limit = countWithin
 	}
 	size, isWhole := c.live.LateCounts(ctx, c.steps, limit)
-	stage.Disk = max(stage.Disk, size)
+	c.disk.Workspace = max(c.disk.Workspace, size)
+	stage.Disk = c.disk.Total()
 	switch {
 	case isWhole:
-		c.log.WithField("workspace", stage.Disk).Info("counted the workspace in the background")
+		c.log.WithField("workspace", c.disk.Workspace).Info("counted the workspace in the background")
 	case limit > 0 && ctx.Err() == nil:
 		c.log.Warnf("the workspace was not counted within %s, so the disk that is learned may be too small. Request ephemeral-storage in one of the pipeline's steps", script.MaxLateCount)
 	}

@@ -39,8 +39,6 @@ func (p Pod) EndedWithoutClosing(step plan.Step, end *corev1.ContainerStateTermi
 	return p.Ended(step, end)
 }
 
-func isClone(step plan.Step) bool { return step.Name == plan.CloneStep && step.Token == "" }
-
 // launcherShell is how runc and crun quote the program of a step that has a script.
 var launcherShell = []string{`"/bin/sh"`, "`/bin/sh`"}
 

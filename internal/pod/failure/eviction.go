@@ -88,13 +88,11 @@ func (p Pod) evictionCure(words string) (whose, cure string) {
 }
 
 func (p Pod) diskTooSmall() int64 {
-	var workspace int64
+	var uses []need.Use
 	for _, step := range p.Steps {
-		if !p.Sizes.WorkspaceOnClaim() {
-			workspace = max(workspace, p.use(step).Workspace)
-		}
+		uses = append(uses, p.use(step))
 	}
-	return need.DiskTooSmall(p.sum(corev1.ResourceEphemeralStorage, requestsOf), workspace)
+	return need.DiskTooSmall(p.sum(corev1.ResourceEphemeralStorage, requestsOf), need.DiskOf(uses, p.Sizes.WorkspaceOnClaim()).Total())
 }
 
 // shortOfMemory names the running step that was furthest beyond its request.
@@ -134,7 +132,7 @@ func (p Pod) isOOMKilled(step plan.Step) bool {
 // stepWithMost passes over the clone step where another has as much.
 func (p Pod) stepWithMost(figure func(plan.Step) int64) plan.Step {
 	steps := p.Steps
-	if len(steps) > 1 && isClone(steps[0]) {
+	if len(steps) > 1 && steps[0].Clone {
 		steps = slices.Concat(steps[1:], steps[:1])
 	}
 	return slices.MaxFunc(steps, func(a, b plan.Step) int { return cmp.Compare(figure(a), figure(b)) })

@@ -92,7 +92,7 @@ func Pull(step plan.Step, words string) *Failure {
 
 // latestCure is for an image that was built on the node, or whose registry is away.
 func latestCure(step plan.Step) string {
-	if isClone(step) || !strings.HasSuffix(step.Image, ":latest") {
+	if step.Clone || !strings.HasSuffix(step.Image, ":latest") {
 		return ""
 	}
 	return " The node's own copy of a latest image serves only with pull: if-not-exists."

@@ -117,7 +117,7 @@ func (p Pod) raiseRequest(step plan.Step, r quantity.Resource, to int64) string 
 }
 
 func key(step plan.Step, kind string, r quantity.Resource) string {
-	if isClone(step) {
+	if step.Clone {
 		return fmt.Sprintf("clone.resources.%s.%s", kind, r)
 	}
 	return fmt.Sprintf("resources.%s.%s of %s", kind, r, text.Quote(step.Name))

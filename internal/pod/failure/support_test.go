@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	cloneStep = plan.Step{Name: "clone", Container: "clone", Image: "drone/git"}
+	cloneStep = plan.Step{Name: "clone", Container: "clone", Image: "drone/git", Clone: true}
 	testStep  = plan.Step{Name: "Unit tests", Container: "unit-tests", Image: "golang:1", Token: "token"}
 )
 

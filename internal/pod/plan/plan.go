@@ -68,6 +68,8 @@ type Step struct {
 	When     When
 	OnFail   OnFail
 	Detached bool
+	// Clone is true of the step that the runner adds, and not of a pipeline's own with that name.
+	Clone bool
 	// Once means that the step rules out a rerun from its turn on, and Hazard says why.
 	Once   bool
 	Hazard Hazard
@@ -78,7 +80,7 @@ type Step struct {
 	ReadyWithin time.Duration
 	Start       Start
 	// Token marks the closing line of the step's script. It is empty for a
-	// step that prints none: one with no commands, or on Windows.
+	// step that no launcher starts: a plugin, a service with no commands, or any on Windows.
 	Token string
 	// Timeout bounds each try, unless it is zero. TimeoutIsDefault means that a policy has set it.
 	Timeout          time.Duration

@@ -23,6 +23,10 @@ const (
 	kindBegins kind = "begins"
 	// kindUsed has the figures so far. figures.go lists them.
 	kindUsed kind = "used"
+	// kindRelayed has the figures of a service, whose number is in step.
+	kindRelayed kind = "relayed"
+	// kindStored has layers_kib, the most that a Docker daemon has had on the node's disk.
+	kindStored kind = "stored"
 	// kindTried ends a try, and has number, code, timed_out and decision.
 	kindTried kind = "tried"
 	// kindOpen comes when a step has failed and stays open. It has code, seconds, and the final figures.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -201,32 +200,6 @@ func TestAStepPassesWhereNothingCanBeMeasuredOrTheFiguresAreNoNumbers(t *testing
 				}
 				b.start(Step{Measure: true, Commands: []string{"/bin/sleep 0.7; echo hi"}}, "PATH=/nowhere")
 				b.expect("+ /bin/sleep 0.7; echo hi\nhi\n", 0)
-			})
-		})
-	}
-}
-
-func TestTheKillWatchPassesOnlyOnceAProcessWasKilled(t *testing.T) {
-	for file, counts := range map[string]string{
-		"memory.events":             "oom 3\noom_kill %d\noom_group_kill 0\n",
-		"memory/memory.oom_control": "oom_kill_disable 1\nunder_oom 1\noom_kill %d\n",
-	} {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			inEachShell(t, func(t *testing.T, b *box) {
-				b.put(file, fmt.Sprintf(counts, 0))
-				command := KillWatch()
-				watch := exec.CommandContext(t.Context(), b.shell, command[1], strings.ReplaceAll(command[2], "/sys/fs/cgroup", b.root))
-				watch.Env = []string{"PATH=/nowhere", "SHELLOPTS=errexit:nounset"}
-				b.must(watch.Start())
-				ended := make(chan error, 1)
-				go func() { ended <- watch.Wait() }()
-				select {
-				case err := <-ended:
-					t.Fatalf("it has ended with %v before any kill", err)
-				case <-time.After(700 * time.Millisecond):
-				}
-				b.put(file, fmt.Sprintf(counts, 10))
-				b.must(<-ended)
 			})
 		})
 	}

@@ -3,6 +3,7 @@ package script
 import (
 	"strings"
 
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 )
 
@@ -20,6 +21,8 @@ type Handlers struct {
 	Begun func(whole bool)
 	// Used gets what the step has used so far.
 	Used func(usage.Sample)
+	// Relayed gets what the service with that number has used so far.
+	Relayed func(step int, used usage.Sample)
 	// Tried is called after each try of a step that has a timeout or retries.
 	Tried func(Try)
 	// Opened is called if the step has failed and stays open, after Used has had its final figures.
@@ -74,6 +77,12 @@ func (p *progress) reported(kind kind, f fields) {
 	case kindUsed:
 		p.begin(false)
 		tell(p.on.Used, p.addFigures(f))
+	case kindRelayed:
+		p.relay(f)
+	case kindStored:
+		p.used.Layers = max(p.used.Layers, f.size("layers_kib", quantity.KiB, maxWorkspace))
+		p.used.Filesystems = usage.Filesystems{} // that look is old by now
+		tell(p.on.Used, p.used)
 	case kindTried:
 		p.begin(false)
 		try, isNew := p.tries.add(f, p.used)
@@ -105,8 +114,16 @@ func (p *progress) begin(whole bool) {
 func (p *progress) addFigures(f fields) usage.Sample {
 	sample := p.tries.sample(f)
 	sample.Memory, sample.Workspace = max(sample.Memory, p.used.Memory), max(sample.Workspace, p.used.Workspace)
+	sample.Layers = p.used.Layers
 	p.used = sample
 	return sample
+}
+
+func (p *progress) relay(f fields) {
+	step, hasStep := f.integer("step")
+	if hasStep && p.on.Relayed != nil {
+		p.on.Relayed(step, f.sample())
+	}
 }
 
 func (p *progress) close(f fields) {

@@ -4,6 +4,7 @@
 //	shell.go, powershell.go  a step's own script, made from its commands
 //	launcher/main.sh         the launcher, which starts, measures, times and retries that script
 //	open.go                  how a step that has failed stays open, and is entered
+//	probe.go                 the launcher's sampler alone, beside an image's own program
 //	signal.go                the start signal, from the runner to the launcher
 //	line.go                  the format of all that the launcher reports, and its parser
 //	scanner.go, progress.go  take those lines out of a step's output, and say what they mean
@@ -31,6 +32,8 @@ type Step struct {
 	Number    int
 	Token     string
 	Commands  []string
+	// Program, in place of Commands, is the image's own. It is not echoed, and gets the clone credentials as variables.
+	Program string
 	// Workspace is where no credentials may be written, and what Measure sizes.
 	Workspace string
 	// WorkingDir, if set, is made and entered at the step's turn.

@@ -57,7 +57,7 @@ trap '[ $? -eq 0 ] || drone_tmate || :' EXIT
 func (s Step) shell() string {
 	var text strings.Builder
 	// The launcher reads the lines of comment at the top.
-	fmt.Fprintf(&text, "# %s %t %t %s", s.Token, s.Gated, s.Measure, oneField(s.Workspace))
+	fmt.Fprintf(&text, "# %s %t %t %t %s", s.Token, s.Gated, s.Measure, s.Program == "", oneField(s.Workspace))
 	if s.Timeout > 0 || s.Retries > 0 {
 		fmt.Fprintf(&text, " %.0f %d", s.Timeout.Seconds(), s.Retries)
 	}
@@ -80,6 +80,9 @@ func (s Step) shell() string {
 	}
 	if s.Tmate {
 		text.WriteString(tmateOpening)
+	}
+	if s.Program != "" {
+		text.WriteString("exec " + shellQuote(s.Program) + "\n")
 	}
 	text.WriteString("set -e\n")
 	for i, enclosed := range enclosures(s.Commands) {

@@ -45,6 +45,7 @@ func (s Stage) StepFields(number int) logrus.Fields {
 	}
 	add("memory.used", use.Memory, 0)
 	add("workspace", use.Workspace, 0)
+	add("layers", use.Layers, 1)
 	add("oom_kills", use.Kills, 0)
 	add("retries", int64(step.Retried), 1)
 	return fields

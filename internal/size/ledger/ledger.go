@@ -42,16 +42,13 @@ type Stage struct {
 
 // History gives the stage's figures. The caller adds which stage it is, and how it ended.
 func (s Stage) History() history.Stage {
-	out := history.Stage{Disk: -1, Spent: s.Timeline.Totals()}
-	for i, step := range s.Steps {
+	out := history.Stage{Disk: s.Disk().Total(), Spent: s.Timeline.Totals()}
+	for i := range s.Steps {
 		if !s.ran(i) || i >= len(s.Sizes.Steps) {
 			continue
 		}
 		run := s.historyStep(i)
 		out.Steps, out.Used = append(out.Steps, run), out.Used.Plus(run.Used)
-		if !s.Sizes.WorkspaceOnClaim() {
-			out.Disk = max(out.Disk, useOf(step).Workspace)
-		}
 	}
 	if s.Shortage.Resource == quantity.Storage {
 		out.DiskTooSmall = need.DiskTooSmall(s.Sizes.Total.Storage, out.Disk)
@@ -69,6 +66,17 @@ func (s Stage) History() history.Stage {
 	out.IfPeak = instead(func(in *sizing.Input) { in.Reserve = sizing.Peak })
 	out.IfUnwritten = instead(removeWritten)
 	return s.withEarlier(out)
+}
+
+// Disk gives what the steps have taken of their node's disk.
+func (s Stage) Disk() need.Disk {
+	var uses []need.Use
+	for i, step := range s.Steps {
+		if s.ran(i) && i < len(s.Sizes.Steps) {
+			uses = append(uses, useOf(step))
+		}
+	}
+	return need.DiskOf(uses, s.Sizes.WorkspaceOnClaim())
 }
 
 // removeWritten removes the requests for which the history has a figure.

@@ -150,9 +150,3 @@ func (f Facts) IsCauseGuessed() bool {
 
 // IsNearLimit reports whether an amount is within a fifth of a limit that is set.
 func IsNearLimit(amount, limit int64) bool { return limit > 0 && amount >= limit-limit/5 }
-
-// minDiskTooSmall lets a pod that reserved no disk get some after an eviction.
-const minDiskTooSmall = 512 * quantity.MiB
-
-// DiskTooSmall gives the disk that a pod needs more than, once its node has evicted it for disk.
-func DiskTooSmall(reserved, workspace int64) int64 { return max(reserved, workspace, minDiskTooSmall) }

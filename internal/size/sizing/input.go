@@ -79,7 +79,7 @@ type Input struct {
 	Learn Learn
 	// Unrecorded means that the stage is added to no history, so nothing corrects a guess.
 	Unrecorded bool
-	// Disk is what the stage's workspace has needed.
+	// Disk is what the stage's workspace and its image builds have needed.
 	Disk Learned
 	// WorkspaceOnClaim means that the workspace takes none of the pod's ephemeral storage.
 	WorkspaceOnClaim bool

@@ -83,7 +83,8 @@ func (l Learned) mayBeLow(r quantity.Resource) bool {
 
 // learnedDisk is a floor for the pod, unless the pipeline says how much disk it needs.
 func learnedDisk(in Input) int64 {
-	if in.Learn != Apply || in.writesStorage() || in.WorkspaceOnClaim {
+	buildsImages := slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Kind == ImageBuilder })
+	if in.Learn != Apply || in.writesStorage() || in.WorkspaceOnClaim && !buildsImages {
 		return 0
 	}
 	return min(max(in.Disk.Request.Storage, 0), maxAmount)

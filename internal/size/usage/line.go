@@ -12,8 +12,8 @@ const (
 	// A step that stays below both is trivial.
 	notableMemory  = 32 * quantity.MiB
 	notableCPUTime = 1000 // milliseconds
-	// A smaller workspace hardly matters to a node's disk.
-	largeWorkspace = 512 * quantity.MiB
+	// Less hardly matters to a node's disk.
+	largeOnDisk = 512 * quantity.MiB
 )
 
 // Report is what ends a step's log, without a last newline: nothing for a trivial
@@ -43,8 +43,11 @@ func line(step Step) string {
 	if files := step.Run.Files; files > 0 {
 		said += " " + quantity.Memory.About(files) + " of that memory is files that earlier steps left in memory volumes or /dev/shm."
 	}
-	if size := step.Use.Workspace; size >= largeWorkspace {
+	if size := step.Use.Workspace; size >= largeOnDisk {
 		said += " The workspace reached " + quantity.Storage.About(size) + "."
+	}
+	if size := step.Use.Layers; size >= largeOnDisk {
+		said += " Docker's layers took " + quantity.Storage.About(size) + " of the node's disk."
 	}
 	return said
 }

@@ -56,7 +56,8 @@ func bars(steps []Step, r quantity.Resource, title string) string {
 // new requests may take away, so that one round of edits is enough.
 func edits(steps []Step, sizes sizing.Result) string {
 	var out strings.Builder
-	needed, holder := false, workspaceHolder(steps, sizes)
+	disk := diskOf(steps, sizes)
+	needed, holder := false, diskHolder(steps, sizes, disk)
 	for i, step := range steps {
 		if step.Run.Quality.IsKilled() {
 			needed = true
@@ -65,8 +66,8 @@ func edits(steps []Step, sizes sizing.Result) string {
 		}
 		findings, why := judge(step, sizes), ""
 		if i == holder {
-			findings = append(findings, finding{quantity.Storage, need.TooLow, allowed(step.Sized, quantity.Storage, step.diskNeed().Request)})
-			why = ", which also reserves disk for a workspace of " + quantity.Storage.About(step.Use.Workspace)
+			findings = append(findings, finding{quantity.Storage, need.TooLow, allowed(step.Sized, quantity.Storage, diskNeed(disk).Request)})
+			why = ", which also reserves disk for " + describeDisk(disk)
 		}
 		if len(findings) == 0 {
 			continue
@@ -107,20 +108,41 @@ func edit(p Proposal, why string) string {
 	return "\n  # " + place + why + "\n  " + p.yaml() + "\n"
 }
 
-// workspaceHolder gives the index of the step that should request the disk which the
+func diskOf(steps []Step, sizes sizing.Result) need.Disk {
+	var uses []need.Use
+	for _, step := range steps {
+		uses = append(uses, step.Use)
+	}
+	return need.DiskOf(uses, sizes.WorkspaceOnClaim())
+}
+
+// diskHolder gives the index of the step that should request the disk which the
 // pod lacks, or -1. A request in the pipeline's own resources would give way to a policy's.
-func workspaceHolder(steps []Step, sizes sizing.Result) int {
-	if len(steps) == 0 || sizes.WorkspaceOnClaim() {
+func diskHolder(steps []Step, sizes sizing.Result, disk need.Disk) int {
+	if disk.Total() <= 0 {
 		return -1
 	}
-	step := slices.MaxFunc(steps, func(a, b Step) int { return cmp.Compare(a.Use.Workspace, b.Use.Workspace) })
-	if step.diskNeed().Fit(sizes.Total.Storage) != need.TooLow || IsLearned(sizes, step.Sized, quantity.Storage) ||
-		allowed(step.Sized, quantity.Storage, step.Use.Workspace) <= step.Sized.Unscaled.Storage {
+	step := slices.MaxFunc(steps, func(a, b Step) int {
+		return cmp.Or(cmp.Compare(a.Use.Layers, b.Use.Layers), cmp.Compare(a.Use.Workspace, b.Use.Workspace))
+	})
+	if diskNeed(disk).Fit(sizes.Total.Storage) != need.TooLow || IsLearned(sizes, step.Sized, quantity.Storage) ||
+		allowed(step.Sized, quantity.Storage, disk.Total()) <= step.Sized.Unscaled.Storage {
 		return -1
 	}
 	return slices.IndexFunc(steps, func(s Step) bool { return s.Sized.Name == step.Sized.Name })
 }
 
-func (s Step) diskNeed() need.Need {
-	return need.Reading{Amount: s.Use.Workspace}.Need(quantity.Storage)
+func diskNeed(disk need.Disk) need.Need {
+	return need.Reading{Amount: disk.Total()}.Need(quantity.Storage)
+}
+
+func describeDisk(disk need.Disk) string {
+	var parts []string
+	if disk.Workspace > 0 {
+		parts = append(parts, "a workspace of "+quantity.Storage.About(disk.Workspace))
+	}
+	if disk.Layers > 0 {
+		parts = append(parts, quantity.Storage.About(disk.Layers)+" of Docker's layers")
+	}
+	return strings.Join(parts, " and ")
 }

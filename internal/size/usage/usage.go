@@ -36,8 +36,8 @@ type Sample struct {
 	// Kills is how many of the container's processes the kernel killed for lack of memory.
 	// Where no launcher lived to count them, it is 1, and PeakMemory is not measured.
 	Kills int64
-	// Coarse figures are from metrics.k8s.io, which looks about every 15 s. Their Memory is
-	// the working set, which misses short peaks and includes page cache that is in active use.
+	// Coarse figures are of only a part of the step's time. Most are from metrics.k8s.io, which looks about every
+	// 15 s. Its Memory is the working set, which misses short peaks and includes page cache that is in active use.
 	Coarse bool
 	// TooLow marks a privileged container. Containers that it starts can run outside its cgroup, uncounted.
 	TooLow bool

@@ -236,6 +236,7 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
 	limited := plannedSteps(Format)[1]
+	limited.Clone = true
 	state, err := State{Steps: []Step{{}, StepOf(limited, Result{}, Receipt{})}}.Pack().Unpack()
 	if err != nil {
 		t.Fatal(err)
@@ -316,5 +317,11 @@ func TestAUseCountsAllTriesAndTheNeedOfTheLast(t *testing.T) {
 	sample.Elapsed, sample.CPU, sample.Earlier = 10*time.Second, 20*time.Second, usage.Spent{Elapsed: 10 * time.Minute, CPU: time.Second}
 	if use := UseOf(&sample); use.Elapsed != 610_000 || use.CPUTime != 21_000 || use.CPU != 2000 {
 		t.Errorf("the use is %+v", use)
+	}
+}
+
+func TestTheCloneStepOfAnEarlierFormatIsTheOneWithNoScript(t *testing.T) {
+	if added, own := (Step{Name: "clone"}), (Step{Name: "clone", Token: "a"}); !added.Planned(1).Clone || own.Planned(1).Clone {
+		t.Errorf("the runner's is %+v, and a pipeline's own %+v", added.Planned(1), own.Planned(1))
 	}
 }

@@ -20,6 +20,8 @@ type Step struct {
 	OnFail    string   `json:"on_fail"`
 	Detached  bool     `json:"detached,omitempty"`
 	Once      bool     `json:"once,omitempty"`
+	// Clone is new in format 6. Until then, the clone step was the one of its name that had no Token.
+	Clone bool `json:"clone,omitempty"`
 	// Hazard is new in format 5.
 	Hazard string `json:"hazard,omitempty"`
 	// ReadyWithin is in milliseconds.
@@ -54,7 +56,7 @@ func (s Step) Waits() bool { return s.Late || s.Gated }
 func StepOf(s plan.Step, result Result, receipt Receipt) Step {
 	return Step{
 		Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
-		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: string(s.Hazard),
+		When: string(s.When), OnFail: string(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: string(s.Hazard), Clone: s.Clone,
 		ReadyWithin: (s.ReadyWithin + time.Millisecond - 1).Milliseconds(),
 		Late:        s.Start.Late, Gated: s.Start.Gated, Prefetch: s.Start.Prefetch, Token: s.Token,
 		Timeout: int64(s.Timeout / time.Second), TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries, StaysOpen: s.StaysOpen,
@@ -93,6 +95,7 @@ func (s Step) Planned(number int) plan.Step {
 	return plan.Step{
 		Number: number, Name: s.Name, Container: s.Container, Image: s.Image, DependsOn: s.DependsOn, After: s.After,
 		When: plan.When(s.When), OnFail: plan.OnFail(s.OnFail), Detached: s.Detached, Once: s.Once, Hazard: plan.Hazard(s.Hazard),
+		Clone:       s.Clone || s.Name == plan.CloneStep && s.Token == "",
 		ReadyWithin: time.Duration(s.ReadyWithin) * time.Millisecond,
 		Start:       plan.Start{Late: s.Late, Gated: s.Gated, Prefetch: s.Prefetch}, Token: s.Token,
 		Timeout: time.Duration(s.Timeout) * time.Second, TimeoutIsDefault: s.TimeoutIsDefault, Retries: s.Retries, StaysOpen: s.StaysOpen,

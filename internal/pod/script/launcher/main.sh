@@ -2,6 +2,7 @@
 # shellcheck source-path=SCRIPTDIR
 
 # The launcher is the first process of a step's container: _launch.sh NUMBER
+# Beside an image's own program it only measures, as a probe: _launch.sh NUMBER TOKEN
 #
 # launcher.go joins these files into one, without their comments, and the pod carries that. Rules for a change:
 #
@@ -37,16 +38,20 @@
 . ./measure.sh
 . ./memory.sh
 . ./workspace.sh
+. ./layers.sh
+. ./probe.sh
 . ./processes.sh
 . ./tries.sh
 . ./open.sh
+
+[ $# != 2 ] || run_probe "$@"
 
 # The number is the only argument, so that a step's pgrep -f and pkill -f find nothing of the pipeline here.
 # The settings are in the first line of the step's script. A step with no timeout and no retries lacks the last two.
 # The second line has a folder on each filesystem in memory, quoted. open.sh reads a third.
 __number=$1 __script=/run/drone-scripts/steps/$1.sh
 {
-	read -r __comment __token __gated __measured __workspace __timeout __retries
+	read -r __comment __token __gated __measured __has_commands __workspace __timeout __retries
 	read -r __comment __memory_dirs
 } <"$__script"
 __workspace=$(printf '%b' "$__workspace")
@@ -64,7 +69,7 @@ link_caches
 [ "$__gated" = false ] || wait_at_gate
 
 report_opening
-write_netrc
+[ "$__has_commands" = false ] || write_netrc
 mark_workspace_safe
 expire_go_tests
 if [ -n "$__timeout" ]; then

@@ -5,13 +5,18 @@
 start_measuring() {
 	[ "$__measured" = true ] || return 0
 	__using=-1 __held=-1 __spare=-1 __most_kib=-1 __files=''
+	read_start_figures
+	run_sampler &
+	__sampler=$!
+}
+
+# read_start_figures starts the clock, and sets __start_figures.
+read_start_figures() {
 	start_clock
 	__figures=${__began:+ start_uptime=$__began}
 	add_cpu_wait start_
 	add_cpu_time start_
 	__start_figures=$__figures
-	run_sampler &
-	__sampler=$!
 }
 
 # stop_measuring leaves the final figures in __figures.
@@ -21,6 +26,7 @@ stop_measuring() {
 	__figures=$(print_final_figures)
 	# du ends its line with a tab and the folder's name.
 	__figures=${__figures%?.}
+	relay_services
 }
 
 # A timeout, or the step itself, may have killed it already.
@@ -30,7 +36,7 @@ kill_sampler() { [ "$__measured" = false ] || kill -KILL "$__sampler" 2>/dev/nul
 run_sampler() {
 	ignore_stop_signals
 	exec 3>&- 4<&-
-	__wrote='' __counter='' __counted_cache=0 __count_due=0 __report_due=0
+	__wrote='' __counter='' __counted_cache=0 __count_due=0 __report_due=0 __layers_counter=''
 	while :; do
 		tick 0.5
 		# The first report shows what a plugin has left, before the step can delete it.
@@ -38,8 +44,13 @@ run_sampler() {
 		[ "$__report_due" != 0 ] || look_at_files
 		sample_memory
 		sample_workspace
+		watch_layers
 		[ -z "$__pipe" ] || echo "$__held $__spare $__most_kib" 1<>/proc/self/fd/6
-		report_if_due
+		if is_report_due; then
+			collect_figures
+			report_figures
+			relay_services
+		fi
 		report_errors
 	done
 }
@@ -47,14 +58,13 @@ run_sampler() {
 # A pod grows by these reports, and a step that is killed leaves only its last. So one is due when a process was killed,
 # when the memory has grown by a sixteenth, when the workspace or the step's age has by an eighth, and after 30 s.
 # The runner may give up a pod for what its node's steps are using, so one is also due when that has fallen by 3%.
-report_if_due() {
+# It takes the report as made, and sets the marks for the next.
+is_report_due() {
 	read_value "$__events" oom_kill
 	[ "$__now" -ge "$__report_due" ] || [ "$__value" != "$__kills" ] || [ "$__held" -gt "$__held_due" ] || [ "$__most_kib" -gt "$__kib_due" ] ||
-		[ "$__using" -lt "$__using_due" ] || return 0
+		[ "$__using" -lt "$__using_due" ] || return 1
 	__kills=$__value __held_due=$((__held * 17 / 16 + 1048576)) __using_due=$((__using * 31 / 32 - 4194304)) __kib_due=$((__most_kib * 9 / 8))
 	__report_due=$((__now + (__now < 23200 ? 100 + __now / 8 : 3000)))
-	collect_figures
-	report_figures
 }
 
 # Counting the workspace gets 0.3 s or a fiftieth of the step's time, up to 5 s, and none if the pod is being stopped.
@@ -76,7 +86,7 @@ print_final_figures() {
 
 # The order matters. A shell that is starved of CPU waits between any two readings, and a wait that is counted
 # outside the clock's span would raise the step's need. So the wait is read right after the clock
-# in start_measuring, and right before it here.
+# in read_start_figures, and right before it here.
 collect_figures() {
 	__figures=$__start_figures
 	add_cpu_time ''

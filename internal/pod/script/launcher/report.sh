@@ -12,6 +12,17 @@ report_opening() {
 
 report_figures() { [ -z "$__figures" ] || report "used$__figures"; }
 
+# relay_services passes on the last reports of the services whose probes cannot reach their own log.
+__relay_dir=/run/drone-scripts/services
+relay_services() {
+	for __path in "$__relay_dir"/*; do
+		# A line that is too long for a report would show in the step's log.
+		[ -f "$__path" ] && read -r __rest <"$__path" && [ "${#__rest}" -le 700 ] || continue
+		case ${__path##*/} in *[!0-9]* | ??????*) continue ;; esac
+		case $__rest in 'used '*) report "relayed step=${__path##*/} ${__rest#used }" ;; esac
+	done
+} 2>/dev/null
+
 # The closing line lets the next step start before the kubelet has seen this container end.
 report_closing() {
 	look_at_cache

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/drone/drone-go/drone"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
@@ -63,6 +64,37 @@ func (w *world) expectLastLine(build *dronetest.Build, step, words string) {
 	}
 }
 
+// expectWaiting checks what another replica would find of the only stage that waits: on its Lease, or else on its pod.
+func (w *world) expectWaiting(want string, began time.Time) {
+	w.t.Helper()
+	var objects []metav1.ObjectMeta
+	if client := w.runners[len(w.runners)-1].runner.Leases.Objects(); client != nil {
+		if leases, err := client.List(w.t.Context(), metav1.ListOptions{}); err == nil {
+			for _, lease := range leases.Items {
+				objects = append(objects, lease.ObjectMeta)
+			}
+		}
+	}
+	if len(objects) == 0 {
+		for _, pod := range w.Pods() {
+			objects = append(objects, pod.ObjectMeta)
+		}
+	}
+	var waits []string
+	for _, object := range objects {
+		_, packed, _ := record.NewKeeper(w.Address, w.Secret).Read(&object)
+		state, _ := packed.Unpack()
+		// A pod has an ordinary start only with its next renewal, as a write would delay its kubelet.
+		wait, _ := state.Timeline(time.Now()).Waiting()
+		if wait.Detail != "" {
+			waits = append(waits, fmt.Sprintf("%s since %s: %s", wait.Kind, wait.From.Time().Sub(began).Truncate(2*time.Second), wait.Detail))
+		}
+	}
+	if len(waits) != 1 || !strings.HasPrefix(waits[0], want) {
+		w.t.Errorf("the records wait for %q, want %q", waits, want)
+	}
+}
+
 func TestAWaitIsCountedWholeAndNamedAtTheEnd(t *testing.T) {
 	const large = "held, resources: {requests: {memory: 1000MiB}}"
 	for kind, c := range map[string]struct {
@@ -101,24 +133,14 @@ func TestAWaitForANodeOutlastsPodsAndRunnersAndIsInTheRecord(t *testing.T) {
 				first := w.start(role)
 				w.push("", "held, resources: {requests: {memory: 1000MiB}}")
 				began, build := time.Now(), w.push("", "a")
+				w.expectWaiting("node since 0s: the pod asks for", began) // before any renewal
 				w.teach("a", 100*quantity.MiB) // so the pod is replaced
 				time.Sleep(30 * time.Second)
 				first.kill()
 				w.start(role)
 				time.Sleep(takeover + 5*time.Second)
 
-				var waits []string
-				for _, pod := range w.Pods() {
-					_, packed, _ := record.NewKeeper(w.Address, w.Secret).Read(&pod.ObjectMeta)
-					state, _ := packed.Unpack()
-					if wait, ok := state.Timeline(time.Now()).Waiting(); ok {
-						waits = append(waits, fmt.Sprintf("%s after %s: %s", wait.Kind, wait.From.Time().Sub(began).Truncate(2*time.Second), wait.Detail))
-					}
-				}
-				isOnlyTrace := role != nil
-				if isOnlyTrace && (len(waits) != 1 || !strings.HasPrefix(waits[0], "node after 0s: the pod asks for")) {
-					t.Errorf("the pods' records wait for %q", waits)
-				}
+				w.expectWaiting("node since 0s: the pod asks for", began)
 				waited := time.Since(began).Seconds()
 				w.Release("held")
 				w.expect(build, drone.StatusPassing, "")

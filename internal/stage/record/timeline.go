@@ -39,7 +39,8 @@ func (s State) WithTimes(now timeline.Moment) State {
 		arrived = cmp.Or(arrived, momentOf(s.Stage.Started))
 	}
 	arrived = cmp.Or(arrived, now)
-	if offered := momentOf(s.Stage.Updated); s.Arrived != 0 && offered != 0 && offered < arrived {
+	offered := offeredAt(s.Stage)
+	if s.Arrived != 0 && offered != 0 && offered < arrived {
 		s.Times = s.Times.Enter(timeline.Queue, offered, "")
 	}
 	s.Times = s.Times.Enter(timeline.Runner, arrived, "")
@@ -58,6 +59,15 @@ func (s State) WithTimes(now timeline.Moment) State {
 		}
 	}
 	return s
+}
+
+// offeredAt is when the Drone server had a stage ready, or 0 for one that a person has approved. An approval
+// raises only the row's version, and the wait for it must not pass for one in the queue.
+func offeredAt(row drone.Stage) timeline.Moment {
+	if row.Version > 1 && row.Updated == row.Created {
+		return 0
+	}
+	return momentOf(row.Updated)
 }
 
 func momentOf(unixSeconds int64) timeline.Moment { return timeline.Moment(unixSeconds * 1000) }

@@ -34,7 +34,7 @@ func TestDoctorPassesASoundSetUpAndNamesEachFaultWithItsCure(t *testing.T) {
 	expectDoctor(t, h, as(harness.OldRole()), 0,
 		"warning .*pods/attach, so steps start about a second later", "warning .*events", "warning .*limitranges",
 		"warning .*leases.coordination.k8s.io, so a stage is stranded", ".*rbac.leases",
-		"warning .*pods.metrics.k8s.io, so plugins", "warning .*pods/resize", "warning .*configmaps, so no history",
+		"warning .*pods.metrics.k8s.io, so images with no shell", "warning .*pods/resize", "warning .*configmaps, so no history",
 		"ok +default pod: .* would be admitted", "skipped .*LimitRanges", "skipped .*quotas", "skipped +nodes.*rbac.nodes", "0 errors")
 	expectDoctor(t, h, as(harness.FullRole().With("secrets", "create")), 1, "error .*cannot delete secrets", "Add it to the runner's Role")
 	expectDoctor(t, h, []string{"--request-memory", "100TiB"}, 1, "error +default pod: fits no node: .*less memory than 100Ti", ".*DRONE_RESOURCE_REQUEST_")

@@ -236,8 +236,8 @@ func metricsShow(t *testing.T, h *harness.Harness, pod string, containers int, l
 	return len(slices.DeleteFunc(found.Containers, small)) == containers
 }
 
-// A policy's probes take the place of the runner's, and one fails as it would with no shell. The test is alone because metrics-server
-// drops a node that takes 10 s to answer, as one with all other tests on it does.
+// A policy's probes take the place of the runner's, and one fails as it would with no shell. The test is
+// alone because metrics-server drops a node that takes 10 s to answer, as one with all other tests on it does.
 func TestAContainerThatNoProbeRunsInIsMeasuredByMetricsServer(t *testing.T) {
 	h := harness.New(t, harness.Alone())
 	api := h.APIProxy(harness.FullRole())
@@ -285,14 +285,15 @@ func TestUnderTheOldRoleEveryContainerIsMeasuredFromItsOwnCgroup(t *testing.T) {
 	build := h.Build(fmt.Sprintf(`
 clone: {}
 services:
-- {name: privileged, image: alpine, privileged: true, command: [sh, -c, %q]}
+- {name: privileged, image: "docker:dind", privileged: true, command: [sh, -c, %q]}
 steps:
 - {name: plugin, image: alpine, command: [sh, -c, %q]}
 - {name: no-shell, image: lab/noshell}
-`, holding(60, "sleep 600"), plugin), dronetest.Trusted())
+`, "mkdir /var/lib/docker/network; head -c 20971520 /dev/zero >/var/lib/docker/layer; "+holding(60, "sleep 600"), plugin), dronetest.Trusted())
 	witness.Wait("plugin")
 	awaitReport(h, build, "plugin", "peak", 300*quantity.MiB)
 	awaitReport(h, build, "privileged", "held", 60*quantity.MiB)
+	awaitReport(h, build, "privileged", "layers_kib", 20<<10)
 
 	release()
 
@@ -304,6 +305,7 @@ steps:
 			t.Errorf("%s has %+v", step, line)
 		}
 	}
+	expectMiB(t, "what is in Docker's folder", awaitStepLine(t, h, daemon, build, "privileged").Layers, 20, 23)
 	h.HasLines(build.Log("no-shell"), "hello-without-a-shell")
 	if line := awaitStepLine(t, h, daemon, build, "no-shell"); line.Memory >= 0 {
 		t.Errorf("an image with no shell has the figures %+v", line)

@@ -20,6 +20,8 @@ const (
 	firstReading = 10 * time.Second
 	// killsKnownWithin covers one look of a service's launcher or probe, and its way to the runner.
 	killsKnownWithin = 1500 * time.Millisecond
+	// minPartialSpan is the least of a longer run that is worth learning from. Less shows only how a program starts.
+	minPartialSpan = 10 * time.Second
 	// clocksDiffer is the most by which the API server's clock is taken to be ahead of the runner's.
 	clocksDiffer = time.Minute
 )
@@ -115,12 +117,6 @@ func (m *meter) reported(step plan.Step) (sample usage.Sample, ok bool) {
 	return sample, ok
 }
 
-// isSampled reports whether the step has figures from its own cgroup.
-func (m *meter) isSampled(step plan.Step) bool {
-	sample, ok := m.reported(step)
-	return ok && !sample.Coarse
-}
-
 // finish notes a step's end, and gives its final figures, or nil if nothing is known of it.
 func (m *meter) finish(step plan.Step) *usage.Sample {
 	m.mu.Lock()
@@ -138,7 +134,11 @@ func (m *meter) finish(step plan.Step) *usage.Sample {
 	// The last figures can be minutes old. metrics-server leaves out a whole pod while one
 	// of its containers is new, a probe can be killed, and a service's report needs a step to pass it on.
 	ran := ranFor(now.own(step))
-	if sample.Coarse || step.Token == "" && sample.Elapsed > 0 && isStale(sample, ran) {
+	isCutOff := step.Token == "" && !sample.Coarse && sample.Elapsed > 0 && isStale(sample, ran)
+	switch {
+	case isCutOff && sample.Elapsed < minPartialSpan && kills == 0:
+		return nil
+	case isCutOff, sample.Coarse:
 		sample = sample.Over(max(sample.Elapsed, ran))
 		sample.Coarse = true
 	}
@@ -193,7 +193,7 @@ func (m *meter) awaitServices(ctx context.Context) {
 	})
 }
 
-// poll reads the figures of a running container that has no launcher, until ctx ends or its probe reports.
+// poll reads the figures of a running container that has no launcher, while no probe reports them, until ctx ends.
 // It looks twice in the life of each shared list, so as to miss none.
 func (m *meter) poll(ctx context.Context, step plan.Step) {
 	if !m.enabled || step.Token != "" {
@@ -207,8 +207,13 @@ func (m *meter) poll(ctx context.Context, step plan.Step) {
 		case <-time.After(pause):
 		}
 		running := m.watcher.view().own(step).Running
-		if running == nil || m.isSampled(step) {
+		if running == nil {
 			return
+		}
+		// A relayed report can be a whole pause older than one in the container's own log.
+		last, isReported := m.reported(step)
+		if isReported && !last.Coarse && !isStale(last, time.Since(running.StartedAt.Time)-maxReportGap) {
+			continue
 		}
 		pod := m.api.client.Usage.Of(ctx, m.api.namespace, m.api.name)
 		if pod == nil {
@@ -218,8 +223,10 @@ func (m *meter) poll(ctx context.Context, step plan.Step) {
 			if container.Name == step.Container && series.Add(usage.Reading{
 				Age: pod.Timestamp.Sub(running.StartedAt.Time), Window: pod.Window.Duration,
 				Cores: container.Usage.Cpu().AsApproximateFloat64(), WorkingSet: container.Usage.Memory().Value(),
-			}) && !m.isSampled(step) {
-				m.report(step, series.Sample())
+			}) {
+				sample := series.Sample()
+				sample.Memory, sample.Layers = max(sample.Memory, last.Memory), last.Layers
+				m.report(step, sample)
 			}
 		}
 	}

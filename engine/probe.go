@@ -39,7 +39,8 @@ func (p *Pod) hurryProbe(ctx context.Context, step plan.Step) {
 		return
 	}
 	retry.Sleep(ctx, probeStartsWithin)
-	if ctx.Err() == nil && !p.meter.isSampled(step) && !p.watcher.view().ended(step) {
+	_, hasBegun := p.meter.reported(step)
+	if ctx.Err() == nil && !hasBegun && !p.watcher.view().ended(step) {
 		p.Save(0)
 	}
 }
@@ -51,7 +52,7 @@ func (p *Pod) onProbe(step plan.Step, sample usage.Sample) {
 	if sample.Memory <= 0 || !last.Coarse && sample.Elapsed < last.Elapsed {
 		return
 	}
-	if !last.Coarse {
+	if !last.Coarse { // a working set has page cache in it
 		sample.Memory = max(sample.Memory, last.Memory)
 	}
 	p.files.report(step, &sample)

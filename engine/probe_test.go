@@ -21,6 +21,7 @@ func TestAPluginIsMeasuredByItsProbeAndNeedsNoMetrics(t *testing.T) {
 		r.showSteadyUse()
 		lists, log := r.countLists(nil), &textLog{}
 		time.AfterFunc(time.Second, func() { r.cluster.Report("held", "used "+figures(1, 90)) })
+		time.AfterFunc(29*time.Second, func() { r.cluster.Report("held", "used "+figures(29, 90)) })
 		time.AfterFunc(30*time.Second, func() { r.cluster.Report("held", "stored layers_kib=2048") })
 		// The kubelet has started this probe anew.
 		time.AfterFunc(58*time.Second, func() { r.cluster.Report("held", "used "+figures(58, 20)) })
@@ -36,19 +37,6 @@ func TestAPluginIsMeasuredByItsProbeAndNeedsNoMetrics(t *testing.T) {
 		}
 		if strings.Contains(log.text, "drone:") {
 			r.t.Errorf("its log is %q", log.text)
-		}
-	})
-}
-
-func TestAProbeThatFallsSilentGivesLowerBoundsAndOneThatReadsNothingGivesNone(t *testing.T) {
-	withPod(t, "[{name: held-silent, image: plugins/slack}, {name: held-blind, image: plugins/slack}]", func(r *rig) {
-		time.AfterFunc(10*time.Second, func() { r.cluster.Report("held-silent", "used "+figures(10, 90)) })
-		if use := r.usedIn(r.t.Context(), 0, time.Minute).Use(); !use.MemoryAtLeast || use.MeanCPU() != 500 || use.Elapsed < 59_000 {
-			r.t.Errorf("the plugin used %+v", use)
-		}
-		time.AfterFunc(3*time.Second, func() { r.cluster.Report("held-blind", "used start_uptime=0 uptime=1 held=-1") })
-		if used := r.usedIn(r.t.Context(), 1, 5*time.Second); used != nil {
-			r.t.Errorf("a plugin whose cgroup cannot be read used %+v", used)
 		}
 	})
 }
@@ -89,6 +77,30 @@ func TestOnlyAProbeThatIsLateCostsAWriteOfThePod(t *testing.T) {
 			r.usedIn(r.t.Context(), 0, 3*time.Second)
 			if writes := r.holder.stamps.Load() - before; writes != want {
 				r.t.Errorf("%d writes, want %d", writes, want)
+			}
+		})
+	}
+}
+
+func TestAProbeThatFallsSilentGivesALowerBoundOrNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		report  string
+		metrics bool
+		wantMiB int64
+	}{
+		"after a while":               {figures(20, 90), false, 90},
+		"with metrics to take over":   {figures(20, 90), true, 300},
+		"after the program's start":   {figures(1, 2), false, 0},
+		"for a cgroup it cannot read": {"start_uptime=0 uptime=119 held=-1", false, 0},
+	} {
+		withPod(t, "[{name: held, image: plugins/slack}]", func(r *rig) {
+			if c.metrics {
+				r.showSteadyUse()
+			}
+			time.AfterFunc(20*time.Second, func() { r.cluster.Report("held", "used "+c.report) })
+			used := r.usedIn(r.t.Context(), 0, 2*time.Minute)
+			if (used == nil) != (c.wantMiB == 0) || used != nil && (used.Memory != c.wantMiB<<20 || !used.Use().MemoryAtLeast || used.Elapsed < 119*time.Second) {
+				r.t.Errorf("%s: the plugin used %+v", name, used)
 			}
 		})
 	}

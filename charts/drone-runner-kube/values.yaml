@@ -63,7 +63,7 @@ rbac:
   # Set these two if you may. The built-in role "admin" cannot always grant them,
   # so as defaults they would fail an upgrade by a namespace's administrator.
   resize: false         # pods/resize: a pod grows with its steps, and shrinks as they end
-  metrics: false        # metrics.k8s.io: plugins and services are measured
+  metrics: false        # metrics.k8s.io: images with no shell are measured too
 
 serviceAccount:
   create: true

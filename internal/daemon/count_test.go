@@ -52,6 +52,30 @@ func TestALongCountOfTheWorkspaceTeachesTheDiskAndHoldsUpOnlyThePodsRemoval(t *t
 	})
 }
 
+func TestDockersLayersAreLearnedOnTopOfTheWorkspaceAfterATakeover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.start(nil)
+		build := w.push("", "held-image", "held")
+		w.Report("held-image", fmt.Sprint("stored layers_kib=", 6*quantity.GiB/quantity.KiB))
+		w.Pass("held-image", fmt.Sprint("held=", 200*quantity.MiB))
+		time.Sleep(10 * time.Second)
+		first.kill()
+		w.start(nil)
+		time.Sleep(takeover)
+		w.PassAndCount("held")
+		time.Sleep(10 * time.Second)
+		w.EndCount("held", 4*quantity.GiB)
+		w.expect(build, drone.StatusPassing, "")
+
+		if log := build.Log("held-image"); !strings.Contains(log, "Docker's layers took 6GiB") {
+			t.Errorf("the log is:\n%s", log)
+		}
+		if got := w.stored().Summary().Disk.Measured; got != 10*quantity.GiB {
+			t.Errorf("the disk that is learned from is %s", quantity.FormatBytes(got))
+		}
+	})
+}
+
 func TestACountOfTheWorkspaceThatNeverEndsIsGivenUpAloud(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.start(nil)

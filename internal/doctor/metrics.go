@@ -22,10 +22,10 @@ func reportMetrics(r *report, answer error) {
 	const subject = "metrics.k8s.io"
 	switch {
 	case answer == nil:
-		r.add(ok, subject, "plugins and services are measured")
+		r.add(ok, subject, "images with no shell are measured too")
 	case apierrors.IsForbidden(answer): // the check of the permissions has said so
 	case apierrors.IsNotFound(answer):
-		r.add(warning, subject, "the cluster does not have it, so "+withoutMetrics+". Install metrics-server.")
+		r.add(warning, subject, "the cluster does not have it, so "+withoutMetrics+". Install metrics-server if you run any.")
 	default:
 		r.add(warning, subject, fmt.Sprintf("it does not answer (%v), so %s. Check metrics-server.", answer, withoutMetrics))
 	}

@@ -45,7 +45,7 @@ const withoutLeases = "a stage is stranded if its runner dies before its pod exi
 
 var leasePermission = permission{"leases.coordination.k8s.io", readWrite, warning, withoutLeases, "rbac.leases"}
 
-const withoutMetrics = "plugins and services are not measured"
+const withoutMetrics = "images with no shell, such as kaniko's, are not measured"
 
 // These are needed only where their feature is on.
 var (

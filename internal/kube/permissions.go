@@ -25,7 +25,7 @@ var (
 	ListRanges     = Permission{"list limitranges", "pods are not fitted to LimitRanges"}
 	ListNamespaces = Permission{"list namespaces", "a per-stage namespace that never got its pod is not removed"}
 	UseLeases      = Permission{"get, list, watch, create, update and delete leases", "a stage that has no pod does not survive its runner"}
-	ReadMetrics    = Permission{"list pods.metrics.k8s.io", "plugins and services are not measured"}
+	ReadMetrics    = Permission{"list pods.metrics.k8s.io", "images with no shell, such as kaniko's, are not measured"}
 	UseHistory     = Permission{"get, list, watch, create, update and delete configmaps", "no history is kept and no size is learned"}
 	UseCaches      = Permission{"get, list, create, update and delete persistentvolumeclaims", "every cache is cold"}
 	WatchNodes     = Permission{"list and watch nodes", "a stage on a spot node of Karpenter's runs again only once the machine is gone"}

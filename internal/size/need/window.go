@@ -47,7 +47,7 @@ func (w *Window) Add(r Reading, today int) {
 		w.LowerBounds.raise(amount, today)
 		return
 	case amount <= 0:
-		// A plugin is measured only in a long run, which may be an outlier, so its short runs must age that.
+		// metrics-server measures only a long run, which may be an outlier, so the short ones must age that.
 		w.LowerBounds.age(0, today)
 	case r.Quality == Partial:
 		w.LowerBounds.count(amount, today)

@@ -38,11 +38,11 @@ func (r *ranking) notes() []string {
 	if unmeasured > 0 {
 		total := report.Total
 		note("In %s, a step was not measured. That leaves %s of the core-hours and %s of the GiB-hours as neither used nor wasted. "+
-			"Plugins, services and the clone step need metrics-server, which misses short ones.",
+			"A plugin that ends within about 2 s can be missed, and an image with no shell needs metrics-server.",
 			Counted(unmeasured, "build"), Percent(total.CPU.Unmeasured, total.CPU.Reserved), Percent(total.Memory.Unmeasured, total.Memory.Reserved))
 	}
 	if doubtfulWaste > stepWaste/100 {
-		note("Of the steps' waste, %s is that of steps whose use was seen only in part, such as privileged ones and plugins. They may waste less.", Percent(doubtfulWaste, stepWaste))
+		note("Of the steps' waste, %s is that of steps whose use was seen only in part, such as privileged ones. They may waste less.", Percent(doubtfulWaste, stepWaste))
 	}
 	if total := report.Total; total.Weight.Unreserved > total.Weight.Used/100 {
 		note("Pipelines that reserve too little used a further %s core-hours and %s GiB-hours that nobody had reserved.", Number(total.CPU.Unreserved), Number(total.Memory.Unreserved))

@@ -50,7 +50,7 @@ func plannedSteps(format int) []plan.Step {
 	if format >= 5 {
 		steps[1].Hazard = plan.HasSecret
 	}
-	steps[1].StaysOpen = format >= 6
+	steps[1].StaysOpen, steps[1].Clone = format >= 6, format >= 6
 	return steps
 }
 
@@ -166,6 +166,7 @@ func format6State() State {
 	state := format5State()
 	state.Cache = Cache{Note: "the cache is warm.", Copy: true, Stopped: 1 << 63}
 	state.Steps[1].StaysOpen, state.Steps[1].Open = true, &Open{Since: 13, Result: Result{Status: "failure", ExitCode: 7, Reason: "step_failed"}}
+	state.Steps[1].Clone = true
 	state.Steps[0].Used.Throttled, state.Steps[0].Used.Waited, state.Steps[0].Used.Layers = 200, 300, 1<<26
 	state.Steps[0].Times = timeline.StepLog{Turn: at + 9000, Began: at + 9100, Ready: at + 9900, Ended: at + 12_000, NoSlot: true, Pull: "waiting for image postgres:17"}
 	state.Times = timeline.Log{Takeovers: []timeline.Moment{at + 10_000}, Ended: at + 13_000, Phases: []timeline.Phase{
@@ -236,7 +237,6 @@ func TestMasksCoverOnlySecretsThatTheyHave(t *testing.T) {
 
 func TestEveryFieldOfAPlannedStepIsRecorded(t *testing.T) {
 	limited := plannedSteps(Format)[1]
-	limited.Clone = true
 	state, err := State{Steps: []Step{{}, StepOf(limited, Result{}, Receipt{})}}.Pack().Unpack()
 	if err != nil {
 		t.Fatal(err)

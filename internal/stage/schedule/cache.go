@@ -151,7 +151,7 @@ func (s State) hasSkippedCacheStep() bool {
 
 // inheritedCache takes every step that has not exited for a writer, as the record lags.
 func inheritedCache(claim Claim, mountedBy []int, found record.State) cacheUse {
-	use := cacheUse{claim: claim, stopped: cache.Steps(found.Cache.Stopped), outcome: cache.Outcome{Copied: found.Cache.Copy}}
+	use := cacheUse{claim: claim, stopped: cache.Steps(found.Cache.Stopped), outcome: cache.Outcome{Copied: found.Cache.Copy, Spoiled: found.HasStayedOpen()}}
 	for i, step := range found.Steps {
 		if !slices.Contains(mountedBy, i+1) || found.Cache.Copy {
 			continue

@@ -39,6 +39,9 @@ func (t *transition) assessCache(e StepEnded) *failure.Failure {
 	if e.hasExited() || e.endedWith(failure.OutOfMemory) && !e.Fault.OfPod {
 		use.writers = slices.DeleteFunc(slices.Clone(use.writers), func(number int) bool { return number == e.Step })
 	}
+	if t.Record.HasStayedOpen() { // the claim goes, and what a person has put in it says nothing of the next one
+		return nil
+	}
 	if e.Cache.Volume != (Volume{}) {
 		use.claim.Volume = e.Cache.Volume
 	}
@@ -49,7 +52,6 @@ func (t *transition) assessCache(e StepEnded) *failure.Failure {
 	now.CutShort = before.CutShort || !e.hasExited() && !step.Detached
 	now.Part, now.Overflowed = max(before.Part, part), before.Overflowed || overflowed
 	now.Full = before.Full || overflowed || cache.IsFull(part, volume.First)
-	now.Spoiled = before.Spoiled || step.Open != nil
 	switch {
 	case overflowed && !step.Detached && e.ServiceKill == nil:
 		return failure.FilledCache(step.Name, t.Record.ColdCache)
@@ -114,7 +116,6 @@ func mayHaveLeftSomething(step record.Step, e StepEnded) bool {
 // recall takes from a step's record what an earlier runner has learned of the cache.
 func (c *cacheUse) recall(step record.Step) {
 	self, now, result := cache.StepNamed(step.Name), &c.outcome, step.Result
-	now.Spoiled = now.Spoiled || step.Open != nil
 	switch {
 	case step.Detached, !result.IsOver(), result.Status == drone.StatusSkipped:
 	case result.Status == drone.StatusPassing:

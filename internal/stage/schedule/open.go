@@ -33,6 +33,8 @@ func (e StepOpened) apply(t *transition) {
 	result := resultOf(e.Fault, e.ExitCode)
 	result.Ignored = plan.OnFail(step.OnFail) == plan.FailIgnore
 	step.Open = &record.Open{Since: t.facts.Now, Result: result}
+	// A person can reach the claim from a step that does not mount it, through the workspace or a Docker daemon.
+	t.pod.cache.outcome.Spoiled = true
 	t.do(SaveSoon{})
 }
 

@@ -104,6 +104,7 @@ func (r *runner) perform(t *task, action schedule.Action) {
 		r.verdictSaves++
 		r.job(func(t *task) schedule.Event { return r.saveVerdicts(t, a) })
 	case schedule.ReportStep:
+		r.checkOpenResult(a)
 		r.unreported++
 		r.job(func(t *task) schedule.Event {
 			if event := r.reportStep(t, a); event != nil {
@@ -253,6 +254,7 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 		r.timeStep(pod, a.Step)
 	}
 	r.readLog(t, a, stopped)
+	r.awaitOpen(t, a.Step, stopped)
 	t.await(func() bool { return w.hasEnded(pod, i) || stopped() })
 	ended := schedule.StepEnded{Step: a.Step}
 	r.observe(pod)

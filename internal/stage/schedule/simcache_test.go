@@ -21,6 +21,8 @@ type simClaim struct {
 	cache.State
 	name      string
 	discarded bool
+	// entered means that a step has stayed open in a pod that had it.
+	entered bool
 	// leftWith names a pod that may not exist, and that had the claim when its stage was handed over.
 	leftWith string
 }
@@ -103,6 +105,7 @@ func (r *runner) giveBack(t *task, back schedule.ClaimReturn) {
 	if claim.Holder != back.Claim.Pod || claim.discarded {
 		return
 	}
+	back.Outcome.Spoiled = back.Outcome.Spoiled && w.planted != trustsEnteredClaim
 	next, why := claim.After(back.Outcome, w.now)
 	claim.State, claim.discarded = next, why != ""
 	w.log("%s gives %s back: %+v %s", r.name, claim.name, back.Outcome, why)
@@ -119,6 +122,9 @@ func (r *runner) giveBackAfter(t *task, pod *object, back schedule.ClaimReturn) 
 
 // checkIdle comes when any other pod may get the claim.
 func (w *world) checkIdle(claim *simClaim) {
+	if claim.entered && w.remembersOpenSteps() {
+		w.violate("%s is free, though a person may have changed it", claim.name)
+	}
 	for _, pod := range w.objects {
 		for _, number := range w.cacheSteps {
 			if pod.claim == claim && !pod.stopped && w.now.Before(pod.ends[number-1]) {

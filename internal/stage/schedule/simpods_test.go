@@ -212,6 +212,9 @@ func (r *runner) timeStep(pod *object, number int) {
 
 func (r *runner) stopStep(a schedule.StopStep) {
 	if w := r.w; !r.fence.Lost() && !w.hasEnded(r.pod, a.Step-1) && w.planted != neverStopsStep {
+		if w.steps[a.Step-1].opened && w.crashes == 0 {
+			w.violate("%s has stayed open, and is stopped for its timeout", w.steps[a.Step-1].Name)
+		}
 		r.pod.ends[a.Step-1] = w.now
 	}
 }

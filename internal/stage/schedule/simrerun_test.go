@@ -56,7 +56,7 @@ func (w *world) losePod(pod *object) {
 }
 
 func (w *world) hasReportedFailure() bool {
-	return slices.ContainsFunc(w.steps, func(s *simStep) bool { return schedule.FailsStage(s.reported) })
+	return slices.ContainsFunc(w.steps, func(s *simStep) bool { return schedule.FailsStage(s.reported) || s.opened })
 }
 
 // reclaim takes a pod while its steps run, as from a spot node. The runner may have been on that node too.
@@ -123,7 +123,7 @@ func (w *world) beginAttempt(rerun record.Rerun) {
 	}
 	w.attempt, w.reached = simAttempt{number: rerun.Attempt()}, append(w.reached, "attempt "+string(rune('0'+rerun.Attempt())))
 	for _, step := range w.steps {
-		step.runs, step.reported, step.killed, step.killedAtLimit = 0, record.Result{}, false, false
+		step.runs, step.reported, step.killed, step.killedAtLimit, step.opened = 0, record.Result{}, false, false, false
 	}
 }
 
@@ -154,9 +154,9 @@ func (w *world) judgeReruns() {
 	}
 }
 
-// hasOwnFailure reports whether a step has run that fails its stage with no help from the cluster.
+// hasOwnFailure reports whether a step has run that fails its stage with no help from the cluster, or has stayed open.
 func (w *world) hasOwnFailure() bool {
 	return slices.ContainsFunc(w.steps, func(s *simStep) bool {
-		return s.runs > 0 && (s.exitCode == 1 || s.killedAtLimit) && !s.Detached && plan.OnFail(s.OnFail) != plan.FailIgnore
+		return s.opened || s.runs > 0 && (s.exitCode == 1 || s.killedAtLimit) && !s.Detached && plan.OnFail(s.OnFail) != plan.FailIgnore
 	})
 }

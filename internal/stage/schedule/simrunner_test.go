@@ -128,6 +128,7 @@ func (r *runner) takeOver(t *task, latest lease.Latest) {
 	if w.planted == forgetsFallbacks {
 		takeover.Record.Fallbacks = nil
 	}
+	takeover.Record.Steps = w.inheritOpenSteps(takeover.Record.Steps)
 	switch {
 	case latest.Pod != nil && !latest.Pod.Gone:
 		r.pod = w.named(latest.Pod.Name)
@@ -180,7 +181,7 @@ func (r *runner) stamp(o *object) (header record.Lease, ok bool) {
 
 func (r *runner) create(t *task, store lease.Store, claim *simClaim) *object {
 	w := r.w
-	o := &object{store: store, name: r.podName, claim: claim, ends: make([]time.Time, len(w.steps))}
+	o := &object{store: store, name: r.podName, claim: claim, ends: make([]time.Time, len(w.steps)), opens: make([]time.Time, len(w.steps))}
 	if store == lease.Object {
 		w.names++
 		o.name = fmt.Sprint("lease ", w.names)
@@ -302,6 +303,9 @@ func (r *runner) hear(event schedule.Event) (actions []schedule.Action) {
 		Now: w.now.Unix(), Millis: w.now.UnixMilli() % 1000, Lost: r.fence.Lost(), MayReplace: r.fence.MayReplace(w.now), PodIsWatched: !r.fence.ObjectCoversPod(), Pod: r.podFacts(),
 		Findable: r.fence.Has(lease.Object) || r.fence.Has(lease.Pod) || w.planted == rerunsFromLastTrace && r.podGone != nil,
 	})
+	if opened, ok := event.(schedule.StepOpened); ok {
+		r.noteOpen(opened)
+	}
 	return actions
 }
 

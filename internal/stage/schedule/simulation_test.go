@@ -74,6 +74,8 @@ const (
 	assumesPodStopped   bug = "a pod that was removed counts as stopped"
 	returnsUnsavedSkip  bug = "a claim goes back before the record has a skipped step that mounts it"
 	neverStopsStep      bug = "a step is not stopped at its timeout"
+	forgetsOpenStep     bug = "a successor does not read that a step has stayed open"
+	trustsEnteredClaim  bug = "a claim is kept though a step has stayed open"
 )
 
 func TestTheSimulationFindsPlantedFaults(t *testing.T) {
@@ -84,7 +86,7 @@ func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 		overlooksBuilds: "only has to wait", takesFullForSmall: "only has to wait",
 		startsBeforeSave: "rerun: false", rerunsOwnEviction: "without cause", rerunsOwnLimit: "without cause",
 		ignoresCap: "beyond a cap", jumpsQueue: "passes an earlier one", forgetsQueue: "a later stage passes", forgetsFallbacks: "are repeated",
-		keepsClaim: "not given back", neverStopsStep: "untrue",
+		keepsClaim: "not given back", neverStopsStep: "untrue", forgetsOpenStep: "has stayed open", trustsEnteredClaim: "a person may have",
 	} {
 		t.Run(string(planted), func(t *testing.T) {
 			t.Parallel()
@@ -106,6 +108,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 		"no_larger_size", "a rerun after a step's kill", "a rerun after a service's kill", "a rerun after a waiting step's kill",
 		"AwaitRepo", "AwaitTurn", "AwaitOverdue", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
 		"new_pod", "unlearned", "ceiling", "trial", "peak", "no_cache", "a claim is given back", "a claim is discarded",
+		"an open step is inherited", "an open step loses its pod",
 	}
 	for seed := 1; seed <= 10_000 && len(missing) > 0; seed++ {
 		reached := simulate(seed, noBug, false).reached
@@ -163,6 +166,9 @@ const maxTurns = 20_000
 
 func simulate(seed int, planted bug, traced bool) *world {
 	w := newWorld(rand.New(rand.NewPCG(uint64(seed), 0)), planted, traced)
+	if w.oneIn(5) {
+		w.makeDebugBuild()
+	}
 	w.run()
 	return w
 }

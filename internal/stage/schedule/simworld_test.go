@@ -83,6 +83,9 @@ type simStep struct {
 	reported          record.Result
 	// killed means that the kernel has ended it in the present attempt.
 	killed, killedAtLimit bool
+	// openFor is the part of its length that follows its failure. opened means that a runner has heard of that failure in the present attempt.
+	openFor time.Duration
+	opened  bool
 }
 
 type simStage struct {
@@ -116,6 +119,8 @@ type object struct {
 	fault  *failure.Failure
 	// ends has the moment of each step's end, and is zero for one that has not begun.
 	ends []time.Time
+	// opens has the moment at which a step that stays open fails, and is zero for any other.
+	opens []time.Time
 	// kills has the kill for memory that a step has suffered, by its index.
 	kills map[int]*failure.Failure
 }
@@ -285,6 +290,9 @@ func (w *world) begin(pod *object, i int) {
 		w.violate("%s ran twice", step.Name)
 	}
 	pod.ends[i] = w.now.Add(step.length)
+	if step.openFor > 0 {
+		pod.opens[i] = pod.ends[i].Add(-step.openFor)
+	}
 	if pod.shrunk[i] {
 		w.violate("%s runs without its request", step.Name)
 	}

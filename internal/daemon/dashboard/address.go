@@ -87,10 +87,11 @@ func (a address) ranked(text string, by report.By) link {
 
 // orders lead to the same owner or repository, at each order's own first level.
 func (a address) orders() []link {
-	waste, byTime := address{since: a.since, owner: a.owner, repo: a.repo}, a.rank == string(report.MostTime)
-	time := waste
-	time.rank = string(report.MostTime)
-	return []link{{Text: "Waste", URL: waste.String(), Current: !byTime}, {Text: "Time", URL: time.String(), Current: byTime}}
+	order := func(text, rank string, current bool) link {
+		return link{Text: text, URL: address{rank: rank, since: a.since, owner: a.owner, repo: a.repo}.String(), Current: current}
+	}
+	byTime := a.rank == string(report.MostTime)
+	return []link{order("Waste", "", !byTime), order("Time", string(report.MostTime), byTime)}
 }
 
 func (a address) periods() (links []link) {

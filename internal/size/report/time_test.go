@@ -11,8 +11,8 @@ import (
 )
 
 // timed gives a build that ended some days ago, and whose one step worked for so many minutes.
-func timed(repo, pipeline string, daysAgo, minutes time.Duration) history.Stage {
-	stage := historytest.Stage(repo, now.Add(-daysAgo*day), historytest.Step("test", minutes*time.Minute, size(1000, 512), size(1000, 512)))
+func timed(repo, pipeline string, daysAgo, minutes int) history.Stage {
+	stage := historytest.Stage(repo, now.AddDate(0, 0, -daysAgo), historytest.Step("test", time.Duration(minutes)*time.Minute, size(1000, 512), size(1000, 512)))
 	stage.Pipeline = pipeline
 	return stage
 }

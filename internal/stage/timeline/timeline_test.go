@@ -172,8 +172,8 @@ func TestALaterReleasesKindIsRead(t *testing.T) {
 }
 
 func TestFormat(t *testing.T) {
-	for milliseconds, want := range map[time.Duration]string{0: "0s", 440: "0.4s", 2000: "2s", 9940: "9.9s", 9960: "10s", 59_600: "1m00s", 185_000: "3m05s", 3_599_700: "1h00m", 7_800_000: "2h10m"} {
-		if got := Format(milliseconds * time.Millisecond); got != want {
+	for milliseconds, want := range map[int]string{0: "0s", 440: "0.4s", 2000: "2s", 9940: "9.9s", 9960: "10s", 59_600: "1m00s", 185_000: "3m05s", 3_599_700: "1h00m", 7_800_000: "2h10m"} {
+		if got := Format(time.Duration(milliseconds) * time.Millisecond); got != want {
 			t.Errorf("%d ms is %s, want %s", milliseconds, got, want)
 		}
 	}

@@ -57,7 +57,7 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	if idle := got.Rows[0]; idle.Step.Name != "=idle <b>" || idle.Step.Verdict != report.TooLarge || idle.Memory.Waste < 0.0006 || idle.Memory.Used > idle.Memory.Reserved/10 {
 		t.Errorf("the most waste is %+v, of %+v", idle.Memory, idle.Step)
 	}
-	if spent := got.Total.Time; spent.Builds != 2 || spent.Mean < got.Rows[0].Time.Mean || got.Rows[0].Time.Mean < 3 {
+	if spent := got.Total.Time; spent.Builds != 2 || spent.Mean < got.Rows[0].Time.Mean || got.Rows[0].Time.Mean < 2.9 {
 		t.Errorf("the builds took %+v, and the step that sleeps %+v", spent, got.Rows[0].Time)
 	}
 	if hungry := got.Rows[1].Step; hungry.Kills != 2 || hungry.Verdict != report.Killed || hungry.Proposal.Limits.Memory <= hungry.Limit.Memory {

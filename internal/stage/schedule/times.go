@@ -115,7 +115,10 @@ func (t *transition) timeEnd(number int, used *record.Use, endedUnseen bool) {
 		}
 		return
 	}
-	ran := min(time.Duration(used.Elapsed)*time.Millisecond, times.Ended.Sub(times.Turn))
+	ran := time.Duration(used.Elapsed) * time.Millisecond
+	if t.step(number).Waits() {
+		ran = min(ran, times.Ended.Sub(times.Turn))
+	}
 	if endedUnseen {
 		times.Began = cmp.Or(times.Began, times.Turn)
 		times.Ended = min(times.Ended, times.Began.Add(ran))

@@ -32,15 +32,15 @@ func Build(log Log, steps []Step, now Moment) Timeline {
 	}
 	last := log.Current()
 	b := builder{log: log, steps: steps, from: last.From, to: max(cmp.Or(log.Ended, now), last.From), walks: make([]*walk, len(steps))}
+	rest, restFrom := []Span{{Kind: last.Kind, From: b.from, To: b.to, Open: log.Ended == 0, Critical: true, Detail: last.Detail}}, b.from
+	if last.Kind == Work {
+		rest, restFrom = b.stepSpans()
+	}
 	var spans []Span
 	for i, phase := range log.Phases[:len(log.Phases)-1] {
-		spans = append(spans, Span{Kind: phase.Kind, From: phase.From, To: log.Phases[i+1].From, Critical: true, Detail: phase.Detail})
+		spans = append(spans, Span{Kind: phase.Kind, From: phase.From, To: min(log.Phases[i+1].From, restFrom), Critical: true, Detail: phase.Detail})
 	}
-	if last.Kind == Work {
-		spans = append(spans, b.stepSpans()...)
-	} else {
-		spans = append(spans, Span{Kind: last.Kind, From: last.From, To: b.to, Open: log.Ended == 0, Critical: true, Detail: last.Detail})
-	}
+	spans = append(spans, rest...)
 	return Timeline{From: log.Phases[0].From, To: b.to, Spans: slices.DeleteFunc(spans, func(s Span) bool { return s.To <= s.From && !s.Open })}
 }
 
@@ -64,21 +64,23 @@ type walk struct {
 	isHolding bool
 }
 
-func (b *builder) stepSpans() (spans []Span) {
+// stepSpans also gives the moment at which the critical path reaches the first of them.
+func (b *builder) stepSpans() (spans []Span, pathFrom Moment) {
 	all := make([]int, len(b.steps))
 	for i := range all {
 		all[i] = i + 1
 	}
 	last, end, isHolding := b.latest(all)
+	pathFrom = b.from
 	for i := last; i >= 0; i = b.walks[i].after {
 		for j := range b.walks[i].holds {
-			b.walks[i].spans[j].Critical = true
+			b.walks[i].spans[j].Critical, pathFrom = true, min(pathFrom, b.walks[i].spans[j].From)
 		}
 	}
 	for _, w := range b.walks {
 		spans = append(spans, w.spans...)
 	}
-	return append(spans, Span{Kind: b.idle(end, b.to), From: end, To: b.to, Open: b.log.Ended == 0 && !isHolding, Critical: true})
+	return append(spans, Span{Kind: b.idle(end, b.to), From: end, To: b.to, Open: b.log.Ended == 0 && !isHolding, Critical: true}), pathFrom
 }
 
 // latest gives the index of the step that held the others up longest, or -1, and until when.
@@ -101,6 +103,19 @@ func (w *walk) isLaterThan(other *walk) bool {
 
 func (w *walk) isAtWork() bool { return w.isHolding && w.holds > 0 && w.spans[w.holds-1].Kind == Work }
 
+// podStart is when the node began to start containers. The kubelet tells of none until it has started
+// all, so a step that comes with the pod runs before its turn. The pod's start has not cost that time.
+func (b *builder) podStart() Moment {
+	from := b.from
+	for _, phase := range slices.Backward(b.log.Phases[:len(b.log.Phases)-1]) {
+		if phase.Kind != Start && phase.Kind != Image {
+			break
+		}
+		from = phase.From
+	}
+	return from
+}
+
 // idle is the kind of a time in which it was up to the runner to go on.
 func (b *builder) idle(from, to Moment) Kind {
 	if slices.ContainsFunc(b.log.Takeovers, func(at Moment) bool { return from < at && at <= to }) {
@@ -120,6 +135,9 @@ func (b *builder) walk(i int) *walk {
 		return w
 	}
 	w.isHolding = false
+	if len(step.After) == 0 && step.Began != 0 && step.Began < step.Turn {
+		w.end, step.Turn = min(max(step.Began, b.podStart()), b.from), step.Began
+	}
 	// next adds a span that lasts until a moment, or else to the step's end. It adds none after one that is open.
 	isOpen := false
 	next := func(kind Kind, until Moment, detail string) {

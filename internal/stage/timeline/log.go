@@ -51,6 +51,7 @@ type Phase struct {
 // StepLog has the moments of a step in the present attempt. Its wait begins when the steps before it let it.
 type StepLog struct {
 	// Turn is when the runner started the step, Began when its process ran, and Ready when a service passed its check.
+	// A step that starts with its pod may have begun before its turn.
 	Turn  Moment `json:"turn,omitempty"`
 	Began Moment `json:"began,omitempty"`
 	Ready Moment `json:"ready,omitempty"`

@@ -102,6 +102,18 @@ func TestTheCriticalPathIsTheChainThatEndedLast(t *testing.T) {
 	}
 }
 
+func TestAStepThatRanWhileItsPodStartedGetsThatTime(t *testing.T) {
+	log := phases(Node, Image, Start, Work)
+	log.Ended = at(40)
+	for want, steps := range map[string][]Step{
+		"node 10*, image 5*, a work 25*":                             {ran("a", 30, 15, 40)},
+		"node 10*, a work 30*":                                       {ran("a", 30, -999, 40)},
+		"node 10*, image 10*, containers 10*, a work 20, b work 10*": {ran("a", 30, 15, 35), ran("b", 30, 30, 40)},
+	} {
+		expectSpans(t, Build(log, steps, 0), want)
+	}
+}
+
 func TestWhatARunningStageWaitsFor(t *testing.T) {
 	working := Step{Name: "a", StepLog: StepLog{Turn: at(0), Began: at(0)}}
 	pulling := Step{Name: "b", StepLog: StepLog{Turn: at(0), Pull: "waiting for image x"}}

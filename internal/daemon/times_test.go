@@ -111,13 +111,19 @@ func TestAWaitIsCountedWholeAndNamedAtTheEnd(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.start(nil, func(settings *config.Config) { c.limit(w, settings) })
 				first := w.push("", large)
-				build := w.push("", "a", "held-b", "c, when: {status: [failure]}")
+				pushed, build := time.Now(), w.push("", "a", "held-b", "c, when: {status: [failure]}")
 				time.Sleep(55 * time.Second)
 				w.Release("held")
+				for range 300 { // a quota is tried again at random moments
+					if !slices.Contains(w.Begun(), "a") {
+						time.Sleep(100 * time.Millisecond)
+					}
+				}
+				waited := time.Since(pushed).Seconds()
 				time.Sleep(30 * time.Second)
 				w.Release("held-b")
 				w.expect(build, drone.StatusPassing, "")
-				w.expectTimes(build, map[string]float64{"wait." + kind: 60, "work": 30})
+				w.expectTimes(build, map[string]float64{"wait." + kind: waited, "work": 30})
 				w.expectLastLine(build, "held-b", c.words)
 				w.expectCounts(first, "held", map[string]int{"Time: ": 0})
 			})

@@ -33,6 +33,7 @@ func TestTheInterfaceIsAsRecorded(t *testing.T) {
 		prefixed("json explain ", outputKeys(t, "explain")),
 		prefixed("json compile ", slices.DeleteFunc(outputKeys(t, "compile"), belongsToKubernetes)),
 		prefixed("json report ", reportKeys(t)),
+		prefixed("json stages ", stagesKeys(t)),
 		prefixed("chart ", schemaKeys(t, "../charts/drone-runner-kube/values.schema.json", "")),
 		prefixed("pipeline ", schemaKeys(t, "../schema/pipeline.json", "#/definitions/pipeline")),
 	)

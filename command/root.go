@@ -48,6 +48,7 @@ func newApp(s streams) *kingpin.Application {
 	registerDoctor(app, s)
 	registerHistory(app, s)
 	registerReport(app, s)
+	registerStages(app, s)
 	registerCache(app, s)
 	return app
 }

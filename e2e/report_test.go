@@ -4,12 +4,17 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/browser"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/harness"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
@@ -65,6 +70,10 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 	}
 
 	first.Stop()
+	homeless := h.Build("node_selector: {pool: none}" + passingStep)
+	h.WaitPod(homeless, "to exist", func(*corev1.Pod) bool { return true })
+	h.Quota("full", "pods: 1")
+	queued := queueUp(h, 1, "true")
 	b := browser.Start(t)
 	b.LogIn(pagesUser, pagesPassword)
 	var shown []string
@@ -77,12 +86,48 @@ func TestBuildsShowInTheReportAndOnEveryReplicasPages(t *testing.T) {
 		if kills := b.Texts("#memory .plot .kill"); len(kills) != 2 {
 			t.Errorf("the chart marks %d kills, want 2", len(kills))
 		}
-		shown = append(shown, ranking+b.Texts("#advice")[0])
+		shown = append(shown, ranking+b.Texts("#advice")[0]+expectStagePages(t, h, b, replica, two))
 	}
 	if shown[0] != shown[1] {
 		t.Errorf("one replica shows\n%s\nand one that has started since\n%s", shown[0], shown[1])
 	}
 	h.Contains(shown[0], got.Rows[1].Step.Proposal.YAML)
+
+	command = h.Start("stages")
+	if code := command.Wait(); code != 0 {
+		t.Errorf("stages exited with %d", code)
+	}
+	h.Contains(command.Stdout(), testRepo+" #3", "node affinity/selector", testRepo+" #4", "ResourceQuota full", testRepo+" #1", "ran out of memory")
+	for _, build := range []*dronetest.Build{queued, homeless} {
+		build.Cancel()
+		build.Wait()
+	}
+}
+
+// expectStagePages is for two builds that were killed, one that has no node and one that waits for a quota. It gives the killed one's page.
+func expectStagePages(t *testing.T, h *harness.Harness, b *browser.Browser, replica *harness.Daemon, killed *dronetest.Build) string {
+	t.Helper()
+	h.Until("the replica to show the waits and the history", func() bool {
+		_, page := replica.GetAs(pagesUser, pagesPassword, "/")
+		return strings.Contains(page, "affinity/selector") && strings.Contains(page, "is full") && strings.Count(page, "ran out of memory") == 2
+	})
+	b.Open("http://" + replica.Address + "/?refresh=off")
+	want := []string{testRepo + " #3", "a node", testRepo + " #4", "the quota", testRepo + " #2", "failed", testRepo + " #1", "failed"}
+	got := b.Texts("tbody th > a > bdi, tbody .badge")
+	if len(got) == len(want) && got[4] == want[6] { // the two ran side by side
+		got[4], got[6] = got[6], got[4]
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the list has %q, want %q", got, want)
+	}
+	b.Follow(fmt.Sprintf(`#recent a[href^="/view?id=%d&"]`, killed.Stage().ID))
+	page := strings.Join(b.Texts("#cause, #timeline, #sizes"), "\n")
+	h.Contains(page, "ran out of memory at its limit of 64MiB", "400MiB reserved")
+	h.Contains(strings.Join(b.Texts(".gantt .critical .name"), ", "), "=idle <b>, hungry")
+	if link := browser.Evaluate[string](b, "document.querySelector('#cause a').href"); !strings.HasSuffix(link, "/"+testRepo+"/2/1") {
+		t.Errorf("the page leads to %s", link)
+	}
+	return page
 }
 
 func TestTheReportNamesThePermissionOrTheNamespaceThatItLacks(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drone/drone-go/drone"
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,7 +26,10 @@ import (
 
 var pictures = flag.String("pictures", "", "a directory for a picture of each page; report.png is the README's")
 
-var size = historytest.Size
+var (
+	size = historytest.Size
+	long = strings.Repeat("unbroken", 20)
+)
 
 func serve(t *testing.T, source *historytest.Store, changes ...func(*config.Config)) (url string) {
 	settings, logger := config.Default(), logrus.New()
@@ -38,7 +40,9 @@ func serve(t *testing.T, source *historytest.Store, changes ...func(*config.Conf
 	logger.SetOutput(io.Discard)
 	pages := dashboard.New(settings, logger)
 	pages.SetHistory(source)
-	pages.Record(drone.Repo{Slug: "acme/shop"}, drone.Build{}, drone.Stage{ID: 1})
+	pages.SetStages(busyDay())
+	logger.WithFields(logrus.Fields{"stage.id": int64(1), "repo": "acme/shop", "pod": long}).Warn("cannot renew the stage's Lease")
+	logger.WithField("capacity", 100).Info("taking stages from drone.example.com")
 	server := httptest.NewServer(pages.Handler())
 	t.Cleanup(server.Close)
 	return server.URL
@@ -68,6 +72,7 @@ func TestThePages(t *testing.T) {
 	b.LogIn("admin", "open-sesame")
 	for name, test := range map[string]func(*testing.T, *Browser){
 		"lead from an owner to a step's chart": leadToAChart,
+		"lead from the list to a timeline":     leadToATimeline,
 		"keep names as text":                   keepNamesAsText,
 		"load nothing from outside":            loadNothingFromOutside,
 		"explain why they are empty":           explainEmptiness,
@@ -94,7 +99,7 @@ func leadToAChart(t *testing.T, b *Browser) {
 	}
 	source.Add(historytest.Stage("lean/app", now, historytest.Step("test", time.Hour, size(500, 512), size(400, 512))))
 
-	b.Open(serve(t, source))
+	b.Open(serve(t, source) + "/?refresh=off")
 	b.Follow(`nav a[href="/report"]`)
 	shows(t, b, "#ranking tbody th", "rich", "lean")
 	b.Follow(`[aria-label=Period] a:last-child`)
@@ -145,15 +150,15 @@ func keepNamesAsText(t *testing.T, b *Browser) {
 
 func loadNothingFromOutside(t *testing.T, b *Browser) {
 	url, requests, complaints := serve(t, historytest.Teams(3, 1, time.Now())), len(b.Requests()), len(b.Complaints())
-	for _, path := range []string{"/", "/view?id=1", "/logs", "/report", "/report?by=step"} {
+	for _, path := range []string{"/?refresh=off", "/view?id=1", "/logs", "/report", "/report?by=step"} {
 		if status := b.Open(url + path); status != http.StatusOK {
 			t.Errorf("%s answers %d", path, status)
 		}
-		shows(t, b, "body > header nav a", "Dashboard", "Report", "Logging")
+		shows(t, b, "body > header nav a", "Stages", "Report", "Log")
 	}
 	b.Follow("#ranking tbody a")
 	made := b.Requests()[requests:]
-	if !slices.Contains(made, url+"/report/style.css") || slices.ContainsFunc(made, func(to string) bool { return !strings.HasPrefix(to, url+"/") }) {
+	if !slices.Contains(made, url+"/static/report.css") || slices.ContainsFunc(made, func(to string) bool { return !strings.HasPrefix(to, url+"/") }) {
 		t.Errorf("the pages asked for %q", made)
 	}
 	if got := b.Complaints()[complaints:]; len(got) > 0 {
@@ -176,7 +181,7 @@ func explainEmptiness(t *testing.T, b *Browser) {
 }
 
 func fitAnyScreen(t *testing.T, b *Browser) {
-	source, long := historytest.Teams(60, 8, time.Now()), strings.Repeat("unbroken", 20)
+	source := historytest.Teams(60, 8, time.Now())
 	url := serve(t, source, priced)
 	b.Open(url + "/report?top=6")
 	b.Resize(1200, Evaluate[int64](b, "document.querySelector('#at-risk').offsetTop"))
@@ -184,12 +189,19 @@ func fitAnyScreen(t *testing.T, b *Browser) {
 
 	source.Add(historytest.Stage(long+"/app", time.Now(), historytest.Step(long, time.Hour, size(500, 100), size(500, 900))))
 	for name, visit := range map[string]func(){
-		"owners": func() { b.Open(url + "/report") },
-		"steps":  func() { b.Open(url + "/report?by=step") },
-		"step":   func() { b.Open(url + "/report"); b.Follow("#at-risk tbody a") },
-		"times":  func() { b.Open(url + "/report?rank=time") },
-		"slow":   func() { b.Open(url + "/report?rank=time&by=step&top=0&owner=payments") },
-		"long":   func() { b.Open(url + "/report?by=step&owner=" + long) },
+		"owners":     func() { b.Open(url + "/report") },
+		"steps":      func() { b.Open(url + "/report?by=step") },
+		"step":       func() { b.Open(url + "/report"); b.Follow("#at-risk tbody a") },
+		"times":      func() { b.Open(url + "/report?rank=time") },
+		"slow":       func() { b.Open(url + "/report?rank=time&by=step&top=0&owner=payments") },
+		"long":       func() { b.Open(url + "/report?by=step&owner=" + long) },
+		"stages":     func() { b.Open(url + "/?refresh=off") },
+		"killed":     func() { b.Open(url + "/view?id=1") },
+		"running":    func() { b.Open(url + "/view?id=4&refresh=off") },
+		"waiting":    func() { b.Open(url + "/view?id=5&refresh=off") },
+		"long-stage": func() { b.Open(url + "/view?id=7") },
+		"log":        func() { b.Open(url + "/logs") },
+		"missing":    func() { b.Open(url + "/nothing") },
 	} {
 		visit()
 		for screen, width := range map[string]int64{"phone": 340, "tablet": 620, "laptop": 1010, "desk": 1280} {

@@ -23,6 +23,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/orphans"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/overview"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 )
 
@@ -33,6 +34,7 @@ type Daemon struct {
 	metrics   *metrics.Metrics
 	server    *server.Client
 	dashboard *dashboard.Dashboard
+	own       overview.Own
 	// runner is nil until the cluster has answered.
 	runner *stage.Runner
 	stages sync.WaitGroup
@@ -86,6 +88,7 @@ func (d *Daemon) runStages(ctx context.Context, hurry <-chan struct{}) {
 		go d.runner.Caches.Run(holding, append(d.settings.NamedNamespaces(), d.settings.BuildNamespaces()...))
 	}
 	d.stages.Go(controller.Start(ctx))
+	d.dashboard.SetStages(overview.Watch{Settings: d.settings, Leases: d.runner.Leases, History: d.runner.History, Own: &d.own, Traces: controller.Traces})
 	d.stages.Go(func() { d.poll(ctx, holding) })
 	<-ctx.Done()
 
@@ -121,7 +124,7 @@ func (d *Daemon) resume(ctx context.Context, found stage.Found) (run func(taking
 		report.Close()
 		return nil, err
 	}
-	return func(taking, holding context.Context) stage.Result { return report.finish(s.Run(taking, holding)) }, nil
+	return func(taking, holding context.Context) stage.Result { return d.run(taking, holding, s, report) }, nil
 }
 
 // Leftovers finds what the prune command can remove, and changes nothing.

@@ -64,7 +64,7 @@ func (d *Daemon) takeNext(taking, holding context.Context) (took bool, err error
 		return false, err
 	}
 	report.Accepted(*row)
-	d.stages.Go(func() { report.finish(s.Run(taking, holding)) })
+	d.stages.Go(func() { d.run(taking, holding, s, report) })
 	return true, nil
 }
 

@@ -58,7 +58,7 @@ func TestAnOpenStepHasItsTrueResultWhateverClosesIt(t *testing.T) {
 				if log := build.Log("held"); !strings.Contains(log, "the step has closed after") || strings.Contains(log, "lost a process") {
 					t.Errorf("the step's log is:\n%s", log)
 				}
-				if learned := w.stored(); learned != nil {
+				if learned := w.stored(); learned != nil && len(learned.Days)+len(learned.Steps)+len(learned.Summary().Steps) > 0 {
 					t.Errorf("the history has %+v", learned)
 				}
 			})
@@ -84,7 +84,7 @@ func TestASuccessorKeepsAStepOpenAndSaysHowToEnterIt(t *testing.T) {
 				if seconds := fmt.Sprint(successor.lineOf("held")["seconds"]); seconds != "3" {
 					t.Errorf("the step is said to have run for %s seconds", seconds)
 				}
-				if learned := w.stored(); learned != nil {
+				if learned := w.stored(); learned != nil && len(learned.Days)+len(learned.Steps)+len(learned.Summary().Steps) > 0 {
 					t.Errorf("the history has %+v", learned)
 				}
 			})

@@ -18,6 +18,9 @@ import (
 // Permission is something that the old runner's Role does not grant, with what the runner loses without it.
 type Permission struct{ name, loss string }
 
+// String gives its verbs and its resource.
+func (p Permission) String() string { return p.name }
+
 // The permissions that the runner can do without.
 var (
 	AttachPods     = Permission{"get and create pods/attach", "steps start about a second later"}

@@ -14,6 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/ledger"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 )
 
 // books tells the runner's log, its metrics and the history how a stage went, and what it reserved and used.
@@ -29,6 +30,8 @@ type books struct {
 	// totals are for the line about the stage's end, and remembering counts the writes of the history.
 	totals      logrus.Fields
 	remembering sync.WaitGroup
+	// unstored is the stage's last summary, until such a write has taken it.
+	unstored *summary.Stage
 	// counting lasts for as long as such a write needs the pod.
 	counting sync.WaitGroup
 }
@@ -84,6 +87,7 @@ func (b *books) close() Result {
 	if b.result.Status != "" {
 		b.runner.Metrics.StageEnded(b.result.Status, string(b.result.Reason))
 		b.remembering.Wait()
+		b.result.Unstored = b.unstored
 		b.stage.log.WithFields(b.totals).WithFields(logrus.Fields{"result": b.result.Status, "reason": b.result.Reason}).Info("done with the stage")
 	}
 	return b.result
@@ -131,6 +135,7 @@ func (b *books) account(holding context.Context, action schedule.Action) {
 			totals.Ceiling = b.stage.state.Record.Fallbacks.Ceiling()
 		}
 		b.totals = sums.Fields(totals)
+		b.unstored = b.finalSummary(a.Result, now)
 		if b.stage.details != nil {
 			b.runner.Metrics.StageUsed(b.stage.details.Repo.Namespace, a.Result.Status, totals.Reason, totals.Reserved, totals.Used)
 			b.remember(holding, totals)
@@ -178,13 +183,15 @@ func (b *books) remember(holding context.Context, stage history.Stage) {
 	}
 	key, kept := in.HistoryKey()
 	// What a person has done in the pod, and the wait for them, would pass for the pipeline's.
-	if !kept || !b.hasServer && !b.teach || b.stage.state.Record.HasStayedOpen() {
+	stage.OnlyShown = b.stage.state.Record.HasStayedOpen()
+	if !kept || !b.hasServer && (!b.teach || stage.OnlyShown) {
 		return
 	}
 	stage = in.Identify(stage)
 	stage.Key, stage.Class.ColdCache = key, b.stage.state.Record.ColdCache
 	if b.hasServer {
 		stage.ID, stage.Build = job.Stage.ID, job.Build.Number
+		stage.Link, stage.Summary = b.stage.state.Record.Build.Link, b.unstored
 	}
 	log, counts := b.stage.log, newLateCounts(b.stage, b.pods.live, b.ledger().Disk())
 	b.counting.Go(func() {
@@ -198,6 +205,8 @@ func (b *books) remember(holding context.Context, stage history.Stage) {
 		defer cancel()
 		if err := b.runner.History.Add(ctx, stage); err != nil {
 			log.WithError(err).Warn("cannot add the stage to its pipeline's history")
+		} else if !b.runner.History.IsOff() {
+			b.unstored = nil
 		}
 	})
 }

@@ -98,9 +98,10 @@ func (r *Runner) outline(in compiler.Input, p *plan.Plan) *schedule.Outline {
 	if p.AwaitsCache() {
 		outline.Cache.IfCold = r.outline(in, p.Cache.IfCold)
 	}
-	for _, step := range p.Steps {
-		outline.Namespace = p.Pod.Namespace
-		outline.Steps = append(outline.Steps, record.StepOf(step, record.Result{Status: drone.StatusPending}, record.Receipt{}))
+	for i, step := range p.Steps {
+		recorded := record.StepOf(step, record.Result{Status: drone.StatusPending}, record.Receipt{})
+		recorded.Reserved, recorded.Limit = p.Sizes.Steps[i].Unscaled, p.Sizes.Steps[i].Limit
+		outline.Namespace, outline.Steps = p.Pod.Namespace, append(outline.Steps, recorded)
 	}
 	return outline
 }

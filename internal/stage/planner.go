@@ -9,6 +9,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
 
@@ -75,7 +76,7 @@ func (p *planner) deliver(l *loaded) schedule.Loaded {
 		l.event.Stop = l.event.Stop.Masked(l.masker.Hide)
 	}
 	if l.job != nil {
-		l.event.Repo = &schedule.Repo{Slug: l.job.Repo.Slug}
+		l.event.Repo, l.event.Build = &schedule.Repo{Slug: l.job.Repo.Slug}, record.BuildOf(l.job.Repo, l.job.Build, l.job.System)
 	}
 	if l.job != nil && l.input != nil {
 		l.event.Repo.MaxStages, l.event.Repo.Policy = l.input.MaxStages()

@@ -13,6 +13,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/usage"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 )
 
 // Stage is the loop of one stage in this process: it gives each event to the schedule, and each action to a performer.
@@ -49,6 +50,8 @@ type Result struct {
 	// Used has the steps that were measured.
 	Used  []usage.Step
 	Sizes sizing.Result
+	// Unstored is nil unless a stage that has a server has ended, and is in no history.
+	Unstored *summary.Stage
 }
 
 // newStage gives nil if the runner holds the stage already.

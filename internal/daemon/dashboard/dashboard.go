@@ -1,51 +1,47 @@
-// Package dashboard serves the runner's pages: runner-go's, of recent stages and log
-// entries, and those of the report. It touches only the logger and the history that it is given.
+// Package dashboard serves the runner's pages: the stages, the report and the log. They have
+// no script, and but for the log they keep nothing of their own, so every replica shows the same.
 package dashboard
 
 import (
-	"context"
-	"maps"
 	"net/http"
-	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/99designs/basicauth-go"
-	"github.com/drone/drone-go/drone"
-	"github.com/drone/runner-go/handler/router"
-	loghistory "github.com/drone/runner-go/logger/history"
-	"github.com/drone/runner-go/pipeline"
-	"github.com/drone/runner-go/pipeline/reporter/history"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/overview"
 )
 
-// maxStages is all that runner-go's History will hold.
-const maxStages = 25
-
-// Dashboard remembers recent stages. It is safe for concurrent use.
+// Dashboard is safe for concurrent use.
 type Dashboard struct {
-	ui config.UI
-	// logs is nil if the dashboard is off.
-	logs   *loghistory.Hook
-	report *reportPages
-
-	mu sync.Mutex
-	// stages has the oldest first. Its states are replaced, never changed.
-	stages []*pipeline.State
+	settings *config.Config
+	log      recentLog
+	report   *reportPages
+	// stages is nil until the cluster has answered.
+	stages atomic.Pointer[overview.Source]
 }
 
-// New starts to keep the logger's recent entries, unless the dashboard is off.
+// New starts to keep the logger's recent entries, unless the pages are off.
 // A stage's page shows the entries whose int64 field "stage.id" is the stage's ID.
 func New(settings *config.Config, logger *logrus.Logger) *Dashboard {
-	d := &Dashboard{ui: settings.UI, report: &reportPages{settings: settings}}
-	if !d.ui.Disable && d.ui.Password != "" {
-		d.logs = loghistory.New()
-		logger.AddHook(d.logs)
+	d := &Dashboard{settings: settings, report: &reportPages{settings: settings}}
+	if d.whyOff() == "" {
+		logger.AddHook(&d.log)
 	}
 	return d
+}
+
+func (d *Dashboard) whyOff() string {
+	switch ui := d.settings.UI; {
+	case ui.Password == "":
+		return "The runner's pages are off, because they have no password. Set DRONE_UI_USERNAME and DRONE_UI_PASSWORD."
+	case ui.Disable:
+		return "The runner's pages are off, because DRONE_UI_DISABLE is set."
+	}
+	return ""
 }
 
 // SetHistory gives the report its source, once the cluster has answered.
@@ -54,68 +50,41 @@ func (d *Dashboard) SetHistory(source report.Source) {
 	d.report.source.Store(&source)
 }
 
-// Handler serves /, /view, /logs, /report and /static/, or 404 if the dashboard is off.
+// SetStages does the same for the stages.
+func (d *Dashboard) SetStages(source overview.Source) { d.stages.Store(&source) }
+
+// onlyOurStyles lets a page run no script, and load nothing from elsewhere.
+const onlyOurStyles = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
+
+// Handler serves every page, or says with a 404 why they are off.
 func (d *Dashboard) Handler() http.Handler {
-	if d.logs == nil {
-		return http.NotFoundHandler()
+	if why := d.whyOff(); why != "" {
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, why, http.StatusNotFound) })
 	}
-	access := router.Config{Username: d.ui.Username, Password: d.ui.Password, Realm: d.ui.Realm}
-	login := basicauth.New(access.Realm, map[string][]string{access.Username: {access.Password}})
+	ui := d.settings.UI
+	login := basicauth.New(ui.Realm, map[string][]string{ui.Username: {ui.Password}})
 	routes := http.NewServeMux()
+	routes.Handle(stagesPath+"{$}", login(http.HandlerFunc(d.serveStages)))
+	routes.Handle(stagePath, login(http.HandlerFunc(d.serveStage)))
+	routes.Handle(logPath, login(http.HandlerFunc(d.serveLog)))
 	routes.Handle(reportPath, login(d.report))
 	routes.Handle(reportPath+"/{$}", login(d.report))
 	routes.Handle(stepPath, login(d.report))
-	routes.HandleFunc(reportPath+"/style.css", serveStyles)
-	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		router.New(d.history(r.Context()), d.logs, access).ServeHTTP(withReportInMenu{w}, r)
+	for _, name := range []string{"report.css", "stages.css", "icon.svg"} {
+		routes.HandleFunc("/static/"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "pages/"+name) })
+	}
+	routes.HandleFunc("/", serveNotFound)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", onlyOurStyles)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		routes.ServeHTTP(w, r)
 	})
-	return routes
 }
 
-// Record takes a stage's new state, and keeps a copy.
-func (d *Dashboard) Record(repo drone.Repo, build drone.Build, stage drone.Stage) {
-	if d.logs == nil {
-		return
-	}
-	state := snapshot(repo, build, stage)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if i := slices.IndexFunc(d.stages, func(s *pipeline.State) bool { return s.Stage.ID == stage.ID }); i >= 0 {
-		d.stages[i] = state
-		return
-	}
-	if len(d.stages) == maxStages {
-		oldest := max(slices.IndexFunc(d.stages, ended), 0)
-		d.stages = slices.Delete(d.stages, oldest, oldest+1)
-	}
-	d.stages = append(d.stages, state)
-}
-
-// history is made for each request, as one that is full drops its newest stages.
-func (d *Dashboard) history(ctx context.Context) *history.History {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	h := history.New(pipeline.NopReporter())
-	for _, state := range d.stages {
-		_ = h.ReportStage(ctx, state) // only the reporter behind it could fail
-	}
-	return h
-}
-
-func ended(s *pipeline.State) bool {
-	return s.Stage.Status != drone.StatusPending && s.Stage.Status != drone.StatusRunning
-}
-
-// snapshot leaves out what may be secret: the index is also served as JSON.
-func snapshot(repo drone.Repo, build drone.Build, stage drone.Stage) *pipeline.State {
-	repo.Secret, repo.Signer, repo.Build = "", "", drone.Build{}
-	build.Params, build.Stages = nil, nil
-	stage.DependsOn, stage.Labels = slices.Clone(stage.DependsOn), maps.Clone(stage.Labels)
-	stage.Steps = slices.Clone(stage.Steps)
-	for i, step := range stage.Steps {
-		own := *step
-		own.DependsOn = slices.Clone(step.DependsOn)
-		stage.Steps[i] = &own
-	}
-	return &pipeline.State{Repo: &repo, Build: &build, Stage: &stage}
+func serveNotFound(w http.ResponseWriter, _ *http.Request) {
+	render(w, http.StatusNotFound, "empty", emptyPage{
+		frame{Title: "Not found", section: nowhere},
+		report.Problem{Cause: "The runner has no page at this address.", Cure: "The menu leads to those that it has."},
+	})
 }

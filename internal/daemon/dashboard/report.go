@@ -11,9 +11,6 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/report"
 )
 
-// onlyOurStyles lets a page run no script, and load nothing from elsewhere.
-const onlyOurStyles = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
-
 // reportPages keep nothing of their own, so every replica shows the same.
 type reportPages struct {
 	settings *config.Config
@@ -22,9 +19,6 @@ type reportPages struct {
 }
 
 func (p *reportPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Security-Policy", onlyOurStyles)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
 	at, source := addressOf(r.URL), p.source.Load()
 	query, err := at.query()
 	query.Prices, query.Now = report.PricesOf(p.settings), time.Now()
@@ -32,7 +26,7 @@ func (p *reportPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		explain(w, at, http.StatusBadRequest, report.Problem{Cause: "This address is not valid.", Cure: err.Error() + "."})
 	case source == nil:
-		explain(w, at, http.StatusServiceUnavailable, report.Problem{Cause: "The runner has not reached the cluster yet.", Cure: "Its log says why."})
+		explain(w, at, http.StatusServiceUnavailable, noCluster)
 	case at.step != nil:
 		err = p.serveStep(r.Context(), w, at, *source, query)
 		p.explainError(w, at, err)
@@ -92,8 +86,4 @@ func explain(w http.ResponseWriter, at address, status int, problem report.Probl
 		return
 	}
 	render(w, status, "empty", emptyPage{frame{Title: "Report", Trail: at.trail()}, problem})
-}
-
-func serveStyles(w http.ResponseWriter, r *http.Request) {
-	http.ServeFileFS(w, r, files, "pages/report.css")
 }

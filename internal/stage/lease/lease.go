@@ -85,6 +85,13 @@ func (l *Lease) Record(state record.State) {
 	l.state = state
 }
 
+// State gives what Record was last given, which must not be changed.
+func (l *Lease) State() record.State {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state
+}
+
 // Seal sets the inputs that later writes of the pod carry.
 func (l *Lease) Seal(sealed record.Sealed) {
 	l.mu.Lock()

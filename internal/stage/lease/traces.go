@@ -14,6 +14,8 @@ type Trace struct {
 	Namespace, Name string
 	Lease           record.Lease
 	State           record.Packed
+	// Node is a pod's, once it has one.
+	Node string
 	// Gone marks the last record of a pod that has been deleted.
 	Gone bool
 }

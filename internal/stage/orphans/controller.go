@@ -17,6 +17,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 )
 
 // Controller watches the records of one Drone server's stages.
@@ -113,6 +114,9 @@ func (c *Controller) Watches(namespace string) bool {
 		return watched
 	})
 }
+
+// Traces gives the records of each stage, as they were last seen.
+func (c *Controller) Traces() []lease.Traces { return c.index.stages() }
 
 func (c *Controller) work(ctx context.Context) bool {
 	key, stopped := c.queue.Get()

@@ -71,7 +71,7 @@ func (x *index) putObject(object *coordinationv1.Lease, gone bool) key {
 // for a runner that cannot read Leases: the stage may be over, or its holder may be waiting for another pod.
 func (x *index) putPod(pod *corev1.Pod, gone bool) key {
 	header, state, ok := x.leases.Keeper.Read(&pod.ObjectMeta)
-	trace := lease.Trace{Store: lease.Pod, Namespace: pod.Namespace, Name: pod.Name, Lease: header, State: state, Gone: gone}
+	trace := lease.Trace{Store: lease.Pod, Namespace: pod.Namespace, Name: pod.Name, Lease: header, State: state, Node: pod.Spec.NodeName, Gone: gone}
 	under := key{stage: header.Stage}
 	if header.Ended {
 		under = key{endedPod: pod.UID}
@@ -110,6 +110,18 @@ func (x *index) remove(under key, uid types.UID) {
 func (x *index) get(under key) (copied entry) {
 	x.edit(under, func(e *entry) { copied = entry{maps.Clone(e.holdings), e.lapse, e.lookedAt} })
 	return copied
+}
+
+// stages gives the traces of each stage that has not ended.
+func (x *index) stages() (all []lease.Traces) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for under, e := range x.entries {
+		if under.endedPod == "" {
+			all = append(all, e.traces())
+		}
+	}
+	return all
 }
 
 func (x *index) edit(under key, change func(*entry)) {

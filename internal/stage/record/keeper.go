@@ -57,6 +57,12 @@ func (k Keeper) Read(object *metav1.ObjectMeta) (lease Lease, state Packed, ok b
 	return Lease{}, "", false
 }
 
+// ReadUnchecked is Read for a record of any server, which anyone may have written. It is only for showing to a person.
+func ReadUnchecked(object *metav1.ObjectMeta) (lease Lease, state Packed, ok bool) {
+	lease, ok = decodeLease(object.Annotations[plan.AnnotationLease])
+	return lease, Packed(object.Annotations[plan.AnnotationState]), ok && lease.Server != ""
+}
+
 // signature covers the object's name, so that a record cannot be moved to another.
 func (k Keeper) signature(object *metav1.ObjectMeta) string {
 	if k.server == "" {

@@ -68,6 +68,8 @@ type State struct {
 	Times timeline.Log `json:"times,omitzero"`
 	// Cache is about the latest pod.
 	Cache Cache `json:"cache,omitzero"`
+	// Build is zero until the stage's details have been read.
+	Build Build `json:"build,omitzero"`
 }
 
 // PodName names a pod.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
@@ -36,6 +37,9 @@ type Step struct {
 	Retries          int   `json:"retries,omitempty"`
 	// StaysOpen is new in format 6.
 	StaysOpen bool `json:"stays_open,omitempty"`
+	// Reserved and Limit are new in format 6, and only shown. They are as the pod was made.
+	Reserved quantity.Amounts `json:"reserved,omitzero"`
+	Limit    quantity.Amounts `json:"limit,omitzero"`
 
 	Result  Result  `json:"result"`
 	Receipt Receipt `json:"receipt"`

@@ -18,8 +18,9 @@ type (
 	Loaded struct {
 		// Stage is the server's row.
 		Stage drone.Stage
-		// Repo is nil if the stage's details are not known.
-		Repo *Repo
+		// Repo is nil, and Build zero, if the stage's details are not known.
+		Repo  *Repo
+		Build record.Build
 		// Outline is nil if the stage cannot be compiled, or no longer to the steps that were announced.
 		Outline *Outline
 		// Masks, for a stage that has a pod, stands for every secret that the pod may hold once it is complete.

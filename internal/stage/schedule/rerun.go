@@ -159,7 +159,7 @@ func (e Retired) apply(t *transition) {
 // nextAttempt keeps the stage's start, so that the repository's timeout bounds all attempts together.
 func (s State) nextAttempt() State {
 	was := s.Record
-	next := record.State{Stage: was.Stage, Timeout: was.Timeout, BuildStatus: was.BuildStatus, Arrived: was.Arrived}
+	next := record.State{Stage: was.Stage, Build: was.Build, Timeout: was.Timeout, BuildStatus: was.BuildStatus, Arrived: was.Arrived}
 	next.Rerun = record.Rerun{Max: was.Rerun.Max, Earlier: append(slices.Clip(was.Rerun.Earlier), *was.Rerun.Due)}
 	next.Fallbacks = was.Fallbacks.ForRerun(*was.Rerun.Due)
 	return State{Record: next, rules: s.rules, inherited: s.inherited, pod: podState{number: s.pod.number}}

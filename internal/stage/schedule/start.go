@@ -24,6 +24,7 @@ func (e Loaded) apply(t *transition) {
 	}
 	t.do(UseLoaded{})
 	if e.Repo != nil {
+		t.Record.Build = e.Build
 		t.joinRepo(*e.Repo)
 	}
 	if t.inherited && !e.Obsolete && !e.Draining {

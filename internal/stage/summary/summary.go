@@ -107,10 +107,11 @@ func isRoutine(kind timeline.Kind, length time.Duration) bool {
 	return (kind == timeline.Runner || kind == timeline.Start) && length < 10*time.Second
 }
 
-// WithWait gives a stage that has not ended its Status and its Wait, by its Timeline.
-func (s Stage) WithWait() Stage {
+// WithWait gives a stage that has not ended its Status and its Wait, by a Timeline that was recorded at the given time.
+// A routine wait has most likely ended since then, so only what was recorded of it counts.
+func (s Stage) WithWait(recorded time.Time) Stage {
 	span, waits := s.Timeline.Waiting()
-	if !waits || isRoutine(span.Kind, span.Length()) {
+	if !waits || isRoutine(span.Kind, recorded.Sub(span.From.Time())) {
 		s.Status = Running
 		return s
 	}

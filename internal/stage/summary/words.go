@@ -17,8 +17,8 @@ import (
 
 // This file has the words that a page and a terminal share. They may hold any text of a pipeline's.
 
-// Title names the stage's build.
-func (s Stage) Title() string {
+// Name is that of the stage's build.
+func (s Stage) Name() string {
 	if s.Repo == "" {
 		return fmt.Sprint("Stage ", s.ID)
 	}
@@ -166,7 +166,7 @@ func (s Stage) Lanes() (lanes []Lane) {
 	for _, span := range s.Timeline.Spans {
 		switch {
 		case span.Step == 0 && (span.Open || span.Length() >= visible):
-			lanes = append(lanes, Lane{Name: span.Kind.Noun()})
+			lanes = append(lanes, Lane{Name: waitName(span.Kind)})
 		case span.Step < 1 || span.Step > len(s.Steps):
 			continue
 		case len(lanes) == 0 || lanes[len(lanes)-1].Step != &s.Steps[span.Step-1]:
@@ -177,6 +177,13 @@ func (s Stage) Lanes() (lanes []Lane) {
 	return lanes
 }
 
+func waitName(kind timeline.Kind) string {
+	if kind == timeline.Lost {
+		return "a pod that was lost"
+	}
+	return "wait for " + kind.Noun()
+}
+
 func (l *Lane) add(span timeline.Span) {
 	l.Spans = append(l.Spans, span)
 	switch forCPU := time.Duration(span.ForCPU) * time.Millisecond; {
@@ -184,8 +191,10 @@ func (l *Lane) add(span timeline.Span) {
 		l.Notes = append(l.Notes, span.Detail)
 	case l.Step == nil:
 	case span.Kind != timeline.Work && span.Length() >= minNotable:
-		l.Notes = append(l.Notes, strings.TrimSuffix(describeWait(span.Kind, span.Length())+": "+span.Detail, ": "))
+		l.Notes = append(l.Notes, strings.TrimSuffix("waited "+describeWait(span.Kind, span.Length())+": "+span.Detail, ": "))
+	case forCPU >= minNotable && span.Throttled:
+		l.Notes = append(l.Notes, "waited "+describeWait(timeline.CPU, forCPU)+", mostly at its limit")
 	case forCPU >= minNotable:
-		l.Notes = append(l.Notes, describeWait(timeline.CPU, forCPU))
+		l.Notes = append(l.Notes, "waited "+describeWait(timeline.CPU, forCPU))
 	}
 }

@@ -33,7 +33,7 @@ func cacheSize(d *draft) int64 {
 	if written > maxSize && d.Config.Cache.IsOn() {
 		d.warnf("the caches' sizes add up to more than the runner allows (DRONE_CACHE_MAX_SIZE), so they share %s", quantity.FormatBytes(maxSize))
 	}
-	return min(written+onlyIf(len(sizes) == 0 || slices.Contains(sizes, 0), int64(d.Config.Cache.Size)), maxSize)
+	return min(written+onlyIf(slices.Contains(sizes, 0), int64(d.Config.Cache.Size)), maxSize)
 }
 
 // planClaim decides how the pod gets write access to a new claim, whose top directory belongs to root.

@@ -198,17 +198,18 @@ func TestAClaimHasOneStageAtATimeThroughACrashACancellationAndAKeptPod(t *testin
 	second.WaitOutput("taking the stage over")
 	held.Cancel()
 	h.WaitClean()
+	expectCache(t, h, h.Build(cachedStep("true")), "build 2", "warm") // a failure right after the stop would have it start afresh
 	failed := h.Build(cachedStep("exit 1"))
 	h.Expect(failed, "failure")
-	h.HasLines(failed.Log("test"), "build 2")
+	h.HasLines(failed.Log("test"), "build 3")
 
 	// Its detached step writes until the kubelet has stopped it, which is after the stage's end.
 	expectCache(t, h, h.Build(cachedStep("true")+
 		"- {name: writer, image: alpine, detach: true, volumes: [{name: c, path: /cache}], commands: ['while echo >>/cache/more; do sleep 0.1; done']}\n"+
-		"- {name: wait, image: alpine, volumes: [{name: c, path: /cache}], commands: ['until test -e /cache/more; do sleep 0.1; done']}\n"), "build 3", "warm")
+		"- {name: wait, image: alpine, volumes: [{name: c, path: /cache}], commands: ['until test -e /cache/more; do sleep 0.1; done']}\n"), "build 4", "warm")
 	h.Kubectl("delete", "pod", h.Pod(failed).Name)
 	h.WaitClean()
-	expectCache(t, h, h.Build(cachedStep("cp /cache/more /tmp; sleep 1; cmp /cache/more /tmp/more")), "build 4", "warm")
+	expectCache(t, h, h.Build(cachedStep("cp /cache/more /tmp; sleep 1; cmp /cache/more /tmp/more")), "build 5", "warm")
 }
 
 func TestAFullCacheFailsNoBuildAndWordsAloneDoNotMakeItFull(t *testing.T) {

@@ -143,3 +143,6 @@ func (s *Storage) remove(volume string) {
 	s.h.removed(s.devices[volume].Close())
 	delete(s.devices, volume)
 }
+
+// HasStorage reports whether Storage can work on this cluster.
+func HasStorage() bool { return os.Getenv("LAB_SCRIPT") != "" }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/engine"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
@@ -82,20 +83,30 @@ func volumeOf(claim cache.Claim) schedule.Volume {
 }
 
 // stepsWithCache gives the numbers of the plan's steps that mount any part of the cache.
-func stepsWithCache(p *plan.Plan) []int { return stepsWhere(p, plan.MountsCache) }
+func stepsWithCache(p *plan.Plan) []int {
+	return stepsWhere(p, func(_ plan.Step, c corev1.Container) bool { return plan.MountsCache(c) })
+}
 
-func stepsWhere(p *plan.Plan, holds func(corev1.Container) bool) (numbers []int) {
+func stepsWhere(p *plan.Plan, holds func(plan.Step, corev1.Container) bool) (numbers []int) {
 	for _, step := range p.Steps {
-		if slices.ContainsFunc(p.Pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Container && holds(c) }) {
+		if slices.ContainsFunc(p.Pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Container && holds(step, c) }) {
 			numbers = append(numbers, step.Number)
 		}
 	}
 	return numbers
 }
 
+// isSafeToStop is true of a step that writes only image layers. A detached step is stopped
+// in every stage, long after it has fetched its dependencies, so its links do not count either.
+func isSafeToStop(step plan.Step, container corev1.Container) bool {
+	return !slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.Name == plan.CacheVolume && !m.ReadOnly && !plan.IsLayers(m) && (!step.Detached || m.MountPath != script.CacheDir)
+	})
+}
+
 func cacheNeed(p *plan.Plan) *schedule.CacheNeed {
 	return &schedule.CacheNeed{
-		Steps: stepsWithCache(p), Builders: stepsWhere(p, plan.MountsOnlyLayers), Hidden: p.Cache.Hidden,
+		Steps: stepsWithCache(p), SafeToStop: stepsWhere(p, isSafeToStop), Hidden: p.Cache.Hidden,
 		Copy: p.Cache.Copier != nil, Unsupported: p.Cache.Unsupported,
 	}
 }

@@ -109,11 +109,6 @@ func IsLayers(m corev1.VolumeMount) bool {
 	return m.Name == CacheVolume && strings.HasPrefix(m.SubPath, "layers-")
 }
 
-// MountsOnlyLayers reports whether a container can write to no other part of the cache.
-func MountsOnlyLayers(container corev1.Container) bool {
-	return !slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == CacheVolume && !m.ReadOnly && !IsLayers(m) })
-}
-
 // MountsCache reports whether a container has any part of the cache.
 func MountsCache(container corev1.Container) bool {
 	return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == CacheVolume })

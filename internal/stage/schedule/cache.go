@@ -19,8 +19,8 @@ import (
 
 // CacheNeed is what a plan asks of a cache.
 type CacheNeed struct {
-	// Steps has the numbers of those that mount it, and Builders of those that write no more of it than image layers.
-	Steps, Builders []int
+	// Steps has the numbers of those that mount it, and SafeToStop of those whose stop casts no doubt on it.
+	Steps, SafeToStop []int
 	// Hidden has, by a step's number, the directories of its image over which a policy mounts it.
 	Hidden map[int][]string
 	// Copy means that the steps get only a copy of a claim.

@@ -82,14 +82,14 @@ func (t *transition) tellOfHiddenFiles(e StepEnded) {
 // and builds are cancelled all the time, so the cache stays until a step fails, or the same one has to be stopped again.
 func (t *transition) assessLeftovers(e StepEnded) {
 	use, step := &t.pod.cache, t.step(e.Step)
-	if slices.Contains(t.cacheNeed().Builders, e.Step) || step.Result.IsOver() {
+	if slices.Contains(t.cacheNeed().SafeToStop, e.Step) || step.Result.IsOver() {
 		return
 	}
 	self, now := cache.StepNamed(step.Name), &use.outcome
 	var isBlamed bool
 	switch {
 	case step.Detached: // the end of every stage stops it
-		isBlamed = e.hasExited() && e.hasFailed() && !t.Record.ColdCache
+		isBlamed = use.stopped != 0 && (e.hasExited() && e.hasFailed() || e.endedWith(failure.NotReady))
 	case e.hasExited() && !e.hasFailed():
 		now.Passed |= self
 	case e.hasExited(), e.endedWith(failure.StepTimeout), e.endedWith(failure.Timeout):
@@ -97,7 +97,7 @@ func (t *transition) assessLeftovers(e StepEnded) {
 	default:
 		isBlamed = use.stopped&self != 0
 	}
-	if !step.Detached && mayHaveLeftSomething(step, e) {
+	if mayHaveLeftSomething(step, e) {
 		now.Stopped |= self
 	}
 	if isBlamed && !now.Spoiled {

@@ -77,6 +77,15 @@ func withClaim() State {
 	return s
 }
 
+func TestAClaimThatAUserNamespaceCannotHaveIsDoneWithout(t *testing.T) {
+	fault, why := failure.New(failure.Unconfinable, "", ""), failure.WithoutCache("its claim could not be prepared")
+	for cause, want := range map[failure.CacheCause]bool{failure.ClaimBroken: true, failure.Unexplained: false} {
+		if got := (State{}).isHeldUpByCache(failure.StartStatus{Fault: fault, Cache: failure.CacheDelay{Cause: cause, Why: why}}); got != want {
+			t.Errorf("for the cause %v it is %v", cause, got)
+		}
+	}
+}
+
 func TestAPodThatTookTooLongToMakeDoesWithoutItsClaim(t *testing.T) {
 	s, actions := feed(withClaim(), 30, PodCreated{})
 	if removals := actionsOf[RemovePod](actions); len(removals) != 1 || removals[0].Return != (ClaimReturn{Claim: withClaim().pod.cache.claim}) {
@@ -176,16 +185,27 @@ func TestWhatAStoppedStepHasLeftCostsOneBuildAtMost(t *testing.T) {
 	}
 }
 
+func TestAServiceThatIsStoppedWithTheCacheCastsDoubtOnItUnlessItIsSafeToStop(t *testing.T) {
+	for _, safe := range [][]int{nil, {1}} {
+		s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{1}, SafeToStop: safe}}), 0, ClaimLent{Claim: Claim{Name: "claim"}, Warm: true})
+		s, _ = feed(s, 0, append(started(), StepReady{Step: 1}, StepEnded{Step: 2}, StepEnded{Step: 3}, StepEnded{Step: 1, Dismissed: true})...)
+		if outcome := s.pod.cache.outcome; outcome.Spoiled || (outcome.Stopped == 0) != (safe != nil) {
+			t.Errorf("with %v safe to stop, the outcome is %+v", safe, outcome)
+		}
+	}
+}
+
 func TestASuccessorRecallsWhatTheStepsHaveDoneToTheCache(t *testing.T) {
 	for name, end := range map[string]StepEnded{
 		"passed":    {Step: 2},
 		"timed out": {Step: 2, Fault: &failure.Failure{Reason: failure.StepTimeout}},
 		"failed":    {Step: 2, ExitCode: 1},
+		"filled it": {Step: 2, ExitCode: 1, Cache: CacheReport{Disk: script.Filesystem{Bytes: 1000}, Volume: Volume{Capacity: 1000}}},
 	} {
 		s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{2}}}), 0, ClaimLent{Claim: Claim{Name: "claim"}, Warm: true, Stopped: cache.StepNamed("build")})
 		s, _ = feed(s, 0, append(started(), StepReady{Step: 1}, end)...)
 		got, want := inheritedCache(s.pod.cache.claim, []int{2}, s.Record).outcome, s.pod.cache.outcome
-		if got.Passed != want.Passed || got.Stopped != want.Stopped || got.Spoiled != want.Spoiled {
+		if got.Passed != want.Passed || got.Stopped != want.Stopped || got.Spoiled != want.Spoiled || got.Full != want.Full {
 			t.Errorf("%s: it recalls %+v, want %+v", name, got, want)
 		}
 	}

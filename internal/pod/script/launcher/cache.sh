@@ -103,7 +103,8 @@ expire_go_tests() {
 	while [ -n "$__rest" ]; do
 		__dir=${__rest%%:*} __rest=${__rest#*:}
 		for __path in "$__dir" "$__dir"/* "$__dir"/.cache/go-build; do
-			[ -d "$__path/ff" ] && read -r __value <"$__path/README" || continue
+			[ -d "$__path/ff" ] || continue
+			read -r __value <"$__path/README" || continue
 			case $__value in *'Go build system'*) expire_tests_in "$__path" ;; esac
 		done
 	done

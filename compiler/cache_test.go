@@ -194,6 +194,10 @@ func TestNoStepOfAReleaseMountsTheClaim(t *testing.T) {
 		equal(t, "what is copied", copier.Command[len(copier.Command)-2:], []string{"linked/*", "volume-ec49f17f2c205644"})
 		equal(t, "as root", *copier.SecurityContext.RunAsUser == 0 && len(copier.SecurityContext.Capabilities.Add) > 0, !isRestricted)
 		equal(t, "claim", plan.CacheClaim(pod), someClaim)
+		equal(t, "init containers", len(pod.Spec.InitContainers), 1)
+		if isRestricted {
+			equal(t, "the kubelet leaves its files alone", pod.Spec.SecurityContext.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
+		}
 	}
 	limited := release(strings.Replace(cachedStep, "commands:", "resources: {limits: {ephemeral_storage: 1GiB}}, commands:", 1))
 	mentions(t, []string{compile(t, limited).Cache.Unsupported}, "limit on disk")

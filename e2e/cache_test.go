@@ -123,6 +123,8 @@ steps:
 	// The kubelet changes the files of a local volume only if no other pod has it mounted. If it did, their mode would be 660.
 	storage.AwaitUnmounted()
 	expectCache(t, h, h.Build(body), "build 2 2, mode 600, user 1000", "warm")
+	h.WaitClean()
+	storage.AwaitUnmounted()
 	expectCache(t, h, h.Build(body, dronetest.Tag("v1")), "build 3 3, mode 600, user 1000", "a copy of the default branch's")
 }
 

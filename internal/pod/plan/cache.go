@@ -60,10 +60,9 @@ func (p *Plan) WithClaim(name string, isNew bool) *corev1.Pod {
 	if p.Cache.Copier != nil {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: SourceVolume, VolumeSource: claim})
 		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, *p.Cache.Copier.DeepCopy())
-		return pod
 	}
 	for i, volume := range pod.Spec.Volumes {
-		if volume.Name == CacheVolume {
+		if volume.Name == CacheVolume && p.Cache.Copier == nil {
 			pod.Spec.Volumes[i].VolumeSource = claim
 		}
 	}
@@ -74,6 +73,7 @@ func (p *Plan) WithClaim(name string, isNew bool) *corev1.Pod {
 		// Otherwise the kubelet changes the group of every file, at every start.
 		context.FSGroupChangePolicy = cmp.Or(context.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
 		pod.Spec.SecurityContext = context
+	case p.Cache.Copier != nil:
 	// A user namespace cannot have every filesystem. The opener shows that before any step has begun.
 	case isNew, !ptr.Deref(pod.Spec.HostUsers, true):
 		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, *p.Cache.Opener.DeepCopy())

@@ -63,11 +63,17 @@ report_from_probe() {
 	fi
 }
 
-# open_log makes the container's log the standard output, and sets __has_log. It prefers standard error, since cards and
-# results go to the other. It fails where process 1 has changed its user, as databases do, or has redirected both.
+# open_log makes the container's log the standard output, and sets __has_log. It fails where process 1 has changed its user,
+# as databases do. A report ends an unfinished line, such as a card's, and the other stream could then come between
+# its halves. So it prefers standard error, which a shell keeps from descriptor 10 on while it has redirected that.
+# shellcheck disable=SC3013 # all three shells have -ef
 open_log() {
 	[ -n "$__owns_init" ] || return
-	for __stream in /proc/1/fd/2 /proc/1/fd/1; do
+	set -- /proc/1/fd/2
+	if [ /proc/1/exe -ef /bin/sh ] || [ /proc/1/exe -ef /bin/bash ]; then
+		set -- "$@" /proc/1/fd/1?
+	fi
+	for __stream in "$@" /proc/1/fd/1; do
 		[ -p "$__stream" ] || continue
 		__pipe_name=$(readlink "$__stream")
 		# The runtime's pipe has no name, and no reader in the container. Any other carries the step's own data.

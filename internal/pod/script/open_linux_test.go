@@ -99,6 +99,21 @@ func TestTheShellHasTheVariablesAndTheDirectoryOfTheFailure(t *testing.T) {
 	}
 }
 
+// Debian's BusyBox drops a variable such as exit.code, so the test writes what the unpatched one does.
+func TestAVariableWithADotInItsNameRunsNoProgram(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.startOpen(Step{Commands: []string{"PLAIN=1; exit 7"}}, time.Hour)
+		b.awaitOpen()
+		saved, err := os.ReadFile(b.root + ShellDir + "/variables")
+		b.must(err)
+		b.put(ShellDir+"/variables", "exit\n"+string(saved)+"export exit\n")
+		if got := b.enter(`printf %s "$PLAIN"; alias`); got != "1" {
+			t.Errorf("the shell has printed %q", got)
+		}
+		b.expectClosed(7)
+	})
+}
+
 func TestSavingTheVariablesShowsNowhere(t *testing.T) {
 	inEachShell(t, func(t *testing.T, b *box) {
 		b.startOpen(Step{Commands: []string{"set -ax", "env | grep -c ^__ || :"}}, time.Hour, "TOKEN=hunter2", "BASH_XTRACEFD=1")

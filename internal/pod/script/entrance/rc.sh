@@ -12,9 +12,18 @@ if [ -s /run/drone-scripts/shell/variables ]; then
 	done); do
 		unset "$__name"
 	done
+	# Most builds of BusyBox write a variable such as node.name as the bare word "node", which must not run.
+	# shellcheck disable=SC2139 # only the name is expanded
+	while read -r __name; do
+		case $__name in
+		'export '*[!A-Za-z0-9_]* | 'export export' | 'export declare') ;;
+		'export '?*) alias "${__name#export }"=: ;;
+		esac
+	done </run/drone-scripts/shell/variables
 	# bash refuses those of its own variables that cannot be set, and goes on.
 	# shellcheck disable=SC1091 # the step writes it
 	. /run/drone-scripts/shell/variables
+	unalias -a
 fi 2>/dev/null
 cd "${__directory:-.}" || :
 [ -z "$__terminal" ] || export TERM="$__terminal"

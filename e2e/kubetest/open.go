@@ -4,3 +4,6 @@ package kubetest
 func (c *Cluster) FailAndStayOpen(step string, code int32, figures string) {
 	c.inStep(step, func(p *process) { p.launcher("open code=%d seconds=1800 %s", code, figures) })
 }
+
+// Print has a held step print a line.
+func (c *Cluster) Print(step, line string) { c.inStep(step, func(p *process) { p.print(line) }) }

@@ -114,6 +114,37 @@ func TestOtherStepsGoByTheFailureOfAStepThatIsStillOpen(t *testing.T) {
 	})
 }
 
+func TestTheCommandIsShownAfterALineThatMayBeginAWrappedSecret(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.Push(pipeline("", "held"+withSecret), dronetest.Secret("token", "abcdef012345"))
+		first.Cancel()
+		w.start(nil)
+		build := first.Debug()
+		time.Sleep(5 * time.Second)
+		w.Print("held", strings.Repeat("9", 62)+"ab") // a SHA-256 sum is as long as a line of PEM
+		w.FailAndStayOpen("held", 7, debuggedFigures)
+		build.WaitLive("held", "drone-runner-kube shell")
+		w.Exit("held", 7, false)
+		w.expectTrueResult(build)
+	})
+}
+
+func TestTheBuildAfterAnOpenStepHasANewCache(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.Push(pipeline("volumes: [{name: c, cache: {}}]", "early, volumes: [{name: c, path: /c}]", "held"), dronetest.PullRequest(dronetest.Slug))
+		first.Cancel()
+		w.start(nil, cacheIsOn)
+		build := first.Debug()
+		time.Sleep(5 * time.Second)
+		w.FailAndStayOpen("held", 7, debuggedFigures)
+		build.WaitLive("held", "drone-runner-kube shell")
+		w.Exit("held", 7, false)
+		w.expectTrueResult(build)
+		w.expectCache(w.pushCached("next", dronetest.PullRequest(dronetest.Slug)), "next", "it is new")
+		w.expectCache(w.pushCached("last", dronetest.PullRequest(dronetest.Slug)), "last", "warm")
+	})
+}
+
 func TestOnlyAStepOfADebugBuildCanSayThatItStaysOpen(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(nil)

@@ -29,6 +29,8 @@ func (s *steps) onOpen(turn engine.Turn) func(engine.Open) {
 			debugger.Opened(step, shell)
 			return
 		}
+		// A last line of hex or base64 may be the start of a wrapped secret. It would be held back, and the note behind it.
+		_, _ = turn.Log.Write([]byte("\n")) // a step's log takes all
 		turn.Log.Note(invitation(shell, open.Code))
 	}
 }

@@ -51,7 +51,7 @@ func (d *draft) canKeepLayers(s *step) bool {
 type layerDirs map[string]*step
 
 // lend names a daemon's directory. Plugins that build the same Dockerfile share one, such as a
-// dry run for branches and a release for tags, unless they may run at once.
+// dry run and the push that follows it, unless they may run at once.
 func (l layerDirs) lend(d *draft, s *step) string {
 	subject := s.Name
 	if !s.Detached {

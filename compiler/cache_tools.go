@@ -42,7 +42,7 @@ func (d *draft) getsToolCaches(s *step) bool {
 
 // getsPolicyCaches leaves out the plugins that start Docker: they get their privileges only because the repository cannot give them files.
 func (d *draft) getsPolicyCaches(s *step) bool {
-	return !s.isClone && !s.isService && !d.onWindows() && (s.privileges == trust.Unprivileged || s.hasScript() || s.source.Privileged)
+	return !s.isClone && !s.isService && !d.onWindows() && (s.privileges == trust.Unprivileged || s.hasCommands() || s.source.Privileged)
 }
 
 // stepVolumes is what a step's mounts mean for the caches that it has not asked for.

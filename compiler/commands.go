@@ -25,7 +25,7 @@ func setCommands(d *draft) error {
 			files = append(files, setScript(d, s, atTurn))
 		} else if d.launchesClone(s) {
 			files = append(files, cloneScript(d, s))
-		} else if err := setArguments(s); err != nil {
+		} else if err := setArguments(d, s); err != nil {
 			return err
 		}
 	}
@@ -78,12 +78,25 @@ func setScript(d *draft, s *step, workingDir string) script.File {
 	return sc.File()
 }
 
-func setArguments(s *step) error {
-	for i, argument := range s.source.Command {
-		if err := checkArgument(0, argument); err != nil {
-			return s.errorf("command", "entry %d of command %v", i+1, err)
-		}
-		s.container.Args = append(s.container.Args, escape(argument))
+// setArguments starts a step that has no script.
+func setArguments(d *draft, s *step) (err error) {
+	s.container.Args, err = s.arguments("command", s.source.Command)
+	if err != nil || !s.isDirect {
+		return err
 	}
-	return nil
+	s.container.Command, err = s.arguments("entrypoint", s.source.Entrypoint)
+	if err == nil && (s.Start.Late || s.Timeout > 0) {
+		divertProgram(d, s)
+	}
+	return err
+}
+
+func (s *step) arguments(key string, entries []string) (escaped []string, _ error) {
+	for i, entry := range entries {
+		if err := checkArgument(0, entry); err != nil {
+			return nil, s.errorf(key, "entry %d of %s %v", i+1, key, err)
+		}
+		escaped = append(escaped, escape(entry))
+	}
+	return escaped, nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
-	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
 func (in Input) isDocker() bool { return in.Pipeline.Type == pipeline.Docker }
@@ -26,15 +25,6 @@ func (d *draft) dockerVariables() map[string]string {
 
 // leavesUnset is true of an empty variable of a Docker pipeline. The image's own value then stands, or a plugin's default.
 func (in Input) leavesUnset(value string) bool { return in.isDocker() && value == "" }
-
-// callOf gives the line that starts a Docker step's entrypoint, or "". It cannot be the container's
-// command, which has to work in the placeholder too, since only the image changes at the step's turn.
-func (in Input) callOf(s *pipeline.Step) string {
-	if !in.isDocker() || len(s.Entrypoint) == 0 {
-		return ""
-	}
-	return script.Exec(slices.Concat(s.Entrypoint, s.Command), in.onWindows())
-}
 
 // mountAsDocker gives each step its own volumes in memory, as Docker does, and its read-only mounts.
 func mountAsDocker(d *draft) error {

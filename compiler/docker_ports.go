@@ -36,7 +36,7 @@ func checkServicePorts(d *draft) error {
 			continue
 		}
 		port, own := readyPort(s), server{imageref.Parse(s.Image).Repository, s.portChoices()}
-		goesByImage := port == 0 && !s.hasScript()
+		goesByImage := port == 0 && !s.hasCommands()
 		if goesByImage && own.choices == "" {
 			port = usualPorts[path.Base(own.image)]
 		}

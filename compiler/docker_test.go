@@ -3,7 +3,6 @@ package compiler_test
 import (
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/drone/drone-go/drone"
@@ -46,17 +45,6 @@ func mountedAt(t *testing.T, p *plan.Plan, step, path string) (corev1.VolumeMoun
 	return corev1.VolumeMount{}, corev1.VolumeSource{}
 }
 
-func allScripts(p *plan.Plan) (texts []string) {
-	for _, secret := range p.Secrets {
-		for key, text := range secret.Object.Data {
-			if strings.HasSuffix(key, ".sh") || strings.HasSuffix(key, ".ps1") {
-				texts = append(texts, string(text))
-			}
-		}
-	}
-	return texts
-}
-
 func TestADockerWorkspaceIsSharedAtItsBaseAndHasTheSourceAtItsPath(t *testing.T) {
 	for workspace, want := range map[string][3]string{
 		"{}":                           {"/drone/src", "", "/drone/src"},
@@ -95,10 +83,23 @@ steps: [{name: a, image: a, settings: {tags: ""}, environment: {OWN: "", HIDDEN:
 	equal(t, "the empty variables", env, map[string]string{"HIDDEN": "", "MISSING": ""})
 }
 
-func TestADockerEntrypointIsAListOfArguments(t *testing.T) {
-	const step = `steps: [{name: a, image: a, entrypoint: [/bin/sh, -c], command: ["echo 'a' $B", ""]}]`
-	mentions(t, allScripts(compile(t, dialectInput(t, step))), "\n"+`exec /bin/sh -c 'echo '\''a'\'' $B' ''`+"\n")
-	mentions(t, allScripts(compile(t, dialectInput(t, "platform: {os: windows}\n"+step))), `& '/bin/sh' '-c' 'echo ''a'' $B' ''`)
+func TestADockerEntrypointStartsWithNoShell(t *testing.T) {
+	const step = `steps: [{name: a, image: a, entrypoint: [/a$b, -c], command: ["'a' $(B)", ""]}]`
+	_, first := find(t, compile(t, dialectInput(t, "clone: {disable: true}\n"+step)), "a")
+	equal(t, "a first step", [][]string{first.Command, first.Args}, [][]string{{"/a$$b", "-c"}, {"'a' $$(B)", ""}})
+
+	for platform, idle := range map[string]string{"": "/bin/sh", "platform: {os: windows}\n": "powershell"} {
+		p := compile(t, dialectInput(t, platform+step))
+		_, c := find(t, p, "a")
+		variable, annotations, key := c.Env[len(c.Env)-1], p.Pod.Annotations, plan.ProgramAnnotation("a")
+		equal(t, "a later step", c.Command, []string{"$(" + variable.Name + ")", "-c"})
+		equal(t, "its variable", variable.ValueFrom.FieldRef.FieldPath, "metadata.annotations['"+key+"']")
+		equal(t, "before its turn", annotations[key], idle)
+		plan.Bind(annotations, "a")
+		equal(t, "at its turn", annotations[key], "/a$b")
+		plan.Unbind(annotations, "a")
+		equal(t, "at its timeout", annotations[key], idle)
+	}
 }
 
 func TestADockerPipelineRunsOnLinuxAndAmd64UnlessItSaysOtherwise(t *testing.T) {

@@ -39,8 +39,8 @@ type step struct {
 	// runsDaemon means that the container starts a Docker daemon, as far as its image and its privileges tell.
 	runsDaemon bool
 
-	// call is set if the entries of entrypoint and command are arguments, and not words of a line of shell.
-	call string
+	// isDirect means that entrypoint and command are a program and its arguments, which the runtime starts with no shell.
+	isDirect bool
 
 	// sockets has the paths at which the step gets the socket of the stage's own Docker daemon.
 	sockets []string

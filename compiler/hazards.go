@@ -44,7 +44,7 @@ var credentialUse = regexp.MustCompile(`\bgit\b[^\n;|&]*\spush\b|DRONE_NETRC_(US
 
 func (d *draft) writtenHazard(s *step) plan.Hazard {
 	// A detached step with neither commands nor settings is a server, such as a database.
-	if len(s.source.Settings) > 0 || !s.hasScript() && !s.Detached {
+	if len(s.source.Settings) > 0 || !s.hasCommands() && !s.Detached {
 		return plan.IsPlugin
 	}
 	for _, value := range s.variables {

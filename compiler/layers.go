@@ -39,7 +39,7 @@ func (d *draft) canKeepLayers(s *step) bool {
 	switch {
 	case !d.keepsDefaultCaches():
 		return false
-	case s.hasScript() && !s.Detached: // it ends without stopping its daemon, which then cannot be tidied
+	case s.hasCommands() && !s.Detached: // it ends without stopping its daemon, which then cannot be tidied
 		return false
 	}
 	hasOwnData := s.hasMountAround(script.DockerDataDir) || strings.Contains(s.Image, "rootless") ||
@@ -92,5 +92,5 @@ func (d *draft) mayReach(s, daemon *step) bool {
 	}
 	namesDocker := func(text string) bool { return strings.Contains(strings.ToLower(text), "docker") }
 	return slices.ContainsFunc(s.container.VolumeMounts, sharesVolume) || d.valueOf(s, "DOCKER_HOST") != "" ||
-		s.hasScript() && (namesDocker(s.source.Image) || slices.ContainsFunc(s.commands(), namesDocker))
+		s.hasCommands() && (namesDocker(s.source.Image) || slices.ContainsFunc(s.commands(), namesDocker))
 }

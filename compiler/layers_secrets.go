@@ -15,7 +15,7 @@ import (
 // secretInLayers names the first of a step's variables with such a secret, or is "".
 func (d *draft) secretInLayers(s *step) string {
 	candidates := d.buildArgVariables(s)
-	if s.hasScript() {
+	if s.hasCommands() {
 		candidates = scriptVariables(s)
 	}
 	for _, name := range candidates {

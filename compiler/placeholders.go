@@ -9,9 +9,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 )
 
-const workspaceDirVariable = "DRONE_WORKSPACE_SUBPATH"
+const (
+	workspaceDirVariable = "DRONE_WORKSPACE_SUBPATH"
+	programVariable      = "DRONE_STEP_PROGRAM"
+)
+
+// divertProgram lets the placeholder start in the container of a step with a program of its own. The kubelet
+// expands a command's variables at each start, and the placeholder's shell only waits, whatever its arguments.
+func divertProgram(d *draft, s *step) {
+	annotations, current := d.pod.Annotations, plan.ProgramAnnotation(s.Container)
+	program, idle := s.source.Entrypoint[0], script.Step{Windows: d.onWindows()}.Command()[0]
+	annotations[plan.EntrypointAnnotation(s.Container)], annotations[plan.IdleAnnotation(s.Container)] = program, idle
+	annotations[current] = cmp.Or(onlyIf(s.Start.Late, idle), program)
+	s.container.Env = append(s.container.Env, corev1.EnvVar{Name: programVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: annotationField(current)}})
+	s.container.Command[0] = "$(" + programVariable + ")"
+}
 
 // divertPlaceholders keeps a late step's working directory and mount points out of the workspace until
 // its turn, so that an earlier "mkdir site" or "git clone URL ." works. The runtime makes them for the

@@ -85,7 +85,7 @@ func (s *step) kind() sizing.Kind {
 		return sizing.OnFailure
 	case s.buildsImages():
 		return sizing.ImageBuilder
-	case !s.hasScript():
+	case !s.hasCommands():
 		return sizing.Entrypoint
 	case s.Detached:
 		return sizing.ScriptedService

@@ -32,7 +32,7 @@ func checkSocketUses(d *draft) error {
 
 // deploys is true of a step that starts a container which is meant to last, or which no later command could use.
 func (d *draft) deploys(s *step, calls []dockercli.Call) bool {
-	isFollowed := slices.ContainsFunc(d.steps, func(later *step) bool { return later.hasScript() && later.ancestors.Has(s.Number) })
+	isFollowed := slices.ContainsFunc(d.steps, func(later *step) bool { return later.hasCommands() && later.ancestors.Has(s.Number) })
 	isLeft := false
 	for _, call := range calls {
 		if call.Detaches() && call.Restarts() {

@@ -1,7 +1,6 @@
 package compiler
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,7 +26,7 @@ func (in Input) declareSteps() []*step {
 			continue
 		}
 		s := newStep(source)
-		s.call, s.sockets = in.callOf(source), in.socketsOf(source)
+		s.isDirect, s.sockets = in.isDocker() && len(source.Entrypoint) > 0, in.socketsOf(source)
 		s.isService = i < len(in.Pipeline.Services)
 		s.Detached = source.Detach || s.isService
 		s.runs = (in.AnyBuild || len(in.unmet(source)) == 0) && in.isSelected(source.Name)
@@ -117,15 +116,19 @@ func onFail(failure pipeline.Failure) plan.OnFail {
 	}
 }
 
-// commands are the lines of the step's script, if it has one.
+// commands are the lines of the step's script, or its program and arguments as one line.
 func (s *step) commands() []string {
 	if len(s.source.Entrypoint) > 0 {
-		return []string{cmp.Or(s.call, strings.Join(slices.Concat(s.source.Entrypoint, s.source.Command), " "))}
+		return []string{strings.Join(slices.Concat(s.source.Entrypoint, s.source.Command), " ")}
 	}
 	return s.source.Commands
 }
 
-func (s *step) hasScript() bool { return len(s.source.Entrypoint)+len(s.source.Commands) > 0 }
+// hasCommands is true if the pipeline says what the step runs, and false if its image does.
+func (s *step) hasCommands() bool { return len(s.source.Entrypoint)+len(s.source.Commands) > 0 }
+
+// hasScript is true if a shell runs the step's commands, which on Linux is the launcher.
+func (s *step) hasScript() bool { return s.hasCommands() && !s.isDirect }
 
 // variablesOf returns a step's environment and settings, which must not be changed. A setting overrides a variable of its name.
 func variablesOf(source *pipeline.Step) map[string]pipeline.Value {

@@ -27,6 +27,7 @@ steps:
   - df -k /dev/shm | awk 'END {print "shm", $2}'
   - echo $(cat /etc/resolv.conf)
 - name: names
+  depends_on: [own, Web_1]
   image: alpine
   extra_hosts: ["extra.test:127.0.0.1"]
   dns_search: [other.test]
@@ -36,6 +37,7 @@ steps:
   - grep -q "$(hostname)" /etc/hosts
   - grep nameserver /etc/resolv.conf >/go/servers; grep search /etc/resolv.conf
 - name: plain
+  depends_on: [names]
   image: debian
   commands:
   - "! grep -e extra.test -e appended /etc/hosts"
@@ -48,6 +50,8 @@ steps:
   entrypoint: [printf, "<%s>\n", "a  b"]
   command: ["it's $HOME $(true) *", "", "two\nlines &"]
 - {name: plugin, image: alpine, command: [cat, source.txt]}
+- {name: no shell, image: lab/noshell, entrypoint: [/hello, a], command: [b]}
+- {name: endless, image: alpine, entrypoint: [sh, -c, "trap exit TERM; echo process $$$$; sleep 600 & wait"], timeout: 1s, failure: ignore}
 `
 
 func TestADockerPipelinesKeysKeepTheirMeaningInAPod(t *testing.T) {
@@ -63,4 +67,7 @@ func TestADockerPipelinesKeysKeepTheirMeaningInAPod(t *testing.T) {
 	h.HasLines(build.Log("plain"), "shm 65536", "shared")
 	h.HasLines(build.Log("arguments"), "<a  b>", "<it's $HOME $(true) *>", "<>", "<two", "lines &>")
 	h.HasLines(build.Log("plugin"), "from the commit")
+	h.HasLines(build.Log("no shell"), "hello-without-a-shell", "a", "b")
+	h.HasLines(build.Log("endless"), "process 1")
+	h.Contains(build.Log("endless"), "timed out")
 }

@@ -188,11 +188,13 @@ func (d *desired) swapImages(now view, pod *corev1.Pod, limit int) (swapped []st
 	}
 	swap(d.images, now.swappable, plan.AnnotationBound, now.placeholders)
 	for _, name := range swapped {
-		if key := plan.WorkspaceAnnotation(name); pod.Annotations[key] != "" {
-			pod.Annotations[key] = plan.WorkspaceDir
-		}
+		plan.Bind(pod.Annotations, name)
 	}
+	bound := len(swapped)
 	swap(d.stops, now.stoppable, plan.AnnotationStopped, now.stopped)
+	for _, name := range swapped[bound:] {
+		plan.Unbind(pod.Annotations, name)
+	}
 	return swapped
 }
 

@@ -17,7 +17,7 @@ func (d dialect) decodeStep(n node, kind string) *Step {
 	n.Fields(s.dockerFields())
 	s.Detach = s.Detach || kind == "service"
 	s.Privileged = s.Privileged && !d.windows
-	d.readProgram(s, n)
+	s.readDockerProgram(n)
 	d.readMemory(s, n)
 	d.readMountOptions(s)
 	d.readDevices(s, n)
@@ -84,8 +84,8 @@ func noteGroup(n node) {
 	n.Notef("has no effect in a Docker pipeline; write depends_on for steps that run at once, or \"user: USER:GROUP\"")
 }
 
-// readProgram lets commands replace entrypoint, where in a Kubernetes pipeline it is the other way round.
-func (d dialect) readProgram(s *Step, step node) {
+// readDockerProgram lets commands replace entrypoint, where in a Kubernetes pipeline it is the other way round.
+func (s *Step) readDockerProgram(step node) {
 	if len(s.Commands) > 0 && len(s.Entrypoint) > 0 {
 		step.Get("entrypoint").Notef("has no effect, because commands run in its place; keep one or the other")
 		s.Entrypoint = nil
@@ -98,18 +98,9 @@ func (d dialect) readProgram(s *Step, step node) {
 			step.Get("entrypoint").Errorf("is empty, and leaves the step nothing to run; add command or commands, or remove it")
 		}
 	}
-	if len(s.Entrypoint) > 0 && !d.windows {
-		s.noteLostVariables(step)
-	}
-}
-
-// noteLostVariables warns of the names that dash does not pass on, such as Elasticsearch's discovery.type.
-func (s *Step) noteLostVariables(step node) {
-	for _, name := range slices.Sorted(maps.Keys(s.Environment)) {
-		if strings.ContainsAny(name, ".-") {
-			step.Get("environment").Get(name).Notef("entrypoint is started by the image's /bin/sh, which in Debian and Ubuntu drops a variable of such a name; " +
-				"remove entrypoint, or pass the value as an argument")
-		}
+	if len(s.Entrypoint) > 0 && s.Retries > 0 {
+		step.Get("retries").Notef("has no effect on a step with an entrypoint, as its container runs only once; write commands in its place")
+		s.Retries = 0
 	}
 }
 

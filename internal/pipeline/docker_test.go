@@ -80,7 +80,7 @@ func TestWhatHasNoEffectUnderDockerHasNoneHereAndIsNoted(t *testing.T) {
 		"devices: [{name: other, path: /dev/a}]":            "",
 		"memswap_limit: 2g;mem_limit: 1g":                   "mem_limit: 1g",
 		"mem_limit: 1g;resources: {limits: {memory: 2GiB}}": "mem_limit: 2g",
-		"environment: {a.b: c};entrypoint: [a]":             "environment: {a.b: c};entrypoint: [a]",
+		"retries: 2;entrypoint: [a]":                        "entrypoint: [a]",
 	} {
 		p := mustLoadDocker(t, withStep(strings.Split(keys, ";")...))
 		wantOne(t, p.AllWarnings(), `f.yml:6: step "test": `+keys[:strings.Index(keys, ":")])

@@ -75,8 +75,9 @@ func (p *Pipeline) decodeDockerWorkspace(n node) {
 		p.Workspace = source // for the compiler to replace, as the Docker runner does
 	case container.IsRestrictedVolume(root), root == "/usr":
 		n.Get("base").Errorf("an empty volume at %s would hide the image's own files; remove base, and write \"path: %s\"", root, yamldoc.KeyLabel(source))
-	case !strings.HasPrefix(source+"/", root+"/"):
-		n.Get("path").Errorf("%s leaves %s, so no step would see the source; write a path without \"..\"", yamldoc.Quote(dir), yamldoc.Quote(root))
+	// Even one that comes back would let the repository's files cover those of an isolated clone step, which has another base.
+	case slices.Contains(strings.Split(strings.ReplaceAll(dir, `\`, "/"), "/"), ".."):
+		n.Get("path").Errorf("%s has to stay inside %s; write a path without \"..\"", yamldoc.Quote(dir), yamldoc.Quote(root))
 	default:
 		p.Workspace, p.SourceDir = base, dir
 	}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,15 +22,18 @@ import (
 //	socket.go        the host's docker.sock
 type dialect struct {
 	windows bool
-	// devices has the names of the volumes that are devices of the host.
-	devices map[string]bool
+	// devices has the names of the volumes that are devices of the host, and onDisk those of the temp volumes that are not in memory.
+	devices, onDisk map[string]bool
 }
 
 func newDialect(root node) dialect {
-	d := dialect{windows: root.Get("platform").Peek("os") == "windows", devices: map[string]bool{}}
+	d := dialect{windows: root.Get("platform").Peek("os") == "windows", devices: map[string]bool{}, onDisk: map[string]bool{}}
 	for _, v := range items(root.Get("volumes")) {
 		if strings.HasPrefix(v.Get("host").Peek("path"), "/dev/") {
 			d.devices[v.Peek("name")] = true
+		}
+		if temp := v.Get("temp"); temp.IsMapping() && temp.Peek("medium") != "memory" {
+			d.onDisk[v.Peek("name")] = true
 		}
 	}
 	return d
@@ -111,17 +115,33 @@ func isLowerCase(n node) bool {
 	return false
 }
 
-// readMountOptions splits off what follows a colon in a mount's path, as in /etc/ssl:ro. The Docker runner hands it to Docker as it is.
-func (d dialect) readMountOptions(s *Step) {
+// readMounts splits off what follows a colon in a mount's path, as in /etc/ssl:ro. The Docker runner hands it to Docker as it is.
+func (d dialect) readMounts(s *Step, step node) {
 	if d.windows {
 		return
 	}
-	for i := range s.Volumes {
+	for i, n := range step.Get("volumes").Items() {
 		m := &s.Volumes[i]
 		dir, options, _ := strings.Cut(m.Path, ":")
-		m.Path, m.ReadOnly = dir, slices.Contains(strings.Split(options, ","), "ro")
+		at := n.Get("path")
+		for option := range strings.SplitSeq(options, ",") {
+			switch option {
+			case "ro":
+				m.ReadOnly = true
+			case "", "rw", "z", "Z", "nocopy", "private", "rprivate", "cached", "delegated", "consistent":
+			default:
+				at.Errorf("a mount in a pod cannot have the option %s; write only the path in the step, with :ro if it is to be read-only", yamldoc.Quote(option))
+			}
+		}
+		if d.onDisk[m.Name] && holdsPrograms.MatchString(path.Clean(dir)) && !strings.Contains(options, "nocopy") {
+			at.Notef("the volume hides the image's files in %s, which Docker would copy into it; mount it at a directory that the image leaves empty", path.Clean(dir))
+		}
+		m.Path = dir
 	}
 }
+
+// holdsPrograms matches the directories whose files an image, or the official one of a language, cannot do without.
+var holdsPrograms = regexp.MustCompile(`^/((usr/|usr/local/)?(s?bin|lib|lib64)|etc|usr|usr/local|usr/local/(cargo|rustup|go|lib/node_modules)|opt/conda)$`)
 
 // readDevices makes a mount of each device. Only in a privileged container does a mount also give the right to open it.
 func (d dialect) readDevices(s *Step, step node) {

@@ -19,7 +19,7 @@ func (d dialect) decodeStep(n node, kind string) *Step {
 	s.Privileged = s.Privileged && !d.windows
 	s.readDockerProgram(n)
 	d.readMemory(s, n)
-	d.readMountOptions(s)
+	d.readMounts(s, n)
 	d.readDevices(s, n)
 	d.checkNames(s, n)
 	s.dropUnusableTimeoutAndRetries(n)

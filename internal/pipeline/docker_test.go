@@ -103,6 +103,8 @@ func TestWhatOnePodCannotDoIsRefusedWithItsLineAndACure(t *testing.T) {
 		withStep("user: node"):                                           "such as 1000:1000",
 		withStep("user: 1000:docker"):                                    `"docker" cannot be used`,
 		withStep("user: 4294967295"):                                     "such as 1000:1000",
+		withStep("volumes: [{name: kvm, path: '/a:ro,rshared'}]"):        `the option "rshared"`,
+		withStep("volumes: [{name: kvm, path: '/a:/b'}]"):                "write only the path in the step",
 		withStep("entrypoint: ['']"):                                     "add command or commands",
 		withStep("memswap_limit: 1g"):                                    `"mem_limit: 1GiB"`,
 		withStep("memswap_limit: 1g", "mem_limit: 2g"):                   "remove it",
@@ -122,6 +124,15 @@ func TestWhatOnePodCannotDoIsRefusedWithItsLineAndACure(t *testing.T) {
 		_, err := loadDocker(t, text)
 		wantOne(t, err, "f.yml:6: ", cure)
 	}
+}
+
+func TestAVolumeThatDockerWouldFillWithTheImagesProgramsIsNoted(t *testing.T) {
+	warnings := func(dir, source string) []Problem {
+		return mustLoadDocker(t, withStep("volumes: [{name: a, path: "+dir+"}]")+"volumes: [{name: a, "+source+"}]").Warnings
+	}
+	wantOne(t, warnings("/usr/local/cargo/", "temp: {}"), "f.yml:6: ", "hides the image's files in /usr/local/cargo")
+	wantEqual(t, nil, warnings("/usr/local/cargo/registry", "temp: {}"))
+	wantEqual(t, nil, warnings("/usr/local/cargo", "host: {path: /cargo}"))
 }
 
 func TestOnlyANameThatCannotResolveIsNotedInADockerPipeline(t *testing.T) {

@@ -66,6 +66,10 @@ func (p *Pipeline) decodeDockerResources(n node) {
 	}
 }
 
+// mayLeaveBase matches a path with which the repository's files could cover those of an isolated clone step. That step has
+// another base, so a path that comes back into its own is no exception. And drone/git lets its shell split and expand the path.
+var mayLeaveBase = regexp.MustCompile(`\.\\*\.|[*?[]`)
+
 // decodeDockerWorkspace reads base, which the steps share, and path, which is where the source is in it.
 func (p *Pipeline) decodeDockerWorkspace(n node) {
 	var base, dir string
@@ -79,9 +83,8 @@ func (p *Pipeline) decodeDockerWorkspace(n node) {
 		p.Workspace = source // for the compiler to replace, as the Docker runner does
 	case container.IsRestrictedVolume(root), root == "/usr":
 		n.Get("base").Errorf("an empty volume at %s would hide the image's own files; remove base, and write \"path: %s\"", root, yamldoc.KeyLabel(source))
-	// Even one that comes back would let the repository's files cover those of an isolated clone step, which has another base.
-	case slices.Contains(strings.Split(strings.ReplaceAll(dir, `\`, "/"), "/"), ".."):
-		n.Get("path").Errorf("%s has to stay inside %s; write a path without \"..\"", yamldoc.Quote(dir), yamldoc.Quote(root))
+	case mayLeaveBase.MatchString(dir):
+		n.Get("path").Errorf("%s could lead out of %s; write a path without \"..\", *, ? and [", yamldoc.Quote(dir), yamldoc.Quote(root))
 	default:
 		p.Workspace, p.SourceDir = base, dir
 	}

@@ -119,6 +119,8 @@ func TestWhatOnePodCannotDoIsRefusedWithItsLineAndACure(t *testing.T) {
 		later + "workspace: {base: /var, path: www}":                     `"path: /var/www"`,
 		later + "workspace: {base: /etc/ssl, path: ../../etc/ssl/certs}": `without ".."`,
 		later + `workspace: {base: /go, path: ..\go}`:                    `without ".."`,
+		later + "workspace: {path: '.?/.?/etc'}":                         `without ".."`,
+		later + "workspace: {path: '.. a'}":                              `without ".."`,
 		later + "workspace: {base: /go, path: ../app}":                   `without ".."`,
 	} {
 		_, err := loadDocker(t, text)

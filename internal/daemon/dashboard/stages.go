@@ -73,6 +73,12 @@ func (a stagesAddress) list(repo string) string {
 	return stagesAddress{repo: repo, paused: a.paused}.String()
 }
 
+// recent leads down to the recent stages. The page is paused there, as browsers do not load an address with a fragment again.
+func (a stagesAddress) recent(failed bool, top int) string {
+	a.failed, a.top, a.paused = failed, top, true
+	return a.String() + "#recent"
+}
+
 // refreshing has the page load itself again, and gives the links that turn that on and off.
 func (a stagesAddress) refreshing(w http.ResponseWriter) []link {
 	if !a.paused {
@@ -134,13 +140,12 @@ func (d *Dashboard) serveStages(w http.ResponseWriter, r *http.Request) {
 		serveJSON(w, stages)
 		return
 	}
-	all, failed := at, at
-	all.failed, failed.failed = false, true
 	page := stagesPage{
-		frame:    frame{Title: cmp.Or(at.repo, "Stages"), Subtitle: "As of " + stages.Now.Format(momentLayout), Refresh: at.refreshing(w), Notices: stages.Gaps, section: inStages},
+		frame:    frame{Title: cmp.Or(at.repo, "Stages"), Refresh: at.refreshing(w), Notices: stages.Gaps, section: inStages},
 		Overview: stages, at: at,
-		Outcomes: []link{{"All", all.String() + "#recent", !at.failed}, {"Failed", failed.String() + "#recent", at.failed}},
+		Outcomes: []link{{"All", at.recent(false, at.top), !at.failed}, {"Failed", at.recent(true, at.top), at.failed}},
 	}
+	page.Subtitle = fmt.Sprintf("%s waiting and %s running on %s", report.Count(len(stages.Waiting)), report.Count(len(stages.Running)), stages.Now.Format(momentLayout))
 	if at.repo != "" {
 		page.Trail = []link{{Text: "All stages", URL: at.list("")}}
 	}
@@ -156,9 +161,7 @@ func (p stagesPage) Page(stage summary.Stage) string {
 
 // More is this page with a longer list of recent stages.
 func (p stagesPage) More() string {
-	more := p.at
-	more.top = min(4*len(p.Recent), overview.MaxRecent)
-	return more.String()
+	return p.at.recent(p.at.failed, min(4*len(p.Recent), overview.MaxRecent))
 }
 
 // OnlyFailed reports whether the recent stages that passed are left out.

@@ -2,6 +2,7 @@ package overview
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -130,17 +131,26 @@ func timelineText(s summary.Stage) string {
 		if lane.IsCritical() {
 			mark = "*"
 		}
-		marks, ends := " ", []float64{float64(lane.Spans[0].From - s.Timeline.From)}
-		for _, span := range lane.Spans {
-			marks, ends = marks+markOf(span), append(ends, float64(span.To-s.Timeline.From))
-		}
-		rows = append(rows, []string{mark + " " + name, text.Bar(barWidth, float64(s.Timeline.To-s.Timeline.From), marks, ends...), timeline.Format(lane.Length())})
+		rows = append(rows, []string{mark + " " + name, barOf(lane, s.Timeline), timeline.Format(lane.Length())})
 		notes = append(notes, strings.Join(lane.Notes, "\n"))
 	}
 	if len(rows) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("\nTimeline of %s (# is work, - is a wait, and * is on the critical path)\n%s", timeline.Format(s.Timeline.Length()), annotated(rows, notes))
+}
+
+// barOf gives a lane at least one cell, however short it is.
+func barOf(lane summary.Lane, whole timeline.Timeline) string {
+	cell := func(at timeline.Moment) float64 {
+		return math.Round(barWidth * float64(at-whole.From) / float64(max(whole.To-whole.From, 1)))
+	}
+	marks, ends := " ", []float64{min(cell(lane.Spans[0].From), barWidth-1)}
+	for _, span := range lane.Spans {
+		marks, ends = marks+markOf(span), append(ends, cell(span.To))
+	}
+	ends[len(ends)-1] = max(ends[len(ends)-1], ends[0]+1)
+	return text.Bar(barWidth, barWidth, marks, ends...)
 }
 
 func markOf(span timeline.Span) string {

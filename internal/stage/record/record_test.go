@@ -167,6 +167,8 @@ func format6State() State {
 	state.Cache = Cache{Note: "the cache is warm.", Copy: true, Stopped: 1 << 63}
 	state.Steps[1].StaysOpen, state.Steps[1].Open = true, &Open{Since: 13, Result: Result{Status: "failure", ExitCode: 7, Reason: "step_failed"}}
 	state.Steps[1].Clone = true
+	state.Build = Build{Repo: "octocat/hello", Number: 7, Event: "push", Ref: "refs/heads/main", Author: "octocat", Link: "https://drone.example.com/octocat/hello"}
+	state.Steps[1].Reserved, state.Steps[1].Limit = quantity.Amounts{CPU: 700, Memory: 1 << 29}, quantity.Amounts{Memory: 1 << 30}
 	state.Steps[0].Used.Throttled, state.Steps[0].Used.Waited, state.Steps[0].Used.Layers = 200, 300, 1<<26
 	state.Steps[0].Times = timeline.StepLog{Turn: at + 9000, Began: at + 9100, Ready: at + 9900, Ended: at + 12_000, NoSlot: true, Pull: "waiting for image postgres:17"}
 	state.Times = timeline.Log{Takeovers: []timeline.Moment{at + 10_000}, Ended: at + 13_000, Phases: []timeline.Phase{

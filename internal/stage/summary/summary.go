@@ -115,6 +115,6 @@ func (s Stage) WithWait(recorded time.Time) Stage {
 		s.Status = Running
 		return s
 	}
-	s.Status, s.Wait = Waiting, &Wait{Kind: span.Kind, Since: span.From.Time().UTC(), Step: span.Name, Detail: span.Detail}
+	s.Status, s.Wait = Waiting, &Wait{Kind: span.Kind, Since: span.From.Time().UTC(), Step: span.Name, Detail: detailOf(span)}
 	return s
 }

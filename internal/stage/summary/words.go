@@ -115,6 +115,25 @@ func (s Stage) LongestWait() string {
 	return describeWait(waits[0], totals[waits[0]])
 }
 
+// TimeSplit is a sentence on the work and the waits of the critical path, or empty if no step has run.
+func (s Stage) TimeSplit() string {
+	totals := s.Timeline.Totals()
+	work := totals[timeline.Work]
+	if work == 0 {
+		return ""
+	}
+	split := fmt.Sprintf("The steps' work took %s, and waits took %s", timeline.Format(work), timeline.Format(totals.Sum()-work))
+	if longest := s.LongestWait(); longest != "" {
+		return split + ", with " + longest + "."
+	}
+	return split + "."
+}
+
+// detailOf leaves out what the span's kind says already.
+func detailOf(span timeline.Span) string {
+	return strings.TrimPrefix(span.Detail, "waiting for "+span.Kind.Noun()+": ")
+}
+
 func describeWait(kind timeline.Kind, length time.Duration) string {
 	return timeline.Format(length) + " for " + kind.Noun()
 }
@@ -188,10 +207,10 @@ func (l *Lane) add(span timeline.Span) {
 	l.Spans = append(l.Spans, span)
 	switch forCPU := time.Duration(span.ForCPU) * time.Millisecond; {
 	case l.Step == nil && span.Detail != "":
-		l.Notes = append(l.Notes, span.Detail)
+		l.Notes = append(l.Notes, detailOf(span))
 	case l.Step == nil:
 	case span.Kind != timeline.Work && span.Length() >= minNotable:
-		l.Notes = append(l.Notes, strings.TrimSuffix("waited "+describeWait(span.Kind, span.Length())+": "+span.Detail, ": "))
+		l.Notes = append(l.Notes, strings.TrimSuffix("waited "+describeWait(span.Kind, span.Length())+": "+detailOf(span), ": "))
 	case forCPU >= minNotable && span.Throttled:
 		l.Notes = append(l.Notes, "waited "+describeWait(timeline.CPU, forCPU)+", mostly at its limit")
 	case forCPU >= minNotable:

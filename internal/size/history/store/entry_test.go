@@ -16,6 +16,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/sizing"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
@@ -132,10 +133,30 @@ func timedStage() history.Stage {
 	return history.Stage{Key: hello, ID: 200, Build: 20, Ended: ended, Reason: history.Passed, Disk: -1, Spent: spent, Steps: []history.Step{step}}
 }
 
+// shownStage is what format 3's sample shows of a stage.
+func shownStage() summary.Stage {
+	at := timeline.At(ended)
+	return summary.Stage{
+		ID: 200, Repo: hello.Repo, Build: 20, Event: "push", Ref: "refs/heads/main", Author: "octocat", URL: "https://drone.example.com/octocat/hello/20/1",
+		Pipeline: hello.Pipeline, Platform: hello.Platform, Status: "failure", Reason: "out_of_memory", Cause: "it was killed.", Accepted: ended.Add(-time.Minute), Ended: ended,
+		Runner: "runner", Pod: "builds/drone-a", Node: "node", Attempt: 2, Reserved: quantity.Amounts{CPU: 500, Memory: 256 * mib},
+		Steps: []summary.Step{{
+			Name: "lint", Image: "golang", Detached: true, Status: "failure", ExitCode: 137, Cause: "it lost a process.", Reserved: quantity.Amounts{CPU: 500}, Limit: quantity.Amounts{Memory: 256 * mib},
+			Used: &summary.Use{CPU: 400, CPUAtLeast: true, Memory: 255 * mib, MemoryAtLeast: true},
+		}},
+		Timeline: timeline.Timeline{From: at - 60_000, To: at, Spans: []timeline.Span{
+			{Kind: timeline.Node, From: at - 60_000, To: at - 30_000, Critical: true, Detail: "no node has room."},
+			{Kind: timeline.Work, Step: 1, Name: "lint", From: at - 30_000, To: at, Critical: true, ForCPU: 4000, Throttled: true},
+		}},
+	}
+}
+
 func TestFormat3Opens(t *testing.T) {
 	p, stage := sample(t, 3), timedStage()
 	same(t, "the stages' times", p.Days[0].Times, history.Times{Runs: 1, Spent: stage.Spent, Passed: history.Pace{Runs: 1, Length: 93 * time.Second}})
 	same(t, "the step's", p.Steps[1].Days[0].Times, history.Times{Runs: 1, Spent: stage.Steps[0].Spent, Critical: 31 * time.Second, Passed: history.Pace{Runs: 1, Length: 32 * time.Second}})
+	same(t, "the recent stages", p.Recent.Stages(func(summary.Mark) bool { return true }), []summary.Stage{shownStage()})
+	same(t, "a build's page", p.BuildURL(20), "https://drone.example.com/octocat/hello/20")
 	same(t, "the step that format 2 had", p.Steps[0], sample(t, 2).Steps[0])
 }
 

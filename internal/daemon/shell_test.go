@@ -33,13 +33,22 @@ func (w *world) expectTrueResult(build *dronetest.Build) {
 	}
 }
 
+// expectOnlyShown checks that the stage is among the recent ones, and has taught nothing.
+func (w *world) expectOnlyShown() {
+	w.t.Helper()
+	if p := w.stored(); p == nil || len(p.Recent.Marks()) != 1 || len(p.Days)+len(p.Steps)+len(p.Summary().Steps) > 0 {
+		w.t.Errorf("the history has %+v", p)
+	}
+}
+
 func TestAnOpenStepHasItsTrueResultWhateverClosesIt(t *testing.T) {
+	const unwatched = "the pod's loss while no runner watches"
 	for name, closeStep := range map[string]func(*world, *runner){
 		"leaving":             func(w *world, _ *runner) { w.Exit("held", 7, false) },
 		"the stage's timeout": func(*world, *runner) { time.Sleep(10 * time.Minute) },
 		"a kill for memory":   func(w *world, _ *runner) { w.OOMKill("held") },
 		"the pod's loss":      func(w *world, _ *runner) { w.deletePods() },
-		"the pod's loss while no runner watches": func(w *world, r *runner) {
+		unwatched: func(w *world, r *runner) {
 			r.kill()
 			w.deletePods()
 			w.start(nil)
@@ -58,7 +67,9 @@ func TestAnOpenStepHasItsTrueResultWhateverClosesIt(t *testing.T) {
 				if log := build.Log("held"); !strings.Contains(log, "the step has closed after") || strings.Contains(log, "lost a process") {
 					t.Errorf("the step's log is:\n%s", log)
 				}
-				if learned := w.stored(); learned != nil && len(learned.Days)+len(learned.Steps)+len(learned.Summary().Steps) > 0 {
+				if name != unwatched {
+					w.expectOnlyShown()
+				} else if learned := w.stored(); learned != nil { // the details that name its history went with the pod
 					t.Errorf("the history has %+v", learned)
 				}
 			})
@@ -84,9 +95,7 @@ func TestASuccessorKeepsAStepOpenAndSaysHowToEnterIt(t *testing.T) {
 				if seconds := fmt.Sprint(successor.lineOf("held")["seconds"]); seconds != "3" {
 					t.Errorf("the step is said to have run for %s seconds", seconds)
 				}
-				if learned := w.stored(); learned != nil && len(learned.Days)+len(learned.Steps)+len(learned.Summary().Steps) > 0 {
-					t.Errorf("the history has %+v", learned)
-				}
+				w.expectOnlyShown()
 			})
 		})
 	}

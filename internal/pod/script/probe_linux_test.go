@@ -152,7 +152,7 @@ func TestDockersLayersAreCountedOnlyOnThePodsOwnDisk(t *testing.T) {
 }
 
 func TestAScriptThatRunsDockerReportsItsLayers(t *testing.T) {
-	inEachShell(t, func(t *testing.T, b *box) {
+	inEachShell(t, func(_ *testing.T, b *box) {
 		b.put("mountinfo", "")
 		b.put("docker/network/db", strings.Repeat("x", 1<<20))
 		b.edits = []string{"/proc/self/mountinfo", b.root + "/mountinfo"}
@@ -166,9 +166,9 @@ func TestAScriptThatRunsDockerReportsItsLayers(t *testing.T) {
 }
 
 func TestAnImagesOwnProgramIsNotEchoedAndKeepsTheCloneCredentials(t *testing.T) {
-	inEachShell(t, func(t *testing.T, b *box) {
+	inEachShell(t, func(_ *testing.T, b *box) {
 		b.put("clone", "#!/bin/sh\necho \"$DRONE_NETRC_MACHINE\"; exit 3\n")
-		b.must(os.Chmod(b.root+"/clone", 0o700)) //nolint:gosec // It is a program.
+		b.must(os.Chmod(b.root+"/clone", 0o700))
 		b.start(Step{Measure: true, Program: b.root + "/clone"}, "DRONE_NETRC_MACHINE=git.example.com", "DRONE_NETRC_FILE=machine git.example.com")
 		b.expect("git.example.com\n", 3)
 	})

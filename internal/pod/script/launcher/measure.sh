@@ -47,6 +47,7 @@ run_sampler() {
 		watch_layers
 		[ -z "$__pipe" ] || echo "$__held $__spare $__most_kib" 1<>/proc/self/fd/6
 		if is_report_due; then
+			plan_next_report
 			collect_figures
 			report_figures
 			relay_services
@@ -58,11 +59,14 @@ run_sampler() {
 # A pod grows by these reports, and a step that is killed leaves only its last. So one is due when a process was killed,
 # when the memory has grown by a sixteenth, when the workspace or the step's age has by an eighth, and after 30 s.
 # The runner may give up a pod for what its node's steps are using, so one is also due when that has fallen by 3%.
-# It takes the report as made, and sets the marks for the next.
 is_report_due() {
 	read_value "$__events" oom_kill
 	[ "$__now" -ge "$__report_due" ] || [ "$__value" != "$__kills" ] || [ "$__held" -gt "$__held_due" ] || [ "$__most_kib" -gt "$__kib_due" ] ||
-		[ "$__using" -lt "$__using_due" ] || return 1
+		[ "$__using" -lt "$__using_due" ]
+}
+
+# plan_next_report comes right after is_report_due, which has read the kills.
+plan_next_report() {
 	__kills=$__value __held_due=$((__held * 17 / 16 + 1048576)) __using_due=$((__using * 31 / 32 - 4194304)) __kib_due=$((__most_kib * 9 / 8))
 	__report_due=$((__now + (__now < 23200 ? 100 + __now / 8 : 3000)))
 }

@@ -18,7 +18,10 @@ run_probe() {
 		# A rise of the kernel's peak may be one that the samples have missed.
 		read_value "$__peak"
 		[ "${__value:-0}" -le "$__peak_due" ] || __report_due=0 __peak_due=$((__value * 17 / 16 + 1048576))
-		! is_report_due || report_from_probe
+		if is_report_due; then
+			plan_next_report
+			report_from_probe
+		fi
 		if [ -n "$__has_log" ]; then
 			watch_layers
 		else

@@ -22,10 +22,10 @@ const (
 
 // ShareOf lets only a commit that is on the default branch write to its cache, and only as that commit says. Whoever can push can
 // tag or promote any commit, start a custom build of one under the branch's name, and restart a build with variables or a shell.
+// For a cron job, the server asks the Git host for the bare name of the branch, and Git prefers a tag of that name.
 func ShareOf(repo *drone.Repo, build *drone.Build) Share {
-	isOneOf := func(events ...string) bool { return slices.Contains(events, build.Event) }
 	switch {
-	case isOneOf(drone.EventTag, drone.EventPromote, drone.EventRollback):
+	case slices.Contains([]string{drone.EventTag, drone.EventPromote, drone.EventRollback}, build.Event):
 		return Copy
 	case IsPullRequest(build):
 		return Pulls
@@ -33,7 +33,7 @@ func ShareOf(repo *drone.Repo, build *drone.Build) Share {
 		return Copy
 	case build.Ref != DefaultRef(repo):
 		return Branches
-	case isOneOf(drone.EventPush, "cron") && len(build.Params) == 0 && !build.Debug:
+	case build.Event == drone.EventPush && len(build.Params) == 0 && !build.Debug:
 		return Default
 	}
 	return Copy

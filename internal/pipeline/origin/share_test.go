@@ -13,7 +13,7 @@ func TestOnlyTheDefaultBranchsOwnBuildsWriteItsCache(t *testing.T) {
 		want  Share
 	}{
 		"a push":                       {drone.Build{Event: "push", Ref: main}, Default},
-		"a cron job":                   {drone.Build{Event: "cron", Ref: main}, Default},
+		"a cron job":                   {drone.Build{Event: "cron", Ref: main}, Copy},
 		"a tag of it":                  {drone.Build{Event: "tag", Ref: "refs/tags/main", Target: "main"}, Copy},
 		"a pushed tag":                 {drone.Build{Event: "push", Ref: "refs/tags/v1", Target: "main"}, Copy},
 		"a promotion":                  {drone.Build{Event: "promote", Ref: main}, Copy},

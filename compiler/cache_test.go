@@ -88,7 +88,7 @@ func withPolicy(t *testing.T, in compiler.Input, text string) compiler.Input {
 	return in
 }
 
-const toolPaths = "$GOPATH/pkg/mod ~/.cache/go-build ~/.npm ~/.m2/repository ~/.cache/pip"
+const toolPaths = "$GOPATH/pkg/mod ~/.cache/go-build ~/.npm/_cacache ~/.m2/repository ~/.cache/pip/http-v2 ~/.cache/pip/http"
 
 func TestTheStorageClassAloneGivesScriptsTheCachesOfTools(t *testing.T) {
 	const body = `
@@ -113,7 +113,7 @@ func TestAStepThatHandlesAToolsDirectoryItselfGetsNoLinkThere(t *testing.T) {
 		"mkdir ~/.m2 && cp settings.xml ~/.m2/":           " ~/.m2/repository",
 		`cp -r ci/maven "$HOME/.m2"`:                      " ~/.m2/repository",
 		"tar cf deps.tar /root/.m2/repository/":           " ~/.m2/repository",
-		"ln -s /drone/src/npm ~/.npm":                     " ~/.npm",
+		"ln -s /drone/src/npm ~/.npm":                     " ~/.npm/_cacache",
 		"mkdir -p ~/.m2; cp settings.xml ~/.m2":           "",
 		"mv npmrc ~/.npmrc; mkdir ~/.cache/own; ls ~/.m2": "",
 	} {

@@ -19,12 +19,15 @@ import (
 // This file gives steps the caches that their pipeline has not asked for: those of common tools, and a policy's.
 // A mount hides what the image has, and is made for a user that only the image knows. So the launcher links them where it can.
 
+// toolCaches leaves out what a tool would use though it no longer suits: the programs that npx has installed,
+// and the wheels that pip has built with other flags or libraries. npm's logs may have a command's secrets.
 var toolCaches = []script.Link{
 	{Tool: "go", Path: "$GOPATH/pkg/mod"},
 	{Tool: "go", Path: "~/.cache/go-build"},
-	{Tool: "npm", Path: "~/.npm"},
+	{Tool: "npm", Path: "~/.npm/_cacache"},
 	{Tool: "java", Path: "~/.m2/repository"}, // a project may bring its own Maven
-	{Tool: "python", Path: "~/.cache/pip"},
+	{Tool: "python", Path: "~/.cache/pip/http-v2"},
+	{Tool: "python", Path: "~/.cache/pip/http"}, // before pip 23.3
 }
 
 // plainImages have none of those tools. A stage that uses no others is spared a claim, and the wait for its disk.

@@ -114,11 +114,15 @@ func TestAStepThatHandlesAToolsDirectoryItselfGetsNoLinkThere(t *testing.T) {
 		`cp -r ci/maven "$HOME/.m2"`:                      " ~/.m2/repository",
 		"tar cf deps.tar /root/.m2/repository/":           " ~/.m2/repository",
 		"ln -s /drone/src/npm ~/.npm":                     " ~/.npm/_cacache",
+		"git clone https://example.com/maven ~/.m2":       " ~/.m2/repository",
+		"chown -R app /go && su app -c make":              "$GOPATH/pkg/mod",
+		`cp -a "$HOME/" backup`:                           strings.TrimPrefix(toolPaths, "$GOPATH/pkg/mod"),
+		"chmod +x ~/run; ln -s /drone/src /go/src/app":    "",
 		"mkdir -p ~/.m2; cp settings.xml ~/.m2":           "",
 		"mv npmrc ~/.npmrc; mkdir ~/.cache/own; ls ~/.m2": "",
 	} {
 		p := compile(t, cacheInput(t, "steps:\n- name: test\n  image: maven\n  commands:\n  - "+command))
-		equal(t, command, launcherList(t, p, "test", "links"), strings.Replace(toolPaths, gone, "", 1))
+		equal(t, command, launcherList(t, p, "test", "links"), strings.TrimSpace(strings.Replace(toolPaths, gone, "", 1)))
 	}
 }
 

@@ -124,19 +124,26 @@ func (d *draft) canLink(s *step, dir string) bool {
 var (
 	shellPart = regexp.MustCompile(`[^\n;&|]+`)
 	// fileTool matches what treats a link, or a directory that exists, otherwise than it would without the cache.
-	fileTool     = regexp.MustCompile(`\b(mkdir|ln|mv|tar|find|rsync|cp\s+-\w*[rRa]\w*)\s`)
+	fileTool     = regexp.MustCompile(`\b(mkdir|ln|mv|tar|find|rsync|chown|chmod|git\s+clone|cp\s+-\w*[rRa]\w*)\s`)
 	makesParents = regexp.MustCompile(`\bmkdir\s+(-\w*p|--parents)`)
 	wordEnd      = regexp.MustCompile(`/?([\s"')]|$)`)
 )
 
-// handlesDir reports whether commands make, move or pack a directory or one above it, as "mkdir ~/.m2" does.
+// rootNames has the ways to write the directory with which a link's path begins.
+var rootNames = map[string][]string{"~": {"~", "$HOME", "${HOME}", "/root"}, "$GOPATH": {"$GOPATH", "${GOPATH}", "/go"}}
+
+// handlesDir reports whether commands make, move, pack or give away a directory or one above it, as "mkdir ~/.m2" and "chown -R app /go" do.
 func handlesDir(commands []string, dir string) bool {
-	_, dir, _ = strings.Cut(dir, "/")
+	root, dir, _ := strings.Cut(dir, "/")
+	isRoot := func(word string) bool { return slices.Contains(rootNames[root], word) }
 	for _, part := range shellPart.FindAllString(strings.Join(commands, "\n"), -1) {
 		if !fileTool.MatchString(part) || makesParents.MatchString(part) {
 			continue
 		}
 		words := wordEnd.ReplaceAllString(part, " ")
+		if slices.ContainsFunc(strings.Fields(words), isRoot) {
+			return true
+		}
 		for name := dir; name != "."; name = path.Dir(name) {
 			if strings.Contains(words, "/"+name+" ") {
 				return true

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/origin"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
@@ -86,6 +87,9 @@ func cacheCopier(d *draft, nonRoot bool, user *int64) *corev1.Container {
 	}
 	copier := cacheHelper(d, "copy-cache", command)
 	copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: plan.SourceVolume, MountPath: script.CopyFrom, ReadOnly: true})
+	// A LimitRange may add a limit that the runner does not know of.
+	limit := &corev1.ResourceFieldSelector{Resource: "limits.ephemeral-storage", Divisor: resource.MustParse("1Ki")}
+	copier.Env = []corev1.EnvVar{{Name: script.CopyLimit, ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: limit}}}
 	if nonRoot {
 		copier.SecurityContext.RunAsUser = user
 	} else {

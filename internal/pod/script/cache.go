@@ -56,7 +56,11 @@ func (c Caches) Variables() (variables []corev1.EnvVar) {
 // Where CopyCache finds a claim, and the empty volume that it fills.
 const CopyFrom, CopyTo = "/run/drone-scripts/from", CacheDir
 
-// A copy takes the node's disk and delays the first step, so it is bounded.
+// CopyLimit is the variable with the KiB of disk to which CopyCache's container is limited, or 0.
+const CopyLimit = "DISK_LIMIT_KIB"
+
+// A copy delays the first step, and takes disk that the pod has not reserved, so it is bounded.
+// It also takes at most a fifth of the node's free disk and of CopyLimit, so as not to have the pod evicted.
 const maxCopy, maxCopyTime = 2 * quantity.GiB, time.Minute
 
 // copyDirs takes the KiB that it may copy, and then patterns of directories. Each arrives whole or not at all.
@@ -64,6 +68,10 @@ const maxCopy, maxCopyTime = 2 * quantity.GiB, time.Minute
 const copyDirs = `cd ` + CopyFrom + ` || exit
 left=$1 me=$(id -u) part=` + CopyTo + `/.part
 shift
+free=$(($(stat -f -c '%a * %S / 1024' ` + CopyTo + `)))
+for room in "$free" "$` + CopyLimit + `"; do
+	[ "${room:-0}" = 0 ] || [ $((room / 5)) -ge "$left" ] || left=$((room / 5))
+done
 for dir in $*; do
 	[ -d "$dir" ] && [ ! -L "$dir" ] && size=$(du -sk "$dir") || continue
 	size=${size%%[!0-9]*}

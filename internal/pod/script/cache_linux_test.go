@@ -96,9 +96,11 @@ func TestACopyHasWholeDirectoriesWithinItsBound(t *testing.T) {
 		b.must(os.Mkdir(filepath.Join(b.root, CopyTo), 0o750))
 		command := CopyCache([]string{"absent", "linked/*", "volume"})
 		for i, word := range command {
-			command[i] = strings.NewReplacer("/bin/sh", b.shell, "/run/drone", b.root+"/run/drone", "2097152", "500").Replace(word)
+			command[i] = strings.NewReplacer("/bin/sh", b.shell, "/run/drone", b.root+"/run/drone").Replace(word)
 		}
-		output, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
+		copier := exec.CommandContext(t.Context(), command[0], command[1:]...)
+		copier.Env = append(os.Environ(), CopyLimit+"=2500")
+		output, err := copier.CombinedOutput()
 		copied := b.lastLine(Caches{}, "cd ~"+CopyTo+"; echo $(find * -type f | sort)")
 		if err != nil || len(output) > 0 || copied != "linked/small/deep/.file volume/file" {
 			t.Errorf("it copied %s (%v): %s", copied, err, output)

@@ -176,7 +176,7 @@ func (r *runner) outline() *schedule.Outline {
 	taken := r.state.Record.Fallbacks
 	outline := &schedule.Outline{Namespace: namespace, Timeout: r.w.timeout, CanShrink: !taken.Has(record.Peak) && len(r.w.steps) > 3}
 	if len(r.w.cacheSteps) > 0 {
-		outline.Cache = &schedule.CacheNeed{Steps: r.w.cacheSteps}
+		outline.Cache = &schedule.CacheNeed{Steps: r.w.cacheSteps, Copy: r.w.copiesCache}
 	}
 	r.nameNextPod()
 	r.sizes = r.w.sizesAfter(taken)
@@ -264,6 +264,8 @@ func (r *runner) runStep(t *task, a schedule.RunStep) schedule.Event {
 	case !w.hasEnded(pod, i):
 		ended.Fault, ended.Dismissed = r.why, r.why == nil
 		pod.shrunk[i] = pod.shrunk[i] || ended.Dismissed && a.Mode == schedule.Start // nothing needs it any more
+	case pod.kills[i] != nil && pod.kills[i].Reason == failure.CacheFull:
+		ended.ExitCode, ended.Cache, pod.claim.filled = 1, fullClaim, true
 	case pod.kills[i] != nil:
 		ended.ExitCode, ended.Fault = 137, pod.kills[i]
 	case !a.Inherited || w.planted != forgetsExitCode:

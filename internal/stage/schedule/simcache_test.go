@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 )
@@ -23,6 +24,8 @@ type simClaim struct {
 	discarded bool
 	// entered means that a step has stayed open in a pod that had it.
 	entered bool
+	// filled means that a step has failed for lack of room in it.
+	filled bool
 	// leftWith names a pod that may not exist, and that had the claim when its stage was handed over.
 	leftWith string
 }
@@ -45,7 +48,18 @@ func (w *world) addCache() {
 			w.cacheSteps = append(w.cacheSteps, i+1)
 		}
 	}
+	w.copiesCache = w.oneIn(4)
+	if w.copiesCache || w.oneIn(2) {
+		w.claims = []*simClaim{{name: "claim 1", State: cache.State{Warm: true}}}
+	}
 }
+
+func (w *world) mountsClaim(pod *object, number int) bool {
+	return pod.claim != nil && !w.copiesCache && slices.Contains(w.cacheSteps, number)
+}
+
+// fullClaim is what a step reports that has left no room in its claim.
+var fullClaim = schedule.CacheReport{Disk: script.Filesystem{Bytes: 1 << 30}, Volume: schedule.Volume{Capacity: 1 << 30}}
 
 func (w *world) holderOf(claim *simClaim) cache.HolderPod {
 	i := slices.IndexFunc(w.objects, func(o *object) bool { return o.name == claim.Holder && !o.gone })
@@ -71,7 +85,7 @@ func (r *runner) borrowClaim(t *task) schedule.Event {
 	}
 	for _, claim := range w.claims {
 		switch standing := claim.Standing(w.holderOf(claim), w.now); {
-		case claim.discarded:
+		case claim.discarded, claim.TooSmall:
 		case standing == cache.Free:
 			return lend(claim)
 		case standing == cache.Abandoned:
@@ -80,7 +94,7 @@ func (r *runner) borrowClaim(t *task) schedule.Event {
 			inUse++
 		}
 	}
-	if inUse >= poolSize {
+	if inUse >= poolSize || w.copiesCache {
 		return schedule.ClaimDenied{Cold: cache.Cold{Cause: cache.Busy}}
 	}
 	claim := &simClaim{name: fmt.Sprint("claim ", len(w.claims)+1)}
@@ -107,6 +121,12 @@ func (r *runner) giveBack(t *task, back schedule.ClaimReturn) {
 	}
 	back.Outcome.Spoiled = back.Outcome.Spoiled && w.planted != trustsEnteredClaim
 	next, why := claim.After(back.Outcome, w.now)
+	if w.copiesCache {
+		w.reached = append(w.reached, "a claim is copied")
+		if why != "" || next != (cache.State{Warm: true, Used: w.now}) {
+			w.violate("a stage with a copy leaves %s as %+v %s", claim.name, next, why)
+		}
+	}
 	claim.State, claim.discarded = next, why != ""
 	w.log("%s gives %s back: %+v %s", r.name, claim.name, back.Outcome, why)
 	w.reached = append(w.reached, map[bool]string{true: "a claim is discarded", false: "a claim is given back"}[claim.discarded])
@@ -125,9 +145,12 @@ func (w *world) checkIdle(claim *simClaim) {
 	if claim.entered && w.remembersOpenSteps() {
 		w.violate("%s is free, though a person may have changed it", claim.name)
 	}
+	if claim.filled && !claim.TooSmall && w.crashes == 0 {
+		w.violate("%s is free, though it is full", claim.name)
+	}
 	for _, pod := range w.objects {
 		for _, number := range w.cacheSteps {
-			if pod.claim == claim && !pod.stopped && w.now.Before(pod.ends[number-1]) {
+			if pod.claim == claim && w.mountsClaim(pod, number) && !pod.stopped && w.now.Before(pod.ends[number-1]) {
 				w.violate("%s is free while step %d of %s writes to it", claim.name, number, pod.name)
 			}
 		}
@@ -136,7 +159,7 @@ func (w *world) checkIdle(claim *simClaim) {
 
 // checkLent comes when a step begins.
 func (w *world) checkLent(pod *object, number int) {
-	if claim := pod.claim; claim != nil && slices.Contains(w.cacheSteps, number) && claim.Holder != pod.name && !claim.discarded {
+	if claim := pod.claim; w.mountsClaim(pod, number) && claim.Holder != pod.name && !claim.discarded {
 		w.violate("%s is free while step %d of %s writes to it", claim.name, number, pod.name)
 	}
 }

@@ -10,6 +10,7 @@ import (
 )
 
 // starve has the kernel kill one container of a pod: a step, a service, or one that waits. A step may also have reached its own limit.
+// One that fails for lack of room in its cache counts as killed too, as the same rules decide on a rerun.
 func (w *world) starve(pod *object) func(*task) {
 	return func(t *task) {
 		begun := 1 + w.random.IntN(len(w.steps))
@@ -23,6 +24,10 @@ func (w *world) starve(pod *object) func(*task) {
 		atLimit := !waits && w.oneIn(4)
 		kill := &failure.Failure{Reason: failure.OutOfMemory, Cause: step.Name + " was killed.", TakenAway: !atLimit || w.planted == rerunsOwnLimit}
 		kill.Outgrown = !waits && pod.attempt > 1 && w.oneIn(3)
+		fills := !waits && !atLimit && !step.Detached && !step.StaysOpen && w.mountsClaim(pod, i+1) && w.oneIn(2)
+		if fills {
+			kill = failure.FilledCache(step.Name, false)
+		}
 		w.log("%s is killed in %s: at its limit %v, outgrown %v", step.Name, pod.name, atLimit, kill.Outgrown)
 		pod.kills, step.killed = map[int]*failure.Failure{i: kill}, true
 		if !waits {
@@ -31,6 +36,8 @@ func (w *world) starve(pod *object) func(*task) {
 		switch {
 		case atLimit:
 			step.killedAtLimit = true
+		case fills:
+			w.attempt.kill = "a full cache's"
 		case waits:
 			w.attempt.kill = "a waiting step's"
 		case step.Detached:
@@ -42,6 +49,10 @@ func (w *world) starve(pod *object) func(*task) {
 			w.attempt.failedFirst = w.hasReportedFailure()
 		}
 	}
+}
+
+func isKill(reason failure.Reason) bool {
+	return reason == failure.OutOfMemory || reason == failure.CacheFull
 }
 
 // failsByKill is false of a step that was killed while it waited, and whose turn never came.

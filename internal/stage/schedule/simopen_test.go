@@ -55,7 +55,7 @@ func (r *runner) noteOpen(e schedule.StepOpened) {
 		return
 	}
 	r.w.steps[e.Step-1].opened = true
-	if claim := r.pod.claim; claim != nil {
+	if claim := r.pod.claim; claim != nil && !r.w.copiesCache {
 		claim.entered = true
 	}
 }

@@ -65,7 +65,7 @@ func (r *runner) createPod(t *task, a schedule.CreatePod) schedule.Event {
 	if refusal := r.refusal(a.Claim != ""); refusal != nil {
 		return schedule.Failed{Fault: refusal}
 	}
-	if claim := w.claimNamed(a.Claim); a.ColdCache != (len(w.cacheSteps) > 0 && (claim == nil || !claim.Warm)) {
+	if claim := w.claimNamed(a.Claim); a.ColdCache != (len(w.cacheSteps) > 0 && (claim == nil || !claim.Warm || w.copiesCache)) {
 		w.violate("a pod with the claim %q gets the sizes for another cache", a.Claim)
 	}
 	w.checkOrder()

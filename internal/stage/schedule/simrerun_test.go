@@ -144,7 +144,7 @@ func (w *world) countRun(pod *object, step *simStep) {
 // judgeReruns checks that a lost pod ends a stage only where something stands in the way of a rerun.
 func (w *world) judgeReruns() {
 	lost := slices.Contains([]failure.Reason{failure.Deleted, failure.NodeLost, failure.Preempted}, w.stage.reason) ||
-		w.stage.reason == failure.OutOfMemory && w.attempt.kill != "" && !w.attempt.outgrown
+		isKill(w.stage.reason) && w.attempt.kill != "" && !w.attempt.outgrown
 	guarded := w.attempt.guarded || slices.ContainsFunc(w.steps, func(s *simStep) bool { return s.Once && !s.Gated })
 	if lost && w.hasLeases && w.attempt.number <= w.reruns && !guarded && !w.hasOwnFailure() {
 		w.violate("the stage does not run again after attempt %d of %d", w.attempt.number, w.reruns+1)

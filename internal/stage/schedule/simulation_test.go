@@ -108,6 +108,7 @@ func TestTheSimulationReachesEveryEnd(t *testing.T) {
 		"no_larger_size", "a rerun after a step's kill", "a rerun after a service's kill", "a rerun after a waiting step's kill",
 		"AwaitRepo", "AwaitTurn", "AwaitOverdue", "TryPod", "AwaitLastStatus", "KeepPod", "SaveGuard", "SaveVerdicts", "StopStep",
 		"new_pod", "unlearned", "ceiling", "trial", "peak", "no_cache", "a claim is given back", "a claim is discarded",
+		"a claim is copied", "a rerun after a full cache's kill",
 		"an open step is inherited", "an open step loses its pod",
 	}
 	for seed := 1; seed <= 10_000 && len(missing) > 0; seed++ {

@@ -53,6 +53,7 @@ type world struct {
 	// cacheSteps has the numbers of the steps that mount a cache. claimsExcused means that a claim may stay lent.
 	cacheSteps    []int
 	cacheTrouble  cacheTrouble
+	copiesCache   bool
 	claims        []*simClaim
 	claimsExcused bool
 	// holder is the last runner to have taken the stage.
@@ -334,7 +335,7 @@ func (w *world) judge() {
 		return
 	case status == drone.StatusError && (w.excused || w.stage.reason == failure.Orphaned && w.crashes >= schedule.MaxCrashes):
 		return
-	case w.stage.reason == failure.OutOfMemory && w.excused && slices.Contains(w.reached, string(failure.NoLease)): // the pod was given up for a rerun
+	case isKill(w.stage.reason) && w.excused && slices.Contains(w.reached, string(failure.NoLease)): // the pod was given up for a rerun
 		return
 	case status != map[bool]string{false: drone.StatusPassing, true: drone.StatusFailing}[failed]:
 		w.violate("the stage's result is untrue: %s (%s), and a step failed: %v", status, w.stage.reason, failed)

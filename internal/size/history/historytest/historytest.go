@@ -9,6 +9,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/need"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
@@ -16,6 +17,7 @@ import (
 func Full(key history.Key, now time.Time) *history.Pipeline {
 	const builds = 4 * (history.KeptDays + 1)
 	p, r := history.New(key), rand.New(rand.NewPCG(1, 1))
+	shownRandom := rand.New(rand.NewPCG(2, 2))
 	for build := range int64(builds) {
 		stage := history.Stage{
 			Key: key, ID: 1_000_000 + build, Build: 1000 + build, Ended: now.Add(time.Duration(build+1-builds) * 6 * time.Hour),
@@ -33,7 +35,30 @@ func Full(key history.Key, now time.Time) *history.Pipeline {
 			stage.Reserved = stage.Reserved.Plus(step.Reserved.For(step.Elapsed))
 		}
 		stage.IfApplied, stage.IfUnwritten, stage.IfPeak = stage.Used.Plus(stage.Used), stage.Used.Plus(stage.Used), stage.Reserved
+		stage.Link = "https://drone.example.com/octocat/hello"
+		stage.Summary = summaryOf(stage, shownRandom)
 		p.Add(stage)
 	}
 	return p
+}
+
+// summaryOf shows one stage in five as failed.
+func summaryOf(stage history.Stage, r *rand.Rand) *summary.Stage {
+	shown := &summary.Stage{
+		ID: stage.ID, Repo: "octocat/hello", Build: stage.Build, Event: "push", Ref: "refs/heads/main", URL: history.BuildURL(stage.Link, stage.Build), Status: "success",
+		Accepted: stage.Ended.Add(-stage.Spent.Sum()), Ended: stage.Ended, Pod: fmt.Sprintf("builds/drone-%x", r.Uint64()),
+	}
+	if stage.Build%5 == 0 {
+		shown.Status, shown.Reason, shown.Cause = "failure", "step_failed", "step \"step-7\" failed with exit code 1."
+	}
+	at := timeline.At(shown.Accepted)
+	for i, step := range stage.Steps {
+		shown.Steps = append(shown.Steps, summary.Step{Name: step.Name, Image: step.Image, Status: "success", Reserved: step.Reserved, Used: &summary.Use{CPU: step.CPU, Memory: step.Memory}})
+		for _, kind := range []timeline.Kind{timeline.Start, timeline.Work} {
+			end := at.Add(step.Spent[kind] + time.Duration(r.IntN(100))*time.Millisecond)
+			shown.Timeline.Spans, at = append(shown.Timeline.Spans, timeline.Span{Kind: kind, Step: i + 1, Name: step.Name, From: at, To: end, Critical: true}), end
+		}
+	}
+	shown.Timeline.From, shown.Timeline.To = timeline.At(shown.Accepted), at
+	return shown
 }

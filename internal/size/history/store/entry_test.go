@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/yaml"
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/history"
@@ -194,7 +195,7 @@ func BenchmarkFullHistories(b *testing.B) {
 				}
 			}
 			b.ReportMetric((heapBytes()-before)/(1<<20), "MiB-held")
-			b.ReportMetric(float64(s.cache.all()[0].usageSize+s.cache.all()[0].size(history.MergedNeeds)), "bytes-each")
+			b.ReportMetric(float64(s.cache.all()[0].usageSize+s.cache.all()[0].recentSize+s.cache.all()[0].size(history.MergedNeeds)), "bytes-each")
 		})
 		b.Run(fmt.Sprint("guess/", count), func(b *testing.B) {
 			s := New(nil, "state", clock.RealClock{}, nil)
@@ -205,6 +206,18 @@ func BenchmarkFullHistories(b *testing.B) {
 			for b.Loop() {
 				s.cache.put(changed)
 				s.cache.guesses(hello, []string{"golang"})
+			}
+		})
+		b.Run(fmt.Sprint("recent/", count), func(b *testing.B) {
+			s := New(nil, "state", clock.RealClock{}, nil)
+			s.cache.lists = lru.New(count)
+			for object := range objects(count) {
+				s.remember(object)
+			}
+			for b.Loop() {
+				if stages, err := s.Recent(b.Context(), 30, anyStage); len(stages) != 30 {
+					b.Fatal(len(stages), err)
+				}
 			}
 		})
 		b.Run(fmt.Sprint("read/", count), func(b *testing.B) {

@@ -64,6 +64,7 @@ func (d *Daemon) takeNext(taking, holding context.Context) (took bool, err error
 		return false, err
 	}
 	report.Accepted(*row)
+	s.Accepted(*row)
 	d.stages.Go(func() { d.run(taking, holding, s, report) })
 	return true, nil
 }

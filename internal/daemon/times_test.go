@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/dronerunnerkube/drone-runner-kube/e2e/dronetest"
+	"github.com/dronerunnerkube/drone-runner-kube/e2e/kubetest"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/config"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
@@ -131,6 +132,30 @@ func TestAWaitIsCountedWholeAndNamedAtTheEnd(t *testing.T) {
 	}
 }
 
+func TestASlowServerAndASlowClusterAreToldApart(t *testing.T) {
+	for words, c := range map[string]struct{ server, cluster time.Duration }{
+		"the Drone server or an extension": {12 * time.Second, 3 * time.Second},
+		"an admission webhook":             {3 * time.Second, 6 * time.Second},
+	} {
+		t.Run(words, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.start(func(r kubetest.Request) error {
+					if r.Verb == "create" && (r.Resource == "leases" || r.Resource == "pods") {
+						time.Sleep(c.cluster)
+					}
+					return nil
+				})
+				time.Sleep(time.Minute)
+				w.Before(dronetest.Detail, dronetest.Once(func(*dronetest.Call) { time.Sleep(c.server) }))
+				build := w.push("", "a")
+				w.expect(build, drone.StatusPassing, "")
+				w.expectTimes(build, map[string]float64{"wait.pipeline": c.server.Seconds(), "wait.api": 2 * c.cluster.Seconds(), "wait.queue": 0})
+				w.expectLastLine(build, "a", words)
+			})
+		})
+	}
+}
+
 func TestAWaitForANodeOutlastsPodsAndRunnersAndIsInTheRecord(t *testing.T) {
 	for name, role := range roles {
 		t.Run(name, func(t *testing.T) {
@@ -140,7 +165,7 @@ func TestAWaitForANodeOutlastsPodsAndRunnersAndIsInTheRecord(t *testing.T) {
 				w.push("", "held, resources: {requests: {memory: 1000MiB}}")
 				began, build := time.Now(), w.push("", "a")
 				w.expectWaiting("node since 0s: the pod asks for", began) // before any renewal
-				w.teach("a", 100*quantity.MiB) // so the pod is replaced
+				w.teach("a", 100*quantity.MiB)                            // so the pod is replaced
 				time.Sleep(30 * time.Second)
 				first.kill()
 				w.start(role)

@@ -23,6 +23,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Reporter is told what happens to a stage. Only Begin and End may block.
@@ -128,6 +129,12 @@ func (r *Runner) Reserve(ctx context.Context, row drone.Stage, server Server, lo
 	s := r.newStage(schedule.Accept(record.State{Stage: row, Arrived: r.clock.Now().UnixMilli()}, r.rules()), server, log)
 	if s != nil {
 		s.lease.Acquire(ctx)
+		s.leased = timeline.At(r.clock.Now())
 	}
 	return s
+}
+
+// Accepted takes the row with which the server has given a reserved stage to this runner. It comes before Run.
+func (s *Stage) Accepted(row drone.Stage) {
+	s.state.Record = s.state.Record.Accepted(row, s.leased, timeline.At(s.clock.Now()))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/lease"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/timeline"
 )
 
 // Stage is the loop of one stage in this process: it gives each event to the schedule, and each action to a performer.
@@ -26,6 +27,8 @@ type Stage struct {
 	clock clock.Clock
 	lease *lease.Lease
 	inbox *inbox
+	// leased is when Reserve had the Lease.
+	leased timeline.Moment
 
 	planner *planner
 	queues  *queues

@@ -71,5 +71,5 @@ func (c *codec) times(t *Times) {
 	c.duration(&t.Passed.Length, maxDayTime)
 }
 
-// maxDayTime is 5,000 stages of an hour. Even so, all kinds of all of a pipeline's days add up to a Duration.
-const maxDayTime = 5000 * time.Hour
+// maxDayTime is 4,000 stages of an hour. Even so, all kinds of all of a pipeline's days add up to a Duration.
+const maxDayTime = 4000 * time.Hour

@@ -23,13 +23,25 @@ func (s State) Timeline(now time.Time) timeline.Timeline {
 		}
 		if step.Used != nil {
 			steps[i].Waited, steps[i].Throttled = time.Duration(step.Used.Waited)*time.Millisecond, time.Duration(step.Used.Throttled)*time.Millisecond
+			steps[i].CPUTime = time.Duration(step.Used.CPUTime) * time.Millisecond
 		}
 	}
 	return timeline.Build(s.Times, steps, timeline.At(now))
 }
 
+// Accepted begins the Times of a stage that got its Lease at one moment, and the server's consent, as this row, at another.
+// The time in the queue is measured on the server's clock alone, which need not agree with the runner's.
+func (s State) Accepted(row drone.Stage, leased, now timeline.Moment) State {
+	arrived, offered := timeline.Moment(s.Arrived), offeredAt(s.Stage)
+	if from := now - (momentOf(row.Updated) - offered); offered != 0 && from < arrived {
+		s.Times = s.Times.Enter(timeline.Queue, from, "")
+	}
+	s.Times = s.Times.Enter(timeline.API, arrived, "").Enter(timeline.Pipeline, leased, "")
+	return s
+}
+
 // WithTimes gives a state that has no Times those that the rest of it shows.
-// That is a stage that has only just been accepted, or one of a format before 6.
+// That is a stage that no server has given, one that has yet to be Accepted, or one of a format before 6.
 func (s State) WithTimes(now timeline.Moment) State {
 	if len(s.Times.Phases) > 0 {
 		return s
@@ -39,10 +51,6 @@ func (s State) WithTimes(now timeline.Moment) State {
 		arrived = cmp.Or(arrived, momentOf(s.Stage.Started))
 	}
 	arrived = cmp.Or(arrived, now)
-	offered := offeredAt(s.Stage)
-	if s.Arrived != 0 && offered != 0 && offered < arrived {
-		s.Times = s.Times.Enter(timeline.Queue, offered, "")
-	}
 	s.Times = s.Times.Enter(timeline.Runner, arrived, "")
 	if s.Queue != "" {
 		s.Times = s.Times.Enter(timeline.Quota, arrived, "")

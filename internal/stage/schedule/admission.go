@@ -117,7 +117,7 @@ func (e RepoFull) apply(t *transition) {
 
 func (Admitted) apply(t *transition) {
 	t.admission.repo.MaxStages, t.waitsFor = 0, ""
-	t.leaveWait(timeline.Cap)
+	t.leaveWait(timeline.Cap, timeline.API)
 	t.proceed(t.admit())
 }
 

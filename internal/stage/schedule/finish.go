@@ -49,7 +49,7 @@ func (PodRemoved) apply(t *transition) {
 	t.Record.Pod, t.pod, t.unsaved = nil, podState{number: t.pod.number + 1}, false
 	t.Record.Rerun.MayLag = false // that was a doubt about this pod's steps
 	t.do(ForgetPod{})
-	t.leaveWait(timeline.Lost)
+	t.leaveWait(timeline.Lost, timeline.API)
 	var next Action = Replan{}
 	if t.Record.Queue != "" {
 		next = AwaitTurn{}

@@ -137,7 +137,7 @@ func (t *transition) towardsRerun(job Action) {
 		times := t.Record.Times.Lose(t.now(), t.Record.Rerun.Due.Cause)
 		t.State = t.nextAttempt()
 		t.Record.Times = times
-		t.leaveWait(timeline.Lost)
+		t.leaveWait(timeline.Lost, timeline.Pipeline)
 		t.do(job)
 	case job == RemovePod{}:
 		t.removePod("", 0)

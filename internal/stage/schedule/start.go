@@ -69,6 +69,7 @@ func (t *transition) begin(e Loaded) {
 
 func (e Announced) apply(t *transition) {
 	if t.phase == announcing {
+		t.Record.Times = t.Record.Times.Enter(timeline.API, t.now(), "")
 		Confirmed(e).apply(t)
 		if t.Record.Rerun.IsRerun() {
 			t.denyLate(t.Record.Rerun.LastLoss())
@@ -126,7 +127,7 @@ func (e PodCreated) apply(t *transition) {
 		return
 	}
 	t.Record.Pod, t.waitsFor = &e.Name, ""
-	t.leaveWait(timeline.Quota)
+	t.leaveWait(timeline.Quota, timeline.API)
 	t.setQueue("")
 	t.expectFirstWriters()
 	t.saveBefore(CreateSecrets{SaveFirst: t.inherited})

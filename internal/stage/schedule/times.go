@@ -38,9 +38,9 @@ func (t *transition) enter(kind timeline.Kind, detail string) {
 }
 
 // leaveWait ends a phase of that kind, if the stage is in one.
-func (t *transition) leaveWait(kind timeline.Kind) {
+func (t *transition) leaveWait(kind, next timeline.Kind) {
 	if t.Record.Times.Current().Kind == kind {
-		t.enter(timeline.Runner, "")
+		t.enter(next, "")
 	}
 }
 

@@ -104,7 +104,7 @@ func (s Stage) withoutDetails() Stage {
 
 // isRoutine reports whether a wait is no more than every stage has, of the runner's own work or for its containers.
 func isRoutine(kind timeline.Kind, length time.Duration) bool {
-	return (kind == timeline.Runner || kind == timeline.Start) && length < 10*time.Second
+	return (kind.IsOverhead() || kind == timeline.Start) && length < 10*time.Second
 }
 
 // WithWait gives a stage that has not ended its Status and its Wait, by a Timeline that was recorded at the given time.

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -26,9 +27,10 @@ type Delay struct {
 }
 
 // Delay reports false unless something other than the steps' work has cost a real share. Someone in a shell knows why it took long.
+// Runner has no cause to name: it also has the time that an earlier release kept no account of.
 func (t Timeline) Delay() (Delay, bool) {
 	totals := t.Totals()
-	waits := totals.Waits()
+	waits := slices.DeleteFunc(totals.Waits(), func(kind Kind) bool { return kind == Runner })
 	if len(waits) == 0 || totals[Shell] > 0 || !IsNotable(totals[waits[0]], t.Length()) {
 		return Delay{}, false
 	}
@@ -61,7 +63,7 @@ func (d Delay) causeAndCure() string {
 	case Node:
 		return "waiting for a node. Lower the steps' resources.requests or loosen node_selector, or ask the runner's operator for more nodes."
 	case Volume:
-		return "waiting for the pod's volumes. Mount fewer claims, or ask the runner's operator for storage that attaches faster."
+		return "waiting for the pod's volumes, which include a cache's. Mount fewer claims, or ask the runner's operator for storage that attaches faster."
 	case Image:
 		const cure = ". Use smaller images with fixed tags, or ask the runner's operator for a registry mirror near the nodes."
 		if step != "" {
@@ -83,7 +85,11 @@ func (d Delay) causeAndCure() string {
 		return "pods that were lost, with what they had done. If that happens often, run on nodes that stay, or raise what ran out: resources.requests, or the cache's size."
 	case Takeover:
 		return "waiting for a runner to take it over from one that had stopped. " + ask + "why that one stopped, and for a second replica."
+	case Pipeline:
+		return "reading the pipeline, its secrets and its history. " + ask + "whether the Drone server or an extension is slow."
+	case API:
+		return "waiting for the cluster's API to make the pod. " + ask + "whether the API server or an admission webhook is slow."
 	default:
-		return "the runner, which waited for the Drone server, an extension or the cluster's API. " + ask + "to look into its log."
+		return d.Kind.Noun() + "."
 	}
 }

@@ -20,6 +20,18 @@ type Step struct {
 	Opened Moment
 	// Waited is how long it had work and no core, and Throttled how long it was at its CPU limit. Either is 0 where it cannot be seen.
 	Waited, Throttled time.Duration
+	// CPUTime is how long it had a core, added up over all cores.
+	CPUTime time.Duration
+}
+
+// forCPU is how much of its work's length the step had no core. Cgroup v1 gives only Throttled, and adds
+// that up over all cores as it does CPUTime. So the share of the two holds, however many cores there were.
+func (s Step) forCPU(length time.Duration) time.Duration {
+	held := max(s.Waited, s.Throttled, 0)
+	if s.Waited <= 0 && held > 0 && s.CPUTime > 0 {
+		length = time.Duration(float64(length) * float64(held) / (float64(held) + float64(s.CPUTime)))
+	}
+	return min(held, length)
 }
 
 const slotDetail = "the runner is at its DRONE_RUNNER_MAX_PROCS."
@@ -148,7 +160,7 @@ func (b *builder) walk(i int) *walk {
 		isOpen = until == 0
 		span := Span{Kind: kind, Step: i + 1, Name: step.Name, From: w.end, To: min(max(cmp.Or(until, b.to), w.end), b.to), Open: isOpen, Detail: detail}
 		if kind == Work {
-			span.ForCPU, span.Throttled = min(max(step.Waited, step.Throttled, 0), span.Length()).Milliseconds(), step.Throttled > step.Waited/2
+			span.ForCPU, span.Throttled = step.forCPU(span.Length()).Milliseconds(), step.Throttled > step.Waited/2
 		}
 		w.spans, w.end = append(w.spans, span), span.To
 	}

@@ -7,7 +7,7 @@ type Kind int
 
 // The history stores these numbers, so a new kind comes last.
 const (
-	// Runner is what the runner needs to read the pipeline, make the pod and report. It is also all that has no other kind.
+	// Runner is all that has no other kind, such as the moments between steps and the end of the services.
 	Runner Kind = iota
 	// Work is a step's own.
 	Work
@@ -32,6 +32,10 @@ const (
 	Takeover
 	// Shell is a failed step that stays open.
 	Shell
+	// Pipeline lasts from the stage's acceptance until the Drone server has its steps.
+	Pipeline
+	// API is the cluster's, while it makes the stage's Lease, its claim, its pod and its Secrets.
+	API
 
 	// Kinds is their number.
 	Kinds
@@ -55,6 +59,8 @@ var wordings = [Kinds]wording{
 	Lost:      {"lost", "lost pods"},
 	Takeover:  {"takeover", "a takeover"},
 	Shell:     {"shell", "a shell"},
+	Pipeline:  {"pipeline", "the pipeline to be read"},
+	API:       {"api", "the cluster's API"},
 }
 
 // String gives one word, for programs.
@@ -71,6 +77,9 @@ func (k *Kind) UnmarshalText(text []byte) error {
 	*k = Kind(max(slices.IndexFunc(wordings[:], func(w wording) bool { return w.name == string(text) }), 0))
 	return nil
 }
+
+// IsOverhead marks what the runner itself does or waits for on the way to a stage's steps.
+func (k Kind) IsOverhead() bool { return k == Runner || k == Pipeline || k == API }
 
 // isQueue marks the waits that go on while a pod is replaced, or a runner.
 func (k Kind) isQueue() bool { return k == Cap || k == Quota || k == Node }

@@ -101,7 +101,7 @@ func (l Log) continuedBy(kind Kind) int {
 			return i
 		case phase.Kind == Start && (kind == Image || kind == Volume):
 			continued = i
-		case kind.isQueue() && (phase.Kind == Runner || phase.Kind == Takeover):
+		case kind.isQueue() && (phase.Kind.IsOverhead() || phase.Kind == Takeover):
 		default:
 			return continued
 		}

@@ -48,6 +48,7 @@ func expectSpans(t *testing.T, got Timeline, want string) {
 func TestAWaitKeepsItsStartAndGetsItsCause(t *testing.T) {
 	for want, log := range map[string]Log{
 		"queue 10*, node 50*...":                          phases(Queue, Node, Runner, Node, Takeover, Node),
+		"api 10*, pipeline 10*, quota 40*...":             phases(API, Pipeline, Quota, API, Quota),
 		"quota 10*, runner 10*, node 10*, quota 30*...":   phases(Quota, Runner, Node, Quota),
 		"node 10*, takeover 10*, containers 40*...":       phases(Node, Takeover, Start),
 		"volume 20*, image 40*...":                        phases(Start, Volume, Start, Image, Start, Image),
@@ -157,10 +158,14 @@ func TestOnlyARealShareIsNamedAndEachHasItsCure(t *testing.T) {
 	for _, c := range []struct{ got, want string }{
 		{delayed(Node, 9, 1, asItIs), "nothing"},
 		{delayed(Node, 60, 241, asItIs), "nothing"},
+		{delayed(Runner, 600, 1, asItIs), "nothing"},
 		{delayed(Node, 60, 30, func(s *Step) { s.Opened = at(70) }), "nothing"},
 		{delayed(Node, 60, 240, asItIs), "Time: 1m00s of this stage's 5m00s (20%) went to waiting for a node. Lower the steps' resources.requests"},
 		{delayed(Node, 15, 60, func(s *Step) { s.Waited = 30 * time.Second }), `30s of this stage's 1m15s (40%) went to waiting for CPU on a busy node, most of all in step "test"`},
 		{delayed(Node, 0, 60, func(s *Step) { s.Throttled = time.Hour }), "1m00s (100%) went to waiting for CPU, most of all in step \"test\", at its limit."},
+		// Under cgroup v1, four threads at a limit of two cores have each been held for half of the time.
+		{delayed(Node, 0, 60, func(s *Step) { s.Throttled, s.CPUTime = 2*time.Minute, 2*time.Minute }), "30s of this stage's 1m00s (50%)"},
+		{delayed(Node, 0, 60, func(s *Step) { s.Throttled, s.CPUTime = 15*time.Second, time.Second }), "15s of this stage's 1m00s (25%)"},
 	} {
 		if !strings.Contains(c.got, c.want) {
 			t.Errorf("the line is %q, want %q", c.got, c.want)
@@ -169,8 +174,8 @@ func TestOnlyARealShareIsNamedAndEachHasItsCure(t *testing.T) {
 	said := map[string]Kind{}
 	for kind := range Kinds {
 		line := Delay{Kind: kind}.causeAndCure()
-		if other, isTaken := said[line]; isTaken && kind != Work && kind != Shell {
-			t.Errorf("%s has the words of %s", kind, other)
+		if other, isTaken := said[line]; isTaken || !strings.Contains(line, ". ") && kind != Runner && kind != Work && kind != Shell {
+			t.Errorf("%s has no cure, or the words of %s", kind, other)
 		}
 		said[line] = kind
 	}

@@ -163,12 +163,13 @@ func (s State) Standing(pod HolderPod, now time.Time) Standing {
 	return InUse
 }
 
-// standing takes the holder's pod, or nil if there is none.
+// standing takes the holder's pod, or nil if there is none. Whoever deletes a pod is about to give its claim back, and
+// to say what its stopped steps may have left there.
 func (c Claim) standing(holder *corev1.Pod, now time.Time) Standing {
 	switch {
 	case holder == nil:
 		return c.Standing(Missing, now)
-	case plan.CacheClaim(holder) != c.Name() || HasStopped(holder):
+	case plan.CacheClaim(holder) != c.Name() || HasStopped(holder) && holder.DeletionTimestamp == nil:
 		return c.Standing(Done, now)
 	}
 	return c.Standing(Using, now)

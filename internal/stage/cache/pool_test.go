@@ -225,10 +225,13 @@ func TestOnlyAKubeletsWordFreesTheClaimOfAPodThatStays(t *testing.T) {
 		pod.Status = corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{State: state}}}
 		return pod
 	}
+	going := ended(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}})
+	going.DeletionTimestamp = new(metav1.Now())
 	for name, test := range map[string]struct {
 		pod  *corev1.Pod
 		want Standing
 	}{
+		"being deleted":          {going, InUse},
 		"kept":                   {ended(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}), Free},
 		"on a node that is lost": {ended(corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}), InUse},
 		"made without the claim": {&corev1.Pod{}, Free},

@@ -46,6 +46,9 @@ func (t *transition) judgeOpen(step record.Step, e StepEnded) (result record.Res
 		text += " What closed it: " + e.Fault.Cause
 	}
 	t.do(Note{Step: e.Step, Text: text})
+	if e.Fault != nil && e.Fault.OfPod {
+		t.halt(e.Fault)
+	}
 	return step.Open.Result, step.Open.Result.Error
 }
 

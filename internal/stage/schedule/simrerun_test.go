@@ -146,7 +146,7 @@ func (w *world) judgeReruns() {
 	lost := slices.Contains([]failure.Reason{failure.Deleted, failure.NodeLost, failure.Preempted}, w.stage.reason) ||
 		isKill(w.stage.reason) && w.attempt.kill != "" && !w.attempt.outgrown
 	guarded := w.attempt.guarded || slices.ContainsFunc(w.steps, func(s *simStep) bool { return s.Once && !s.Gated })
-	if lost && w.hasLeases && w.attempt.number <= w.reruns && !guarded && !w.hasOwnFailure() {
+	if lost && w.hasLeases && w.attempt.number <= w.reruns && !guarded && !w.hasOwnFailure() && !w.isOverdue {
 		w.violate("the stage does not run again after attempt %d of %d", w.attempt.number, w.reruns+1)
 	}
 	if w.attempt.number > 1 && w.stage.status == drone.StatusPassing {

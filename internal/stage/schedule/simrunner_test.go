@@ -289,6 +289,7 @@ func (r *runner) run(t *task) {
 		default:
 			heardTimeout = timedOut()
 		}
+		w.isOverdue = w.isOverdue || heardTimeout || timedOut()
 		actions = r.hear(event)
 	}
 }

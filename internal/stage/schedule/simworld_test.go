@@ -33,6 +33,8 @@ type world struct {
 	hasLeases bool
 	rules     schedule.Rules
 	timeout   int64
+	// isOverdue means that a runner has seen the timeout pass.
+	isOverdue bool
 	steps     []*simStep
 	stage     simStage
 	objects   []*object

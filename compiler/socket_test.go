@@ -129,9 +129,22 @@ func TestWhatOnlyTheHostsDaemonCanDoIsRefused(t *testing.T) {
 		{"docker run -d --restart always app", "- {name: check, image: alpine, commands: [wget web]}", "leaves a container running"},
 		{"docker compose up -d", "- {name: check, image: alpine, commands: [wget web]}", ""},
 		{"docker run -d --name web app, docker exec web test", "", ""},
-		{"docker build -t tools .", "- {name: use, image: 'tools:latest'}", `.drone.yml:5: step "use": image: no node can get tools:latest`},
+		{"docker compose up -d", "- {name: check, image: cypress/included}", ""},
+		{"docker compose up -d", "- {name: tell, image: a/telegram, settings: {to: us}}", "leaves a container running"},
+		{"docker compose up -d", "- {name: tell, image: alpine, commands: [wget chat], when: {status: failure}}", "leaves a container running"},
+		{"'export DOCKER_HOST=ssh://web', docker compose up -d", "", ""},
+		{"'DOCKER_HOST=$WEB docker run -d --restart always app'", "", ""},
+		{"docker context use web, docker compose up -d", "", ""},
+		{"'docker-compose -H ssh://web up -d'", "", ""},
+		{"'DOCKER_HOST=ssh://web docker ps', docker compose up -d", "", "leaves a container running"},
+		{"'export DOCKER_HOST=unix:///var/run/docker.sock', docker compose up -d", "", "leaves a container running"},
+		{"docker build -t tools .", "- {name: use, image: 'tools:latest', pull: if-not-exists}", `.drone.yml:5: step "use": image: no node can get tools:latest`},
+		{"'docker build -t tools:1 .'", "- {name: use, image: 'tools:1'}", "no node can get tools:1"},
+		{"'docker build -t a/tools:1 .'", "- {name: use, image: 'a/tools:1', pull: always}", ""},
+		{"docker build -t a/tools .", "- {name: use, image: a/tools}", ""},
+		{"make image", "- {name: use, image: docker, pull: never}", ""},
 		{"make image", "- {name: use, image: tools, pull: never}", "no node can get tools"},
-		{"docker build -t a/tools ., docker push a/tools", "- {name: use, image: a/tools}", ""},
+		{"docker build -t a/tools ., docker push a/tools", "- {name: use, image: a/tools, pull: if-not-exists}", ""},
 		{"make", "- {name: Docker daemon, image: alpine}", "choose another"},
 	} {
 		in := dialectInput(t, fmt.Sprintf("%ssteps:\n- {name: build, image: docker, commands: [%s], %s}\n%s", socketVolume, c.commands, socketMount, c.later))
@@ -139,6 +152,32 @@ func TestWhatOnlyTheHostsDaemonCanDoIsRefused(t *testing.T) {
 			compile(t, in)
 		} else {
 			refused(t, in, c.words)
+		}
+	}
+}
+
+func TestOnlyAVariableThatNamesAnotherDaemonLetsAStepDeploy(t *testing.T) {
+	for variable, isLocal := range map[string]bool{
+		"DOCKER_HOST: 'unix:///var/run/docker.sock'": true,
+		"DOCKER_HOST: 'ssh://web'":                   false,
+		"DOCKER_HOST: {from_secret: web}":            false,
+		"DOCKER_CONTEXT: web":                        false,
+	} {
+		in := dialectInput(t, fmt.Sprintf("%ssteps:\n- {name: deploy, image: docker, environment: {%s}, commands: [docker compose up -d], %s}", socketVolume, variable, socketMount))
+		if isLocal {
+			refused(t, in, "leaves a container running")
+		} else {
+			compile(t, in)
+		}
+	}
+}
+
+func TestTheClientsVariablesDoNotReachTheSocketsDaemon(t *testing.T) {
+	p := compile(t, dialectInput(t, socketVolume+"environment: {DOCKER_TLS_VERIFY: '1', DOCKER_HOST: 'tcp://web:2376'}\nsteps:\n"+socketStep))
+	_, daemon := find(t, p, plan.SocketStep)
+	for _, want := range []corev1.EnvVar{{Name: "DOCKER_TLS_VERIFY"}, {Name: "DOCKER_HOST", Value: "unix:///run/drone-docker/docker.sock"}} {
+		if !slices.Contains(daemon.Env, want) {
+			t.Errorf("the daemon lacks %+v, and has %+v", want, daemon.Env)
 		}
 	}
 }

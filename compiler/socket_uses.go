@@ -8,13 +8,14 @@ import (
 
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/dockercli"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pipeline/imageref"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
 )
 
 // checkSocketUses refuses two things that only the host's daemon can do, and that might else pass with a wrong result.
 // It reads the commands as they stand, so it does not see into a script that they call.
 func checkSocketUses(d *draft) error {
 	for _, s := range d.steps {
-		if !s.hasSocket() || d.values(s.variables)["DOCKER_HOST"]+d.shared["DOCKER_HOST"] != "" {
+		if !s.hasSocket() || d.namesAnotherDaemon(s) {
 			continue
 		}
 		calls := dockercli.Read(s.commands())
@@ -30,9 +31,20 @@ func checkSocketUses(d *draft) error {
 	return nil
 }
 
-// deploys is true of a step that starts a container which is meant to last, or which no later command could use.
+// namesAnotherDaemon takes a secret for the address of one, so that lint, which has no secrets, agrees with a build.
+func (d *draft) namesAnotherDaemon(s *step) bool {
+	return slices.ContainsFunc([]string{"DOCKER_HOST", "DOCKER_CONTEXT"}, func(name string) bool {
+		value, isOwn := s.variables[name]
+		if !isOwn {
+			value.Text = d.shared[name]
+		}
+		return value.Secret != "" || dockercli.NamesAnotherDaemon(name, value.Text)
+	})
+}
+
+// deploys is true of a step that starts a container which is meant to last, or which no later command or step could use.
 func (d *draft) deploys(s *step, calls []dockercli.Call) bool {
-	isFollowed := slices.ContainsFunc(d.steps, func(later *step) bool { return later.hasCommands() && later.ancestors.Has(s.Number) })
+	isFollowed := slices.ContainsFunc(d.steps, func(later *step) bool { return later.mayTest() && later.ancestors.Has(s.Number) })
 	isLeft := false
 	for _, call := range calls {
 		if call.Detaches() && call.Restarts() {
@@ -43,8 +55,14 @@ func (d *draft) deploys(s *step, calls []dockercli.Call) bool {
 	return isLeft && !isFollowed
 }
 
-// runsOnImageOf gives a later step that counts on an image in the builder's daemon: it
-// never pulls, or it names what the builder builds, and no step between may have pushed that.
+// mayTest is false of a plugin, and of a step that only deals with a failure. A test's image may need no commands.
+func (s *step) mayTest() bool {
+	isPlugin := len(s.source.Settings) > 0 || strings.HasPrefix(s.image.Repository, "plugins/")
+	return s.When != plan.OnFailure && (s.hasCommands() || !isPlugin)
+}
+
+// runsOnImageOf gives a later step that counts on an image in the builder's daemon: it never pulls one that
+// no earlier step has brought, or it names what the builder builds, and no step between may have pushed that.
 func (d *draft) runsOnImageOf(builder *step, calls []dockercli.Call) *step {
 	var built []string
 	for _, call := range calls {
@@ -57,8 +75,13 @@ func (d *draft) runsOnImageOf(builder *step, calls []dockercli.Call) *step {
 			isBetween := (earlier == builder || earlier.ancestors.Has(builder.Number)) && s.ancestors.Has(earlier.Number)
 			return isBetween && (strings.Contains(textOf(earlier), "push") || len(earlier.source.Settings) > 0)
 		}
-		isUnpushed := slices.Contains(built, s.image.Full) && !slices.ContainsFunc(d.steps, mayPush)
-		if s.ancestors.Has(builder.Number) && (isUnpushed || s.source.Pull == corev1.PullNever) {
+		brings := func(earlier *step) bool { return s.ancestors.Has(earlier.Number) && earlier.image.Full == s.image.Full }
+		// Such a step gets the registry's image from the Docker runner too.
+		pulls := s.source.Pull == corev1.PullAlways || s.source.Pull == "" && s.image.IsLatest()
+		isBuilt, neverPulls := slices.Contains(built, s.image.Full), s.source.Pull == corev1.PullNever
+		switch {
+		case pulls, !s.ancestors.Has(builder.Number):
+		case isBuilt && (neverPulls || !slices.ContainsFunc(d.steps, mayPush)), neverPulls && !slices.ContainsFunc(d.steps, brings):
 			return s
 		}
 	}

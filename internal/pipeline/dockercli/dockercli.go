@@ -13,6 +13,7 @@ import (
 type Call []string
 
 // Read gives the calls of all programs in the order in which they stand, or none if the commands are no valid script.
+// It stops where the commands turn to another daemon than the local one.
 func Read(commands []string) (calls []Call) {
 	text := strings.Join(commands, "\n")
 	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
@@ -20,19 +21,46 @@ func Read(commands []string) (calls []Call) {
 		return nil
 	}
 	unquote := strings.NewReplacer(`"`, "", "'", "")
+	textOf := func(node syntax.Node) string { return unquote.Replace(text[node.Pos().Offset():node.End().Offset()]) }
+	isLocal := true
 	syntax.Walk(file, func(node syntax.Node) bool {
-		expr, isCall := node.(*syntax.CallExpr)
-		if !isCall || len(expr.Args) == 0 {
-			return true
+		switch node := node.(type) {
+		case *syntax.Assign:
+			isLocal = isLocal && !assignsAnotherDaemon(textOf(node))
+		case *syntax.CallExpr:
+			if len(node.Args) == 0 {
+				break
+			}
+			var call Call
+			for _, word := range node.Args {
+				call = append(call, textOf(word))
+			}
+			call = call.canonical()
+			isLocal = isLocal && !call.begins("docker", "context", "use")
+			if isLocal && !slices.ContainsFunc(node.Assigns, func(a *syntax.Assign) bool { return assignsAnotherDaemon(textOf(a)) }) {
+				calls = append(calls, call)
+			}
+			return false // a call in its arguments only gives it a word
 		}
-		var call Call
-		for _, word := range expr.Args {
-			call = append(call, unquote.Replace(text[word.Pos().Offset():word.End().Offset()]))
-		}
-		calls = append(calls, call.canonical())
-		return false // a call in its arguments only gives it a word
+		return isLocal
 	})
 	return calls
+}
+
+// NamesAnotherDaemon reports whether a variable leads the docker program away from the local socket.
+func NamesAnotherDaemon(name, value string) bool {
+	switch name {
+	case "DOCKER_HOST":
+		return value != "" && !strings.HasPrefix(value, "unix://")
+	case "DOCKER_CONTEXT":
+		return value != "" && value != "default"
+	}
+	return false
+}
+
+func assignsAnotherDaemon(assignment string) bool {
+	name, value, _ := strings.Cut(assignment, "=")
+	return NamesAnotherDaemon(name, value)
 }
 
 func (c Call) canonical() Call {
@@ -55,6 +83,7 @@ var (
 	detachFlag = regexp.MustCompile(`^(-[itP]*d[itP]*|--detach(=true)?)$`)
 	// switchFlag matches the common flags of "docker run" that take no value.
 	switchFlag  = regexp.MustCompile(`^(-[ditP]+|--(rm|detach|init|interactive|tty|privileged|publish-all|read-only))$|=`)
+	daemonFlag  = regexp.MustCompile(`^(-H|--host|--context)`)
 	restartFlag = regexp.MustCompile(`--restart[= ](always|unless-stopped)`)
 )
 
@@ -73,10 +102,10 @@ func (c Call) runOptions() []string {
 	return c[2:min(end, len(c))]
 }
 
-// Detaches reports whether the call starts containers and returns while they run.
+// Detaches reports whether the call starts containers of the local daemon, and returns while they run.
 func (c Call) Detaches() bool {
 	if c.begins("docker", "compose") && slices.Contains(c, "up") {
-		return slices.ContainsFunc(c, detachFlag.MatchString)
+		return slices.ContainsFunc(c, detachFlag.MatchString) && !slices.ContainsFunc(c, daemonFlag.MatchString)
 	}
 	return slices.ContainsFunc(c.runOptions(), detachFlag.MatchString)
 }

@@ -81,7 +81,8 @@ func Waiting(id int64, repo string, kind timeline.Kind, detail string, since, no
 
 // testing has waited 40 s for a node and 20 s for images. The steps up to the test have taken 30 s, and lint is over.
 func testing(id int64, repo string, at time.Time) record.State {
-	state, second := accepted(id, repo, at), func(n time.Duration) timeline.Moment { return timeline.At(at).Add(n * time.Second) }
+	state := accepted(id, repo, at)
+	second := func(n int) timeline.Moment { return timeline.At(at).Add(time.Duration(n) * time.Second) }
 	state.Pod = &record.PodName{Namespace: "builds", Name: "drone-k3x7q2m5v4n6b2c7z5w3"}
 	state.Times = state.Times.Enter(timeline.Node, second(0), "0/12 nodes are available: 12 Insufficient memory.").Enter(timeline.Image, second(40), "").Enter(timeline.Work, second(60), "")
 	passed, running := record.Result{Status: drone.StatusPassing}, record.Result{Status: drone.StatusRunning}

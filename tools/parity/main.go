@@ -80,7 +80,9 @@ func compareFile(peer, file string) (v verdict, details string, err error) {
 	if err != nil {
 		return invalid, err.Error(), nil
 	}
-	documents = slices.DeleteFunc(documents, func(d *manifest.RawResource) bool { return d.Kind != "pipeline" || cmp.Or(d.Type, "docker") != "docker" })
+	documents = slices.DeleteFunc(documents, func(d *manifest.RawResource) bool {
+		return d.Kind != "pipeline" || cmp.Or(d.Type, "docker") != "docker"
+	})
 	if len(documents) == 0 {
 		return invalid, "it has no Docker pipeline", nil
 	}

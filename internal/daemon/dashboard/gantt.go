@@ -55,13 +55,13 @@ func newGantt(stage summary.Stage) (g gantt) {
 
 func tickStep(length time.Duration) time.Duration {
 	for _, unit := range []time.Duration{time.Second / 10, time.Second, time.Minute} {
-		for _, count := range []time.Duration{1, 2, 5, 10, 20, 30} {
-			if length/maxTicks <= count*unit {
-				return count * unit
+		for _, count := range []int{1, 2, 5, 10, 20, 30} {
+			if step := time.Duration(count) * unit; length/maxTicks <= step {
+				return step
 			}
 		}
 	}
-	return (length/maxTicks/time.Hour + 1) * time.Hour
+	return (length / maxTicks).Truncate(time.Hour) + time.Hour
 }
 
 func tickText(at time.Duration) string {

@@ -100,7 +100,7 @@ func (p rankingPage) WaitBar(seconds float64) string {
 
 // template names the one that shows the page.
 func (p rankingPage) template() string {
-	if p.Report.Rank == report.MostTime {
+	if p.Rank == report.MostTime {
 		return "times"
 	}
 	return "ranking"

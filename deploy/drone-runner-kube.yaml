@@ -244,7 +244,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: runner
-          image: "ghcr.io/dronerunnerkube/drone-runner-kube:0.5.0"
+          image: "ghcr.io/dronerunnerkube/drone-runner-kube:0.6.0"
           imagePullPolicy: IfNotPresent
           envFrom:
             - configMapRef:

@@ -1,6 +1,6 @@
 # From the repository's root:
 #   docker buildx build -f docker/Dockerfile --platform linux/amd64,linux/arm64 \
-#     --build-arg VERSION=0.5.0 -t registry.example.com/drone-runner-kube:0.5.0 --push .
+#     --build-arg VERSION=0.6.0 -t registry.example.com/drone-runner-kube:0.6.0 --push .
 
 # Go cross-compiles, so no platform needs an emulator.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build

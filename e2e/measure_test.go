@@ -106,7 +106,7 @@ func TestCPUNeedLeavesOutTheTimeThatAStepWasKeptWaiting(t *testing.T) {
 	daemon := h.Daemon(jsonLogs)
 	// The counter has the launcher's start too, so by itself it could end the step after a few periods.
 	const spinFor3s = `timeout 3 sh -c 'while :; do :; done' || :`
-	const untilThrottledFor1s = `until grep -Eqs '^throttled_(time .{10}|usec .{7})' /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat; do :; done`
+	const untilThrottledFor3s = `until grep -Eqs '^throttled_(time ([3-9].{9}|.{11})|usec ([3-9].{6}|.{8}))' /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat; do :; done`
 	// The light step gets a twentieth of one emulated core, and needs a second of it to dwarf the launcher's readings.
 	const spin = `taskset 1 timeout %d sh -c 'while :; do :; done' || :`
 	build := h.Build(fmt.Sprintf(`
@@ -118,7 +118,7 @@ steps:
   depends_on: [limited]
   commands: ['until [ -e busy ]; do sleep 0.1; done', %q, 'test -e /sys/fs/cgroup/cpu.pressure && echo has pressure || :']
   resources: {requests: {cpu: 50}}
-`, spinFor3s, untilThrottledFor1s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 20)), dronetest.Trusted())
+`, spinFor3s, untilThrottledFor3s, fmt.Sprintf(spin, 600), fmt.Sprintf(spin, 20)), dronetest.Trusted())
 
 	h.Expect(build, "success")
 	limited, light := awaitStepLine(t, h, daemon, build, "limited"), awaitStepLine(t, h, daemon, build, "light")

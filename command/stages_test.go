@@ -109,7 +109,7 @@ func TestStagesSaysWhatIsMissingBesideItsOutput(t *testing.T) {
 }
 
 func TestStagesRefusesBadArguments(t *testing.T) {
-	for args, want := range map[string]string{"acme/shop": "not the ID of a stage", "0": "not the ID of a stage", "--top=501": "from 1 to 500", "--repo=": "empty"} {
+	for args, want := range map[string]string{"acme/shop": "not the ID of a stage", "0": "not the ID of a stage", "--top=201": "from 1 to 200", "--repo=": "empty"} {
 		var complaint bytes.Buffer
 		if code := run([]string{"stages", args}, streams{err: &complaint}); code != exitUsage || !strings.Contains(complaint.String(), want) {
 			t.Errorf("%s exits with %d: %s", args, code, &complaint)

@@ -101,7 +101,7 @@ func TestAnAddressWithNoPageSaysWhy(t *testing.T) {
 		{d, "/view?id=7&output=json", http.StatusNotFound, "knows no stage of this ID"},
 		{d, "/view", http.StatusBadRequest, "/view?id=42"},
 		{d, "/view?id=-1", http.StatusBadRequest, "/view?id=42"},
-		{d, "/?top=all", http.StatusBadRequest, "from 1 to 500"},
+		{d, "/?top=all", http.StatusBadRequest, "from 1 to 200"},
 		{starting, "/", http.StatusServiceUnavailable, "not reached the cluster"},
 	} {
 		if status, body := get(c.d, account.Password, c.path, ""); status != c.status || !strings.Contains(body, c.want) {

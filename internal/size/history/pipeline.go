@@ -140,7 +140,9 @@ func (p *Pipeline) Add(stage Stage) bool {
 		p.Link = stage.Link
 	}
 	if stage.Summary != nil {
-		p.Recent = p.Recent.With(*stage.Summary)
+		shown := *stage.Summary
+		shown.FromFork = stage.Class.Kind == Fork
+		p.Recent = p.Recent.With(shown)
 	}
 	if stage.OnlyShown {
 		return true

@@ -14,8 +14,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/summary"
 )
 
-// MaxRecent bounds the cost of one list.
-const MaxRecent = 500
+// MaxRecent is below the number of pipelines whose stages the history caches, so that loading a list again costs no request.
+const MaxRecent = 200
 
 // Query chooses stages.
 type Query struct {
@@ -85,7 +85,7 @@ func List(ctx context.Context, source Source, q Query, now time.Time) Overview {
 
 	count, wantedRepo := min(q.Recent, MaxRecent), storedName(q.Repo)
 	recent, gaps := source.Ended(ctx, count+1, func(repo string, mark summary.Mark) bool {
-		return (q.Repo == "" || repo == wantedRepo) && (!q.Failed || mark.Outcome != summary.Passed)
+		return (q.Repo == "" || repo == wantedRepo) && (!q.Failed || mark.Outcome.IsFailure())
 	})
 	slices.SortFunc(recent, summary.LatestFirst)
 	recent = slices.CompactFunc(recent, summary.Stage.Is)

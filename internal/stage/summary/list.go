@@ -15,7 +15,8 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 )
 
-// Outcome sorts the stages that have ended. A List keeps so many of each, so that no run of passes pushes a failure out, nor a run of failed tests a kill.
+// Outcome sorts the stages that have ended. A List keeps so many of each, so that no run of passes pushes a failure out,
+// nor a run of failed tests a kill, nor a fork any of those.
 type Outcome uint8
 
 // The outcomes. Their numbers are stored.
@@ -26,10 +27,15 @@ const (
 	CommandFailed
 	// Failed is every other failure.
 	Failed
+	ForkPassed
+	ForkFailed
 	outcomes
 )
 
-var kept = [outcomes]int{Passed: 20, CommandFailed: 10, Failed: 10}
+var kept = [outcomes]int{Passed: 20, CommandFailed: 10, Failed: 10, ForkPassed: 10, ForkFailed: 10}
+
+// IsFailure reports whether such a stage has neither passed nor been cancelled.
+func (o Outcome) IsFailure() bool { return o != Passed && o != ForkPassed }
 
 const (
 	maxAge = 31 * 24 * time.Hour
@@ -39,8 +45,13 @@ const (
 
 // Outcome is that of a stage that has ended.
 func (s Stage) Outcome() Outcome {
-	switch reason := failure.Reason(s.Reason); {
-	case s.Status == drone.StatusPassing, reason.IsServersOrder():
+	reason := failure.Reason(s.Reason)
+	switch passed := s.Status == drone.StatusPassing || reason.IsServersOrder(); {
+	case s.FromFork && passed:
+		return ForkPassed
+	case s.FromFork:
+		return ForkFailed
+	case passed:
 		return Passed
 	case reason == failure.StepFailed:
 		return CommandFailed
@@ -126,6 +137,7 @@ func (l List) Stages(wanted func(Mark) bool) (stages []Stage) {
 }
 
 func (i item) stage() (stage Stage, ok bool) {
+	stage.FromFork = i.Outcome == ForkPassed || i.Outcome == ForkFailed
 	err := json.Unmarshal(i.line, &stage)
 	return stage, err == nil && stage.Mark() == i.Mark
 }
@@ -144,10 +156,7 @@ func (l List) With(stage Stage) List {
 	for outcome := stage.Outcome(); count(items, outcome) > kept[outcome]; {
 		items = withoutOldest(items, outcome)
 	}
-	for textSize(items) > maxText {
-		items = shrunk(items)
-	}
-	return listOf(items)
+	return listOf(shrunk(items, maxText))
 }
 
 // Within gives as much of the list as fits so many bytes.
@@ -155,31 +164,45 @@ func (l List) Within(room int) List {
 	for len(l) > room {
 		items := l.items()
 		// Compressing after each step would take long where stages are large.
-		for goal := textSize(items) * room / len(l); textSize(items) > goal; {
-			items = shrunk(items)
-		}
-		l = listOf(items)
+		l = listOf(shrunk(items, textSize(items)*room/len(l)))
 	}
 	return l
 }
 
-// shrunk drops the oldest stage of the commonest outcome. The last of each outcome first lose their steps, which keeps their cause.
-func shrunk(items []item) []item {
-	commonest := Passed
-	for outcome := range outcomes {
-		if count(items, outcome) > count(items, commonest) {
-			commonest = outcome
+// shrunk fits the items to a size of text. A stage that would not fit even alone displaces none, and loses its steps.
+// Then the outcome that takes the most gives up its oldest stage. Its last first loses its steps, which keeps its cause.
+func shrunk(items []item, size int) []item {
+	for i := range items {
+		if len(items[i].line) > size {
+			items[i].dropDetails()
 		}
 	}
-	if count(items, commonest) == 1 {
-		for i := range items {
-			if stage, ok := items[i].stage(); ok && stage.HasDetails() {
-				items[i] = itemOf(stage.withoutDetails())
-				return items
-			}
+	items = slices.DeleteFunc(items, func(i item) bool { return len(i.line) > size })
+	for textSize(items) > size {
+		largest := largestOutcome(items)
+		if count(items, largest) > 1 || !items[oldest(items, largest)].dropDetails() {
+			items = withoutOldest(items, largest)
 		}
 	}
-	return withoutOldest(items, commonest)
+	return items
+}
+
+// dropDetails reports whether there were any.
+func (i *item) dropDetails() bool {
+	stage, ok := i.stage()
+	if !ok || !stage.HasDetails() {
+		return false
+	}
+	*i = itemOf(stage.withoutDetails())
+	return true
+}
+
+func largestOutcome(items []item) Outcome {
+	sizes := make([]int, outcomes)
+	for _, i := range items {
+		sizes[i.Outcome] += len(i.line)
+	}
+	return Outcome(slices.Index(sizes, slices.Max(sizes)))
 }
 
 func count(items []item, outcome Outcome) (n int) {
@@ -191,9 +214,13 @@ func count(items []item, outcome Outcome) (n int) {
 	return n
 }
 
+func oldest(items []item, outcome Outcome) int {
+	return slices.IndexFunc(items, func(i item) bool { return i.Outcome == outcome })
+}
+
 func withoutOldest(items []item, outcome Outcome) []item {
-	oldest := slices.IndexFunc(items, func(i item) bool { return i.Outcome == outcome })
-	return slices.Delete(items, oldest, oldest+1)
+	at := oldest(items, outcome)
+	return slices.Delete(items, at, at+1)
 }
 
 func textSize(items []item) (size int) {

@@ -70,7 +70,7 @@ func TestAFullListKeepsTheLastCauseOfEachKind(t *testing.T) {
 	for id := int64(2); id <= 12; id++ {
 		list = list.With(withSteps(ended(id, failure.None), 100))
 	}
-	for room, want := range map[int]string{len(list): "12 stages, 100 steps", len(list) / 3: "3 stages, 100 steps", 1000: "2 stages, 0 steps"} {
+	for room, want := range map[int]string{len(list): "12 stages, 100 steps", len(list) / 3: "3 stages, 100 steps", 1000: "9 stages, 0 steps"} {
 		fitted := list.Within(room)
 		stages := all(fitted)
 		first, last := stages[0], stages[len(stages)-1]
@@ -106,5 +106,31 @@ func TestADamagedListGivesNoWrongStageAndCanBeAddedTo(t *testing.T) {
 		if i%16 == 0 && !slices.Contains(idsOf(flipped.With(ended(3, failure.None))), 3) {
 			t.Errorf("after damage at byte %d, a new stage is lost", i)
 		}
+	}
+}
+
+func TestAForkPushesOutOnlyWhatForksHaveRun(t *testing.T) {
+	list := List(nil).With(withSteps(ended(1, failure.OutOfMemory), 5)).With(withSteps(ended(2, failure.None), 5))
+	for id := int64(3); id <= 32; id++ {
+		stage := withSteps(ended(id, []failure.Reason{failure.None, failure.InvalidPipeline}[id%2]), 100)
+		stage.FromFork = true
+		list = list.With(stage)
+	}
+	for room, want := range map[int]int{len(list): 22, 3000: 4} {
+		stages := all(list.Within(room))
+		if len(stages) != want || stages[1].ID != 2 || !stages[0].HasDetails() || !stages[1].HasDetails() || stages[2].HasFailed() == stages[3].HasFailed() {
+			t.Errorf("%d bytes have %v, want %d with the first two whole", room, idsOf(list.Within(room)), want)
+		}
+	}
+}
+
+func TestAStageThatCannotFitDisplacesNoOther(t *testing.T) {
+	var list List
+	for id := int64(1); id <= 5; id++ {
+		list = list.With(withSteps(ended(id, failure.OutOfMemory), 5))
+	}
+	stages := all(list.With(withSteps(ended(6, failure.Evicted), 500)).Within(4000))
+	if len(stages) != 6 || !stages[0].HasDetails() || stages[5].HasDetails() {
+		t.Errorf("the list has %+v", stages)
 	}
 }

@@ -28,6 +28,8 @@ type Stage struct {
 	URL      string `json:"url"`
 	Pipeline string `json:"pipeline"`
 	Platform string `json:"platform"`
+	// FromFork is set only for a List, which stores it in the Mark.
+	FromFork bool `json:"-"`
 
 	Status string `json:"status"`
 	// Reason is the name of the failure, and Cause the runner's sentences on it.
@@ -92,7 +94,7 @@ func (s Stage) Is(other Stage) bool {
 func (s Stage) HasEnded() bool { return !s.Ended.IsZero() }
 
 // HasFailed reports whether the stage has ended, and has neither passed nor been cancelled.
-func (s Stage) HasFailed() bool { return s.HasEnded() && s.Outcome() != Passed }
+func (s Stage) HasFailed() bool { return s.HasEnded() && s.Outcome().IsFailure() }
 
 // HasDetails reports whether the stage has any step or span.
 func (s Stage) HasDetails() bool { return len(s.Steps) > 0 || len(s.Timeline.Spans) > 0 }

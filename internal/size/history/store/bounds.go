@@ -50,8 +50,11 @@ func loadOf(entries []*entry, repo string, rank history.Part) (ofRepo, all load)
 	return ofRepo, all
 }
 
-// room gives the bytes that an entry's parts may take. Old is nil for a new one.
-func (b bounds) room(entries []*entry, repo string, old *entry) history.Room {
+// forksRecentRoom is for a pipeline that only forks have built. As many as a repository may have leave room for its own.
+const forksRecentRoom = 6 << 10
+
+// room gives the bytes that an entry's parts may take after a build of some rank. Old is nil for a new one.
+func (b bounds) room(entries []*entry, repo string, old *entry, rank history.Part) history.Room {
 	room := history.MaxRoom()
 	ofRepo, all := loadOf(entries, repo, history.ForkNeeds)
 	for part := history.PullNeeds; part <= history.Recent; part++ {
@@ -59,6 +62,9 @@ func (b bounds) room(entries []*entry, repo string, old *entry) history.Room {
 		if old != nil {
 			room[part] += old.size(part)
 		}
+	}
+	if rank == history.ForkNeeds && (old == nil || old.rank() == rank) {
+		room[history.Recent] = min(room[history.Recent], forksRecentRoom)
 	}
 	return room
 }

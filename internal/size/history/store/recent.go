@@ -14,7 +14,7 @@ import (
 
 const (
 	// cachedLists is of how many pipelines the cache has the recent stages. Of the others it has only their marks.
-	cachedLists = 200
+	cachedLists = 220
 	fetchers    = 8
 )
 

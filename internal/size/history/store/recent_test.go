@@ -1,6 +1,8 @@
 package store
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -83,5 +85,24 @@ func TestAStageThatIsOnlyShownTeachesNothing(t *testing.T) {
 		p, err := r.Read(w.Context(), hello)
 		w.must(err)
 		same(w, "the stages, days, steps and sizes", []any{r.recent(9), len(p.Days), len(p.Steps), len(p.Summary().Steps)}, []any{[]int64{1}, 0, 0, 0})
+	})
+}
+
+func TestForksGetLittleRoomInAPipelineOfTheirOwn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r, k := w.replica(), keys("a", 2)
+		r.add(w.shown(k[1]))
+		for i := range 12 {
+			for _, key := range k {
+				stage := w.shown(key)
+				stage.Class.Kind = history.Fork
+				for j := range 25 {
+					stage.Summary.Steps = append(stage.Summary.Steps, summary.Step{Name: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i, j)))})
+				}
+				r.add(stage)
+			}
+		}
+		own, shared := w.object(k[0]).BinaryData["stages"], summary.List(w.object(k[1]).BinaryData["stages"]).Marks()
+		same(w, "their own fits, and the branch's stage with 10 of theirs", []any{len(own) > 0 && len(own) <= forksRecentRoom, len(shared), shared[0].ID}, []any{true, 11, int64(1)})
 	})
 }

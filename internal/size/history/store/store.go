@@ -223,7 +223,7 @@ func (s *Store) write(ctx context.Context, key history.Key, old *entry, rank his
 	if isFull && rank != history.MergedNeeds && s.bounds.isFull(entries, key.Repo, rank) {
 		return errFull
 	}
-	object, err := s.save(ctx, objectOf(p, s.bounds.room(entries, key.Repo, old)), old)
+	object, err := s.save(ctx, objectOf(p, s.bounds.room(entries, key.Repo, old, rank)), old)
 	s.note(err)
 	if err != nil {
 		return err

@@ -80,7 +80,7 @@ Timeline of 3m20s (# is work, - is a wait, and * is on the critical path)
   * database           [              ----######################]  2m10s
       waited 20s for services to be ready
     lint               [              --##########              ]  1m00s
-      waited 8s for images: waiting for image golangci/golangci-lint
+      waited 8s for image golangci/golangci-lint
       waited 9s for CPU
   * test               [                  ######################]  1m50s
 

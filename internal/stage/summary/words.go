@@ -210,10 +210,18 @@ func (l *Lane) add(span timeline.Span) {
 		l.Notes = append(l.Notes, detailOf(span))
 	case l.Step == nil:
 	case span.Kind != timeline.Work && span.Length() >= minNotable:
-		l.Notes = append(l.Notes, strings.TrimSuffix("waited "+describeWait(span.Kind, span.Length())+": "+detailOf(span), ": "))
+		l.Notes = append(l.Notes, stepWait(span))
 	case forCPU >= minNotable && span.Throttled:
 		l.Notes = append(l.Notes, "waited "+describeWait(timeline.CPU, forCPU)+", mostly at its limit")
 	case forCPU >= minNotable:
 		l.Notes = append(l.Notes, "waited "+describeWait(timeline.CPU, forCPU))
 	}
+}
+
+// stepWait says "waiting for" once, also where the span's own words begin so.
+func stepWait(span timeline.Span) string {
+	if what, found := strings.CutPrefix(span.Detail, "waiting for "); found {
+		return "waited " + timeline.Format(span.Length()) + " for " + what
+	}
+	return strings.TrimSuffix("waited "+describeWait(span.Kind, span.Length())+": "+span.Detail, ": ")
 }

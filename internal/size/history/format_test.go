@@ -115,6 +115,19 @@ func TestRunsGiveWayBeforeStepsAndSizesNever(t *testing.T) {
 	}
 }
 
+func TestUsageAtTheBoundOfEarlierReleasesIsWrittenAgainWhole(t *testing.T) {
+	b := newBuilder()
+	b.run(KeptRuns, manySteps("step-", 1)...)
+	for i := 0; len(encode(func(c *codec) { b.usageLayout(c, Format) })) < 370<<10; i++ {
+		step := b.Steps[0]
+		step.Name, step.Image = fmt.Sprintf("%0200d", i), strings.Repeat("i", maxNameLength)
+		b.Steps = append(b.Steps, step)
+	}
+	steps := len(b.Steps)
+	p := reopened(t, b.Pipeline, MaxRoom())
+	same(t, "steps and runs", []int{len(p.Steps), len(p.Steps[0].Runs)}, []int{steps, KeptRuns})
+}
+
 func TestTheLargestHistoryFitsAConfigMap(t *testing.T) {
 	full := func(size int64) need.Series {
 		return need.Series{Runs: need.WindowRuns, Peaks: slices.Repeat([]need.Peak{{Amount: size, Age: need.WindowRuns - 1, Day: int(lastDay)}}, need.MaxPeaks)}
@@ -127,10 +140,10 @@ func TestTheLargestHistoryFitsAConfigMap(t *testing.T) {
 		memory: need.Window{Exact: full(need.MaxBytes), LowerBounds: full(need.MaxBytes), Kills: full(need.MaxBytes), Raises: need.MaxRaises},
 	}}, maxSteps)}
 	size := len(encode(classesLayout(&[]*needs{&largest}, Format)))
-	for _, room := range MaxRoom() {
-		size += room
+	for part := range Recent {
+		size += MaxRoom()[part]
 	}
-	if size > 1<<20-4096 {
+	if size > maxEncoded {
 		t.Errorf("it takes %d bytes", size)
 	}
 }

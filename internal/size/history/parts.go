@@ -41,9 +41,12 @@ type (
 	Room [parts]int
 )
 
-// MaxRoom bounds a pipeline's parts, so that they fit a ConfigMap. The needs of the zero Class take none of it, and are always kept whole.
+// maxEncoded is what a ConfigMap holds beside the names. Recent gives way where the other parts leave too little of it.
+const maxEncoded = 1<<20 - 4096
+
+// MaxRoom bounds a pipeline's parts. The needs of the zero Class take none of it, and are always kept whole.
 func MaxRoom() Room {
-	return Room{MergedNeeds: 64 << 10, PullNeeds: 48 << 10, ForkNeeds: 32 << 10, Usage: 352 << 10, Recent: 32 << 10}
+	return Room{MergedNeeds: 64 << 10, PullNeeds: 48 << 10, ForkNeeds: 32 << 10, Usage: 384 << 10, Recent: 32 << 10}
 }
 
 // minRecentRoom lets a new pipeline show its last stages while idle ones hold all the room.
@@ -62,7 +65,11 @@ func (p *Pipeline) Encode(room Room) (encoded Encoded) {
 		}
 	}
 	encoded[Usage] = p.fitUsage(room[Usage])
-	encoded[Recent] = p.Recent.Within(max(room[Recent], minRecentRoom))
+	left := maxEncoded
+	for _, part := range encoded {
+		left -= len(part)
+	}
+	encoded[Recent] = p.Recent.Within(min(max(room[Recent], minRecentRoom), max(left, 0)))
 	return encoded
 }
 

@@ -113,12 +113,28 @@ func (e *eventLog) eviction(ctx context.Context) (message string, known bool) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	list, err := e.api.client.Core.Events(e.api.namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=Evicted," + e.selector()})
+	list, err := e.api.client.Core.Events(e.api.namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning," + e.selector()})
 	e.api.note(kube.WatchEvents, err)
-	if err != nil || len(list.Items) == 0 {
-		return "", err == nil
+	if err != nil {
+		return "", false
 	}
-	return list.Items[0].Message, true
+	return evictionAmong(list.Items)
+}
+
+// surelyReported is how many warnings about a pod the kubelet sends in any hour, which is how long events are kept.
+// It allows a pod 25, and one more every five minutes. The probes of a few plugins use those up.
+const surelyReported = 12
+
+// evictionAmong takes a missing event for proof only if the kubelet cannot have dropped it.
+func evictionAmong(warnings []corev1.Event) (message string, known bool) {
+	var reported int64
+	for _, event := range warnings {
+		if event.Reason == "Evicted" {
+			return event.Message, true
+		}
+		reported += int64(max(event.Count, 1))
+	}
+	return "", reported < surelyReported
 }
 
 // ofVolumes gives the warning about a volume that still stands, or says that the kubelet has mounted them all.

@@ -100,6 +100,7 @@ func keepFirstProber(first *corev1.Container, isProbedClone bool, deadline int32
 }
 
 // addRelay gives the services' probes a folder to report in. A privileged one can always reach its log, and must not write where other steps do.
+// Nor may a plugin with more rights than its pipeline read there, where a service can leave a link to any of its files.
 func addRelay(d *draft, probed []*step) {
 	containers := d.pod.Spec.Containers
 	writes := func(s *step) bool { return s.Detached && !plan.IsPrivileged(containers[s.Number-1]) }
@@ -109,7 +110,8 @@ func addRelay(d *draft, probed []*step) {
 	d.addVolume(relayVolume, emptyDir())
 	for i, s := range d.steps {
 		isProbed := slices.Contains(probed, s)
-		if !s.isClone && (isProbed || s.hasScript()) {
+		outranks := plan.IsPrivileged(containers[i]) && !d.rules.Rights().Privileges
+		if !s.isClone && (isProbed && !outranks || s.hasScript()) {
 			mount := corev1.VolumeMount{Name: relayVolume, MountPath: script.RelayDir, ReadOnly: !isProbed || !writes(s)}
 			containers[i].VolumeMounts = append(containers[i].VolumeMounts, mount)
 		}

@@ -72,6 +72,15 @@ func TestAProbeMeasuresWhatNoLauncherStartsUnlessItCouldDoHarm(t *testing.T) {
 	}
 }
 
+func TestAPluginWithMoreRightsThanItsPipelineReadsNothingThatAServiceWrites(t *testing.T) {
+	in := measured(t, "services: [{name: db, image: postgres}]\nsteps: [{name: image, image: plugins/docker}, {name: notify, image: plugins/slack}]")
+	in.Repo.Trusted, in.Config.Runner.PrivilegedBuiltins = false, new(true)
+	containers := compile(t, in).Pod.Spec.Containers
+
+	equal(t, "probed", namesOf(containers, isProbed), []string{"db", "image", "notify"})
+	equal(t, "readers of the relay", namesOf(containers, relayMount(true)), []string{"notify"})
+}
+
 func TestAPodOfPluginsAloneHasTheProbesScript(t *testing.T) {
 	p := compile(t, measured(t, "clone: {disable: true}\nsteps: [{name: notify, image: plugins/slack}]"))
 	if len(p.Secrets[len(p.Secrets)-1].Object.Data[script.Launcher().Key]) == 0 || !isProbed(p.Pod.Spec.Containers[0]) {

@@ -83,6 +83,25 @@ func TestAProbeThatComesLateFindsThePeakThatItHasMissed(t *testing.T) {
 	})
 }
 
+func TestTheNodesRootCgroupIsNotTakenForTheContainers(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.put("proc/self/cgroup", "0::/\n")
+		b.put("sys/fs/cgroup/cgroup.controllers", "")
+		b.put("sys/fs/cgroup/memory.stat", "anon 68719476736\nfile 0\n")
+		b.put("sys/fs/cgroup/cpu.stat", "usage_usec 1000\n")
+		log, errors := b.pipe()
+		b.stdout = bufio.NewReader(log)
+		b.startProbe(errors, errors)
+
+		b.awaitReport(func(s usage.Sample) bool {
+			if s.Memory >= 0 || s.CPU >= 0 {
+				t.Errorf("the container has the node's figures: %+v", s)
+			}
+			return true
+		})
+	})
+}
+
 // Such a probe cannot reach the log, like that of a service which has changed its user.
 func TestAProbeWritesIntoNoDataOfItsProgramsAndAStepRelaysItsReport(t *testing.T) {
 	inEachShell(t, func(t *testing.T, b *box) {

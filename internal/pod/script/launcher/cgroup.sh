@@ -13,6 +13,8 @@ find_cgroup() {
 		case ,$__controllers, in *,cpuacct,*) [ ! -d "$__cpuacct$__path" ] || __cpuacct=$__cpuacct$__path ;; esac
 		case ,$__controllers, in *,pids,*) [ ! -d "$__pids$__path" ] || __pids=$__pids$__path ;; esac
 	done </proc/self/cgroup
+	# Only the node's root lacks this file. A container finds that root where the node's tree is mounted over its own.
+	[ -f "$__unified/memory.events" ] || __unified=
 	__peak=$__memory/memory.max_usage_in_bytes __events=$__memory/memory.oom_control
 	[ -z "$__unified" ] || __memory=$__unified __peak=$__unified/memory.peak __events=$__unified/memory.events
 	# Unlike __events, this leaves out the containers that a step starts, which may have limits of their own.

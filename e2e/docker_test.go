@@ -83,6 +83,8 @@ steps:
   commands:
   - docker run --rm -v "$PWD:/work" app /busybox cp /source.txt /work/copy.txt && cat copy.txt
   - docker run --rm --network $DRONE_DOCKER_NETWORK_ID app /busybox sh -c '/busybox wget -qO- web:8080; /busybox cat /proc/self/uid_map'
+  - docker run -d -p 9000:80 app /busybox sh -c 'echo published > /port.txt; exec /busybox httpd -f -h /'
+  - for try in $(seq 30); do wget -qO- 127.0.0.1:9000/port.txt && break; sleep 1; done
   - "! netstat -ltn | grep :237[56]"
 `
 
@@ -96,7 +98,7 @@ func TestADockerPipelineBuildsAnImageThroughTheSocketOfItsOwnDaemon(t *testing.T
 
 	expectImageBuild(t, h, build, "success")
 	h.ExpectSteps(build, "clone: success", "web: success", "build: success", "try: success", plan.SocketStep+": success")
-	h.HasLines(build.Log("try"), "from the commit", "hello-from-service")
+	h.HasLines(build.Log("try"), "from the commit", "hello-from-service", "published")
 	h.Contains(harness.Notes(build.Log("build")), "stage's own")
 	pod := h.Pod(build)
 	expectConfined(t, pod, harness.Printed(build.Log("try")))

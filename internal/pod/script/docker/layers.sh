@@ -14,9 +14,13 @@ unset DRONE_LAYERS
 
 say() { echo "layer cache: $*"; }
 
-# open_layers SETTINGS mounts the data over the daemon's data root, or fails. It sets __home, __data, __share, __opened and __was_empty.
+# open_layers SETTINGS mounts the data over the daemon's data root, or fails. It sets __socket, __home, __data, __share, __opened and __was_empty.
 open_layers() {
 	[ -n "$__request" ] && [ -d $__layers ] || return 1
+	case $1 in *data-root* | *--graph* | *pidfile* | *userns-remap*) return 1 ;; esac
+	__socket=$(printf '%s\n' "$1" unix:///var/run/docker.sock | grep -o 'unix://[^ "]*' | head -n 1)
+	# One that is there already is another daemon's, perhaps the node's, whose containers and images tidying would remove.
+	[ ! -S "${__socket#unix://}" ] || return 1
 	__pod=${__request##* } __home=$__layers/${__request%% *} __share=${__request#* }
 	__share=${__share%% *} __data=$__home/data __opened=$(date +%s)
 	case $__share in '' | *[!0-9]*) return 1 ;; esac
@@ -41,10 +45,10 @@ open_layers() {
 
 # take_layers prints why it fails.
 take_layers() {
-	# On any other, Docker falls back to copying every layer whole.
+	# On most others, Docker falls back to copying every layer whole. BusyBox has no name for Btrfs.
 	case $(stat -f -c %T $__layers) in
-	ext2/ext3 | xfs | btrfs) ;;
-	*) echo "Docker needs a storage class with ext4, XFS or Btrfs" && return 1 ;;
+	ext2/ext3 | xfs) ;;
+	*) echo "Docker needs a storage class with ext4 or XFS" && return 1 ;;
 	esac
 	[ ! -e "$__home/too-large" ] || { echo "one build needs more room than the cache has" && return 1; }
 	[ "$(cat "$__home/holder")" != "$__pod" ] || { echo "another daemon of this stage has it" && return 1; }
@@ -72,9 +76,9 @@ discard_layers() {
 
 empty_trash() { rm -rf $__layers/.trash-*; } 2>/dev/null
 
-# close_layers SOCKET leaves only layers behind, or nothing. A plugin may have ended without starting its daemon.
+# close_layers leaves only layers behind, or nothing. A plugin may have ended without starting its daemon.
 close_layers() {
-	if [ -d "$__data/tmp" ] && ! tidy_and_stop "$1"; then
+	if [ -d "$__data/tmp" ] && ! tidy_and_stop "$__socket"; then
 		stop_daemon
 		discard_layers
 		empty_trash

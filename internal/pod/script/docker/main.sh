@@ -10,6 +10,9 @@
 #   - Variables begin with __, because the real program inherits the value of any that the pipeline has also set.
 #   - A comment has a line of its own.
 
+# BusyBox before 1.32 takes this from the environment.
+unset IFS
+
 . ./mtu.sh
 . ./layers.sh
 . ./tidy.sh
@@ -34,8 +37,12 @@ supervise() {
 }
 
 run_plugin() {
-	[ -z "$__mtu" ] || export PLUGIN_MTU="${PLUGIN_MTU:-$__mtu}"
-	open_layers "${PLUGIN_STORAGE_DRIVER-}" || exec "$@"
+	# The daemon refuses an option that its file has too, and the plugin's env_file gives way to any variable.
+	case "$__config $(grep -s -- PLUGIN_MTU "${PLUGIN_ENV_FILE:-/dev/null}")" in
+	*mtu* | *PLUGIN_MTU*) ;;
+	*) [ -z "$__mtu" ] || export PLUGIN_MTU="${PLUGIN_MTU:-$__mtu}" ;;
+	esac
+	open_layers "${PLUGIN_STORAGE_DRIVER-}$__config" || exec "$@"
 	# Up to version 20.10, the plugin would remove its layers itself.
 	export PLUGIN_PURGE="${PLUGIN_PURGE:-false}"
 	supervise "$@"
@@ -46,34 +53,34 @@ run_plugin() {
 		trap - TERM INT
 		exec "$@"
 	fi
-	close_layers unix:///var/run/docker.sock
+	close_layers
 	exit "$__code"
 }
 
 run_daemon() {
-	__settings="$* $(cat /etc/docker/daemon.json 2>/dev/null)"
+	__settings="$* $__config"
 	# The daemon refuses an option that it is given twice, and another file might have any.
 	case "$__settings" in
 	*--config-file* | *--version* | *--help* | *--validate*) exec "$@" ;;
 	*mtu* | *default-network-opt*) ;;
 	*) [ -z "$__mtu" ] || set -- "$@" "--mtu=$__mtu" ${__network_option:+"$__network_option"} ;;
 	esac
-	case $__settings in *data-root* | *--graph* | *pidfile* | *userns-remap*) exec "$@" ;; esac
 	open_layers "$__settings" || exec "$@"
-	__socket=$(printf '%s\n' "$__settings" unix:///var/run/docker.sock | grep -o 'unix://[^ "]*' | head -n 1)
 	supervise "$@"
 	[ -z "$__stopped" ] || __code=0
 	if ran_out_of_room; then
 		say "the daemon has filled the layer cache. If a step failed for lack of space, restart the build."
 		give_up_layers
 	else
-		close_layers "$__socket"
+		close_layers
 	fi
 	exit "$__code"
 }
 
 __real=$(find_real "${0##*/}") || { echo "${0##*/}: not found" >&2 && exit 127; }
 __dockerd=$(find_real dockerd) || exec "$__real" "$@"
+# The second is a rootless daemon's.
+__config=$(cat /etc/docker/daemon.json "${XDG_CONFIG_HOME:-$HOME/.config}/docker/daemon.json" 2>/dev/null)
 find_mtu
 case ${0##*/}:${1-} in
 dockerd:*)

@@ -4,8 +4,8 @@
 
 __pid_file=/var/run/docker.pid __client_socket=''
 
-# ask runs Docker's client with none of the step's settings.
-ask() { env -i "PATH=$PATH" DOCKER_CONFIG=/nonexistent DOCKER_BUILDKIT=0 docker --host "$__client_socket" "$@"; }
+# ask runs Docker's client with none of the step's settings. Its folder can name programs to run, so it is where no workspace can be.
+ask() { env -i "PATH=$PATH" DOCKER_CONFIG=/proc/none DOCKER_BUILDKIT=0 docker --host "$__client_socket" "$@"; }
 
 # tidy_and_stop SOCKET fails if anything else may be left.
 tidy_and_stop() {

@@ -1,0 +1,109 @@
+package script
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// dockerImage lays out an image with the shims, in a pod whose MTU is 1400. Its programs print what they get.
+func (b *box) dockerImage() {
+	moves := []string{"/bin/sh", b.shell}
+	for _, path := range []string{"/etc/docker", "/sys/class/net", "/proc/net/route", "/var/lib"} {
+		moves = append(moves, path, b.root+path)
+	}
+	shim := strings.NewReplacer(append(moves, "/var/run", b.root)...).Replace(daemonShim())
+	for name, text := range map[string]string{
+		"sbin/dockerd":             shim,
+		"bin/dockerd":              "#!/bin/sh\necho daemon \"$@\"\n",
+		"bin/docker-entrypoint.sh": "#!/bin/sh\necho \"plugin mtu=$PLUGIN_MTU purge=$PLUGIN_PURGE\"\n",
+		"bin/docker":               "#!/bin/sh\necho \"$DOCKER_CONFIG\"\n",
+	} {
+		b.putProgram(name, text)
+	}
+	b.must(os.Link(b.root+"/sbin/dockerd", b.root+"/sbin/docker-entrypoint.sh"))
+	b.put("proc/net/route", "eth0 00000000 0100000A\n")
+	b.put("sys/class/net/eth0/mtu", "1400\n")
+}
+
+// putProgram has another process write the file. One that a parallel test's fork holds open could not be run.
+func (b *box) putProgram(name, text string) {
+	b.put(name+".text", text)
+	path := filepath.Join(b.root, name)
+	b.must(exec.CommandContext(b.t.Context(), "install", path+".text", path).Run())
+}
+
+func (b *box) inDockerImage(command string) string {
+	b.t.Helper()
+	process := exec.CommandContext(b.t.Context(), b.shell, "-c", command)
+	process.Dir, process.Env = b.root, []string{"PATH=" + b.root + "/sbin:" + b.root + "/bin:/usr/bin:/bin", "HOME=" + b.root}
+	output, err := process.CombinedOutput()
+	if err != nil {
+		b.t.Fatalf("%s: %v\n%s", command, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+const dockerPlugin = "docker-entrypoint.sh /bin/drone-docker"
+
+func TestTheShimPassesThePodsMTUUnlessOneIsSet(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.dockerImage()
+		expect := func(command, want string) {
+			t.Helper()
+			if got := b.inDockerImage(command); got != want {
+				t.Errorf("%s gives %q, want %q", command, got, want)
+			}
+		}
+		expect(dockerPlugin, "plugin mtu=1400 purge=")
+		expect("PLUGIN_MTU=1300 "+dockerPlugin, "plugin mtu=1300 purge=")
+		expect("dockerd --tlsverify", "daemon --tlsverify --mtu=1400")
+		expect("dockerd --mtu 1300", "daemon --mtu 1300")
+
+		b.put("settings.env", "PLUGIN_MTU=1300\n")
+		expect("PLUGIN_ENV_FILE=settings.env "+dockerPlugin, "plugin mtu= purge=")
+		for _, file := range []string{"etc/docker/daemon.json", ".config/docker/daemon.json"} {
+			b.put(file, `{"mtu": 1300}`)
+			expect(dockerPlugin, "plugin mtu= purge=")
+			expect("dockerd", "daemon")
+			b.put(file, "{}")
+		}
+	})
+}
+
+func TestTheShimLeavesAnotherDaemonAlone(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.dockerImage()
+		// With this mark, a shim that goes for its layers says so and mounts nothing.
+		b.put("var/lib/drone-layers/app/too-large", "")
+		expect := func(opens bool) {
+			t.Helper()
+			for _, command := range []string{dockerPlugin, "dockerd --host tcp://127.0.0.1:2375"} {
+				output := b.inDockerImage(LayersVariable + "='" + LayersRequest("app", 1000, "pod") + "' " + command)
+				if strings.Contains(output, "layer cache") != opens {
+					t.Errorf("%s goes for its layers: want %t\n%s", command, opens, output)
+				}
+			}
+		}
+		expect(true)
+
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", b.root+"/docker.sock")
+		b.must(err)
+		defer func() { _ = listener.Close() }()
+		expect(false)
+	})
+}
+
+// A repository chooses where its workspace is, and the client's folder can name programs.
+func TestTheShimsClientHasItsFolderWhereNothingCanBeMounted(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.dockerImage()
+		folder := b.inDockerImage("export DOCKER_CONFIG=/drone/src\n" + assemble("docker/tidy.sh") + "ask version")
+		if _, err := os.Stat(folder); filepath.Dir(folder) != "/proc" || err == nil {
+			t.Errorf("the client's folder is %s", folder)
+		}
+	})
+}

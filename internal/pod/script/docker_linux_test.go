@@ -107,3 +107,20 @@ func TestTheShimsClientHasItsFolderWhereNothingCanBeMounted(t *testing.T) {
 		}
 	})
 }
+
+func TestTheShimWaitsForADaemonsContainerdAndNoLonger(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		// Like a real one it closes its data and then stops containerd, but its last sleep outlasts the shim's patience.
+		b.put("daemon", `sleep 60 & echo $! >docker/containerd/containerd.pid
+trap 'sleep 0.2; echo closed >data; kill $!; wait; exec sleep 60' TERM
+echo $$ >starting && mv starting docker.pid
+wait`)
+		b.put("docker/containerd/.keep", "")
+		output := b.inDockerImage(strings.ReplaceAll(assemble("docker/tidy.sh"), "/var/run", b.root) + b.shell + ` daemon >/dev/null 2>&1 &
+until [ -e docker.pid ]; do sleep 0.05; done
+stop_daemon && cat data && [ ! -e docker.pid ]`)
+		if output != "closed" {
+			t.Errorf("output %q", output)
+		}
+	})
+}

@@ -61,6 +61,10 @@ remove_images() {
 # prune_builder drops the copies of the builds' contexts, which have the workspace's files, and then what has been unused for longest.
 prune_builder() {
 	prune --filter type=source.local || return
+	# Counting the layers takes a while, and is needless if the whole claim has less than they may keep.
+	# shellcheck disable=SC2046 # five numbers
+	set -- $(stat -f -c '%b %f %S %d %c' "$__layers")
+	[ $((($1 - $2) * $3)) -gt $((__keep * 2 / 3)) ] || [ "$4" -lt $(($5 / 2)) ] || return 0
 	# BuildKit counts a base image as nothing, so old ones have to go by their age.
 	measure_images
 	for __age in 72h 24h 4h $(($(date +%s) - __opened + 1))s; do
@@ -86,15 +90,18 @@ measure_images() {
 	__image_bytes=${__image_bytes:-0}
 }
 
-# stop_daemon fails if it has to kill the daemon. A daemon removes its file as it ends.
+# stop_daemon fails if the daemon does not close its data in time. Its last acts are to stop its own
+# containerd, to sleep for a second, and to remove its file. Nothing waits for the last two.
 stop_daemon() {
+	__containerd=$(cat /var/run/docker/containerd/containerd.pid) && kill -0 "$__containerd" || __containerd=''
 	__pid=$(cat $__pid_file) && kill "$__pid" || return 1
 	__tries=400
-	while [ -e $__pid_file ]; do
-		[ $__tries != 0 ] || { kill -KILL "$__pid"; rm -f $__pid_file; return 1; }
+	while [ -e $__pid_file ] && [ $__tries != 0 ] && kill -0 "${__containerd:-$__pid}"; do
 		sleep 0.05
 		__tries=$((__tries - 1))
 	done
+	[ ! -e $__pid_file ] || { kill -KILL "$__pid"; rm -f $__pid_file; }
+	[ $__tries != 0 ]
 } 2>/dev/null
 
 # has_only_layers finds what a client has made while the daemon was being tidied.

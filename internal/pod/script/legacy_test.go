@@ -26,7 +26,7 @@ func transcript(log, token string) string {
 		Tried: func(try Try) { fmt.Fprintf(&out, "<tried: %v>\n", try) },
 		Error: func(text string) { fmt.Fprintf(&out, "<error: %s>\n", text) },
 		Closed: func(c Closing) {
-			fmt.Fprintf(&out, "<closed: code %d, stopped %t, cache %.0f>\n", c.ExitCode, c.Stopped, c.Cache)
+			fmt.Fprintf(&out, "<closed: code %d, stopped %t, cache {%.0f %.0f %.0f %.0f}>\n", c.ExitCode, c.Stopped, c.Cache.Bytes, c.Cache.FreeBytes, c.Cache.Files, c.Cache.FreeFiles)
 			if c.Used != nil {
 				fmt.Fprintf(&out, "<in all: %s>\n", describe(*c.Used))
 			}

@@ -82,15 +82,22 @@ is_within() {
 prune_maven() {
 	__dir=${HOME-}/.m2/repository
 	is_within "$__dir" "$__cached" && [ -d "$__dir" ] || return 0
-	# shellcheck disable=SC2016 # that shell expands them
-	find "$__dir/" -type f ! -newer "$__script" \( -name _remote.repositories -o -name '*.lastUpdated' -o -name 'maven-metadata*' -o -name resolver-status.properties \) \
-		-exec /bin/sh -c 'for file; do
-			case $file in
-			*-SNAPSHOT/_remote.repositories) echo "${file%/*}" ;;
-			*/_remote.repositories) while read -r line; do case $line in *">=") echo "${file%/*}" && break ;; esac; done <"$file" ;;
-			*) echo "$file" ;;
+	find "$__dir/" -type f ! -newer "$__script" \( -name _remote.repositories -o -name '*.lastUpdated' -o -name 'maven-metadata*' -o -name resolver-status.properties \) |
+		while read -r __path; do
+			case $__path in
+			*-SNAPSHOT/_remote.repositories) echo "${__path%/*}" ;;
+			*/_remote.repositories) ! was_installed "$__path" || echo "${__path%/*}" ;;
+			*) echo "$__path" ;;
 			esac
-		done | tr "\n" "\0" | xargs -0 rm -rf' sh {} +
+		done | tr '\n' '\0' | xargs -0 rm -rf
+}
+
+# was_installed FILE tells from Maven's list of an artifact's sources whether it came from no repository.
+was_installed() {
+	while read -r __value; do
+		case $__value in *'>=') return 0 ;; esac
+	done <"$1"
+	return 1
 }
 
 # Go would pass a test as "(cached)", whatever has become of its database. It ignores results from before the time in this

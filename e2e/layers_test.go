@@ -125,10 +125,32 @@ func TestADockerInDockerServiceKeepsItsLayersAndNothingElse(t *testing.T) {
 	h.HasLines(build("docker ps").Log("build"), stampOf(t, first, "build"))
 }
 
-func TestAPluginThatFillsItsCacheBuildsWithoutIt(t *testing.T) {
+// fillingService takes the registry. Its client has the password only to fetch the base image.
+const fillingService = `
+clone: {}
+volumes: [{name: socket, temp: {}}]
+services:
+- {name: docker, image: "docker:dind", privileged: true, command: [--insecure-registry, "%[1]s"],
+  volumes: [{name: socket, path: /var/run}], ready: {command: docker version}}
+steps:
+- name: build
+  image: docker:dind
+  rerun: true
+  volumes: [{name: socket, path: /var/run}]
+  environment: {PASSWORD: {from_secret: password}}
+  commands:
+  - echo "$PASSWORD" | docker login --username builder --password-stdin %[1]s
+  - docker build --build-arg BASE=%[1]s/library/alpine .
+`
+
+func TestADaemonThatFillsItsCacheLosesNoBuild(t *testing.T) {
 	h, _, registry := withLayers(t, "32MiB")
 	body := "clone: {}\nsteps:" + fmt.Sprintf(layeredPlugin, "build", registry, "library/alpine", "")
 	// The room is sampled, and the pause stands for the time that the last tenth of a real claim takes to fill.
-	build := buildWithLayers(t, h, body, dronetest.File("Dockerfile", "ARG BASE\nFROM $BASE\nRUN dd if=/dev/zero of=/large bs=1M count=40 || ! sleep 2\n"))
-	h.Contains(build.Log("build"), "No space left on device", "runs again without it")
+	dockerfile := dronetest.File("Dockerfile", "ARG BASE\nFROM $BASE\nRUN dd if=/dev/zero of=/large bs=1M count=40 || ! sleep 2\n")
+	h.Contains(buildWithLayers(t, h, body, dockerfile).Log("build"), "No space left on device", "runs again without it")
+
+	// A service overflows the warm cache, and then a fresh one.
+	rerun := buildWithLayers(t, h, fmt.Sprintf(fillingService, registry), dockerfile)
+	h.Contains(rerun.Log("clone"), "This is attempt 3", "needed more than the whole cache")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -135,13 +136,21 @@ func (c *claims) giveBackAfter(ctx context.Context, pod *livePod, r schedule.Cla
 	}
 }
 
-// scannedLog looks in a step's output for the words of a full disk.
+// scannedLog looks in a step's output for the words of a full disk, and for a Docker daemon's lack of room.
 type scannedLog struct {
 	engine.Log
 	complaints cache.Complaints
+	room       script.RoomScanner
+	// daemonDisk is the pod's, or nil if the step is not detached.
+	daemonDisk *atomic.Pointer[script.Filesystem]
 }
 
 func (s *scannedLog) Write(p []byte) (int, error) {
 	s.complaints.Scan(p)
+	if s.daemonDisk != nil {
+		if room := s.room.Scan(p); room != nil {
+			s.daemonDisk.Store(room)
+		}
+	}
 	return s.Log.Write(p)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/drone/drone-go/drone"
 	"golang.org/x/sync/errgroup"
@@ -14,6 +15,7 @@ import (
 	"github.com/dronerunnerkube/drone-runner-kube/internal/kube"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/failure"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/plan"
+	"github.com/dronerunnerkube/drone-runner-kube/internal/pod/script"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/cache"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/record"
 	"github.com/dronerunnerkube/drone-runner-kube/internal/stage/schedule"
@@ -28,6 +30,8 @@ type livePod struct {
 	steps     []plan.Step
 	// watched is closed once the lease hears no more of the pod.
 	watched chan struct{}
+	// daemonDisk is the cache's room when a service's Docker daemon last ran low on it, or nil.
+	daemonDisk atomic.Pointer[script.Filesystem]
 }
 
 func (p *livePod) exists() bool {

@@ -103,12 +103,18 @@ func (s *steps) turn(a schedule.RunStep) engine.Turn {
 // follow runs a step to its end, and sees what it has done to the claim, if it has one.
 func (s *steps) follow(ctx context.Context, live *livePod, turn engine.Turn, claim schedule.Claim, log *logrus.Entry) schedule.StepEnded {
 	output := &scannedLog{Log: turn.Log}
+	if turn.Step.Detached {
+		output.daemonDisk = &live.daemonDisk
+	}
 	if claim.Name != "" {
 		turn.Log = output
 	}
 	exit, err := live.Run(ctx, turn)
 	report := schedule.CacheReport{Disk: exit.Cache, NoSpace: output.complaints.Heard()}
-	if claim.Name != "" && claim.Volume.Capacity == 0 && exit.Cache.Bytes > 0 {
+	if low := live.daemonDisk.Load(); low != nil {
+		report.DaemonDisk = *low
+	}
+	if claim.Name != "" && claim.Volume.Capacity == 0 && max(report.Disk.Bytes, report.DaemonDisk.Bytes) > 0 {
 		report.Volume = s.claims.measure(ctx, claim, log)
 	}
 	return schedule.StepEnded{

@@ -1,8 +1,11 @@
 package script
 
 import (
+	"bytes"
 	"fmt"
 	"sync"
+
+	"github.com/dronerunnerkube/drone-runner-kube/internal/size/quantity"
 )
 
 // Shim is a program that is mounted into a container, ahead of one of its image's or in its place.
@@ -63,4 +66,40 @@ const (
 // LayersRequest has a daemon keep its layers in one of the directories, which share some bytes.
 func LayersRequest(dir string, bytes int64, pod string) string {
 	return fmt.Sprintf("%s %d %s", dir, bytes, pod)
+}
+
+// The line with which a daemon's shim says that the cache is nearly full.
+const (
+	roomPrefix  = "layer cache: little room is left: "
+	roomFigures = "%d of %d KiB, and %d of %d files."
+	maxRoomLine = 160
+)
+
+// RoomScanner looks in a daemon's output for its shim's measurement of a cache that is nearly full.
+type RoomScanner struct {
+	line []byte
+}
+
+// Scan takes the next piece of the output. It gives the measurement whose line that completes, or nil.
+func (s *RoomScanner) Scan(piece []byte) (room *Filesystem) {
+	for part := range bytes.Lines(piece) {
+		s.line = append(s.line, part[:min(len(part), maxRoomLine-len(s.line))]...)
+		if part[len(part)-1] != '\n' {
+			break
+		}
+		if figures, found := bytes.CutPrefix(s.line, []byte(roomPrefix)); found {
+			room = parseRoom(string(figures))
+		}
+		s.line = s.line[:0]
+	}
+	return room
+}
+
+func parseRoom(figures string) *Filesystem {
+	var free, size, freeFiles, files uint64
+	if _, err := fmt.Sscanf(figures, roomFigures, &free, &size, &freeFiles, &files); err != nil {
+		return nil
+	}
+	const kib = float64(quantity.KiB)
+	return &Filesystem{Bytes: float64(size) * kib, FreeBytes: float64(free) * kib, Files: float64(files), FreeFiles: float64(freeFiles)}
 }

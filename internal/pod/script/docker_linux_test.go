@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -15,16 +16,19 @@ func (b *box) dockerImage() {
 	for _, path := range []string{"/etc/docker", "/sys/class/net", "/proc/net/route", "/var/lib"} {
 		moves = append(moves, path, b.root+path)
 	}
-	shim := strings.NewReplacer(append(moves, "/var/run", b.root)...).Replace(daemonShim())
+	shim := strings.NewReplacer(append(moves, "/var/run", b.root, "stat -f", "stat-filesystem", "mount --", "true --", "umount -l", "true")...).Replace(daemonShim())
 	for name, text := range map[string]string{
 		"sbin/dockerd":             shim,
 		"bin/dockerd":              "#!/bin/sh\necho daemon \"$@\"\n",
 		"bin/docker-entrypoint.sh": "#!/bin/sh\necho \"plugin mtu=$PLUGIN_MTU purge=$PLUGIN_PURGE\"\n",
+		"bin/stat-filesystem":      "#!/bin/sh\n[ \"$2\" != %T ] && cat ~/room || echo xfs\n",
 		"bin/docker":               "#!/bin/sh\necho \"$DOCKER_CONFIG\"\n",
 	} {
 		b.putProgram(name, text)
 	}
 	b.must(os.Link(b.root+"/sbin/dockerd", b.root+"/sbin/docker-entrypoint.sh"))
+	b.put("room", "900 4096 90 100 1000\n")
+	b.put("var/lib/drone-layers/.keep", "")
 	b.put("proc/net/route", "eth0 00000000 0100000A\n")
 	b.put("sys/class/net/eth0/mtu", "1400\n")
 }
@@ -94,6 +98,52 @@ func TestTheShimLeavesAnotherDaemonAlone(t *testing.T) {
 		b.must(err)
 		defer func() { _ = listener.Close() }()
 		expect(false)
+	})
+}
+
+var withLayers = "export " + LayersVariable + "='" + LayersRequest("app", 2_000_000, "pod") + "'\n"
+
+func TestOnlyAPluginWaitsForTheRecoveryOfAKilledDaemonsLayers(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.dockerImage()
+		b.putProgram("bin/dockerd", "#!/bin/sh\necho \"$*\" >>~/starts\n")
+		for command, recovers := range map[string]bool{"dockerd": false, dockerPlugin: true} {
+			b.inDockerImage(withLayers + command)
+			b.put("var/lib/drone-layers/app/data/tmp/left", "")
+			b.put("var/lib/drone-layers/app/data/buildkit/cache.db", "")
+			b.put("starts", "")
+			// A recovery's client answers once its daemon has started.
+			b.putProgram("bin/docker", "#!/bin/sh\ngrep -q drone-layers.sock '"+b.root+"/starts'\n")
+			output := b.inDockerImage(withLayers + command + "; cat starts")
+			if strings.Contains(output, "drone-layers.sock") != recovers || !recovers && !strings.Contains(output, "layer cache: cold") {
+				t.Errorf("%s recovers: want %t\n%s", command, recovers, output)
+			}
+		}
+	})
+}
+
+func TestADaemonsShimTellsOfLittleRoomWhileTheDaemonRuns(t *testing.T) {
+	inEachShell(t, func(t *testing.T, b *box) {
+		b.dockerImage()
+		b.putProgram("bin/dockerd", `#!/bin/sh
+[ "$1" = --mtu=1400 ] || exit 0
+echo 50 4096 90 100 1000 >less && mv less room
+for try in $(seq 300); do ! grep -q 'little room' log || exit 0; sleep 0.1; done
+exit 1`)
+		output := b.inDockerImage(withLayers + "dockerd >log && cat log")
+		want := Filesystem{Bytes: 1000 * 4096, FreeBytes: 50 * 4096, Files: 100, FreeFiles: 90}
+		for size := 1; size <= len(output); size++ {
+			var scanner RoomScanner
+			var got []Filesystem
+			for piece := range slices.Chunk([]byte(strings.Repeat("long ", 50)+"\n"+output+"\n"), size) {
+				if room := scanner.Scan(piece); room != nil {
+					got = append(got, *room)
+				}
+			}
+			if !slices.Equal(got, []Filesystem{want}) {
+				t.Fatalf("in pieces of %d it gives %+v:\n%s", size, got, output)
+			}
+		}
 	})
 }
 

@@ -50,6 +50,12 @@ func HasOverflowed(fs script.Filesystem, capacity int64, complained bool) bool {
 	return Fullness(fs, capacity) >= noRoomAt || complained && isOwn(fs, capacity) && fs.Written >= nearly*fs.FreeBytes
 }
 
+// HasDaemonOverflowed reports whether a step that has failed found no room in the Docker daemon that works for it. It takes the room
+// at which the daemon's shim gave the alarm. A build can pass with little room, so the step must also have spoken of a full disk.
+func HasDaemonOverflowed(low script.Filesystem, capacity int64, complained bool) bool {
+	return complained && Fullness(low, capacity) >= fullAt
+}
+
 // Complaints looks in a step's output for the words of a full disk. Any test may print them, so they prove nothing by themselves.
 type Complaints struct {
 	tail  []byte

@@ -87,7 +87,7 @@ type (
 		Status          plan.Status
 		Mode            Mode
 		Slot, Inherited bool
-		// Claim is zero unless the step mounts a cache's claim.
+		// Claim is zero unless a step of the pod mounts a cache's claim.
 		Claim Claim
 	}
 	// OpenLog writes what a step's log begins with. Any other use of the log does so too.

@@ -59,6 +59,8 @@ func (r ClaimReturn) Given(podHasStopped bool) ClaimReturn {
 // CacheReport is what a step has shown of the cache.
 type CacheReport struct {
 	Disk script.Filesystem
+	// DaemonDisk is zero unless a service's Docker daemon had run low on room in the cache by the step's end.
+	DaemonDisk script.Filesystem
 	// Volume is zero unless it has been read anew.
 	Volume Volume
 	// NoSpace means that the step's output spoke of a full disk.
@@ -153,6 +155,9 @@ func (s State) hasSkippedCacheStep() bool {
 func inheritedCache(claim Claim, mountedBy []int, found record.State) cacheUse {
 	use := cacheUse{claim: claim, stopped: cache.Steps(found.Cache.Stopped), outcome: cache.Outcome{Copied: found.Cache.Copy, Spoiled: found.HasStayedOpen()}}
 	for i, step := range found.Steps {
+		if step.Result.Reason == string(failure.CacheFull) { // a daemon's client need not mount the claim
+			use.outcome.Full, use.outcome.Overflowed = true, true
+		}
 		if !slices.Contains(mountedBy, i+1) || found.Cache.Copy {
 			continue
 		}
@@ -254,13 +259,16 @@ func (t *transition) tellOfCacheAgain(step int) {
 	}
 }
 
-// lendCache gives a step that is about to run the pod's claim, if it mounts that.
+// lendCache gives a step that is about to run the pod's claim. One that does not mount it may still fill it, through a Docker daemon.
 func (t *transition) lendCache(run *RunStep) {
 	use := &t.pod.cache
+	if len(use.steps) > 0 {
+		run.Claim = use.claim
+	}
 	if !use.isMountedBy(run.Step) {
 		return
 	}
-	run.Claim, use.outcome.Ran = use.claim, true
+	use.outcome.Ran = true
 	if !slices.Contains(use.writers, run.Step) {
 		use.writers = append(slices.Clip(use.writers), run.Step)
 	}

@@ -32,7 +32,14 @@ func (e StepEnded) hasFailed() bool {
 func (t *transition) assessCache(e StepEnded) *failure.Failure {
 	t.tellOfHiddenFiles(e)
 	use, step := &t.pod.cache, t.step(e.Step)
-	if !use.isMountedBy(e.Step) {
+	if e.Cache.Volume != (Volume{}) {
+		use.claim.Volume = e.Cache.Volume
+	}
+	volume := use.claim.Volume
+	throughDaemon := e.hasFailed() && !step.Detached && cache.HasDaemonOverflowed(e.Cache.DaemonDisk, volume.Capacity, e.Cache.NoSpace)
+	if throughDaemon {
+		e.Cache.Disk = e.Cache.DaemonDisk
+	} else if !use.isMountedBy(e.Step) {
 		return nil
 	}
 	// A step that is stopped for a kill in another still runs.
@@ -42,12 +49,9 @@ func (t *transition) assessCache(e StepEnded) *failure.Failure {
 	if t.Record.HasStayedOpen() { // the claim goes, and what a person has put in it says nothing of the next one
 		return nil
 	}
-	if e.Cache.Volume != (Volume{}) {
-		use.claim.Volume = e.Cache.Volume
-	}
-	volume, before, now := use.claim.Volume, use.outcome, &use.outcome
+	before, now := use.outcome, &use.outcome
 	part := cache.Fullness(e.Cache.Disk, volume.Capacity)
-	overflowed := e.hasFailed() && cache.HasOverflowed(e.Cache.Disk, volume.Capacity, e.Cache.NoSpace)
+	overflowed := throughDaemon || e.hasFailed() && cache.HasOverflowed(e.Cache.Disk, volume.Capacity, e.Cache.NoSpace)
 	now.Failed = before.Failed || e.hasFailed() && plan.OnFail(step.OnFail) != plan.FailIgnore
 	now.CutShort = before.CutShort || !e.hasExited() && !step.Detached
 	now.Part, now.Overflowed = max(before.Part, part), before.Overflowed || overflowed
@@ -117,11 +121,9 @@ func mayHaveLeftSomething(step record.Step, e StepEnded) bool {
 func (c *cacheUse) recall(step record.Step) {
 	self, now, result := cache.StepNamed(step.Name), &c.outcome, step.Result
 	switch {
-	case step.Detached, !result.IsOver(), result.Status == drone.StatusSkipped:
+	case step.Detached, !result.IsOver(), result.Status == drone.StatusSkipped, result.Reason == string(failure.CacheFull):
 	case result.Status == drone.StatusPassing:
 		now.Passed |= self
-	case result.Reason == string(failure.CacheFull):
-		now.Full, now.Overflowed = true, true
 	default:
 		now.Spoiled = now.Spoiled || c.stopped != 0
 		if result.Reason != string(failure.StepFailed) || result.ExitCode > maxOwnExit {

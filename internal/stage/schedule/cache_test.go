@@ -152,6 +152,32 @@ func TestOnlyAMeasurementShowsThatAFailedStepFilledItsCache(t *testing.T) {
 	}
 }
 
+func TestAStepIsBlamedOnADaemonsCacheOnlyIfThatWasLowAndTheStepSaidSo(t *testing.T) {
+	low := script.Filesystem{Bytes: 1000, FreeBytes: 90}
+	for name, test := range map[string]struct {
+		code   int
+		report CacheReport
+		full   bool
+	}{
+		"both":                        {1, CacheReport{DaemonDisk: low, NoSpace: true}, true},
+		"it fails for its own reason": {1, CacheReport{DaemonDisk: low}, false},
+		"it only prints the words":    {1, CacheReport{NoSpace: true}, false},
+		"it passes":                   {0, CacheReport{DaemonDisk: low, NoSpace: true}, false},
+		"the node's disk is full":     {1, CacheReport{DaemonDisk: script.Filesystem{Bytes: 9000}, NoSpace: true}, false},
+	} {
+		s, _ := feed(announced(Outline{Cache: &CacheNeed{Steps: []int{1}}}), 0, ClaimLent{Claim: withClaim().pod.cache.claim, Warm: true})
+		s, actions := feed(s, 0, started()...)
+		if !slices.ContainsFunc(actionsOf[RunStep](actions), func(run RunStep) bool { return run.Step == 2 && run.Claim.Name != "" }) {
+			t.Fatalf("the client is not told of the claim: %+v", actions)
+		}
+		s, _ = feed(s, 0, StepEnded{Step: 2, ExitCode: test.code, Cache: test.report})
+		result, outcome, recalled := s.step(2).Result, s.pod.cache.outcome, inheritedCache(s.pod.cache.claim, []int{1}, s.Record).outcome
+		if (result.Reason == "cache_full") != test.full || outcome.Full != test.full || recalled.Full != test.full {
+			t.Errorf("%s: the result is %+v, and the outcome %+v, or %+v for a successor", name, result, outcome, recalled)
+		}
+	}
+}
+
 func TestWhatAStoppedStepHasLeftCostsOneBuildAtMost(t *testing.T) {
 	build, test := cache.StepNamed("build"), cache.StepNamed("test")
 	timedOut, cancelled := &failure.Failure{Reason: failure.StepTimeout}, failure.Cancellation()

@@ -14,7 +14,8 @@ unset DRONE_LAYERS
 
 say() { echo "layer cache: $*"; }
 
-# open_layers SETTINGS mounts the data over the daemon's data root, or fails. It sets __socket, __home, __data, __share, __opened and __was_empty.
+# open_layers SETTINGS MEND mounts the data over the daemon's data root, or fails. MEND is the function for what a
+# killed daemon has left. It sets __socket, __home, __data, __share, __opened and __was_empty.
 open_layers() {
 	[ -n "$__request" ] && [ -d $__layers ] || return 1
 	case $1 in *data-root* | *--graph* | *pidfile* | *userns-remap*) return 1 ;; esac
@@ -30,7 +31,7 @@ open_layers() {
 	__maker=$({ "$__dockerd" --version && echo "$1"; } | sha256sum)
 	# For an fsGroup, the kubelet may have changed the group and the mode of every file, also in the layers.
 	[ "$({ stat -c %a "$__home/maker" && cat "$__home/maker"; } 2>/dev/null | tr '\n' ' ')" = "600 $__maker " ] || discard_layers
-	[ ! -d "$__data/tmp" ] || recover_layers || discard_layers
+	[ ! -d "$__data/tmp" ] || "$2" || discard_layers
 	__was_empty=yes
 	[ ! -d "$__data/buildkit" ] || __was_empty=''
 	if ! { echo "$__maker" >"$__home/maker" && chmod 600 "$__home/maker" && mount_layers; } 2>/dev/null; then
@@ -87,16 +88,19 @@ close_layers() {
 }
 
 # watch_room ends once the cache has less than a tenth of its bytes or its files left. That cannot be seen
-# after a failure, as a builder removes what it has half written.
+# after a failure, as a builder removes what it has half written. docker.go reads its line.
 watch_room() {
-	while __room=$(stat -f -c '%a %S %d %c' $__layers); do
-		# shellcheck disable=SC2086 # four numbers
+	while __room=$(stat -f -c '%a %S %d %c %b' $__layers); do
+		# shellcheck disable=SC2086 # five numbers
 		set -- $__room
-		[ $(($1 * $2)) -ge $((__share / 5)) ] && [ "$3" -ge $(($4 / 10)) ] || return 0
-		sleep 0.25
+		if [ $(($1 * $2)) -lt $((__share / 5)) ] || [ "$3" -lt $(($4 / 10)) ]; then
+			say "little room is left: $(($1 * $2 / 1024)) of $(($5 * $2 / 1024)) KiB, and $3 of $4 files."
+			return 0
+		fi
+		sleep 0.25 >/dev/null
 	done
 	return 1
-} >/dev/null 2>&1
+} 2>/dev/null
 
 ran_out_of_room() {
 	kill "$__watcher"

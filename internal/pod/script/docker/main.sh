@@ -42,7 +42,7 @@ run_plugin() {
 	*mtu* | *PLUGIN_MTU*) ;;
 	*) [ -z "$__mtu" ] || export PLUGIN_MTU="${PLUGIN_MTU:-$__mtu}" ;;
 	esac
-	open_layers "${PLUGIN_STORAGE_DRIVER-}$__config" || exec "$@"
+	open_layers "${PLUGIN_STORAGE_DRIVER-}$__config" recover_layers || exec "$@"
 	# Up to version 20.10, the plugin would remove its layers itself.
 	export PLUGIN_PURGE="${PLUGIN_PURGE:-false}"
 	supervise "$@"
@@ -65,11 +65,12 @@ run_daemon() {
 	*mtu* | *default-network-opt*) ;;
 	*) [ -z "$__mtu" ] || set -- "$@" "--mtu=$__mtu" ${__network_option:+"$__network_option"} ;;
 	esac
-	open_layers "$__settings" || exec "$@"
+	# A recovery takes seconds, and a client may give the daemon no longer than it usually needs.
+	open_layers "$__settings" discard_layers || exec "$@"
 	supervise "$@"
 	[ -z "$__stopped" ] || __code=0
 	if ran_out_of_room; then
-		say "the daemon has filled the layer cache. If a step failed for lack of space, restart the build."
+		say "the layers are not kept, as they have left too little room."
 		give_up_layers
 	else
 		close_layers

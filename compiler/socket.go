@@ -61,7 +61,7 @@ func (in Input) withSocketServer(steps []*step) []*step {
 		Image: in.Config.Images.Docker,
 		// Without the word dockerd, the image's entrypoint would open a TCP port too.
 		// The usual path serves the daemon's own containers, which often mount it.
-		Command: []string{"dockerd", "--host=unix://" + sharedSocket, "--host=unix:///var/run/" + pipeline.SocketName},
+		Command: []string{"dockerd", "--log-level=warn", "--host=unix://" + sharedSocket, "--host=unix:///var/run/" + pipeline.SocketName},
 		// What the pipeline sets for all steps is meant for its clients.
 		Environment: map[string]pipeline.Value{
 			"PATH":        {Text: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},

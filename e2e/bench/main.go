@@ -18,7 +18,7 @@ type scenario struct {
 	name, about string
 	// every is 1 for each round, 2 for each second one, and so on.
 	every int
-	// oldToo is true if the old runner can run it. Any build of this runner can run every scenario.
+	// oldToo is true if the old runner can run it, which can leave the pods of cancelled builds behind. Any build of this runner can run every scenario.
 	oldToo   bool
 	needsLab bool
 	// floor, if not zero, is the number of containers of a bare pod to time beside it.
@@ -34,9 +34,9 @@ func scenarios() []scenario {
 		{name: "plugins", about: "10 plugin steps in a row", every: 3, oldToo: true, floor: 10, run: (*bench).plugins},
 		{name: "cold", about: "a cold node, with a slow image in the last step", every: 2, oldToo: true, needsLab: true, run: (*bench).cold},
 		{name: "load", about: "20 stages at once", every: 3, oldToo: true, run: (*bench).load},
-		{name: "daemon", about: "the daemon's memory and CPU with 4 and 40 stages", every: 3, oldToo: true, run: (*bench).footprint},
+		{name: "daemon", about: "the daemon's memory and CPU with 4 and 40 stages", every: 3, run: (*bench).footprint},
 		{name: "logs", about: "the daemon's memory with 200 steps that each print 6 MiB, and its successor's", every: 100, run: (*bench).logs},
-		{name: "waiting", about: "the CPU of 20 waiting steps", every: 3, oldToo: true, run: (*bench).waiting},
+		{name: "waiting", about: "the CPU of 20 waiting steps", every: 3, run: (*bench).waiting},
 		{name: "sampling", about: "the CPU of measuring a running step", every: 3, run: (*bench).sampling},
 		{name: "measured", about: "from step to step, with and without measuring", every: 1, run: (*bench).measuredChain},
 		{name: "fit", about: "the stages that fit on a node under sum and peak", every: 3, needsLab: true, run: (*bench).fit},

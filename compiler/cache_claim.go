@@ -103,15 +103,8 @@ func cacheHelper(d *draft, name string, command []string) *corev1.Container {
 	for _, c := range slices.Concat(d.pod.Spec.InitContainers, d.pod.Spec.Containers) {
 		names = append(names, c.Name)
 	}
-	helper := &corev1.Container{
-		Name:            objectNames([]string{name}, "", names)[0],
-		Image:           d.Config.Images.Clone,
-		ImagePullPolicy: corev1.PullIfNotPresent,
-		Command:         command,
-		VolumeMounts:    []corev1.VolumeMount{{Name: plan.CacheVolume, MountPath: script.CacheDir}},
-		Resources:       withoutExtended(d.pod.Spec.Containers[0].Resources),
-		SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(0)), ReadOnlyRootFilesystem: new(true)},
-	}
+	helper := new(initContainer(d, name, names, d.pod.Spec.Containers[0].Resources, corev1.VolumeMount{Name: plan.CacheVolume, MountPath: script.CacheDir}))
+	helper.Command, helper.SecurityContext = command, &corev1.SecurityContext{RunAsUser: new(int64(0)), ReadOnlyRootFilesystem: new(true)}
 	dropPrivileges(helper)
 	return helper
 }

@@ -43,13 +43,7 @@ func addResolverFiles(d *draft) error {
 	if len(files) == 0 {
 		return nil
 	}
-	writer := corev1.Container{
-		Name:            objectNames([]string{resolverVolume}, "", containers)[0],
-		Image:           d.Config.Images.Clone,
-		ImagePullPolicy: corev1.PullIfNotPresent,
-		VolumeMounts:    []corev1.VolumeMount{{Name: resolverVolume, MountPath: script.ResolverDir}},
-		Resources:       withoutExtended(d.steps[0].container.Resources),
-	}
+	writer := initContainer(d, resolverVolume, containers, d.steps[0].container.Resources, corev1.VolumeMount{Name: resolverVolume, MountPath: script.ResolverDir})
 	for _, word := range script.WriteResolverFiles(services, files) {
 		if err := checkArgument(0, word); err != nil {
 			return d.Pipeline.Place.Problem("steps", "a step's extra_hosts, dns or dns_search take 128 KiB or more; list fewer")

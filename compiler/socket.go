@@ -136,13 +136,8 @@ func reserveSocket(d *draft) error {
 	for _, s := range d.steps {
 		taken = append(taken, s.Container)
 	}
-	d.pod.Spec.InitContainers = append(d.pod.Spec.InitContainers, corev1.Container{
-		Name:            objectNames([]string{socketVolume}, "", taken)[0],
-		Image:           d.Config.Images.Clone,
-		ImagePullPolicy: corev1.PullIfNotPresent,
-		Command:         []string{"/bin/sh", "-c", fmt.Sprintf("[ -e %[1]s ] || : >%[1]s", sharedSocket)},
-		VolumeMounts:    []corev1.VolumeMount{{Name: socketVolume, MountPath: socketDir}},
-		Resources:       withoutExtended(d.steps[0].container.Resources),
-	})
+	reserver := initContainer(d, socketVolume, taken, d.steps[0].container.Resources, corev1.VolumeMount{Name: socketVolume, MountPath: socketDir})
+	reserver.Command = []string{"/bin/sh", "-c", fmt.Sprintf("[ -e %[1]s ] || : >%[1]s", sharedSocket)}
+	d.pod.Spec.InitContainers = append(d.pod.Spec.InitContainers, reserver)
 	return nil
 }
